@@ -1,0 +1,71 @@
+//! The formats of execfs's files, and a client for them. Knows nothing of tools, sessions or models.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// The query of `resolve`: turn a path into a [`Place`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Resolve {
+    /// Absolute, or starting with `~`. Empty asks for the owner's own directory, made if need be.
+    pub cwd: String,
+    /// As in [`Site`].
+    pub owner: String,
+    /// Refuse a cwd outside this place, and take its git directories instead of looking for them.
+    /// For a path that an agent chose.
+    pub within: Option<Place>,
+}
+
+/// A working directory, resolved once so that no path an agent can write decides a grant.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Place {
+    /// Free of symlinks.
+    pub cwd: PathBuf,
+    /// The git directories of a linked worktree.
+    pub git: Vec<PathBuf>,
+}
+
+/// Where a command runs, and with what rights. The query of `survey`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Site {
+    /// Letters, digits and `-`. An owner's commands share one private `TMPDIR`.
+    pub owner: String,
+    pub place: Place,
+    /// The name of a sandbox profile.
+    pub profile: String,
+    /// Granted for reading and writing besides, even inside a protected directory.
+    pub grants: Vec<PathBuf>,
+    /// Set over the variables that execfs passes on.
+    pub env: BTreeMap<String, String>,
+}
+
+/// The answer of `survey`, which fails if the profile is unknown, malformed or not permitted.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Survey {
+    /// For people: what commands may touch, and which protections the kernel enforces.
+    pub description: String,
+    /// What the person should be told unasked, such as that the cwd is granted only in part.
+    pub notices: Vec<String>,
+    /// The whole environment of a command.
+    pub env: BTreeMap<String, String>,
+    /// The profile lets commands change the cwd.
+    pub writable: bool,
+}
+
+/// The first line written to `run`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Job {
+    pub site: Site,
+    /// The text of a script. Without a `#!` line it is for `sh`.
+    pub script: String,
+    pub args: Vec<String>,
+    pub stdin: String,
+    /// Keep stdin open after `stdin`, and feed it whatever is written to `run` later.
+    pub interactive: bool,
+}

@@ -1,0 +1,177 @@
+//! The format of backendfs's `llm` and `modelinfo` files: one provider-neutral way to talk to a model.
+//! It is only types, and knows nothing of HTTP, 9P or sessions.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// Which model to use. An empty part means the default. The query of `modelinfo`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Choice {
+    pub backend: String,
+    pub model: String,
+    /// The window to work in, where the caller wants another than the model's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window: Option<u64>,
+}
+
+/// A [`Choice`] with its defaults filled in. The answer of `modelinfo`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModelInfo {
+    pub backend: String,
+    pub model: String,
+    /// The tokens that a request may hold.
+    pub window: u64,
+}
+
+/// The query of `llm`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Request {
+    #[serde(flatten)]
+    pub choice: Choice,
+    /// The same for every request of one conversation, so that providers route it to a warm cache.
+    pub conversation: String,
+    pub system: String,
+    pub messages: Vec<Message>,
+    pub tools: Vec<Tool>,
+    pub params: Params,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Params {
+    pub max_tokens: Option<u64>,
+    pub temperature: Option<f64>,
+    pub top_p: Option<f64>,
+    pub frequency_penalty: Option<f64>,
+    pub presence_penalty: Option<f64>,
+    /// `none`, `minimal`, `low`, `medium`, `high`, `xhigh` or `max`.
+    pub reasoning_effort: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tool {
+    pub name: String,
+    pub description: String,
+    /// A JSON schema of type `object`.
+    pub parameters: Value,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    #[default]
+    User,
+    Assistant,
+    Tool,
+}
+
+/// One message. Each call of an assistant message is answered, in order, by the tool messages right
+/// after it. User messages may follow each other.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Message {
+    pub role: Role,
+    pub content: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tool_calls: Vec<Call>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool_call_id: Option<String>,
+    /// The call that this answers failed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_error: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub opaque: Option<Opaque>,
+}
+
+impl Message {
+    pub fn user(content: impl Into<String>) -> Self {
+        Self { content: content.into(), ..Self::default() }
+    }
+
+    pub fn assistant(content: impl Into<String>) -> Self {
+        Self { role: Role::Assistant, ..Self::user(content) }
+    }
+
+    pub fn result(call_id: &str, content: impl Into<String>, is_error: bool) -> Self {
+        Self { role: Role::Tool, tool_call_id: Some(call_id.to_owned()), is_error, ..Self::user(content) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    /// Unique within its message, and no further.
+    pub id: String,
+    pub name: String,
+    /// An object. If what the model wrote is not one, it is that text as a string, and providers
+    /// are sent `{}` in its place.
+    pub arguments: Value,
+}
+
+/// Reasoning data that goes back only to the model that wrote it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Opaque {
+    pub backend: String,
+    pub model: String,
+    pub data: Value,
+}
+
+/// One line of the answer of `llm`. The last is `done` or `error`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Chunk {
+    Text {
+        text: String,
+    },
+    Reasoning {
+        text: String,
+    },
+    /// Something for the person to see, such as a retry.
+    Notice {
+        text: String,
+    },
+    Done(Ending),
+    Error(Fault),
+}
+
+/// What an answer holds besides its text.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ending {
+    pub calls: Vec<Call>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub opaque: Option<Opaque>,
+    pub usage: Usage,
+    /// The provider's own word for why it stopped.
+    pub stop: String,
+    /// The output limit cut the answer short.
+    pub truncated: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    /// The whole prompt, cached or not.
+    pub input: u64,
+    pub output: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+    /// In US dollars; absent when no price is known.
+    pub cost: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Fault {
+    /// Names the provider, the cause and the fix.
+    pub message: String,
+    /// The request did not fit the model's window.
+    pub overflow: bool,
+}
+
+impl Fault {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), overflow: false }
+    }
+}

@@ -1,0 +1,168 @@
+//! A file tree. Servers implement these traits, the client implements them for a tree far away, and
+//! the connection loop and the FUSE bridge serve whatever implements them.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use crate::{Error, Result};
+
+pub type NodeRef = Arc<dyn Node>;
+pub type Opened = Box<dyn Handle>;
+
+/// A file's identity within its server.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Qid {
+    pub kind: u8,
+    pub path: u64,
+}
+
+impl Qid {
+    pub const FILE: u8 = 0;
+    pub const DIR: u8 = 0x80;
+    /// QTAPPEND. What is written takes effect at close; see [`Handle::write`].
+    pub const MESSAGE: u8 = 0x40;
+    /// QTTMP. Offsets mean nothing, and a read may block or consume.
+    pub const STREAM: u8 = 0x04;
+
+    /// A qid whose path is a hash of `identity`, and so is the same after a restart.
+    pub fn new(kind: u8, identity: impl Hash) -> Self {
+        let mut hasher = DefaultHasher::new();
+        identity.hash(&mut hasher);
+        Self { kind, path: hasher.finish() }
+    }
+
+    pub fn is(self, kind: u8) -> bool {
+        self.kind & kind != 0
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Stat {
+    pub name: String,
+    pub qid: Qid,
+    /// The permission bits. The qid tells what kind of file this is.
+    pub mode: u32,
+    pub length: u64,
+    /// Seconds since the epoch.
+    pub mtime: u32,
+}
+
+impl Stat {
+    /// An empty file or directory, modified now.
+    pub fn new(name: &str, qid: Qid, mode: u32) -> Self {
+        let mtime = jiff::Timestamp::now().as_second() as u32;
+        Self { name: name.to_owned(), qid, mode, length: 0, mtime }
+    }
+
+    pub fn is_dir(&self) -> bool {
+        self.qid.is(Qid::DIR)
+    }
+}
+
+/// What a wstat changes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Change {
+    /// A new name in the same directory.
+    pub name: Option<String>,
+    pub mode: Option<u32>,
+    pub length: Option<u64>,
+    pub mtime: Option<u32>,
+}
+
+/// What an open is for.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Access {
+    pub read: bool,
+    pub write: bool,
+    pub truncate: bool,
+}
+
+impl Access {
+    pub const READ: Self = Self { read: true, write: false, truncate: false };
+    pub const WRITE: Self = Self { read: false, write: true, truncate: false };
+    pub const BOTH: Self = Self { read: true, write: true, truncate: false };
+
+    /// From the flags of open(2).
+    pub fn of_flags(flags: i32) -> Self {
+        let mode = flags & libc::O_ACCMODE;
+        let truncate = flags & libc::O_TRUNC != 0;
+        Self { read: mode != libc::O_WRONLY, write: mode != libc::O_RDONLY, truncate }
+    }
+
+    /// Whether an open with these open(2) flags must read as empty rather than block or consume.
+    /// That is how `grep -r` opens files.
+    pub fn only_peeks(flags: i32, qid: Qid) -> bool {
+        qid.is(Qid::STREAM) && flags & libc::O_NONBLOCK != 0 && !Self::of_flags(flags).write
+    }
+}
+
+/// A file or a directory. Any of its futures may be dropped half way, which is how a wait is cancelled.
+#[async_trait]
+pub trait Node: Send + Sync + 'static {
+    fn qid(&self) -> Qid;
+
+    async fn stat(&self) -> Result<Stat>;
+
+    /// `name` is one element, and never `.` or `..`.
+    async fn walk(self: Arc<Self>, name: &str) -> Result<NodeRef> {
+        Err(Error::new(libc::ENOTDIR, name))
+    }
+
+    /// A length that is costly to find out may be given as 0 here.
+    async fn list(self: Arc<Self>) -> Result<Vec<Stat>> {
+        Err(Error::new(libc::ENOTDIR, ""))
+    }
+
+    async fn open(self: Arc<Self>, _access: Access) -> Result<Opened> {
+        Err(Error::new(libc::EISDIR, ""))
+    }
+
+    /// Makes a file and opens it.
+    async fn create(self: Arc<Self>, name: &str, _mode: u32, _access: Access) -> Result<(NodeRef, Opened)> {
+        Err(Error::denied(format!("cannot create {name} here")))
+    }
+
+    async fn mkdir(self: Arc<Self>, name: &str, _mode: u32) -> Result<NodeRef> {
+        Err(Error::denied(format!("cannot create {name} here")))
+    }
+
+    /// By default this succeeds and does nothing, so that `rm -r` gets past fixed files.
+    async fn remove(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// By default truncation, chmod and touch succeed and do nothing.
+    async fn change(&self, change: Change) -> Result<()> {
+        change.name.map_or(Ok(()), |_| Err(Error::denied("this cannot be renamed")))
+    }
+}
+
+/// An open file. Dropping it without [`Handle::close`] abandons it, as when a connection dies.
+#[async_trait]
+pub trait Handle: Send + Sync + 'static {
+    /// At most `count` bytes; none at the end of the file.
+    async fn read(&self, _offset: u64, _count: usize) -> Result<Bytes> {
+        Ok(Bytes::new())
+    }
+
+    /// Writes all of `data`. To a [`Qid::MESSAGE`] file, an empty write says that a close may be on
+    /// its way, and an empty write at [`ABANDON`] drops the message.
+    async fn write(&self, _offset: u64, _data: Bytes) -> Result<()> {
+        Err(Error::denied("this file is read-only"))
+    }
+
+    async fn close(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// See [`Handle::write`]. It lets a relay pass on that its own client died.
+pub const ABANDON: u64 = u64::MAX;
+
+/// An open file with nothing in it.
+pub struct Empty;
+
+impl Handle for Empty {}

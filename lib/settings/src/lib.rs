@@ -1,0 +1,85 @@
+//! Where ollie keeps things, and the variables that configure it. Knows nothing of 9P or agents.
+
+mod env_file;
+mod places;
+pub mod shipped;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+
+pub use places::make_private_dir;
+
+/// The process's environment laid over the env file.
+#[derive(Clone)]
+pub struct Settings {
+    vars: BTreeMap<String, String>,
+}
+
+/// Whether a variable of this name may hold a credential. A URL may carry a password.
+pub fn is_secret(name: &str) -> bool {
+    let marks = ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIALS", "URL", "PROXY"];
+    name.to_uppercase().split('_').any(|word| marks.contains(&word))
+}
+
+impl Settings {
+    /// Everything but the secrets. Every program except `backendfs` loads these.
+    pub fn load() -> io::Result<Self> {
+        let mut settings = Self::load_with_secrets()?;
+        settings.vars.retain(|name, _| !is_secret(name));
+        Ok(settings)
+    }
+
+    pub fn load_with_secrets() -> io::Result<Self> {
+        let mut settings = Self::of_environment();
+        let path = settings.env_file();
+        let text = match std::fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(settings),
+            Err(error) => return Err(io::Error::other(format!("{}: {error}", path.display()))),
+            Ok(bytes) => text::typed(&bytes),
+        };
+        let defaults = env_file::parse(&text, &settings.vars)
+            .map_err(|(line, cause)| io::Error::other(format!("{}:{line}: {cause}", path.display())))?;
+        for (name, value) in defaults {
+            settings.vars.entry(name).or_insert(value);
+        }
+        Ok(settings)
+    }
+
+    /// The environment alone, for a program that must work even if the env file is broken.
+    pub fn of_environment() -> Self {
+        std::env::vars_os()
+            .filter_map(|(k, v)| Some((k.into_string().ok()?, v.into_string().ok()?)))
+            .collect()
+    }
+
+    /// A variable's value. An empty one counts as unset.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.vars.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// Whether a switch is on.
+    pub fn flag(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|value| matches!(&*value.to_lowercase(), "1" | "true" | "yes" | "on"))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.vars.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// `path` with a leading `~` expanded.
+    pub fn expand(&self, path: &str) -> PathBuf {
+        shellexpand::tilde_with_context(path, || self.get("HOME")).into_owned().into()
+    }
+
+    /// The backend that new sessions use.
+    pub fn backend(&self) -> String {
+        self.get("OLLIE_BACKEND").unwrap_or("ollama").to_lowercase()
+    }
+}
+
+impl FromIterator<(String, String)> for Settings {
+    fn from_iter<I: IntoIterator<Item = (String, String)>>(vars: I) -> Self {
+        Self { vars: vars.into_iter().filter(|(_, value)| !value.is_empty()).collect() }
+    }
+}

@@ -1,0 +1,20 @@
+//! The files that ollie ships, embedded so that an installed ollie needs no checkout.
+
+use include_dir::{Dir, include_dir};
+
+/// The bind script, agents, views and sandbox profiles.
+pub static RC: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../rc");
+/// The system prompt templates.
+pub static PROMPTS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../prompts");
+/// The tools.
+pub static TOOLS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../scripts/t");
+
+/// The text of `rc/PATH`.
+pub fn rc(path: &str) -> Option<&'static str> {
+    RC.get_file(path)?.contents_utf8()
+}
+
+/// The name and content of each file directly in `dir`.
+pub fn files(dir: &'static Dir) -> impl Iterator<Item = (&'static str, &'static [u8])> {
+    dir.files().filter_map(|file| Some((file.path().file_name()?.to_str()?, file.contents())))
+}

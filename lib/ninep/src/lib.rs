@@ -1,8 +1,28 @@
 //! 9P: the protocol, a server loop, a client, and the kinds of file that ollie's servers are made of.
 //! Knows nothing of agents, models or where ollie keeps things.
+//!
+//! Everything meets at [`Node`]. A server declares a [`Directory`] as a table of [`Row`]s and hands it to
+//! [`serve`]; a client gets the same tree back from [`Link::attach`] and uses it through [`Files`].
 
+mod client;
 mod error;
+mod files;
+mod kinds;
 mod node;
+mod notes;
+mod row;
+mod server;
+mod table;
+pub mod wire;
+mod wrap;
 
+pub use client::{Link, Transport};
 pub use error::{Error, Result};
+pub use files::{Files, flow_of};
+pub use kinds::{Cursor, Flow, Gate, once};
 pub use node::{ABANDON, Access, Change, Empty, Handle, Node, NodeRef, Opened, Qid, Stat};
+pub use notes::Notes;
+pub use row::Row;
+pub use server::{Attach, serve};
+pub use table::{Directory, Use, help};
+pub use wrap::{Act, ReadOnly, Watched, Watcher};

@@ -1,1 +1,46 @@
+//! What every server's `main` does: find a place to listen, start a runtime, serve, and report failure.
+//! Knows nothing of any one server's tree.
+//!
+//! A server makes its [`Endpoint`] first, then confines itself while it still has one thread, and only
+//! then calls [`block_on`].
 
+mod endpoint;
+
+use std::process::ExitCode;
+
+use ninep::{Link, NodeRef};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use settings::Settings;
+
+pub use endpoint::Endpoint;
+
+/// Runs a program's body, and prints its failure as `NAME: cause`.
+pub fn main(name: &str, body: impl FnOnce() -> anyhow::Result<()>) -> ExitCode {
+    match body() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{name}: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Runs `work` on a runtime of one thread: servers mostly wait, and a hop between threads costs more
+/// than the work in a request.
+pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Lets a server that holds descriptors for every live session have as many as it may.
+pub fn raise_file_limit() -> anyhow::Result<()> {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    Ok(setrlimit(Resource::RLIMIT_NOFILE, most, most)?)
+}
+
+/// The root of `server`, a posted name or a socket's path. It is dialled when first used.
+pub fn connect(settings: &Settings, server: &str) -> NodeRef {
+    Link::unix(settings.socket(server)).attach(settings.get("USER").unwrap_or("none"), "")
+}

@@ -1,0 +1,180 @@
+//! One connection: tags, replies, and a flush for every call that is given up.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use bytes::BytesMut;
+use futures_util::StreamExt;
+use parking_lot::Mutex;
+use tokio::io::AsyncWriteExt;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::codec::FramedRead;
+
+use super::Transport;
+use crate::wire::{self, IOHDRSZ, MSIZE, Message, NOTAG};
+use crate::{Error, Result};
+
+pub(super) struct Connection {
+    name: String,
+    outbox: mpsc::UnboundedSender<(u16, Message)>,
+    calls: Arc<Mutex<Calls>>,
+    iounit: AtomicU32,
+    next_fid: AtomicU32,
+}
+
+#[derive(Default)]
+struct Calls {
+    waiting: HashMap<u16, Waiting>,
+    next_tag: u16,
+    dead: bool,
+}
+
+#[derive(Default)]
+struct Waiting {
+    caller: Option<oneshot::Sender<Result<Message>>>,
+    /// The tag stays taken until the flush is answered, even if the call is answered first.
+    flushed: bool,
+    /// For a flush, the tag that its answer frees.
+    frees: Option<u16>,
+}
+
+/// The reply to a call. It is closed without one if a flush came first, or the connection died.
+pub(super) type Reply = oneshot::Receiver<Result<Message>>;
+
+/// Flushes a call when dropped, unless the call has been answered.
+pub(super) struct Pending<'a> {
+    connection: &'a Connection,
+    tag: u16,
+    reply: &'a mut Reply,
+}
+
+impl Connection {
+    pub async fn start(name: &str, transport: Transport) -> Result<Arc<Self>> {
+        let (outbox, queued) = mpsc::unbounded_channel();
+        let calls = Arc::new(Mutex::default());
+        tokio::spawn(carry(transport, queued, calls.clone()));
+        let connection = Self { name: name.to_owned(), outbox, calls, iounit: 0.into(), next_fid: 0.into() };
+        match connection.call(Message::Tversion { msize: MSIZE, version: wire::VERSION.into() }).await? {
+            Message::Rversion { msize, version } if version == wire::VERSION && msize > IOHDRSZ => {
+                connection.iounit.store(msize.min(MSIZE) - IOHDRSZ, Relaxed);
+                Ok(Arc::new(connection))
+            }
+            _ => Err(Error::failed(format!("{name} does not speak {}", wire::VERSION))),
+        }
+    }
+
+    pub fn is_alive(&self) -> bool {
+        !self.calls.lock().dead
+    }
+
+    pub fn iounit(&self) -> u32 {
+        self.iounit.load(Relaxed)
+    }
+
+    /// Numbers are not reused, so the clunk of a fid that a flushed walk may or may not have made
+    /// hits nothing else.
+    pub fn new_fid(&self) -> u32 {
+        self.next_fid.fetch_add(1, Relaxed) % wire::NOFID
+    }
+
+    pub async fn call(&self, request: Message) -> Result<Message> {
+        let (tag, mut reply) = self.send(request)?;
+        self.pending(tag, &mut reply).answer().await
+    }
+
+    /// Sends a request. It is never flushed unless it is made [`Pending`].
+    pub fn send(&self, request: Message) -> Result<(u16, Reply)> {
+        let (caller, reply) = oneshot::channel();
+        let waiting = Waiting { caller: Some(caller), ..Waiting::default() };
+        Ok((self.enter(&mut self.calls.lock(), request, waiting)?, reply))
+    }
+
+    pub fn pending<'a>(&'a self, tag: u16, reply: &'a mut Reply) -> Pending<'a> {
+        Pending { connection: self, tag, reply }
+    }
+
+    fn enter(&self, calls: &mut Calls, request: Message, waiting: Waiting) -> Result<u16> {
+        if calls.dead {
+            return Err(self.lost());
+        }
+        let mut tags = (calls.next_tag..NOTAG).chain(0..calls.next_tag);
+        let tag = match request {
+            Message::Tversion { .. } => NOTAG,
+            _ => (tags.find(|tag| !calls.waiting.contains_key(tag)))
+                .ok_or_else(|| Error::new(libc::EMFILE, "requests in flight"))?,
+        };
+        calls.next_tag = tag.wrapping_add(1);
+        calls.waiting.insert(tag, waiting);
+        self.outbox.send((tag, request)).map_err(|_| self.lost())?;
+        Ok(tag)
+    }
+
+    pub fn lost(&self) -> Error {
+        Error::new(libc::ENOTCONN, format!("lost the connection to {}", self.name))
+    }
+}
+
+impl Pending<'_> {
+    pub async fn answer(self) -> Result<Message> {
+        (&mut *self.reply).await.unwrap_or_else(|_| Err(self.connection.lost()))
+    }
+}
+
+impl Drop for Pending<'_> {
+    fn drop(&mut self) {
+        let mut calls = self.connection.calls.lock();
+        // Once a reply is in, the tag may already be another call's.
+        let unanswered = self.reply.is_empty() && !self.reply.is_terminated() && self.tag != NOTAG;
+        if let Some(call) = calls.waiting.get_mut(&self.tag).filter(|_| unanswered) {
+            call.flushed = true;
+            let flush = Waiting { frees: Some(self.tag), ..Waiting::default() };
+            self.connection.enter(&mut calls, Message::Tflush { oldtag: self.tag }, flush).ok();
+        }
+    }
+}
+
+impl Calls {
+    fn deliver(&mut self, tag: u16, reply: Result<Message>) {
+        let Some(call) = self.waiting.get_mut(&tag) else { return };
+        let reply = match reply {
+            Ok(Message::Rerror { text }) => Err(Error::parse(&text)),
+            other => other,
+        };
+        call.caller.take().map(|caller| caller.send(reply));
+        if !call.flushed {
+            let frees = self.waiting.remove(&tag).and_then(|call| call.frees);
+            frees.map(|tag| self.waiting.remove(&tag));
+        }
+    }
+}
+
+/// Moves messages both ways until the transport fails or the [`Connection`] is dropped.
+async fn carry(
+    (input, mut output): Transport,
+    mut queued: mpsc::UnboundedReceiver<(u16, Message)>,
+    calls: Arc<Mutex<Calls>>,
+) {
+    let sending = async {
+        let (mut batch, mut out) = (Vec::new(), BytesMut::new());
+        while queued.recv_many(&mut batch, 64).await > 0 {
+            batch.drain(..).for_each(|(tag, request)| request.encode(tag, &mut out));
+            output.write_all_buf(&mut out).await?;
+            output.flush().await?;
+        }
+        std::io::Result::Ok(())
+    };
+    let receiving = async {
+        let mut frames = FramedRead::new(input, wire::frames());
+        while let Some(frame) = frames.next().await {
+            let (tag, reply) = Message::decode(frame?.freeze())?;
+            calls.lock().deliver(tag, reply);
+        }
+        std::io::Result::Ok(())
+    };
+    tokio::select! {
+        _ = sending => {}
+        _ = receiving => {}
+    }
+    *calls.lock() = Calls { dead: true, ..Calls::default() };
+}

@@ -1,0 +1,214 @@
+//! A file on a server. It holds a fid, so it follows a rename, and remembers how it was reached, so it
+//! can get another when that one has been opened or the server has restarted.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use async_trait::async_trait;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+
+use super::Link;
+use super::connection::{Connection, Reply};
+use super::open::Open;
+use crate::wire::{DMDIR, Entry, Field, Message, NOFID};
+use crate::{Access, Change, Error, Handle, Node, NodeRef, Opened, Qid, Result, Stat};
+
+pub(super) struct Remote {
+    origin: Origin,
+    qid: Qid,
+    fid: Mutex<Option<Arc<Fid>>>,
+}
+
+enum Origin {
+    Attach { link: Arc<Link>, uname: String, aname: String },
+    Walk { parent: Arc<Remote>, name: Mutex<String> },
+}
+
+/// A fid, clunked when dropped.
+pub(super) struct Fid {
+    pub connection: Arc<Connection>,
+    pub number: u32,
+    opened: AtomicBool,
+    gone: AtomicBool,
+}
+
+pub(super) fn unexpected<T>(_reply: Message) -> Result<T> {
+    Err(Error::failed("the server's reply does not fit the request"))
+}
+
+impl Fid {
+    fn new(connection: Arc<Connection>) -> Arc<Self> {
+        Arc::new(Self { number: connection.new_fid(), connection, opened: false.into(), gone: false.into() })
+    }
+
+    /// Makes a new fid by `request`. If that is refused, there is nothing to clunk.
+    async fn make(
+        connection: Arc<Connection>,
+        request: impl FnOnce(u32) -> Message,
+    ) -> Result<(Arc<Self>, Message)> {
+        let fid = Self::new(connection);
+        let reply =
+            fid.connection.call(request(fid.number)).await.inspect_err(|_| fid.gone.store(true, SeqCst))?;
+        Ok((fid, reply))
+    }
+
+    /// A new fid for the file `name` in this one, or with no name for the same file.
+    async fn walk(&self, name: Option<&str>) -> Result<(Arc<Self>, Option<Qid>)> {
+        let names = name.into_iter().map(str::to_owned).collect();
+        let walk = |newfid| Message::Twalk { fid: self.number, newfid, names };
+        match Self::make(self.connection.clone(), walk).await? {
+            (fid, Message::Rwalk { qids }) => Ok((fid, qids.first().copied())),
+            (_, reply) => unexpected(reply),
+        }
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.gone.load(SeqCst) || !self.connection.is_alive()
+    }
+
+    /// Sends the clunk or remove that ends this fid, unless it has ended. That is never flushed.
+    pub fn end(&self, request: fn(u32) -> Message) -> Option<Result<(u16, Reply)>> {
+        (!self.gone.swap(true, SeqCst)).then(|| self.connection.send(request(self.number)))
+    }
+
+    pub async fn finish(&self, request: fn(u32) -> Message) -> Result<()> {
+        let Some(sent) = self.end(request) else { return Ok(()) };
+        sent?.1.await.map_err(|_| self.connection.lost())?.map(drop)
+    }
+}
+
+impl Drop for Fid {
+    fn drop(&mut self) {
+        self.end(|fid| Message::Tclunk { fid });
+    }
+}
+
+impl Remote {
+    pub fn root(link: Arc<Link>, uname: &str, aname: &str) -> NodeRef {
+        let origin = Origin::Attach { link, uname: uname.to_owned(), aname: aname.to_owned() };
+        Arc::new(Self { origin, qid: Qid::new(Qid::DIR, ("root", aname)), fid: Mutex::default() })
+    }
+
+    fn child(self: Arc<Self>, name: &str, qid: Qid, fid: Option<Arc<Fid>>) -> NodeRef {
+        let origin = Origin::Walk { parent: self, name: Mutex::new(name.to_owned()) };
+        Arc::new(Self { origin, qid, fid: Mutex::new(fid) })
+    }
+
+    async fn fid(&self) -> Result<Arc<Fid>> {
+        let held = self.fid.lock().clone();
+        if let Some(fid) = held.filter(|fid| !fid.is_gone()) {
+            return Ok(fid);
+        }
+        let fid = self.another_fid().await?;
+        *self.fid.lock() = Some(fid.clone());
+        Ok(fid)
+    }
+
+    fn another_fid(&self) -> BoxFuture<'_, Result<Arc<Fid>>> {
+        async move {
+            match &self.origin {
+                Origin::Attach { link, uname, aname } => {
+                    let (uname, aname) = (uname.clone(), aname.clone());
+                    let attach = |fid| Message::Tattach { fid, afid: NOFID, uname, aname };
+                    Ok(Fid::make(link.connection().await?, attach).await?.0)
+                }
+                Origin::Walk { parent, name } => {
+                    let name = name.lock().clone();
+                    Ok(parent.fid().await?.walk(Some(&name)).await?.0)
+                }
+            }
+        }
+        .boxed()
+    }
+
+    /// A second fid for this directory, to be opened.
+    async fn twin(&self) -> Result<Arc<Fid>> {
+        Ok(self.fid().await?.walk(None).await?.0)
+    }
+
+    fn renamed(&self, to: &str) {
+        if let Origin::Walk { name, .. } = &self.origin {
+            to.clone_into(&mut name.lock());
+        }
+    }
+
+    async fn make(&self, name: &str, perm: u32, access: Access) -> Result<Open> {
+        let (name, mode) = (name.to_owned(), access.mode());
+        Open::start(self.twin().await?, |fid| Message::Tcreate { fid, name, perm, mode }).await
+    }
+}
+
+#[async_trait]
+impl Node for Remote {
+    fn qid(&self) -> Qid {
+        self.qid
+    }
+
+    async fn stat(&self) -> Result<Stat> {
+        let fid = self.fid().await?;
+        let stat = match fid.connection.call(Message::Tstat { fid: fid.number }).await? {
+            Message::Rstat { entry, .. } => entry.into_stat(),
+            reply => return unexpected(reply),
+        };
+        Ok(Stat { qid: self.qid, ..stat })
+    }
+
+    async fn walk(self: Arc<Self>, name: &str) -> Result<NodeRef> {
+        let (fid, qid) = self.fid().await?.walk(Some(name)).await?;
+        Ok(self.child(name, qid.ok_or_else(|| Error::not_found(name))?, Some(fid)))
+    }
+
+    async fn list(self: Arc<Self>) -> Result<Vec<Stat>> {
+        let open = Open::start(self.twin().await?, |fid| Message::Topen { fid, mode: 0 }).await?;
+        let (mut entries, mut offset) = (Vec::new(), 0);
+        loop {
+            let mut data = open.read(offset, usize::MAX).await?;
+            if data.is_empty() {
+                return Ok(entries);
+            }
+            offset += data.len() as u64;
+            while !data.is_empty() {
+                let entry =
+                    Entry::take(&mut data).ok_or_else(|| Error::failed("malformed directory entry"))?;
+                entries.push(entry.into_stat());
+            }
+        }
+    }
+
+    /// The first open takes the node's own fid, which saves a round trip.
+    async fn open(self: Arc<Self>, access: Access) -> Result<Opened> {
+        if self.qid.is(Qid::DIR) {
+            return Err(Error::new(libc::EISDIR, ""));
+        }
+        let own = self.fid().await?;
+        let fid = if own.opened.swap(true, SeqCst) { self.another_fid().await? } else { own };
+        Ok(Box::new(Open::start(fid, |fid| Message::Topen { fid, mode: access.mode() }).await?))
+    }
+
+    async fn create(self: Arc<Self>, name: &str, mode: u32, access: Access) -> Result<(NodeRef, Opened)> {
+        let open = self.make(name, mode, access).await?;
+        Ok((self.child(name, open.qid, None), Box::new(open)))
+    }
+
+    async fn mkdir(self: Arc<Self>, name: &str, mode: u32) -> Result<NodeRef> {
+        let qid = self.make(name, DMDIR | mode, Access::READ).await?.qid;
+        Ok(self.child(name, qid, None))
+    }
+
+    /// A remove ends its fid whether or not it succeeds, so it must not use one that is open.
+    async fn remove(&self) -> Result<()> {
+        let own = self.fid().await?;
+        let fid = if own.opened.load(SeqCst) { self.another_fid().await? } else { own.walk(None).await?.0 };
+        fid.finish(|fid| Message::Tremove { fid }).await
+    }
+
+    async fn change(&self, change: Change) -> Result<()> {
+        let (fid, name) = (self.fid().await?, change.name.clone());
+        let entry = Entry::of_change(change, self.qid);
+        fid.connection.call(Message::Twstat { fid: fid.number, size: entry.size(), entry }).await?;
+        name.inspect(|name| self.renamed(name));
+        Ok(())
+    }
+}

@@ -1,0 +1,148 @@
+//! A row as a file: its stat, and the handle that an open gives.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::{Function, Reads, Row, Writes};
+use crate::kinds::{Call, Control, Log, Message, Request, Status};
+use crate::{ABANDON, Access, Cursor, Directory, Empty, Error, Handle, Node, Opened, Qid, Result, Stat, Use};
+
+pub(super) struct File<D: 'static> {
+    pub row: &'static Row<D>,
+    pub dir: Arc<D>,
+    pub name: String,
+}
+
+impl<D: Directory> File<D> {
+    /// A file whose content cannot be had still has a stat; its read gives the reason.
+    pub async fn describe(&self, measured: bool) -> Stat {
+        let row = self.row;
+        let bits = [(row.is_readable(), 0o444), (row.is_writable(), 0o200), (row.executable, 0o111)];
+        let mode = bits.iter().filter(|(set, _)| *set).map(|(_, bits)| bits).sum();
+        let length = match &row.reads {
+            Reads::Status(render) if measured => {
+                render(self.dir.clone(), ()).await.map_or(0, |text| text.len() as u64)
+            }
+            Reads::Log(path) => path(&self.dir).metadata().map_or(0, |found| found.len()),
+            _ => 0,
+        };
+        Stat { length, ..Stat::new(&self.name, self.qid(), mode) }
+    }
+
+    async fn settle(&self) {
+        if let Some(gate) = self.dir.gate() {
+            gate.settle().await;
+        }
+    }
+
+    fn bind<In: 'static, Out>(&self, function: &'static Function<D, In, Out>) -> Call<In, Out> {
+        let dir = self.dir.clone();
+        Box::new(move |input| function(dir.clone(), input))
+    }
+
+    async fn reader(&self) -> Result<Opened> {
+        Ok(match &self.row.reads {
+            Reads::Nothing | Reads::Node(_) => Box::new(Empty),
+            Reads::Status(render) => Box::new(Status::new(self.bind(render))),
+            Reads::Log(path) => Box::new(Log(std::fs::File::open(path(&self.dir))?)),
+            Reads::Stream(open) => Box::new(Cursor::new(open(self.dir.clone(), ()).await?)),
+            Reads::Request(run) => Box::new(Request::new(self.bind(run), self.row.limit)),
+            Reads::Dialogue(open) => open(self.dir.clone()),
+        })
+    }
+
+    fn writer(&self) -> Option<Opened> {
+        let gate = || self.dir.gate().cloned().unwrap_or_default();
+        match &self.row.writes {
+            Writes::Nothing => None,
+            Writes::Control(run) => Some(Box::new(Control(self.bind(run)))),
+            Writes::Message(take) => Some(Box::new(Message::new(self.bind(take), self.row.limit, gate()))),
+        }
+    }
+}
+
+#[async_trait]
+impl<D: Directory> Node for File<D> {
+    fn qid(&self) -> Qid {
+        let streams = self.row.is_two_way() || matches!(self.row.reads, Reads::Stream(_));
+        let commits = matches!(self.row.writes, Writes::Message(_));
+        let kind = if streams {
+            Qid::STREAM
+        } else if commits {
+            Qid::MESSAGE
+        } else {
+            Qid::FILE
+        };
+        Qid::new(kind, (self.dir.identity(), &self.name))
+    }
+
+    async fn stat(&self) -> Result<Stat> {
+        self.dir.allow(self.row.name, Use::See)?;
+        if self.row.is_readable() {
+            self.settle().await;
+        }
+        Ok(self.describe(true).await)
+    }
+
+    /// A file that is only for writing reads as empty, so that editors and `grep -r` get past it.
+    async fn open(self: Arc<Self>, access: Access) -> Result<Opened> {
+        if access.write && !self.row.is_writable() {
+            return Err(Error::denied(format!("{} is read-only", self.name)));
+        }
+        self.settle().await;
+        self.dir.allow(self.row.name, if access.read { Use::Read } else { Use::See })?;
+        let reader =
+            if access.read || self.row.is_two_way() { self.reader().await? } else { Box::new(Empty) };
+        Ok(Box::new(Open { reader, writer: self.writer(), file: self, refusal: Mutex::default() }))
+    }
+
+    async fn remove(&self) -> Result<()> {
+        match &self.row.removes {
+            Some(remove) => remove(self.dir.clone(), ()).await,
+            None => Ok(()),
+        }
+    }
+}
+
+struct Open<D: 'static> {
+    file: Arc<File<D>>,
+    reader: Opened,
+    writer: Option<Opened>,
+    /// After one refusal every write fails, since bash goes on sending lines.
+    refusal: Mutex<Option<Error>>,
+}
+
+impl<D> Open<D> {
+    fn writer(&self) -> &Opened {
+        self.writer.as_ref().unwrap_or(&self.reader)
+    }
+}
+
+#[async_trait]
+impl<D: Directory> Handle for Open<D> {
+    async fn read(&self, offset: u64, count: usize) -> Result<Bytes> {
+        self.reader.read(offset, count).await
+    }
+
+    async fn write(&self, offset: u64, data: Bytes) -> Result<()> {
+        if data.is_empty() {
+            return self.writer().write(offset, data).await;
+        }
+        self.refusal.lock().clone().map_or(Ok(()), Err)?;
+        let written = async {
+            self.file.dir.allow(self.file.row.name, Use::Write)?;
+            self.writer().write(offset, data).await
+        };
+        let Err(refusal) = written.await else { return Ok(()) };
+        *self.refusal.lock() = Some(refusal.clone());
+        self.writer().write(ABANDON, Bytes::new()).await.ok();
+        Err(refusal)
+    }
+
+    async fn close(&self) -> Result<()> {
+        self.writer().close().await
+    }
+}

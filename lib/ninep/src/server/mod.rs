@@ -1,0 +1,80 @@
+//! The server's side of a connection: many requests in flight, flush, and cleanup when it ends.
+
+mod classic;
+mod fids;
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+
+use bytes::BytesMut;
+use futures_util::future::{AbortHandle, abortable};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio_util::codec::FramedRead;
+
+use crate::wire::{self, Message};
+use crate::{Error, NodeRef, Result};
+use fids::Fids;
+
+/// Gives the root of the tree as the named user sees it. An attach name is a path from there.
+pub type Attach = Arc<dyn Fn(&str) -> Result<NodeRef> + Send + Sync>;
+
+/// The smallest message size in which any directory entry fits.
+const MIN_MSIZE: u32 = 512;
+
+/// Serves one connection until it ends, then abandons its requests and open files.
+///
+/// Requests start in the order they came, and all run within this future. So a flush, which drops
+/// one, cannot race with its reply.
+pub async fn serve(
+    attach: Attach,
+    input: impl AsyncRead + Unpin,
+    mut output: impl AsyncWrite + Unpin,
+) -> io::Result<()> {
+    let mut frames = FramedRead::new(input, wire::frames());
+    let mut fids = Arc::new(Fids::new(attach.clone(), wire::MSIZE));
+    let mut running = FuturesUnordered::new();
+    let mut tags = HashMap::<u16, AbortHandle>::new();
+    let mut out = BytesMut::new();
+    loop {
+        let (tag, reply) = tokio::select! {
+            biased;
+            Some(finished) = running.next() => {
+                let Ok((tag, reply)) = finished else { continue };
+                tags.remove(&tag);
+                (tag, reply)
+            }
+            frame = frames.next() => {
+                let Some(frame) = frame else { return Ok(()) };
+                match Message::decode(frame?.freeze())? {
+                    (tag, Ok(Message::Tversion { msize, version })) => {
+                        running.clear();
+                        tags.clear();
+                        let msize = msize.clamp(MIN_MSIZE, wire::MSIZE);
+                        fids = Arc::new(Fids::new(attach.clone(), msize));
+                        let version = if version.starts_with(wire::VERSION) { wire::VERSION } else { "unknown" };
+                        (tag, Ok(Message::Rversion { msize, version: version.into() }))
+                    }
+                    (tag, Ok(Message::Tflush { oldtag })) => {
+                        tags.remove(&oldtag).inspect(|request| request.abort());
+                        (tag, Ok(Message::Rflush {}))
+                    }
+                    (tag, Ok(_)) if tags.contains_key(&tag) => (tag, Err(Error::invalid("tag in use"))),
+                    (tag, Ok(request)) => {
+                        let answer = classic::answer(fids.clone(), request).map(move |reply| (tag, reply));
+                        let (answer, handle) = abortable(answer);
+                        tags.insert(tag, handle);
+                        running.push(answer);
+                        continue;
+                    }
+                    (tag, Err(malformed)) => (tag, Err(malformed)),
+                }
+            }
+        };
+        reply.unwrap_or_else(|error| classic::refusal(&error, fids.iounit)).encode(tag, &mut out);
+        output.write_all_buf(&mut out).await?;
+        output.flush().await?;
+    }
+}

@@ -1,0 +1,240 @@
+//! A scripted model behind a real HTTP server, as strict as the providers it stands for. It knows
+//! nothing of ollie or of the rest of the harness.
+//!
+//! ```ignore
+//! let model = Model::start();
+//! model.script([call("shell", json!({"command": "ls"})), say("done")]);
+//! ```
+//!
+//! Dropping a [`Model`] fails the test if it refused a request and nobody took [`Model::refusals`].
+
+// Each program that includes this module uses a part of it.
+#![allow(dead_code, unused_imports)]
+
+mod http;
+mod ollama;
+mod openai;
+mod reply;
+mod request;
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::thread;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use http::Connection;
+pub use reply::{Gate, Reply, call, calls, empty, hold, pieces, pings, raw, raw_call, say, status, think};
+use request::Refusal;
+pub use request::{Call, Message, Request};
+
+/// The key that the dialects with keys accept.
+pub const KEY: &str = "sk-scripted-5ecre7-0123456789";
+/// The models that a server starts with.
+pub const MODELS: [&str; 3] = ["qwen3:8b", "scripted", "other"];
+
+/// One provider's wire format.
+trait Dialect: Sync {
+    /// The path of its chat endpoint.
+    fn path(&self) -> &'static str;
+    /// Answers a request for one of its other endpoints.
+    fn describe(&self, request: &Request, offer: &Offer) -> Option<Result<Value, Refusal>>;
+    /// Fills in the neutral view from the body, and applies the rules that only this dialect has.
+    fn read(&self, request: &mut Request, offer: &Offer) -> Result<(), Refusal>;
+    fn error(&self, refusal: &Refusal) -> Value;
+    fn content_type(&self) -> &'static str;
+    fn encode(&self, event: reply::Event) -> String;
+}
+
+static DIALECTS: [&dyn Dialect; 2] = [&ollama::Ollama, &openai::OpenAi];
+
+/// What the server claims to have.
+#[derive(Clone)]
+struct Offer {
+    models: Vec<String>,
+    window: u64,
+}
+
+type Responder = Arc<dyn Fn(&Request) -> Reply + Send + Sync>;
+
+struct Shared {
+    offer: Mutex<Offer>,
+    script: Mutex<VecDeque<Reply>>,
+    responder: Mutex<Option<Responder>>,
+    requests: Mutex<Vec<Request>>,
+    lookups: Mutex<Vec<Request>>,
+    refusals: Mutex<Vec<String>>,
+    streams: AtomicUsize,
+    connections: AtomicUsize,
+    stopped: AtomicBool,
+}
+
+pub struct Model {
+    address: SocketAddr,
+    shared: Arc<Shared>,
+}
+
+impl Model {
+    pub fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let shared = Arc::new(Shared {
+            offer: Mutex::new(Offer { models: MODELS.map(String::from).into(), window: 128_000 }),
+            script: Mutex::default(),
+            responder: Mutex::default(),
+            requests: Mutex::default(),
+            lookups: Mutex::default(),
+            refusals: Mutex::default(),
+            streams: AtomicUsize::new(0),
+            connections: AtomicUsize::new(0),
+            stopped: AtomicBool::new(false),
+        });
+        let model = Self { address: listener.local_addr().unwrap(), shared: shared.clone() };
+        thread::spawn(move || {
+            for socket in listener.incoming().flatten().take_while(|_| !shared.stopped.load(SeqCst)) {
+                shared.connections.fetch_add(1, SeqCst);
+                let shared = shared.clone();
+                thread::spawn(move || shared.converse(socket));
+            }
+        });
+        model
+    }
+
+    /// `http://127.0.0.1:PORT`, which suits every backend.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// The variables that point every backend at this server.
+    pub fn env(&self) -> Vec<(String, String)> {
+        let backends = ["OLLAMA", "OPENAI", "OPENROUTER", "ANTHROPIC", "COPILOT", "KIRO"];
+        let urls = backends.map(|backend| (format!("OLLIE_{backend}_URL"), self.url()));
+        urls.into_iter().chain([("OLLIE_OPENAI_KEY".to_owned(), KEY.to_owned())]).collect()
+    }
+
+    /// Queues replies, one for each request that is not refused.
+    pub fn script(&self, replies: impl IntoIterator<Item = Reply>) -> &Self {
+        self.shared.script.lock().extend(replies);
+        self
+    }
+
+    /// Decides the reply whenever the queue is empty. Without this, such a request is refused.
+    pub fn respond(&self, responder: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> &Self {
+        *self.shared.responder.lock() = Some(Arc::new(responder));
+        self
+    }
+
+    /// Sets the window of every model, in tokens of four bytes.
+    pub fn window(&self, tokens: u64) -> &Self {
+        self.shared.offer.lock().window = tokens;
+        self
+    }
+
+    /// Replaces the list of models. One with `embed` in its name cannot call tools, and only one with
+    /// `qwen3` in its name can think.
+    pub fn models<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> &Self {
+        self.shared.offer.lock().models = names.into_iter().map(String::from).collect();
+        self
+    }
+
+    /// The chat requests so far, refused ones included.
+    pub fn requests(&self) -> Vec<Request> {
+        self.shared.requests.lock().clone()
+    }
+
+    /// The requests for anything but chat, such as model lists.
+    pub fn lookups(&self) -> Vec<Request> {
+        self.shared.lookups.lock().clone()
+    }
+
+    /// Takes the reasons for the refusals so far, which makes them expected.
+    pub fn refusals(&self) -> Vec<String> {
+        std::mem::take(&mut self.shared.refusals.lock())
+    }
+
+    /// The replies that have begun, and that neither side has ended.
+    pub fn open_streams(&self) -> usize {
+        self.shared.streams.load(SeqCst)
+    }
+
+    /// The connections accepted so far.
+    pub fn connections(&self) -> usize {
+        self.shared.connections.load(SeqCst)
+    }
+}
+
+impl Drop for Model {
+    fn drop(&mut self) {
+        self.shared.stopped.store(true, SeqCst);
+        // The listener sees the flag only when it wakes.
+        let _ = TcpStream::connect(self.address);
+        let refusals = self.refusals();
+        assert!(refusals.is_empty() || thread::panicking(), "the model refused requests: {refusals:#?}");
+    }
+}
+
+impl Shared {
+    fn converse(&self, socket: TcpStream) -> io::Result<()> {
+        let mut connection = Connection::new(socket)?;
+        loop {
+            let request = connection.request()?;
+            if self.stopped.load(SeqCst) {
+                return Ok(());
+            }
+            match DIALECTS.iter().find(|dialect| dialect.path() == request.path) {
+                Some(dialect) => self.chat(*dialect, request, &mut connection)?,
+                None => self.look_up(request, &mut connection)?,
+            }
+        }
+    }
+
+    fn look_up(&self, request: Request, connection: &mut Connection) -> io::Result<()> {
+        self.lookups.lock().push(request.clone());
+        let offer = self.offer.lock().clone();
+        match DIALECTS.iter().find_map(|dialect| Some((dialect, dialect.describe(&request, &offer)?))) {
+            Some((_, Ok(answer))) => connection.whole(200, &[], &answer),
+            Some((dialect, Err(refusal))) => connection.whole(refusal.status, &[], &dialect.error(&refusal)),
+            None => {
+                self.refusals.lock().push(format!("no such endpoint: {}", request.path));
+                connection.whole(404, &[], &"page not found".into())
+            }
+        }
+    }
+
+    fn chat(
+        &self,
+        dialect: &dyn Dialect,
+        mut request: Request,
+        connection: &mut Connection,
+    ) -> io::Result<()> {
+        let offer = self.offer.lock().clone();
+        let verdict = dialect.read(&mut request, &offer).and_then(|()| request.check(&offer));
+        let reply = verdict.and_then(|()| self.next_reply(&request));
+        match reply {
+            Ok(reply) => {
+                self.streams.fetch_add(1, SeqCst);
+                self.requests.lock().push(request.clone());
+                let played = reply.play(dialect, &request, connection);
+                self.streams.fetch_sub(1, SeqCst);
+                played
+            }
+            Err(refusal) => {
+                self.refusals.lock().push(refusal.message.clone());
+                self.requests.lock().push(request);
+                connection.whole(refusal.status, &[], &dialect.error(&refusal))
+            }
+        }
+    }
+
+    fn next_reply(&self, request: &Request) -> Result<Reply, Refusal> {
+        let queued = self.script.lock().pop_front();
+        let responder = self.responder.lock().clone();
+        let reply = queued.or_else(|| Some(responder?(request)));
+        reply.ok_or_else(|| {
+            Refusal::invalid(format!("the script has no reply to {:.200}", request.last_text()))
+        })
+    }
+}

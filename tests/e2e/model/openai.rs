@@ -1,0 +1,81 @@
+//! OpenAI's chat completions.
+
+use serde_json::{Value, json};
+
+use super::reply::Event;
+use super::request::{Refusal, require};
+use super::{Dialect, KEY, Offer, Request};
+
+pub struct OpenAi;
+
+/// Like some real servers, this quotes a wrong key back.
+fn authorize(request: &Request) -> Result<(), Refusal> {
+    let message = match request.header("authorization").and_then(|value| value.strip_prefix("Bearer ")) {
+        Some(KEY) => return Ok(()),
+        Some(key) => format!("Incorrect API key provided: {key}"),
+        None => "You didn't provide an API key".to_owned(),
+    };
+    Err(Refusal { status: 401, code: "invalid_api_key", message })
+}
+
+fn delta(delta: Value) -> String {
+    format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": delta, "finish_reason": null}]}))
+}
+
+impl Dialect for OpenAi {
+    fn path(&self) -> &'static str {
+        "/v1/chat/completions"
+    }
+
+    fn describe(&self, request: &Request, offer: &Offer) -> Option<Result<Value, Refusal>> {
+        let models: Vec<_> =
+            offer.models.iter().map(|id| json!({"id": id, "context_length": offer.window})).collect();
+        (request.path == "/v1/models").then(|| authorize(request).map(|()| json!({"data": models})))
+    }
+
+    fn read(&self, request: &mut Request, offer: &Offer) -> Result<(), Refusal> {
+        request.read_chat(|arguments| serde_json::from_str(arguments.as_str()?).ok())?;
+        authorize(request)?;
+        require(request.body["stream"] == true, "this server only streams")?;
+        if request.tokens() > offer.window {
+            let message = format!("This model's maximum context length is {} tokens.", offer.window);
+            return Err(Refusal { status: 400, code: "context_length_exceeded", message });
+        }
+        Ok(())
+    }
+
+    fn error(&self, Refusal { message, code, .. }: &Refusal) -> Value {
+        json!({"error": {"message": message, "type": "invalid_request_error", "param": null, "code": code}})
+    }
+
+    fn content_type(&self) -> &'static str {
+        "text/event-stream"
+    }
+
+    fn encode(&self, event: Event) -> String {
+        match event {
+            Event::Text(text) => delta(json!({"content": text})),
+            Event::Reasoning(text) => delta(json!({"reasoning_content": text})),
+            Event::Call { index, id, name, arguments } => {
+                let (head, tail) = arguments.split_at(arguments.floor_char_boundary(arguments.len() / 2));
+                let function = json!({"name": name, "arguments": head});
+                let first = json!({"index": index, "id": id, "type": "function", "function": function});
+                let second = json!({"index": index, "function": {"arguments": tail}});
+                delta(json!({"tool_calls": [first]})) + &delta(json!({"tool_calls": [second]}))
+            }
+            Event::Ping => ": ping\n\n".into(),
+            Event::Error(error) => format!("data: {error}\n\n"),
+            Event::End { input, output, called, truncated } => {
+                let reason = match (truncated, called) {
+                    (true, _) => "length",
+                    (_, true) => "tool_calls",
+                    _ => "stop",
+                };
+                let finish = json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]});
+                let usage =
+                    json!({"choices": [], "usage": {"prompt_tokens": input, "completion_tokens": output}});
+                format!("data: {finish}\n\ndata: {usage}\n\ndata: [DONE]\n\n")
+            }
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! A request as every dialect means it, and the rules that all providers share.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::Offer;
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub model: String,
+    pub system: String,
+    /// Without the system prompt.
+    pub messages: Vec<Message>,
+    /// The names of the tools on offer.
+    pub tools: Vec<String>,
+    pub path: String,
+    /// By lower-case name.
+    pub headers: BTreeMap<String, String>,
+    pub body: Value,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Message {
+    /// `user`, `assistant` or `tool`.
+    pub role: String,
+    pub text: String,
+    pub calls: Vec<Call>,
+    /// The call that a tool message answers.
+    pub call_id: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub id: String,
+    pub name: String,
+    pub arguments: Value,
+}
+
+pub struct Refusal {
+    pub status: u16,
+    pub code: &'static str,
+    pub message: String,
+}
+
+impl Refusal {
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self { status: 400, code: "invalid_request", message: message.into() }
+    }
+}
+
+pub fn require(rule: bool, message: impl Into<String>) -> Result<(), Refusal> {
+    if rule { Ok(()) } else { Err(Refusal::invalid(message)) }
+}
+
+pub fn string(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn tokens(bytes: usize) -> u64 {
+    bytes.div_ceil(4) as u64
+}
+
+impl Offer {
+    pub fn has(&self, model: &str) -> Result<(), Refusal> {
+        if self.models.iter().any(|name| name == model) {
+            return Ok(());
+        }
+        Err(Refusal { status: 404, code: "model_not_found", message: format!("model '{model}' not found") })
+    }
+}
+
+impl Request {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name).map(String::as_str)
+    }
+
+    /// The text of the last message, be it a prompt or a tool's result.
+    pub fn last_text(&self) -> &str {
+        self.messages.last().map_or("", |message| &message.text)
+    }
+
+    /// The size of the prompt, at four bytes a token.
+    pub fn tokens(&self) -> u64 {
+        let calls = self.messages.iter().flat_map(|message| &message.calls);
+        let calls: usize = calls.map(|call| call.name.len() + call.arguments.to_string().len()).sum();
+        let texts: usize = self.messages.iter().map(|message| message.text.len()).sum();
+        let tools: usize = items(&self.body["tools"]).iter().map(|tool| tool.to_string().len()).sum();
+        tokens(self.system.len() + texts + calls + tools)
+    }
+
+    /// Reads a body laid out as OpenAI's is. Dialects differ in how they write a call's arguments.
+    pub(super) fn read_chat(&mut self, arguments: fn(&Value) -> Option<Value>) -> Result<(), Refusal> {
+        self.model = string(&self.body["model"]);
+        self.tools =
+            items(&self.body["tools"]).iter().map(|tool| string(&tool["function"]["name"])).collect();
+        for tool in items(&self.body["tools"]) {
+            require(
+                tool["function"]["parameters"]["type"] == "object",
+                "parameters must be an object schema",
+            )?;
+        }
+        for message in items(&self.body["messages"]) {
+            let (role, text) = (string(&message["role"]), string(&message["content"]));
+            if role == "system" {
+                require(self.messages.is_empty(), "the system message must come first")?;
+                self.system += &text;
+                continue;
+            }
+            let mut calls = Vec::new();
+            for call in items(&message["tool_calls"]) {
+                let arguments = arguments(&call["function"]["arguments"]).filter(Value::is_object);
+                let arguments =
+                    arguments.ok_or_else(|| Refusal::invalid(format!("bad arguments in {call}")))?;
+                calls.push(Call {
+                    id: string(&call["id"]),
+                    name: string(&call["function"]["name"]),
+                    arguments,
+                });
+            }
+            require(message["content"].is_string() || !calls.is_empty(), "content must be a string")?;
+            require(message["tool_calls"] != Value::Array(Vec::new()), "tool_calls must not be empty")?;
+            self.messages.push(Message { role, text, calls, call_id: string(&message["tool_call_id"]) });
+        }
+        Ok(())
+    }
+
+    pub(super) fn check(&self, offer: &Offer) -> Result<(), Refusal> {
+        offer.has(&self.model)?;
+        require(!self.messages.is_empty(), "messages must not be empty")?;
+        require(self.body.get("tools").is_none() || !self.tools.is_empty(), "tools must not be empty")?;
+        let called = self.messages.iter().flat_map(|message| &message.calls).map(|call| &call.name);
+        for name in self.tools.iter().chain(called) {
+            let allowed = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+            require(allowed && (1..=64).contains(&name.len()), format!("invalid tool name {name:?}"))?;
+        }
+        self.check_pairs()
+    }
+
+    fn check_pairs(&self) -> Result<(), Refusal> {
+        let mut waiting: Vec<&str> = Vec::new();
+        for Message { role, calls, call_id, .. } in &self.messages {
+            if role == "tool" {
+                require(
+                    waiting.contains(&call_id.as_str()),
+                    format!("the result {call_id:?} answers no call"),
+                )?;
+                waiting.retain(|id| id != call_id);
+                continue;
+            }
+            require(role == "user" || role == "assistant", format!("invalid role {role:?}"))?;
+            require(waiting.is_empty(), format!("the calls {waiting:?} have no result"))?;
+            for Call { id, .. } in calls {
+                require(
+                    !id.is_empty() && !waiting.contains(&id.as_str()),
+                    format!("invalid call id {id:?}"),
+                )?;
+                waiting.push(id);
+            }
+        }
+        require(waiting.is_empty(), format!("the calls {waiting:?} have no result"))
+    }
+}

@@ -1,3 +1,4 @@
 //! End-to-end tests of the real binaries. Only the model is scripted.
 
+mod harness;
 mod model;

@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# What scripts/try and scripts/test share: saying what is missing and why, and installing it.
+
+say() {
+	printf '%s: %s\n' "${0##*/}" "$*" >&2
+}
+
+die() {
+	say "$@"
+	exit 1
+}
+
+have() {
+	PATH=$PATH:/usr/sbin:/sbin command -v "$1" >/dev/null
+}
+
+missing=()
+
+# want PACKAGE WHY: notes a package, by Debian's name for it, for install_missing.
+want() {
+	say "installing $1: $2"
+	missing+=("$1")
+}
+
+# need COMMAND PACKAGE WHY
+need() {
+	have "$1" || want "$2" "$3"
+}
+
+need_to_build_and_mount() {
+	have cargo || die "cargo is not on PATH; install Rust from https://rustup.rs"
+	need cc gcc "Rust links with it"
+	need fusermount3 fuse3 "it lets an ordinary user mount ollie"
+}
+
+install_missing() {
+	((${#missing[@]})) || return 0
+	local root=()
+	if ((EUID != 0)); then
+		have sudo || die "there is no sudo; as root, install ${missing[*]}"
+		root=(sudo)
+	fi
+	if have apt-get; then
+		"${root[@]}" apt-get update -qq
+		"${root[@]}" env DEBIAN_FRONTEND=noninteractive \
+			apt-get install -qq -y --no-install-recommends libc6-dev "${missing[@]}"
+	elif have dnf; then
+		"${root[@]}" dnf install -y "${missing[@]}"
+	elif have pacman; then
+		"${root[@]}" pacman -S --needed --noconfirm "${missing[@]}"
+	else
+		die "install ${missing[*]} with your package manager, then run this again"
+	fi >&2
+	missing=()
+}

@@ -1,1 +1,80 @@
+//! Stored files: directories on disk laid over one another and over shipped files, served as one tree.
+//! Knows nothing of what the files mean, or of where ollie keeps them.
+//!
+//! Only the first directory is ever changed. A file from further down is copied into it first, and shows
+//! again once the copy is gone. Nothing is cached, so the directories may be edited behind our back.
 
+mod entry;
+mod open;
+mod read;
+mod write;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use cap_std::ambient_authority;
+use cap_std::fs::Dir;
+use ninep::{NodeRef, Qid, Stat};
+
+/// Paths in its functions are relative to the tree's root, which is `.`.
+pub struct Layers {
+    name: String,
+    /// Where `top` is. Qids derive from it.
+    home: PathBuf,
+    top: Dir,
+    lower: Vec<Dir>,
+    shipped: BTreeMap<PathBuf, Bytes>,
+    reserved: Vec<PathBuf>,
+    /// The mtime of shipped files.
+    started: u32,
+}
+
+impl Layers {
+    /// A tree called `name`. The first of `dirs` is made if need be; any other that is missing is left out.
+    /// The name of a shipped file may hold slashes.
+    pub fn new(
+        name: &str,
+        dirs: &[PathBuf],
+        shipped: Vec<(&'static str, Cow<'static, [u8]>)>,
+    ) -> io::Result<Self> {
+        let (home, rest) = dirs.split_first().ok_or_else(|| io::Error::other("no directory to serve"))?;
+        let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(home);
+        made.map_err(|error| failure("make", home, error))?;
+        let open = |dir: &PathBuf| {
+            Dir::open_ambient_dir(dir, ambient_authority()).map_err(|error| failure("open", dir, error))
+        };
+        let is_there =
+            |dir: &io::Result<Dir>| !dir.as_ref().is_err_and(|e| e.kind() == io::ErrorKind::NotFound);
+        let file = |(name, content)| match content {
+            Cow::Borrowed(content) => (Path::new(".").join(name), Bytes::from_static(content)),
+            Cow::Owned(content) => (Path::new(".").join(name), Bytes::from(content)),
+        };
+        Ok(Self {
+            name: name.to_owned(),
+            home: home.clone(),
+            top: open(home)?,
+            lower: rest.iter().map(open).filter(is_there).collect::<io::Result<_>>()?,
+            shipped: shipped.into_iter().map(file).collect(),
+            reserved: Vec::new(),
+            started: Stat::new(name, Qid::default(), 0).mtime,
+        })
+    }
+
+    /// Keeps `name` in the root for a file that the server adds: it is not listed, and nothing may take it.
+    pub fn reserve(mut self, name: &str) -> Self {
+        self.reserved.push(Path::new(".").join(name));
+        self
+    }
+
+    pub fn into_node(self) -> NodeRef {
+        entry::Entry::root(self)
+    }
+}
+
+fn failure(verb: &str, dir: &Path, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot {verb} {}: {error}", dir.display()))
+}

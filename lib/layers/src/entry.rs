@@ -1,0 +1,91 @@
+//! A place in the tree, as 9P sees it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use ninep::{Access, Change, Error, Node, NodeRef, Opened, Qid, Result, Stat};
+use parking_lot::Mutex;
+
+use crate::Layers;
+
+/// It holds its parent rather than a path, so that it follows a directory that is renamed.
+pub(crate) struct Entry {
+    layers: Arc<Layers>,
+    parent: Option<Arc<Entry>>,
+    name: Mutex<String>,
+    is_dir: bool,
+}
+
+impl Entry {
+    pub fn root(layers: Layers) -> NodeRef {
+        Arc::new(Self { layers: Arc::new(layers), parent: None, name: Mutex::default(), is_dir: true })
+    }
+
+    fn path(&self) -> PathBuf {
+        self.parent.as_ref().map_or_else(|| ".".into(), |parent| parent.path().join(&*self.name.lock()))
+    }
+
+    fn child(self: Arc<Self>, name: &str, is_dir: bool) -> NodeRef {
+        let (layers, name) = (self.layers.clone(), Mutex::new(name.to_owned()));
+        Arc::new(Self { layers, parent: Some(self), name, is_dir })
+    }
+
+    fn path_of(&self, name: &str) -> Result<PathBuf> {
+        if self.is_dir {
+            Ok(self.path().join(name))
+        } else {
+            Err(Error::new(libc::ENOTDIR, self.name.lock()))
+        }
+    }
+}
+
+#[async_trait]
+impl Node for Entry {
+    fn qid(&self) -> Qid {
+        self.layers.qid(&self.path(), self.is_dir)
+    }
+
+    async fn stat(&self) -> Result<Stat> {
+        self.layers.stat(&self.path())
+    }
+
+    async fn walk(self: Arc<Self>, name: &str) -> Result<NodeRef> {
+        let is_dir = self.layers.find(&self.path_of(name)?)?.is_dir();
+        Ok(self.child(name, is_dir))
+    }
+
+    async fn list(self: Arc<Self>) -> Result<Vec<Stat>> {
+        self.layers.list(&self.path())
+    }
+
+    async fn open(self: Arc<Self>, access: Access) -> Result<Opened> {
+        self.layers.open(&self.path(), access)
+    }
+
+    async fn create(self: Arc<Self>, name: &str, mode: u32, _access: Access) -> Result<(NodeRef, Opened)> {
+        let file = self.layers.create(&self.path_of(name)?, mode)?;
+        Ok((self.child(name, false), file))
+    }
+
+    async fn mkdir(self: Arc<Self>, name: &str, mode: u32) -> Result<NodeRef> {
+        self.layers.mkdir(&self.path_of(name)?, mode)?;
+        Ok(self.child(name, true))
+    }
+
+    /// The root is a fixed entry of whatever serves it, and like the others it stays.
+    async fn remove(&self) -> Result<()> {
+        if self.parent.is_some() { self.layers.remove(&self.path()) } else { Ok(()) }
+    }
+
+    async fn change(&self, mut change: Change) -> Result<()> {
+        let Some(parent) = &self.parent else {
+            return change.name.map_or(Ok(()), |_| Err(Error::denied("this cannot be renamed")));
+        };
+        if let Some(name) = change.name.take() {
+            self.layers.rename(&self.path(), &parent.path_of(&name)?)?;
+            *self.name.lock() = name;
+        }
+        self.layers.alter(&self.path(), &change)
+    }
+}

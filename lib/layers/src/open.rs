@@ -1,0 +1,69 @@
+//! Open files.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use ninep::{Access, Error, Handle, Opened, Result};
+
+use crate::Layers;
+use crate::read::{Found, name_of};
+
+/// Opens a regular file. Anything else is refused, and cannot make the server wait.
+pub(crate) fn regular(dir: &Dir, path: &Path, options: &mut OpenOptions) -> Result<File> {
+    let opened = dir.open_with(path, options.custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY));
+    let file = opened.map_err(|error| Error::from(error).about(name_of(path)))?.into_std();
+    match file.metadata()? {
+        found if found.is_file() => Ok(file),
+        found if found.is_dir() => Err(Error::new(libc::EISDIR, name_of(path))),
+        _ => Err(Error::invalid(format!("{} is not a regular file", name_of(path)))),
+    }
+}
+
+impl Layers {
+    pub(crate) fn open(&self, path: &Path, access: Access) -> Result<Opened> {
+        let write = access.write || access.truncate;
+        if write {
+            self.copy_up(path)?;
+        }
+        let dir = match self.find(path)? {
+            Found::Top(_) => &self.top,
+            Found::Lower(dir, _) => dir,
+            Found::Shipped(content) => return Ok(Box::new(Shipped(content.clone()))),
+            Found::ShippedDir => return Err(Error::new(libc::EISDIR, name_of(path))),
+        };
+        let file =
+            regular(dir, path, OpenOptions::new().read(access.read).write(write).truncate(access.truncate))?;
+        Ok(Box::new(OnDisk(file)))
+    }
+}
+
+pub(crate) struct OnDisk(pub File);
+
+#[async_trait]
+impl Handle for OnDisk {
+    async fn read(&self, offset: u64, count: usize) -> Result<Bytes> {
+        let left = self.0.metadata()?.len().saturating_sub(offset);
+        let mut data = vec![0; left.min(count as u64) as usize];
+        let length = self.0.read_at(&mut data, offset)?;
+        data.truncate(length);
+        Ok(data.into())
+    }
+
+    async fn write(&self, offset: u64, data: Bytes) -> Result<()> {
+        Ok(self.0.write_all_at(&data, offset)?)
+    }
+}
+
+struct Shipped(Bytes);
+
+#[async_trait]
+impl Handle for Shipped {
+    async fn read(&self, offset: u64, count: usize) -> Result<Bytes> {
+        let start = offset.min(self.0.len() as u64) as usize;
+        Ok(self.0.slice(start..start + count.min(self.0.len() - start)))
+    }
+}

@@ -1,0 +1,120 @@
+//! Changes, which all land in the top directory.
+
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
+
+use cap_std::fs::{DirBuilder, DirBuilderExt, OpenOptions, OpenOptionsExt, Permissions};
+use ninep::{Change, Error, Opened, Result};
+
+use crate::Layers;
+use crate::open::{OnDisk, regular};
+use crate::read::{Found, name_of};
+
+impl Layers {
+    /// Makes sure that `path` is in the top directory. A directory comes up without what it holds.
+    pub(crate) fn copy_up(&self, path: &Path) -> Result<()> {
+        match self.find(path)? {
+            Found::Top(_) => Ok(()),
+            found if found.is_dir() => Ok(self.top.create_dir_all(path)?),
+            found => self.copy(path, found, path),
+        }
+    }
+
+    /// Copies a file from below the top. The copy appears whole or not at all.
+    fn copy(&self, from: &Path, found: Found, to: &Path) -> Result<()> {
+        let mut source: Box<dyn Read> = match found {
+            Found::Lower(dir, _) => Box::new(regular(dir, from, OpenOptions::new().read(true))?),
+            Found::Shipped(content) => Box::new(&content[..]),
+            Found::Top(_) | Found::ShippedDir => return Err(Error::invalid(name_of(from))),
+        };
+        self.make_parent(to)?;
+        let draft = to.with_file_name(format!(".copy-{}", std::process::id()));
+        let mut options = OpenOptions::new();
+        let mut file = regular(&self.top, &draft, options.write(true).create_new(true).mode(found.mode()))?;
+        let copied = io::copy(&mut source, &mut file).and_then(|_| self.top.rename(&draft, &self.top, to));
+        if copied.is_err() {
+            self.top.remove_file(&draft).ok();
+        }
+        Ok(copied?)
+    }
+
+    fn make_parent(&self, path: &Path) -> Result<()> {
+        path.parent().map_or(Ok(()), |parent| self.copy_up(parent))
+    }
+
+    /// Readies the top directory for something new at `path`.
+    fn make_room(&self, path: &Path) -> Result<()> {
+        if self.reserved.iter().any(|taken| taken == path) || self.find(path).is_ok() {
+            return Err(Error::exists(name_of(path)));
+        }
+        self.make_parent(path)
+    }
+
+    pub(crate) fn create(&self, path: &Path, mode: u32) -> Result<Opened> {
+        self.make_room(path)?;
+        let mut options = OpenOptions::new();
+        let file =
+            regular(&self.top, path, options.read(true).write(true).create_new(true).mode(mode & 0o777))?;
+        Ok(Box::new(OnDisk(file)))
+    }
+
+    pub(crate) fn mkdir(&self, path: &Path, mode: u32) -> Result<()> {
+        self.make_room(path)?;
+        Ok(self.top.create_dir_with(path, DirBuilder::new().mode(mode & 0o777))?)
+    }
+
+    pub(crate) fn remove(&self, path: &Path) -> Result<()> {
+        let Found::Top(_) = self.find(path)? else {
+            let cause = "is shipped or shared; only your own copy can be removed";
+            return Err(Error::denied(format!("{} {cause}", name_of(path))));
+        };
+        if self.top.symlink_metadata(path)?.is_dir() {
+            Ok(self.top.remove_dir(path)?)
+        } else {
+            Ok(self.top.remove_file(path)?)
+        }
+    }
+
+    /// A file from below the top is copied and stays, which suits an editor that moves a file aside to save it.
+    pub(crate) fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        let found = self.find(from)?;
+        if from == to {
+            return Ok(());
+        }
+        if self.reserved.iter().any(|taken| taken == to) {
+            return Err(Error::denied(format!("the name {} is reserved", name_of(to))));
+        }
+        if found.is_dir() && (self.is_underlaid(from) || self.is_underlaid(to)) {
+            return Err(Error::denied("a shipped or shared directory cannot be renamed or replaced"));
+        }
+        if !found.is_dir() && self.find(to).is_ok_and(|target| target.is_dir()) {
+            return Err(Error::new(libc::EISDIR, name_of(to)));
+        }
+        match found {
+            Found::Top(_) => Ok(self.top.rename(from, &self.top, to)?),
+            found => self.copy(from, found, to),
+        }
+    }
+
+    /// Everything in `change` but the name.
+    pub(crate) fn alter(&self, path: &Path, change: &Change) -> Result<()> {
+        if let Some(length) = change.length {
+            self.copy_up(path)?;
+            regular(&self.top, path, OpenOptions::new().write(true))?.set_len(length)?;
+        }
+        if let Some(mtime) = change.mtime {
+            self.copy_up(path)?;
+            let mut options = OpenOptions::new();
+            let file = self.top.open_with(path, options.read(true).custom_flags(libc::O_NONBLOCK))?;
+            file.into_std().set_modified(UNIX_EPOCH + Duration::from_secs(mtime.into()))?;
+        }
+        if let Some(mode) = change.mode {
+            self.copy_up(path)?;
+            let permissions = Permissions::from_std(std::fs::Permissions::from_mode(mode & 0o777));
+            self.top.set_permissions(path, permissions)?;
+        }
+        Ok(())
+    }
+}

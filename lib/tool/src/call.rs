@@ -1,0 +1,72 @@
+//! From a model's arguments to a command line.
+
+use serde_json::{Map, Value};
+
+use crate::param::{Param, glimpse};
+use crate::{Header, Input};
+
+/// Linux's limit on one argument. Holding the whole command line to it keeps clear of the other limits too.
+const MAX_COMMAND_LINE: usize = 128 << 10;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Invocation {
+    pub args: Vec<String>,
+    pub stdin: String,
+}
+
+impl Header {
+    /// How to run the tool with these arguments, or what the model must change.
+    pub fn invocation(&self, arguments: &Value) -> Result<Invocation, String> {
+        let given = self.check(arguments).map_err(|cause| {
+            let reminders: Vec<_> = self.params.iter().map(Param::reminder).collect();
+            format!("{cause}. The parameters are: {}", reminders.join(", "))
+        })?;
+        let args: Vec<String> = match self.input {
+            Input::Json => vec!["--json".into()],
+            Input::Words => given["args"].as_array().into_iter().flatten().map(word).collect(),
+            Input::Positional => self.params.iter().map(|param| word(&given[&param.name])).collect(),
+        };
+        check_command_line(&args)?;
+        let stdin = if self.input == Input::Words { String::new() } else { format!("{given}\n") };
+        Ok(Invocation { args, stdin })
+    }
+
+    /// The arguments as an object with no nulls.
+    fn check(&self, arguments: &Value) -> Result<Value, String> {
+        let Value::Object(arguments) = arguments else {
+            return Err(format!("the arguments must be a JSON object, not {}", glimpse(arguments)));
+        };
+        let mut given = Map::new();
+        for (name, value) in arguments.iter().filter(|(_, value)| !value.is_null()) {
+            let Some(param) = self.params.iter().find(|param| param.name == *name) else {
+                return Err(format!("there is no parameter {}", glimpse(&name.as_str().into())));
+            };
+            given.insert(name.clone(), param.accept(value)?);
+        }
+        match self.params.iter().find(|param| !param.optional && !given.contains_key(&param.name)) {
+            Some(param) => Err(format!("{} is missing", param.name)),
+            None => Ok(given.into()),
+        }
+    }
+}
+
+fn word(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+fn check_command_line(args: &[String]) -> Result<(), String> {
+    let size: usize = args.iter().map(|arg| arg.len() + 1).sum();
+    if size > MAX_COMMAND_LINE {
+        return Err(format!(
+            "the arguments take {size} bytes and the limit is {MAX_COMMAND_LINE}. Split the work into smaller calls"
+        ));
+    }
+    if args.iter().any(|arg| arg.contains('\0')) {
+        return Err("an argument cannot hold a NUL character. Write it as an escape sequence".into());
+    }
+    Ok(())
+}

@@ -1,0 +1,103 @@
+//! What a tool's leading comments say, and how a model's arguments become its command line.
+//! Knows nothing of where tools are kept or how they are run.
+
+mod call;
+mod param;
+#[cfg(test)]
+mod tests;
+
+use serde_json::{Map, Value, json};
+
+pub use call::Invocation;
+use param::Param;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Header {
+    pub description: String,
+    /// Its usage, for someone at a shell.
+    pub args: String,
+    /// It changes nothing, so its calls may run side by side.
+    pub readonly: bool,
+    /// Never empty: a tool that declares none has [`Param::words`].
+    params: Vec<Param>,
+    input: Input,
+}
+
+/// How a tool is handed its parameters.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Input {
+    /// As a plain command line, with nothing on standard input.
+    #[default]
+    Words,
+    /// An argument each, and as JSON on standard input.
+    Positional,
+    /// Only as JSON on standard input.
+    Json,
+}
+
+impl Header {
+    /// Reads the comments that open a script. A fault is a line number and a cause.
+    pub fn parse(text: &str) -> Result<Self, (usize, String)> {
+        let mut header = Self::default();
+        for (number, comment) in leading_comments(text) {
+            if let Some((key, value)) = comment.split_once(':') {
+                header.set(&key.trim().to_lowercase(), value.trim()).map_err(|cause| (number, cause))?;
+            }
+        }
+        if header.args.is_empty() {
+            header.args = header.params.iter().map(Param::usage).collect::<Vec<_>>().join(" ");
+        }
+        if header.params.is_empty() {
+            header.params.push(Param::words(&header.args));
+        } else if header.input == Input::Words {
+            header.input = Input::Positional;
+        }
+        Ok(header)
+    }
+
+    /// Any other key is an ordinary comment.
+    fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
+        match (key, text::unquote(value).to_lowercase().as_str()) {
+            ("description", _) => extend(&mut self.description, value),
+            ("args", _) => extend(&mut self.args, value),
+            ("readonly", "true" | "yes") => self.readonly = true,
+            ("readonly", "false" | "no") => self.readonly = false,
+            ("readonly", _) => return Err(format!("readonly is true or false, not {value:?}")),
+            ("input", "json") => self.input = Input::Json,
+            ("param", _) => {
+                let param = Param::parse(value)?;
+                if self.params.iter().any(|earlier| earlier.name == param.name) {
+                    return Err(format!("the parameter {} is declared twice", param.name));
+                }
+                self.params.push(param);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The JSON Schema of its parameters. Every request carries this, so it says no more than it must.
+    pub fn schema(&self) -> Value {
+        let properties: Map<_, _> = self.params.iter().map(|p| (p.name.clone(), p.schema())).collect();
+        let required: Vec<_> = self.params.iter().filter(|p| !p.optional).map(|p| &p.name).collect();
+        let mut schema = json!({"type": "object", "properties": properties});
+        if !required.is_empty() {
+            schema["required"] = json!(required);
+        }
+        schema
+    }
+}
+
+/// The numbered comments before the first line of code, without their `#` or `//`.
+pub fn leading_comments(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+    lines.filter(|(_, line)| !line.is_empty() && !line.starts_with("#!")).map_while(|(number, line)| {
+        let comment = line.strip_prefix('#').or_else(|| line.strip_prefix("//"))?;
+        Some((number, comment.trim_start_matches('#')))
+    })
+}
+
+/// A key that is given again goes on where it left off.
+fn extend(field: &mut String, value: &str) {
+    *field = format!("{field} {}", text::plain(value)).trim().to_owned();
+}

@@ -1,1 +1,178 @@
+//! Model providers behind the one format of the `llm` crate. Knows nothing of 9P, sessions or tools.
+//!
+//! A provider is one file that builds requests and decodes answers, and one row in [`PROVIDERS`].
+//! HTTP, retries, timeouts, caches and the wording of errors are shared.
 
+mod answer;
+mod chat;
+mod endpoint;
+mod failure;
+mod framing;
+mod ollama;
+mod openai;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use futures_util::Stream;
+use llm::{Choice, Chunk, Fault, ModelInfo, Request};
+use parking_lot::Mutex;
+use reqwest::RequestBuilder;
+use settings::Settings;
+
+use answer::Decoder;
+use endpoint::Endpoint;
+use failure::{Failure, Kind};
+
+type Constructor = fn(&Settings) -> Result<Box<dyn Provider>, String>;
+
+const PROVIDERS: [(&str, Constructor); 2] = [("ollama", ollama::new), ("openai", openai::new)];
+
+/// How long somebody who only reads a file is kept waiting for a backend.
+const QUICKLY: Duration = Duration::from_secs(3);
+const LIST_LIFE: Duration = Duration::from_secs(60);
+const OUTAGE_LIFE: Duration = Duration::from_secs(10);
+
+#[async_trait]
+trait Provider: Send + Sync {
+    fn endpoint(&self) -> &Endpoint;
+
+    async fn models(&self) -> Result<Vec<String>, Failure>;
+
+    /// The model for a caller who names none.
+    async fn default_model(&self) -> Result<String, Failure>;
+
+    /// The largest window that `model` has, if the provider tells. An answer is remembered.
+    async fn ceiling(&self, model: &str) -> Result<Option<u64>, Failure>;
+
+    /// The window to work in when the caller asks for none.
+    fn usual_window(&self, ceiling: Option<u64>) -> u64;
+
+    fn window(&self, asked: Option<u64>, ceiling: Option<u64>) -> u64 {
+        let wanted = asked.filter(|&tokens| tokens > 0).unwrap_or_else(|| self.usual_window(ceiling));
+        wanted.min(ceiling.unwrap_or(wanted))
+    }
+
+    /// The HTTP request for `request`, whose model is named, and the decoder of its answer.
+    async fn prepare(&self, request: &Request) -> Result<(RequestBuilder, Box<dyn Decoder>), Failure>;
+
+    /// Learns from a refusal. If `prepare` will now do better, says what changes.
+    fn adapt(&self, _request: &Request, _refusal: &Failure) -> Option<String> {
+        None
+    }
+
+    /// What to do about a failure, where this provider knows better than the general advice.
+    fn advice(&self, _kind: Kind, _model: &str) -> Option<String> {
+        None
+    }
+}
+
+/// The name of every backend.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    PROVIDERS.iter().map(|(name, _)| *name)
+}
+
+type Listing = Result<Vec<String>, Fault>;
+
+/// Every backend, as one set of settings configures it. To forget what it has cached, make another.
+pub struct Backends {
+    settings: Settings,
+    /// A backend that is set up wrongly fails only those who use it.
+    providers: HashMap<&'static str, Result<Box<dyn Provider>, String>>,
+    /// Each with the time when it goes stale.
+    listings: Mutex<HashMap<&'static str, (Instant, Listing)>>,
+}
+
+impl Backends {
+    /// Touches neither the network nor the disk.
+    pub fn new(settings: Settings) -> Self {
+        let providers = PROVIDERS.iter().map(|(name, new)| (*name, new(&settings))).collect();
+        Self { settings, providers, listings: Mutex::default() }
+    }
+
+    /// The backends whose models are on offer, each once.
+    pub fn enabled(&self) -> Vec<String> {
+        let listed = self.settings.get("OLLIE_ENABLED_BACKENDS").unwrap_or_default().to_lowercase();
+        let mut names = Vec::new();
+        for name in listed.split([',', ' ']).map(str::to_owned) {
+            if !name.is_empty() && !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        if names.is_empty() { vec![self.settings.backend()] } else { names }
+    }
+
+    /// A backend's models. An empty name means the default backend.
+    pub async fn models(&self, backend: &str) -> Listing {
+        let provider = self.provider(backend)?;
+        let name = provider.endpoint().name;
+        if let Some((stale, listing)) = self.listings.lock().get(name)
+            && Instant::now() < *stale
+        {
+            return listing.clone();
+        }
+        let listing =
+            within(QUICKLY, provider.models()).await.map_err(|failure| failure.explain(provider, ""));
+        let life = if listing.is_ok() { LIST_LIFE } else { OUTAGE_LIFE };
+        self.listings.lock().insert(name, (Instant::now() + life, listing.clone()));
+        listing
+    }
+
+    /// Fills in a choice. If a model is named this succeeds even while its backend is down.
+    pub async fn info(&self, choice: &Choice) -> Result<ModelInfo, Fault> {
+        let provider = self.provider(&choice.backend)?;
+        let model = match self.named_model(provider, choice) {
+            Some(model) => model,
+            None => within(QUICKLY, provider.default_model()).await.map_err(|it| it.explain(provider, ""))?,
+        };
+        let ceiling = within(QUICKLY, provider.ceiling(&model)).await.unwrap_or_default();
+        let window = provider.window(choice.window, ceiling);
+        Ok(ModelInfo { backend: provider.endpoint().name.to_owned(), model, window })
+    }
+
+    /// The answer to a request, ending in `Done` or `Error`. Dropping it closes the HTTP stream.
+    pub fn chat(self: Arc<Self>, mut request: Request) -> impl Stream<Item = Chunk> + Send {
+        chat::stream(|out| async move {
+            let provider = self.provider(&request.choice.backend)?;
+            request.choice.backend = provider.endpoint().name.to_owned();
+            request.choice.model = self.named_model(provider, &request.choice).unwrap_or_default();
+            chat::run(provider, request, &out).await
+        })
+    }
+
+    fn provider(&self, backend: &str) -> Result<&dyn Provider, Fault> {
+        let name = if backend.trim().is_empty() { self.settings.backend() } else { backend.to_lowercase() };
+        match self.providers.get(name.trim()) {
+            Some(Ok(provider)) => Ok(&**provider),
+            Some(Err(cause)) => Err(Fault::new(format!("{name}: {cause}"))),
+            None => {
+                let (name, known) = (text::abridged(&name, 80), names().collect::<Vec<_>>().join(", "));
+                Err(Fault::new(format!("unknown backend {name:?}; choose one of {known}")))
+            }
+        }
+    }
+
+    fn named_model(&self, provider: &dyn Provider, choice: &Choice) -> Option<String> {
+        let is_default = provider.endpoint().name == self.settings.backend().trim();
+        let default = self.settings.get("OLLIE_MODEL").filter(|_| is_default);
+        let candidates = [choice.model.as_str()].into_iter().chain(default);
+        candidates.map(str::trim).find(|model| !model.is_empty()).map(str::to_owned)
+    }
+}
+
+async fn within<T>(time: Duration, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let late = || Failure::new(Kind::Unreachable, format!("no answer in {} s", time.as_secs()));
+    tokio::time::timeout(time, work).await.unwrap_or_else(|_| Err(late()))
+}
+
+/// The elements of a JSON array. Providers put null anywhere, and that has none.
+fn items(value: &serde_json::Value) -> &[serde_json::Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// A JSON string, or else the empty one.
+fn string(value: &serde_json::Value) -> &str {
+    value.as_str().unwrap_or_default()
+}

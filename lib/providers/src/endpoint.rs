@@ -1,0 +1,213 @@
+//! Where a backend is, its key, and the HTTP client that reaches it.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use reqwest::{Client, Method, RequestBuilder, Response, Url, redirect};
+use serde_json::Value;
+use settings::Settings;
+
+use crate::{Failure, Kind};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const LONGEST_ERROR: usize = 1 << 20;
+const LONGEST_DOCUMENT: usize = 32 << 20;
+
+/// What is fixed about a backend.
+pub struct Maker {
+    pub name: &'static str,
+    /// The maker's own service.
+    pub url: &'static str,
+    /// The maker's own variable for a key, which goes to no other URL.
+    pub key: Option<&'static str>,
+    /// Turns the path that a user wrote, less its final `/`, into the one that requests extend.
+    pub base: fn(&str) -> &str,
+}
+
+pub struct Endpoint {
+    pub name: &'static str,
+    pub env_file: PathBuf,
+    /// Whether this is the maker's own service, rather than a compatible one.
+    pub official: bool,
+    pub key: Option<String>,
+    /// How long an answer may go without progress.
+    pub patience: Duration,
+    url: Url,
+    client: OnceLock<Client>,
+}
+
+fn variable(backend: &str, what: &str) -> String {
+    format!("OLLIE_{}_{what}", backend.to_uppercase())
+}
+
+fn is_local(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
+}
+
+/// Without a scheme, a host that is local or has a port is taken to speak plain HTTP.
+fn parse_url(text: &str) -> Option<Url> {
+    let with = |scheme| Url::parse(&format!("{scheme}://{text}")).ok();
+    let url = if text.contains("://") {
+        Url::parse(text).ok()?
+    } else {
+        with("https").filter(|url| url.port().is_none() && !is_local(url)).or_else(|| with("http"))?
+    };
+    matches!(url.scheme(), "http" | "https").then_some(url)
+}
+
+/// A model on the user's own hardware is silent for many minutes while it reads a long prompt, and
+/// ollama is also silent while a call is being written.
+fn patience(settings: &Settings, self_hosted: bool) -> Result<Duration, String> {
+    let Some(text) = settings.get("OLLIE_IDLE_TIMEOUT") else {
+        return Ok(Duration::from_secs(if self_hosted { 3600 } else { 300 }));
+    };
+    let seconds = text.trim().parse().ok().filter(|seconds| (0.001..1e9).contains(seconds));
+    let refusal = || format!("OLLIE_IDLE_TIMEOUT must be a number of seconds above 0, not {text:?}");
+    seconds.map(Duration::from_secs_f64).ok_or_else(refusal)
+}
+
+impl Endpoint {
+    pub fn new(maker: &Maker, settings: &Settings) -> Result<Self, String> {
+        let setting = |name: &str| settings.get(name).map(str::trim);
+        let url_variable = variable(maker.name, "URL");
+        let url = parse_url(setting(&url_variable).unwrap_or(maker.url));
+        let mut url = url.ok_or_else(|| format!("{url_variable} is not an http or https URL"))?;
+        let base = (maker.base)(url.path().trim_end_matches('/')).to_owned();
+        url.set_path(&base);
+        let official = Url::parse(maker.url).is_ok_and(|own| own.origin() == url.origin());
+        let key = setting(&variable(maker.name, "KEY")).or_else(|| setting(maker.key.filter(|_| official)?));
+        Ok(Self {
+            name: maker.name,
+            env_file: settings.env_file(),
+            official,
+            key: key.map(str::to_owned),
+            patience: patience(settings, is_local(&url) || maker.name == "ollama")?,
+            url,
+            client: OnceLock::new(),
+        })
+    }
+
+    /// The name of this backend's `URL` or `KEY` variable.
+    pub fn variable(&self, what: &str) -> String {
+        variable(self.name, what)
+    }
+
+    /// The part of the URL that holds no credential.
+    pub fn address(&self) -> String {
+        self.url.origin().ascii_serialization()
+    }
+
+    /// `text` without this backend's credentials. The stand-in keys of local servers, such as `x`, stay.
+    pub fn scrub(&self, text: &str) -> String {
+        let secrets = [self.key.as_deref(), self.url.password(), self.url.query()].into_iter().flatten();
+        secrets.filter(|secret| secret.len() > 3).fold(text.to_owned(), |text, it| text.replace(it, "[key]"))
+    }
+
+    /// Built at first use, because loading the system's certificates would slow every start.
+    fn client(&self) -> Result<&Client, Failure> {
+        if let Some(client) = self.client.get() {
+            return Ok(client);
+        }
+        // This fails only if it has been done before.
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is far quicker to build")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let mut builder = Client::builder()
+            .user_agent(concat!("ollie/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(CONNECT_TIMEOUT)
+            .redirect(redirect::Policy::none());
+        if is_local(&self.url) {
+            builder = builder.no_proxy();
+        }
+        if is_local(&self.url) && self.url.scheme() == "http" {
+            builder = builder.tls_certs_only([]);
+        }
+        let client = builder.build()?;
+        Ok(self.client.get_or_init(|| client))
+    }
+
+    /// A request for `path` below the base, with the key as its bearer token.
+    pub fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Failure> {
+        let mut url = self.url.clone();
+        url.set_path(&format!("{}{path}", self.url.path().trim_end_matches('/')));
+        let request = self.client()?.request(method, url);
+        Ok(match &self.key {
+            Some(key) => request.bearer_auth(key),
+            None => request,
+        })
+    }
+}
+
+/// Sends a request. Any status but a success is a failure.
+pub async fn send(request: RequestBuilder) -> Result<Response, Failure> {
+    let response = request.send().await?;
+    if response.status().is_success() {
+        return Ok(response);
+    }
+    let (status, headers) = (response.status().as_u16(), response.headers().clone());
+    Err(Failure::of_response(status, &headers, &body(response, LONGEST_ERROR).await.unwrap_or_default()))
+}
+
+/// Sends a request whose answer is one JSON document.
+pub async fn fetch(request: RequestBuilder) -> Result<Value, Failure> {
+    let body = body(send(request).await?, LONGEST_DOCUMENT).await?;
+    let document =
+        serde_json::from_slice(&body).map_err(|_| Failure::new(Kind::Garbled, "the answer is not JSON"))?;
+    Failure::check(&document).map(|()| document)
+}
+
+async fn body(mut response: Response, limit: usize) -> Result<Vec<u8>, Failure> {
+    let mut body = Vec::new();
+    while let Some(bytes) = response.chunk().await? {
+        body.extend_from_slice(&bytes);
+        if body.len() > limit {
+            return Err(Failure::new(Kind::Garbled, format!("the answer is over {} MB", limit >> 20)));
+        }
+    }
+    Ok(body)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{ollama, openai};
+
+    fn endpoint(maker: &Maker, url: &str) -> Endpoint {
+        let vars = [(variable(maker.name, "URL"), url.into()), ("OPENAI_API_KEY".into(), "sk-own".into())];
+        Endpoint::new(maker, &vars.into_iter().collect()).unwrap()
+    }
+
+    #[test]
+    fn urls_are_taken_as_people_write_them() {
+        for (maker, written, meant) in [
+            (&ollama::MAKER, "box:11434/api/", "http://box:11434/"),
+            (&ollama::MAKER, " http://box/llm/v1 ", "http://box/llm"),
+            (&openai::MAKER, "example.com", "https://example.com/v1"),
+            (&openai::MAKER, "localhost/v1/", "http://localhost/v1"),
+            (
+                &openai::MAKER,
+                "https://example.com/openai/v1/chat/completions",
+                "https://example.com/openai/v1",
+            ),
+        ] {
+            assert_eq!(endpoint(maker, written).url.as_str(), meant);
+        }
+    }
+
+    #[test]
+    fn a_makers_own_variable_goes_only_to_its_own_service() {
+        assert_eq!(endpoint(&openai::MAKER, "").key.as_deref(), Some("sk-own"));
+        for url in ["http://api.openai.com", "https://api.openai.com.example.com", "localhost:8080"] {
+            assert_eq!(endpoint(&openai::MAKER, url).key, None, "{url}");
+        }
+    }
+
+    #[test]
+    fn a_slow_local_model_is_given_an_hour() {
+        assert_eq!(endpoint(&openai::MAKER, "example.com").patience.as_secs(), 300);
+        assert_eq!(endpoint(&openai::MAKER, "[::1]:8080").patience.as_secs(), 3600);
+        assert_eq!(endpoint(&ollama::MAKER, "box:11434").patience.as_secs(), 3600);
+    }
+}

@@ -1,0 +1,190 @@
+//! Why a request failed, whether to try again, and what to tell the user.
+
+use std::error::Error;
+use std::time::{Duration, SystemTime};
+
+use llm::Fault;
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use crate::{Provider, string};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Unreachable,
+    /// The answer stopped half way.
+    Broken,
+    /// What came is not this provider's format.
+    Garbled,
+    Idle,
+    Redirected,
+    Busy,
+    Quota,
+    Key,
+    NoModel,
+    NoTools,
+    Overflow,
+    /// Something in the request was not accepted.
+    Invalid,
+    Other,
+}
+
+/// `cause` is raw, and may quote a key. Only [`Failure::explain`] and [`Failure::summary`] are fit to show.
+#[derive(Debug, PartialEq)]
+pub struct Failure {
+    pub kind: Kind,
+    pub cause: String,
+    pub retry: bool,
+    pub retry_after: Option<Duration>,
+}
+
+/// How the providers say that a request is past the window.
+const OVERFLOW: [&str; 6] = [
+    "longer than the context length",
+    "exceeds the available context",
+    "prompt too long",
+    "prompt is too long",
+    "context_length_exceeded",
+    "maximum context length",
+];
+
+impl Failure {
+    pub fn new(kind: Kind, cause: impl Into<String>) -> Self {
+        let retry = matches!(kind, Kind::Unreachable | Kind::Broken | Kind::Busy);
+        Self { kind, cause: cause.into(), retry, retry_after: None }
+    }
+
+    /// From a response that is not a success.
+    pub fn of_response(status: u16, headers: &HeaderMap, body: &[u8]) -> Self {
+        let body = serde_json::from_slice(body).unwrap_or_else(|_| String::from_utf8_lossy(body).into());
+        let mut failure = Self::of_body(status.into(), &body);
+        failure.cause = format!("{} (HTTP {status})", failure.cause).trim().to_owned();
+        let header = |name| headers.get(name)?.to_str().ok();
+        failure.retry = header("x-should-retry").and_then(|flag| flag.parse().ok()).unwrap_or(failure.retry);
+        let seconds =
+            |text: &str, unit: f64| Duration::try_from_secs_f64(text.parse::<f64>().ok()? * unit).ok();
+        let date = |text| httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+        failure.retry_after = header("retry-after-ms")
+            .and_then(|text| seconds(text, 0.001))
+            .or_else(|| header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| date(text))));
+        failure
+    }
+
+    /// Fails if a piece of a successful response holds an error.
+    pub fn check(event: &Value) -> Result<(), Self> {
+        match &event["error"] {
+            Value::Null => Ok(()),
+            error => Err(Self::of_body(error["code"].as_u64().unwrap_or(200), event)),
+        }
+    }
+
+    fn of_body(status: u64, body: &Value) -> Self {
+        let error = &body["error"];
+        let message = [&error["message"], error, &body["message"], body].into_iter().find_map(Value::as_str);
+        let mut cause = message.map_or_else(|| body.to_string(), str::to_owned);
+        let param = string(&error["param"]);
+        if !cause.contains(param) {
+            cause = format!("{param}: {cause}");
+        }
+        let whole = body.to_string().to_lowercase();
+        let kind = match status {
+            300..=399 => Kind::Redirected,
+            _ if OVERFLOW.iter().any(|mark| whole.contains(mark)) => Kind::Overflow,
+            _ if whole.contains("insufficient_quota") => Kind::Quota,
+            _ if whole.contains("does not support tools") => Kind::NoTools,
+            401 | 403 => Kind::Key,
+            402 => Kind::Quota,
+            404 if whole.contains("model") => Kind::NoModel,
+            404 | 405 => Kind::Garbled,
+            400 | 422 => Kind::Invalid,
+            408 | 409 | 429 | 500..=599 => Kind::Busy,
+            _ => Kind::Other,
+        };
+        Self::new(kind, cause)
+    }
+
+    /// The provider and the cause, on one line.
+    pub fn summary(&self, provider: &dyn Provider) -> String {
+        let endpoint = provider.endpoint();
+        // Scrubbing comes before cutting, which could leave half a key.
+        let cause = text::abridged(&endpoint.scrub(&text::plain(&self.cause)), 600);
+        let cause = cause.split_whitespace().collect::<Vec<_>>().join(" ");
+        match self.kind {
+            Kind::Unreachable => format!("{}: cannot reach {}: {cause}", endpoint.name, endpoint.address()),
+            _ => format!("{}: {cause}", endpoint.name),
+        }
+    }
+
+    /// The provider, the cause and the fix.
+    pub fn explain(&self, provider: &dyn Provider, model: &str) -> Fault {
+        let variable = |what| provider.endpoint().variable(what);
+        let model = text::escaped(&text::abridged(model, 200));
+        let fix = provider.advice(self.kind, &model).unwrap_or_else(|| match self.kind {
+            Kind::Unreachable => format!("check the network and {}", variable("URL")),
+            Kind::Garbled => format!("check that {} is this API's address", variable("URL")),
+            Kind::Redirected => {
+                format!("redirects are not followed, so set {} to the final address", variable("URL"))
+            }
+            Kind::Key => format!(
+                "set {} in {}, then write invalidate to ollie's ctl",
+                variable("KEY"),
+                provider.endpoint().env_file.display()
+            ),
+            Kind::Idle => "try again, or raise OLLIE_IDLE_TIMEOUT".into(),
+            Kind::Broken | Kind::Busy => "try again later".into(),
+            Kind::Quota => "check the account's credit and limits".into(),
+            Kind::NoModel => "choose a model that the models file lists".into(),
+            Kind::NoTools => "choose a model that can call tools".into(),
+            Kind::Overflow => "shorten the conversation, or choose a larger window".into(),
+            Kind::Invalid | Kind::Other => "try other settings or another model".into(),
+        });
+        Fault { message: format!("{}; {fix}", self.summary(provider)), overflow: self.kind == Kind::Overflow }
+    }
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        // The outer errors say only that a request failed, and quote its URL.
+        let error = error.without_url();
+        let mut root: &dyn Error = &error;
+        while let Some(source) = root.source() {
+            root = source;
+        }
+        if error.is_connect() {
+            Self::new(Kind::Unreachable, root.to_string())
+        } else if error.is_builder() {
+            Self::new(Kind::Other, format!("cannot make a request: {root}"))
+        } else {
+            Self::new(Kind::Broken, format!("the connection broke: {root}"))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn failure(status: u16, headers: &[(&'static str, &str)], body: &str) -> Failure {
+        let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+        Failure::of_response(status, &headers.collect(), body.as_bytes())
+    }
+
+    #[test]
+    fn only_what_may_pass_is_tried_again() {
+        assert!(failure(502, &[], "<html>").retry);
+        assert!(failure(400, &[("x-should-retry", "true")], "").retry);
+        assert!(!failure(500, &[("x-should-retry", "false")], "").retry);
+        assert!(!failure(429, &[], r#"{"error":{"code":"insufficient_quota"}}"#).retry);
+        assert!(!failure(500, &[], r#"{"error":"prompt too long"}"#).retry);
+    }
+
+    #[test]
+    fn a_wait_is_read_in_each_of_its_forms() {
+        let wait = |headers: &[_]| failure(429, headers, "").retry_after.map(|wait| wait.as_millis());
+        assert_eq!(wait(&[("retry-after", "2"), ("retry-after-ms", "250")]), Some(250));
+        assert_eq!(wait(&[("retry-after", "1.5")]), Some(1500));
+        assert_eq!(wait(&[("retry-after", "-1")]), None);
+        assert_eq!(wait(&[("retry-after", "1e99")]), None);
+        assert!(wait(&[("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT")]) > Some(1_000_000));
+    }
+}

@@ -1,4 +1,5 @@
 //! End-to-end tests of the real binaries. Only the model is scripted.
 
+mod backend;
 mod harness;
 mod model;

@@ -1,0 +1,130 @@
+//! The files of backendfs.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use futures_util::{StreamExt, future};
+use llm::Fault;
+use ninep::{Directory, Error, Flow, Notes, Result, Row};
+use parking_lot::Mutex;
+use providers::Backends;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use settings::Settings;
+
+static ROWS: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
+    vec![
+        Row::new("backends", "the backends' names").text(backends),
+        Row::new("models", "backend and model, for each enabled backend").status(models).costly(),
+        Row::new("ctl", "invalidate: forget cached lists, reread keys").control(ctl),
+        Row::new("llm", "write a chat request as JSON, read the answer as JSON lines")
+            .request(llm)
+            .limit(64 << 20),
+        Row::new("modelinfo", "write a choice of model as JSON, read it with its window").query(modelinfo),
+        Row::new(".models", "write a backend's name, read its models").query(models_of),
+        Row::new(".help", "these files, a line each").text(|_| ninep::help::<Root>("")),
+        Row::new(".errors", "why backends were left out of models").text(|root: &Root| root.notes.text()),
+    ]
+});
+
+pub struct Root {
+    /// Replaced whole by `invalidate`. A request in flight keeps the one it began with.
+    backends: Mutex<Arc<Backends>>,
+    notes: Notes,
+    /// By backend, so that an outage is noted once and not at every read.
+    outages: Mutex<HashMap<String, Fault>>,
+}
+
+impl Root {
+    pub fn new(settings: Settings) -> Arc<Self> {
+        let backends = Mutex::new(Arc::new(Backends::new(settings)));
+        Arc::new(Self { backends, notes: Notes::default(), outages: Mutex::default() })
+    }
+
+    fn backends(&self) -> Arc<Backends> {
+        self.backends.lock().clone()
+    }
+
+    /// One backend's lines of `models`.
+    async fn offer(&self, backend: String) -> String {
+        match self.backends().models(&backend).await {
+            Ok(models) => {
+                self.outages.lock().remove(&backend);
+                listing(&format!("{backend}\t"), &models)
+            }
+            Err(fault) => {
+                if self.outages.lock().insert(backend, fault.clone()).as_ref() != Some(&fault) {
+                    self.notes.note("models", fault.message);
+                }
+                String::new()
+            }
+        }
+    }
+}
+
+impl Directory for Root {
+    fn rows() -> &'static [Row<Self>] {
+        &ROWS
+    }
+
+    fn name(&self) -> String {
+        "/".into()
+    }
+}
+
+fn backends(_: &Root) -> String {
+    providers::names().map(|name| format!("{name}\n")).collect()
+}
+
+async fn models(root: Arc<Root>) -> Result<String> {
+    let offers = root.backends().enabled().into_iter().map(|backend| root.offer(backend));
+    Ok(future::join_all(offers).await.concat())
+}
+
+async fn models_of(root: Arc<Root>, backend: String) -> Result<String> {
+    Ok(listing("", &root.backends().models(backend.trim()).await.map_err(refusal)?))
+}
+
+async fn ctl(root: Arc<Root>, commands: String) -> Result<()> {
+    if let Some((_, unknown)) = text::lines(&commands).find(|(_, it)| !it.eq_ignore_ascii_case("invalidate"))
+    {
+        let unknown = text::abridged(unknown, 80);
+        return Err(Error::invalid(format!("unknown command {unknown:?}; the only one is invalidate")));
+    }
+    *root.backends.lock() = Arc::new(Backends::new(Settings::load_with_secrets()?));
+    root.outages.lock().clear();
+    Ok(())
+}
+
+async fn llm(root: Arc<Root>, query: String) -> Result<Flow> {
+    let request: llm::Request = parse(&query)?;
+    if request.messages.is_empty() {
+        return Err(Error::invalid("the request has no messages"));
+    }
+    // Whatever has come since the last read goes in one reply.
+    let batches = root.backends().chat(request).ready_chunks(256);
+    Ok(batches.map(|chunks| Ok(chunks.iter().map(line).collect::<Result<String>>()?.into())).boxed())
+}
+
+async fn modelinfo(root: Arc<Root>, query: String) -> Result<String> {
+    line(&root.backends().info(&parse(&query)?).await.map_err(refusal)?)
+}
+
+/// A server chooses its models' names, and must not be able to forge a line or steer a terminal.
+fn listing(prefix: &str, models: &[String]) -> String {
+    models.iter().map(|model| format!("{prefix}{}\n", text::escaped(model))).collect()
+}
+
+fn parse<T: DeserializeOwned>(query: &str) -> Result<T> {
+    let refuse =
+        |cause: serde_json::Error| Error::invalid(text::abridged(&format!("bad JSON: {cause}"), 400));
+    serde_json::from_str(query).map_err(refuse)
+}
+
+fn line(value: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string(value).map_err(Error::failed)? + "\n")
+}
+
+fn refusal(fault: Fault) -> Error {
+    Error::invalid(fault.message)
+}

@@ -39,7 +39,8 @@ pub struct Failure {
 }
 
 /// How the providers say that a request is past the window.
-const OVERFLOW: [&str; 6] = [
+const OVERFLOW: [&str; 7] = [
+    "exceeds the context length",
     "longer than the context length",
     "exceeds the available context",
     "prompt too long",

@@ -45,7 +45,7 @@ impl Dialect for Ollama {
         // The real server would accept these two, and silently drop the oldest messages.
         require(body["truncate"] == false, "truncate must be false")?;
         let window = body["options"]["num_ctx"].as_u64().ok_or(Refusal::invalid("num_ctx is missing"))?;
-        require(request.tokens() <= window.min(offer.window), "the prompt is longer than the context length")
+        require(request.tokens() <= window.min(offer.window), "the input length exceeds the context length")
     }
 
     fn error(&self, refusal: &Refusal) -> Value {

@@ -13,13 +13,18 @@ pub struct Notes(Mutex<VecDeque<String>>);
 impl Notes {
     /// Adds `TIME\tPATH\tMESSAGE`. Times have one width, so that lines from several servers sort.
     pub fn note(&self, path: &str, message: impl Display) {
+        self.note_at(jiff::Timestamp::now(), path, message);
+    }
+
+    /// The same, for something that went wrong earlier.
+    pub fn note_at(&self, time: jiff::Timestamp, path: &str, message: impl Display) {
         let message = text::abridged(&message.to_string(), 2000).replace(['\n', '\t'], " ");
         let (path, message) = (text::escaped(path), text::plain(&message));
         let mut lines = self.0.lock();
         if lines.len() == KEPT {
             lines.pop_front();
         }
-        lines.push_back(format!("{:.3}\t{path}\t{message}\n", jiff::Timestamp::now()));
+        lines.push_back(format!("{time:.3}\t{path}\t{message}\n"));
     }
 
     /// The latest notes, oldest first.

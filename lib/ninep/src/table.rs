@@ -51,6 +51,10 @@ pub trait Directory: Send + Sync + Sized + 'static {
         Err(Error::denied(format!("cannot create {name} here")))
     }
 
+    async fn mkdir(self: Arc<Self>, name: &str, _mode: u32) -> Result<NodeRef> {
+        Err(Error::denied(format!("cannot create {name} here")))
+    }
+
     async fn remove(self: Arc<Self>) -> Result<()> {
         Ok(())
     }
@@ -108,6 +112,13 @@ impl<D: Directory> Node for Table<D> {
         match D::rows().iter().find(|row| row.name == name) {
             Some(_) => Err(Error::exists(name)),
             None => self.0.clone().create(name, mode, access).await,
+        }
+    }
+
+    async fn mkdir(self: Arc<Self>, name: &str, mode: u32) -> Result<NodeRef> {
+        match D::rows().iter().find(|row| row.name == name) {
+            Some(_) => Err(Error::exists(name)),
+            None => self.0.clone().mkdir(name, mode).await,
         }
     }
 

@@ -1,5 +1,7 @@
 //! The files that ollie ships, embedded so that an installed ollie needs no checkout.
 
+use std::borrow::Cow;
+
 use include_dir::{Dir, include_dir};
 
 /// The bind script, agents, views and sandbox profiles.
@@ -17,4 +19,9 @@ pub fn rc(path: &str) -> Option<&'static str> {
 /// The name and content of each file directly in `dir`.
 pub fn files(dir: &'static Dir) -> impl Iterator<Item = (&'static str, &'static [u8])> {
     dir.files().filter_map(|file| Some((file.path().file_name()?.to_str()?, file.contents())))
+}
+
+/// The same, in the form that a tree of stored files takes.
+pub fn layer(dir: &'static Dir) -> Vec<(&'static str, Cow<'static, [u8]>)> {
+    files(dir).map(|(name, content)| (name, content.into())).collect()
 }

@@ -1,0 +1,65 @@
+//! Which directories dirfs serves.
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use layers::Layers;
+use ninep::NodeRef;
+use settings::{Settings, shipped};
+
+/// A directory of the root.
+pub struct Shelf {
+    pub name: String,
+    pub files: NodeRef,
+    about: &'static str,
+}
+
+impl Shelf {
+    fn new(
+        name: &str,
+        about: &'static str,
+        dir: PathBuf,
+        shipped: Vec<(&'static str, Cow<'static, [u8]>)>,
+    ) -> Result<Self> {
+        let files = Layers::new(name, &[dir], shipped).with_context(|| format!("{name}/"))?.into_node();
+        Ok(Self { name: name.to_owned(), files, about })
+    }
+
+    pub fn help(&self) -> String {
+        format!("{:<27} {}\n", format!("{}/", self.name), self.about)
+    }
+}
+
+/// These default to the config and state directories, because no sandbox is ever granted those.
+pub fn own(settings: &Settings) -> Result<Vec<Shelf>> {
+    let (config, state) = (settings.config_dir(), settings.state_dir());
+    let memory = settings.path("OLLIE_MEMORY_PATH").unwrap_or_else(|| config.join("memory"));
+    let table = [
+        ("a", "agents, as NAME.json", config.join("agents"), shipped::RC.get_dir("agents")),
+        ("p", "prompt templates", config.join("prompts"), Some(&shipped::PROMPTS)),
+        ("m", "memory", memory, None),
+        ("pl", "task plans", state.join("plans"), None),
+        ("tmp", "scratch files", state.join("scratch"), None),
+        ("u", "utilities", config.join("utilities"), None),
+        ("x", "system scripts", config.join("system"), None),
+    ];
+    let shelves = table.into_iter().map(|(name, about, dir, under)| {
+        Shelf::new(name, about, dir, under.map(shipped::layer).unwrap_or_default())
+    });
+    shelves.collect()
+}
+
+/// From `NAME=DIR` arguments. All are checked before any directory is made.
+pub fn named(settings: &Settings, pairs: &[String]) -> Result<Vec<Shelf>> {
+    let mut wanted: Vec<(&str, PathBuf)> = Vec::new();
+    for pair in pairs {
+        let halves = pair.split_once('=').filter(|(name, dir)| !name.is_empty() && !dir.is_empty());
+        let (name, dir) = halves.with_context(|| format!("expected NAME=DIR, not {pair:?}"))?;
+        let is_fit = !name.starts_with('.') && !name.contains('/') && name.len() <= 255;
+        ensure!(is_fit, "{name:?} cannot be a NAME: it has no slash, no leading dot and at most 255 bytes");
+        ensure!(wanted.iter().all(|(earlier, _)| *earlier != name), "{name:?} is given twice");
+        wanted.push((name, std::path::absolute(settings.expand(dir))?));
+    }
+    wanted.into_iter().map(|(name, dir)| Shelf::new(name, "stored files", dir, Vec::new())).collect()
+}

@@ -3,3 +3,4 @@
 mod backend;
 mod harness;
 mod model;
+mod protocol;

@@ -1,0 +1,141 @@
+//! A small tree with a file of every kind, and a server for it.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use ollie_ninep::{Directory, Error, Gate, Link, NodeRef, Qid, Result, Row, Stat};
+use parking_lot::Mutex;
+use tempfile::TempDir;
+use tokio::net::UnixListener;
+use tokio::sync::watch;
+use tokio::task::{JoinHandle, JoinSet};
+
+/// Only a hang takes this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Sample {
+    /// The commands and messages that have been taken. `taken` shows them.
+    pub taken: Mutex<Vec<String>>,
+    fed: watch::Sender<VecDeque<&'static str>>,
+    /// Entries besides the rows.
+    pub extras: Mutex<Vec<String>>,
+    pub log: PathBuf,
+    gate: Gate,
+}
+
+impl Sample {
+    /// `piece` will come out of `feed` or `two`, once.
+    pub fn feed(&self, piece: &'static str) {
+        self.fed.send_modify(|pieces| pieces.push_back(piece));
+    }
+
+    async fn take(self: Arc<Self>, text: String) -> Result<()> {
+        if text.contains("bad") {
+            return Err(Error::invalid("that is bad"));
+        }
+        self.taken.lock().push(text);
+        Ok(())
+    }
+
+    async fn next(self: Arc<Self>) -> Option<(Result<Bytes>, Arc<Self>)> {
+        self.fed.subscribe().wait_for(|pieces| !pieces.is_empty()).await.ok()?;
+        let mut piece = None;
+        self.fed.send_modify(|pieces| piece = pieces.pop_front());
+        Some((Ok(piece?.into()), self))
+    }
+}
+
+#[async_trait]
+impl Directory for Sample {
+    fn rows() -> &'static [Row<Self>] {
+        static ROWS: LazyLock<Vec<Row<Sample>>> = LazyLock::new(|| {
+            let row = |name| Row::<Sample>::new(name, "");
+            vec![
+                row("taken").text(|sample| sample.taken.lock().join("|")),
+                row("ctl").control(Sample::take),
+                row("inbox").message(Sample::take).limit(16),
+                row("shout").query(|_, query| async move { Ok(query.to_uppercase()) }),
+                row("two")
+                    .request(|sample, _| async { Ok(stream::unfold(sample, Sample::next).take(2).boxed()) }),
+                row("log").log(|sample| sample.log.clone()),
+                row("feed").stream(|sample| async { Ok(stream::unfold(sample, Sample::next).boxed()) }),
+                row(".unlisted").text(|_| "here".into()),
+            ]
+        });
+        &ROWS
+    }
+
+    fn name(&self) -> String {
+        "/".into()
+    }
+
+    fn gate(&self) -> Option<&Gate> {
+        Some(&self.gate)
+    }
+
+    async fn others(self: Arc<Self>) -> Result<Vec<Stat>> {
+        Ok(self.extras.lock().iter().map(|name| Stat::new(name, Qid::new(Qid::FILE, name), 0o444)).collect())
+    }
+}
+
+pub struct Server {
+    pub socket: PathBuf,
+    root: NodeRef,
+    task: JoinHandle<()>,
+    scratch: TempDir,
+}
+
+impl Server {
+    pub fn sample() -> (Self, Arc<Sample>) {
+        let scratch = tempfile::tempdir().unwrap();
+        let (taken, fed, extras, gate) = Default::default();
+        let sample = Arc::new(Sample { taken, fed, extras, log: scratch.path().join("log"), gate });
+        (Self::start(sample.clone().into_node(), scratch), sample)
+    }
+
+    /// A server whose tree is a client of this one, as muxfs's is.
+    pub fn relay(&self) -> Self {
+        Self::start(self.client(), tempfile::tempdir().unwrap())
+    }
+
+    fn start(root: NodeRef, scratch: TempDir) -> Self {
+        let socket = scratch.path().join("socket");
+        let (listener, served) = (UnixListener::bind(&socket).unwrap(), root.clone());
+        let attach: ollie_ninep::Attach = Arc::new(move |_| Ok(served.clone()));
+        let task = tokio::spawn(async move {
+            let mut connections = JoinSet::new();
+            loop {
+                let (input, output) = listener.accept().await.unwrap().0.into_split();
+                connections.spawn(ollie_ninep::serve(attach.clone(), input, output));
+            }
+        });
+        Self { socket, root, task, scratch }
+    }
+
+    /// Cuts every connection, and listens again.
+    pub async fn restart(self) -> Self {
+        self.task.abort();
+        self.task.await.unwrap_err();
+        std::fs::remove_file(&self.socket).unwrap();
+        Self::start(self.root, self.scratch)
+    }
+
+    pub fn client(&self) -> NodeRef {
+        Link::unix(&self.socket).attach("tester", "")
+    }
+}
+
+/// Waits until the number of holders of `sample`, which counts its fids and open files, is `count`.
+pub async fn held_by(sample: &Arc<Sample>, count: usize) {
+    let settled = async {
+        while Arc::strong_count(sample) != count {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    };
+    tokio::time::timeout(PATIENCE, settled).await.expect("the server kept something of the connection");
+}

@@ -1,9 +1,20 @@
 //! The formats of execfs's files, and a client for them. Knows nothing of tools, sessions or models.
 
+mod client;
+mod frame;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+
+pub use client::{Exec, Running, Stdin};
+pub use frame::{Frame, Output};
+
+/// The most bytes in a [`Job`]'s line.
+pub const MAX_JOB: usize = 64 << 20;
+/// The most bytes that `read` gives.
+pub const MAX_EXCERPT: usize = 32 << 10;
 
 /// The query of `resolve`: turn a path into a [`Place`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -55,6 +66,15 @@ pub struct Survey {
     pub env: BTreeMap<String, String>,
     /// The profile lets commands change the cwd.
     pub writable: bool,
+}
+
+/// The query of `read`, which is answered with a JSON string.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Excerpt {
+    pub site: Site,
+    /// A file in the cwd.
+    pub name: String,
 }
 
 /// The first line written to `run`.

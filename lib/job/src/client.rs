@@ -1,0 +1,138 @@
+//! execfs's files as methods.
+
+use std::sync::{Arc, Weak};
+
+use bytes::{Bytes, BytesMut};
+use futures_util::stream::{self, BoxStream, StreamExt};
+use ninep::{Access, Error, Handle, NodeRef, Opened, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::Mutex;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::{Excerpt, Job, MAX_JOB, Output, Place, Resolve, Site, Survey, frame};
+
+const CHUNK: usize = 128 << 10;
+
+#[derive(Clone)]
+pub struct Exec {
+    root: NodeRef,
+}
+
+impl Exec {
+    pub fn new(root: NodeRef) -> Self {
+        Self { root }
+    }
+
+    pub async fn resolve(&self, query: &Resolve) -> Result<Place> {
+        self.ask("resolve", query).await
+    }
+
+    pub async fn survey(&self, site: &Site) -> Result<Survey> {
+        self.ask("survey", site).await
+    }
+
+    /// The start of a file in the cwd, read under the site's profile. Empty if it is missing.
+    pub async fn read(&self, site: &Site, name: &str) -> Result<String> {
+        self.ask("read", &Excerpt { site: site.clone(), name: name.to_owned() }).await
+    }
+
+    /// Removes an owner's `TMPDIR`.
+    pub async fn forget(&self, owner: &str) -> Result<()> {
+        self.send("ctl", Access::WRITE, format!("forget {owner}\n").into()).await?.close().await
+    }
+
+    /// If the command cannot start, [`Running::next`] says why.
+    pub async fn run(&self, job: &Job) -> Result<Running> {
+        let line = line(job)?;
+        if line.len() > MAX_JOB {
+            return Err(Error::too_large(format!("a job is at most {} MB", MAX_JOB >> 20)));
+        }
+        Ok(Running::new(self.send("run", Access::BOTH, line).await?.into()))
+    }
+
+    async fn send(&self, name: &str, access: Access, data: Bytes) -> Result<Opened> {
+        let file = self.root.clone().walk(name).await?.open(access).await?;
+        file.write(0, data).await?;
+        Ok(file)
+    }
+
+    async fn ask<T: DeserializeOwned>(&self, name: &str, query: &impl Serialize) -> Result<T> {
+        let file = self.send(name, Access::BOTH, line(query)?).await?;
+        let mut answer = Vec::new();
+        while answer.len() <= MAX_JOB {
+            match file.read(answer.len() as u64, CHUNK).await? {
+                chunk if chunk.is_empty() => break,
+                chunk => answer.extend_from_slice(&chunk),
+            }
+        }
+        serde_json::from_slice(&answer).map_err(|error| Error::failed(format!("execfs's {name}: {error}")))
+    }
+}
+
+fn line(value: &impl Serialize) -> Result<Bytes> {
+    let mut line = serde_json::to_vec(value).map_err(Error::invalid)?;
+    line.push(b'\n');
+    Ok(line.into())
+}
+
+/// A command. Dropping this kills it.
+pub struct Running {
+    file: Arc<dyn Handle>,
+    /// It keeps a read in flight across a cancelled `next`. The mutex only makes `Running` Sync.
+    chunks: Mutex<BoxStream<'static, Result<Bytes>>>,
+    buffer: BytesMut,
+    stdin: Stdin,
+    _end_writes: DropGuard,
+}
+
+impl Running {
+    fn new(file: Arc<dyn Handle>) -> Self {
+        let read = |file: Arc<dyn Handle>| async { Some((file.read(0, CHUNK).await, file)) };
+        let chunks = Mutex::new(stream::unfold(file.clone(), read).boxed());
+        let ended = CancellationToken::new();
+        let stdin = Stdin { file: Arc::downgrade(&file), ended: ended.clone() };
+        Self { file, chunks, buffer: BytesMut::new(), stdin, _end_writes: ended.drop_guard() }
+    }
+
+    /// Cancelling this loses nothing.
+    pub async fn next(&mut self) -> Result<Output> {
+        loop {
+            if let Some(output) = frame::decode(&mut self.buffer)? {
+                return Ok(output);
+            }
+            match self.chunks.get_mut().next().await.transpose()? {
+                Some(chunk) if !chunk.is_empty() => self.buffer.extend_from_slice(&chunk),
+                _ => return Err(Error::failed("the command was lost before it gave an exit status")),
+            }
+        }
+    }
+
+    /// Returns once the command and all that it started are gone.
+    pub async fn kill(self) {
+        self.stdin.ended.cancel();
+        drop(self.chunks);
+        // This fails only if the connection has died, and that kills the command too.
+        self.file.close().await.ok();
+    }
+
+    pub fn stdin(&self) -> Stdin {
+        self.stdin.clone()
+    }
+}
+
+/// Feeds an interactive job. Holding it does not keep the job alive.
+#[derive(Clone)]
+pub struct Stdin {
+    file: Weak<dyn Handle>,
+    ended: CancellationToken,
+}
+
+impl Stdin {
+    /// Waits while the command is not reading.
+    pub async fn write(&self, data: impl Into<Bytes>) -> Result<()> {
+        let ended = || Error::failed("the command has ended");
+        let file = self.file.upgrade().ok_or_else(ended)?;
+        self.ended.run_until_cancelled(file.write(0, data.into())).await.ok_or_else(ended)?
+    }
+}

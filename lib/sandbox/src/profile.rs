@@ -1,0 +1,168 @@
+//! A profile: one rule a line.
+
+use std::collections::BTreeMap;
+use std::{fs, io};
+
+use settings::Settings;
+
+/// What a grant permits on a path and all below it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Right {
+    Write,
+    /// Write, without listing.
+    Blind,
+    /// Reach unix sockets.
+    Connect,
+    Read,
+}
+
+impl Right {
+    const ALL: [Self; 4] = [Self::Write, Self::Blind, Self::Connect, Self::Read];
+
+    pub fn verb(self) -> &'static str {
+        match self {
+            Self::Write => "write",
+            Self::Blind => "blind",
+            Self::Connect => "connect",
+            Self::Read => "read",
+        }
+    }
+}
+
+/// The rights that belong to no path.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Allowed {
+    /// Run whatever can be read.
+    pub exec: bool,
+    pub network: bool,
+    /// Make unix sockets even where the kernel cannot limit what they reach.
+    pub sockets: bool,
+}
+
+/// A path as written: it may start with a variable, which may stand for several paths or for none.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Pattern {
+    pub variable: Option<String>,
+    pub rest: String,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Profile {
+    pub(crate) grants: Vec<(Right, Pattern)>,
+    pub(crate) protected: Vec<Pattern>,
+    pub(crate) allowed: Allowed,
+    passed: Vec<String>,
+    set: Vec<(String, String)>,
+}
+
+impl Profile {
+    /// The user's `sandbox/NAME`, or else the shipped one.
+    pub fn load(name: &str, settings: &Settings) -> io::Result<Self> {
+        let mut profile = Self::default();
+        profile.include(name, settings, &mut Vec::new()).map_err(io::Error::other)?;
+        Ok(profile)
+    }
+
+    /// `given`, with the variables that the profile passes on from `settings` and those that it sets.
+    pub fn environment(
+        &self,
+        settings: &Settings,
+        given: BTreeMap<String, String>,
+    ) -> BTreeMap<String, String> {
+        let passes = |name: &str| {
+            self.passed.iter().any(|p| p.strip_suffix('*').map_or(p == name, |start| name.starts_with(start)))
+        };
+        let passed = settings.iter().filter(|(name, _)| passes(name));
+        let mut env: BTreeMap<_, _> = passed.map(|(name, value)| (name.into(), value.into())).collect();
+        env.extend(given);
+        for (name, value) in &self.set {
+            let lookup = |name: &str| Some(env.get(name).cloned().unwrap_or_default());
+            let value = shellexpand::full_with_context_no_errors(value, || settings.get("HOME"), lookup);
+            env.insert(name.clone(), value.into_owned());
+        }
+        env
+    }
+
+    /// `open` holds the files being read. The user's file gets the shipped one by including its own name.
+    fn include(&mut self, name: &str, settings: &Settings, open: &mut Vec<String>) -> Result<(), String> {
+        if !name.split('/').all(|part| is_word(&part.replace('-', "_"))) {
+            return Err(format!("{name:?} cannot name a sandbox profile: use letters, digits, - and _"));
+        }
+        let path = settings.config_dir().join("sandbox").join(name);
+        let own = path.display().to_string();
+        let (file, source) = match fs::read(&path) {
+            Ok(bytes) if open.last() != Some(&own) => (own, text::typed(&bytes)),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(format!("{own}: {error}")),
+            _ => match settings::shipped::rc(&format!("sandbox/{name}")) {
+                Some(source) => (format!("rc/sandbox/{name}"), source.to_owned()),
+                None => return Err(format!("no sandbox profile {name}: use default, or write {own}")),
+            },
+        };
+        if open.contains(&file) {
+            return Err(format!("{name} includes itself"));
+        }
+        open.push(file.clone());
+        for (number, line) in text::lines(&source) {
+            self.obey(line, settings, open).map_err(|cause| format!("{file}:{number}: {cause}"))?;
+        }
+        open.pop();
+        Ok(())
+    }
+
+    fn obey(&mut self, line: &str, settings: &Settings, open: &mut Vec<String>) -> Result<(), String> {
+        let (verb, rest) = text::first_word(without_comment(line));
+        let (verb, rest) = (verb.to_lowercase(), text::unquote(rest));
+        match (verb.as_str(), Right::ALL.into_iter().find(|right| right.verb() == verb)) {
+            (_, Some(right)) => self.grants.push((right, Pattern::parse(rest)?)),
+            ("protect", _) => self.protected.push(Pattern::parse(rest)?),
+            ("include", _) => self.include(rest, settings, open)?,
+            ("allow" | "pass", _) if rest.is_empty() => return Err(format!("{verb} what?")),
+            ("allow", _) => rest.split_whitespace().try_for_each(|word| self.allow(word))?,
+            ("pass", _) => self.passed.extend(rest.split_whitespace().map(String::from)),
+            ("set", _) => {
+                let pair = rest.split_once('=').filter(|(name, _)| is_word(name.trim()));
+                let (name, value) = pair.ok_or("expected set NAME=VALUE")?;
+                self.set.push((name.trim().into(), text::unquote(value).into()));
+            }
+            _ => {
+                let known = "read, write, blind, connect, protect, allow, pass, set or include";
+                return Err(format!("unknown rule {verb:?}: use {known}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn allow(&mut self, word: &str) -> Result<(), String> {
+        match word.to_lowercase().as_str() {
+            "exec" => self.allowed.exec = true,
+            "network" => self.allowed.network = true,
+            "sockets" => self.allowed.sockets = true,
+            _ => return Err(format!("cannot allow {word:?}: use exec, network or sockets")),
+        }
+        Ok(())
+    }
+}
+
+impl Pattern {
+    fn parse(path: &str) -> Result<Self, String> {
+        let (first, rest) = path.split_once('/').unwrap_or((path, ""));
+        let variable = match first.strip_prefix('$').map(|name| name.trim_matches(['{', '}'])) {
+            Some(name) if is_word(name) => Some(name.to_owned()),
+            None if first == "~" => Some("HOME".to_owned()),
+            None if path.starts_with('/') => None,
+            _ => return Err(format!("expected a path that starts with /, ~ or $NAME, not {path:?}")),
+        };
+        Ok(Self { variable, rest: rest.trim_matches('/').to_owned() })
+    }
+}
+
+fn is_word(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// As in a shell, a `#` after a space and outside quotes starts a comment.
+fn without_comment(line: &str) -> &str {
+    let unquoted = |before: &str| ['"', '\''].iter().all(|&q| before.matches(q).count().is_multiple_of(2));
+    let mut starts = line.match_indices('#').map(|(at, _)| &line[..at]);
+    starts.find(|before| before.ends_with([' ', '\t']) && unquoted(before)).unwrap_or(line)
+}

@@ -1,1 +1,97 @@
-fn main() {}
+//! muxfs binds servers into one namespace, and serves it over 9P and FUSE. It knows nothing of models.
+
+mod host;
+mod tree;
+mod witness;
+
+use std::future::pending;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Context;
+use bridge::Mount;
+use host::Machine;
+use namespace::{Host, Namespace};
+use ninep::NodeRef;
+use service::Endpoint;
+use settings::{Settings, shipped};
+use tokio::signal::unix::{SignalKind, signal};
+use tree::Own;
+use witness::Witness;
+
+/// Serve the namespace that a bind script describes.
+#[derive(argh::FromArgs)]
+struct Flags {
+    /// the bind script; by default the shipped one, then ~/.config/ollie/namespace
+    #[argh(option, arg_name = "FILE")]
+    ns: Option<PathBuf>,
+    /// the socket to listen on; by default ollie in the runtime directory
+    #[argh(option, arg_name = "PATH")]
+    listen: Option<PathBuf>,
+    /// serve one connection on standard input and output
+    #[argh(switch)]
+    stdio: bool,
+    /// also mount the namespace on this directory
+    #[argh(option, arg_name = "DIR")]
+    mount: Option<PathBuf>,
+}
+
+fn main() -> ExitCode {
+    let flags: Flags = argh::from_env();
+    service::main("muxfs", || {
+        let settings = Settings::load()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let own = Arc::new(Own::default());
+        let root = runtime.block_on(assemble(&settings, flags.ns.as_deref(), &own))?;
+        let for_kernel = Witness::over(&root, &own, None);
+        let mount = flags.mount.map(|dir| bridge::mount(for_kernel, &dir, runtime.handle().clone()));
+        let mount = mount.transpose()?;
+        // Only now, so that whoever finds the socket can count on the mount.
+        let endpoint = Endpoint::new(&settings, "ollie", flags.listen.as_deref(), flags.stdio)?;
+        let for_clients = Witness::over(&root, &own, mount.as_ref().map(Mount::cache));
+        let outcome = runtime.block_on(serve(endpoint, for_clients, mount));
+        runtime.shutdown_background();
+        outcome
+    })
+}
+
+async fn assemble(settings: &Settings, script: Option<&Path>, own: &Arc<Own>) -> anyhow::Result<NodeRef> {
+    let machine = Machine::new(settings);
+    let host = machine.as_user(settings.get("USER").unwrap_or("none"));
+    let mut namespace = Namespace::new(ninep::Directory::into_node(own.clone()));
+    if script.is_none() {
+        let shipped = shipped::rc("namespace").context("this build has no rc/namespace")?;
+        namespace.run(&host, "rc/namespace".as_ref(), shipped).await?;
+    }
+    let personal = settings.config_dir().join("namespace");
+    if let Some(file) = script.or(personal.exists().then_some(&personal)) {
+        let text = host.read(file).map_err(|error| error.about(file.display()))?;
+        namespace.run(&host, file, &text).await?;
+    }
+    own.describe(&namespace);
+    Ok(namespace.root())
+}
+
+/// Serves until a signal, an unmount or the end of standard input, and leaves no dead mount behind.
+async fn serve(endpoint: Endpoint, root: NodeRef, mut mount: Option<Mount>) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let unmounter = mount.as_mut().map(Mount::unmounter);
+    let kernel = async {
+        match mount {
+            Some(mount) => mount.serve().await.context("the mount failed"),
+            None => pending().await,
+        }
+    };
+    let outcome = tokio::select! {
+        outcome = kernel => return outcome,
+        outcome = endpoint.serve(root) => outcome,
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+    };
+    if let Some(mut unmounter) = unmounter {
+        // Unmounting may ask the filesystem a question, which this thread must be free to answer.
+        tokio::task::spawn_blocking(move || unmounter.unmount()).await?.context("cannot unmount")?;
+    }
+    outcome
+}

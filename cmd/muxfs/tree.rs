@@ -1,0 +1,86 @@
+//! The files that muxfs adds to the root. Each joins its own part to an unlisted file of every server.
+
+use std::collections::HashSet;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use namespace::{Mounted, Namespace};
+use ninep::{Directory, Error, Files, Notes, Result, Row};
+use parking_lot::Mutex;
+
+/// How long a server has to give its part.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Own {
+    pub notes: Notes,
+    servers: Mutex<Vec<Mounted>>,
+}
+
+impl Directory for Own {
+    fn rows() -> &'static [Row<Self>] {
+        static ROWS: LazyLock<Vec<Row<Own>>> = LazyLock::new(|| {
+            vec![
+                Row::new("help", "this tree, a line a file").status(Own::help).costly(),
+                Row::new("errors", "the latest refusals: time, path, message").status(Own::errors).costly(),
+            ]
+        });
+        &ROWS
+    }
+
+    fn name(&self) -> String {
+        "/".into()
+    }
+}
+
+impl Own {
+    /// Takes its servers from `namespace`, each at the first place where it is mounted.
+    pub fn describe(&self, namespace: &Namespace) {
+        let (mut servers, mut seen) = (namespace.servers(), HashSet::new());
+        servers.retain(|mounted| seen.insert(mounted.server.clone()));
+        *self.servers.lock() = servers;
+    }
+
+    /// Each server's `file`.
+    async fn parts(&self, file: &str) -> Vec<(Mounted, Result<String>)> {
+        let servers = self.servers.lock().clone();
+        let reads = servers.into_iter().map(|mounted| async move {
+            let part = tokio::time::timeout(PATIENCE, mounted.root.read(file)).await;
+            let silent = format!("{} does not answer", mounted.server);
+            (mounted, part.unwrap_or_else(|_| Err(Error::new(libc::ENOTCONN, silent))))
+        });
+        join_all(reads).await
+    }
+
+    async fn help(self: Arc<Self>) -> Result<String> {
+        let mut help = ninep::help::<Self>("");
+        for (Mounted { prefix, .. }, part) in self.parts(".help").await {
+            help.extend(
+                text::plain(&part.unwrap_or_default()).lines().map(|line| format!("{prefix}{line}\n")),
+            );
+        }
+        Ok(help)
+    }
+
+    /// A union passes over a server that is down, so this is where that shows.
+    async fn errors(self: Arc<Self>) -> Result<String> {
+        let (mut all, outages) = (String::new(), Notes::default());
+        for (Mounted { prefix, .. }, part) in self.parts(".errors").await {
+            match part {
+                Ok(part) => all.extend(
+                    text::plain(&part)
+                        .lines()
+                        .map(|line| line.replacen('\t', &format!("\t{prefix}"), 1) + "\n"),
+                ),
+                Err(error) if error.errno == libc::ENOTCONN => outages.note(&format!("/{prefix}"), error),
+                Err(_) => {}
+            }
+        }
+        all += &self.notes.text();
+        let mut lines: Vec<_> = all.split_inclusive('\n').collect();
+        lines.sort_by_key(|line| line.split('\t').next());
+        // Outages go first, so that the last line is always the latest refusal.
+        Ok(outages.text() + &lines.concat())
+    }
+}

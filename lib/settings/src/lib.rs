@@ -24,8 +24,12 @@ pub fn is_secret(name: &str) -> bool {
 
 impl Settings {
     /// Everything but the secrets. Every program except `backendfs` loads these.
+    /// `olliesrv` has read the env file for its servers, so keys never pass through their memory.
     pub fn load() -> io::Result<Self> {
-        let mut settings = Self::load_with_secrets()?;
+        let mut settings = Self::of_environment();
+        if !settings.flag("OLLIE_ENV_LOADED") {
+            settings = Self::load_with_secrets()?;
+        }
         settings.vars.retain(|name, _| !is_secret(name));
         Ok(settings)
     }

@@ -1,0 +1,168 @@
+//! The table of servers, and the life of one.
+
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use nix::errno::Errno;
+use nix::sys::prctl::set_pdeathsig;
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::unistd::{Pid, getpid, getppid};
+use settings::Settings;
+
+use crate::environment::Environments;
+use crate::{places, status, within};
+
+/// The name under which the whole namespace is posted.
+pub const NAMESPACE: &str = "ollie";
+
+/// They start side by side, and stop from last to first.
+pub const SERVERS: &[Program] = &[
+    Program::named("execfs"),
+    Program { holds_keys: true, ..Program::named("backendfs") },
+    Program::named("toolfs"),
+    Program::named("dirfs"),
+    Program::named("sessionfs"),
+    Program { posts: NAMESPACE, mounts: true, ..Program::named("muxfs") },
+];
+
+pub struct Program {
+    pub name: &'static str,
+    /// The name of its socket.
+    pub posts: &'static str,
+    holds_keys: bool,
+    mounts: bool,
+}
+
+impl Program {
+    const fn named(name: &'static str) -> Self {
+        Self { name, posts: name, holds_keys: false, mounts: false }
+    }
+}
+
+/// A server that has lived this long is not one that keeps dying.
+const STEADY: Duration = Duration::from_secs(10);
+/// How long a server has to end by itself when told to.
+const GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum State {
+    Starting,
+    Running,
+    Waiting { until: Instant },
+}
+
+pub struct Server<'a> {
+    pub program: &'static Program,
+    pub state: State,
+    settings: &'a Settings,
+    command: Command,
+    child: Option<Child>,
+    born: Instant,
+    quick_deaths: u32,
+    /// Where in its log this life began.
+    log_start: usize,
+}
+
+impl<'a> Server<'a> {
+    pub fn new(program: &'static Program, dir: &Path, environments: &'a Environments, mount: bool) -> Self {
+        let settings = &environments.without_keys;
+        let vars = if program.holds_keys { &environments.with_keys } else { settings };
+        let mut command = Command::new(dir.join(program.name));
+        // In a group of its own, Ctrl-C reaches a server only through the supervisor, in order.
+        command.env_clear().envs(vars.iter()).stdin(Stdio::null()).process_group(0);
+        if program.mounts && mount {
+            command.arg("--mount").arg(settings.mount_dir());
+        }
+        let parent = getpid();
+        let tie_to_parent = move || {
+            SigSet::empty().thread_set_mask()?;
+            set_pdeathsig(Signal::SIGTERM)?;
+            if getppid() == parent { Ok(()) } else { Err(Errno::ESRCH.into()) }
+        };
+        // SAFETY: between fork and exec this makes three system calls, and allocates nothing.
+        unsafe { command.pre_exec(tie_to_parent) };
+        let born = Instant::now();
+        let state = State::Waiting { until: born };
+        Self { program, state, settings, command, child: None, born, quick_deaths: 0, log_start: 0 }
+    }
+
+    /// Moves to the next state, if it is time. An error tells of a death; a later step restarts it.
+    pub fn step(&mut self) -> anyhow::Result<()> {
+        let stepped = match self.state {
+            State::Waiting { until } if Instant::now() < until => Ok(()),
+            State::Waiting { .. } => self.spawn(),
+            State::Starting | State::Running => self.watch(),
+        };
+        stepped.inspect_err(|_| self.back_off())
+    }
+
+    fn spawn(&mut self) -> anyhow::Result<()> {
+        self.born = Instant::now();
+        let log = places::open_log(self.settings, self.program.name)?;
+        self.log_start = log.metadata()?.len() as usize;
+        let child = self.command.stdout(log.try_clone()?).stderr(log).spawn().with_context(|| {
+            let path = self.command.get_program().display();
+            format!("cannot run {path}; ollie's programs must be installed side by side")
+        })?;
+        (self.child, self.state) = (Some(child), State::Starting);
+        Ok(())
+    }
+
+    fn watch(&mut self) -> anyhow::Result<()> {
+        if let Some(ending) = self.child.as_mut().and_then(|child| child.try_wait().ok()?) {
+            if self.program.mounts {
+                places::clear_mount(self.settings);
+            }
+            anyhow::bail!("{} ended ({ending})\n{}", self.program.name, self.last_words());
+        }
+        if self.state == State::Starting && places::is_live(&self.settings.socket(self.program.posts)) {
+            self.state = State::Running;
+        }
+        Ok(())
+    }
+
+    fn last_words(&self) -> String {
+        let log = std::fs::read(places::log_path(self.settings, self.program.name)).unwrap_or_default();
+        let words = String::from_utf8_lossy(log.get(self.log_start..).unwrap_or_default());
+        text::plain(&text::abridged(&words, 4000))
+    }
+
+    fn back_off(&mut self) {
+        self.quick_deaths = if self.born.elapsed() < STEADY { self.quick_deaths + 1 } else { 0 };
+        let delay = match self.quick_deaths {
+            ..3 => Duration::ZERO,
+            deaths => Duration::from_millis(100 << (deaths - 3).min(7)),
+        };
+        (self.child, self.state) = (None, State::Waiting { until: Instant::now() + delay });
+    }
+
+    /// How soon it needs another step, if no signal comes first.
+    pub fn patience(&self) -> Option<Duration> {
+        match self.state {
+            State::Starting => Some(Duration::from_millis(1).max(self.born.elapsed().min(STEADY) / 50)),
+            State::Running => None,
+            State::Waiting { until } => Some(until.saturating_duration_since(Instant::now())),
+        }
+    }
+
+    pub fn row(&self) -> String {
+        let state = match self.state {
+            State::Starting => "starting",
+            State::Running => "running",
+            State::Waiting { .. } => "waiting",
+        };
+        let pid = self.child.as_ref().map_or("-".into(), |child| child.id().to_string());
+        status::row(self.program.name, pid, state)
+    }
+
+    pub fn stop(&mut self) {
+        let Some(mut child) = self.child.take() else { return };
+        kill(Pid::from_raw(child.id() as i32), Signal::SIGTERM).ok();
+        if !within(GRACE, || !matches!(child.try_wait(), Ok(None))) {
+            child.kill().and_then(|()| child.wait()).ok();
+        }
+    }
+}

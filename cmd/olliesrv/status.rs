@@ -1,0 +1,61 @@
+//! How other runs of olliesrv learn of the supervisor: its lock, and its table of processes.
+
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::path::PathBuf;
+
+use anyhow::Context;
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::unistd::Pid;
+use settings::Settings;
+
+/// A POSIX lock: it names its holder, ends with it, and is not inherited.
+pub struct Lock(File);
+
+const WHOLE: libc::flock =
+    libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
+
+impl Lock {
+    pub fn open(settings: &Settings) -> anyhow::Result<Self> {
+        let path = settings.make_runtime_dir()?.join(".lock");
+        let file = File::options().append(true).create(true).open(&path);
+        file.map(Self).with_context(|| format!("cannot open {}", path.display()))
+    }
+
+    /// Whether it was free.
+    pub fn take(&self) -> anyhow::Result<bool> {
+        match fcntl(&self.0, FcntlArg::F_SETLK(&WHOLE)) {
+            Err(Errno::EAGAIN | Errno::EACCES) => Ok(false),
+            taken => Ok(taken.map(|_| true)?),
+        }
+    }
+
+    pub fn holder(&self) -> anyhow::Result<Option<Pid>> {
+        let mut found = WHOLE;
+        fcntl(&self.0, FcntlArg::F_GETLK(&mut found))?;
+        let held = found.l_type != libc::F_UNLCK as libc::c_short;
+        anyhow::ensure!(!held || found.l_pid > 0, "ollie is running in another pid namespace");
+        Ok(held.then(|| Pid::from_raw(found.l_pid)))
+    }
+}
+
+pub fn row(name: &str, pid: impl Display, state: &str) -> String {
+    format!("{name}\t{pid}\t{state}\n")
+}
+
+pub fn path(settings: &Settings) -> PathBuf {
+    settings.runtime_dir().join(".status")
+}
+
+pub fn write(settings: &Settings, table: &str) -> std::io::Result<()> {
+    let draft = settings.runtime_dir().join(".status.new");
+    fs::write(&draft, table)?;
+    fs::rename(draft, path(settings))
+}
+
+/// The table of the supervisor `pid`, never one that a killed supervisor left.
+pub fn read(settings: &Settings, pid: Pid) -> String {
+    let table = fs::read_to_string(path(settings)).unwrap_or_default();
+    if table.starts_with(&format!("olliesrv\t{pid}\t")) { table } else { row("olliesrv", pid, "starting") }
+}

@@ -1,0 +1,163 @@
+//! The process that stays: it holds the lock, and steps every server whenever a signal or a timer says so.
+
+use std::io::{self, Write};
+use std::os::fd::{AsFd, RawFd};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::{close, dup2_stderr, dup2_stdout, getpid, setsid};
+use settings::Settings;
+
+use crate::environment::Environments;
+use crate::server::{NAMESPACE, SERVERS, Server, State};
+use crate::status::{self, Lock};
+use crate::{note, places, within};
+
+const START_LIMIT: Duration = Duration::from_secs(30);
+
+struct Supervisor<'a> {
+    settings: &'a Settings,
+    servers: Vec<Server<'a>>,
+    signals: SignalFd,
+    /// The table as it was last written.
+    published: String,
+}
+
+pub fn run(detach: bool, mount: bool) -> anyhow::Result<()> {
+    close_inherited_files()?;
+    let environments = Environments::load()?;
+    let settings = &environments.without_keys;
+    let executable = std::env::current_exe()?;
+    let dir = executable.parent().context("olliesrv is in no directory")?;
+    std::env::set_current_dir("/")?;
+    if detach {
+        setsid()?;
+    }
+
+    let lock = Lock::open(settings)?;
+    if !take_over(&lock, settings)? {
+        return Ok(writeln!(io::stdout(), "olliesrv: already running")?);
+    }
+    places::settle(settings);
+    places::clear(settings);
+    places::check_vacant(settings, mount)?;
+    warn_of_what_is_missing(settings, mount);
+
+    let watched = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
+    watched.thread_block()?;
+    let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
+    let servers = SERVERS.iter().map(|program| Server::new(program, dir, &environments, mount)).collect();
+    let mut supervisor = Supervisor { settings, servers, signals, published: String::new() };
+    supervisor.bring_up()?;
+    if let Err(error) = places::link_for_plan9port(settings) {
+        note(&format!("olliesrv: warning: plan9port's 9p will not find ollie: {error:#}"));
+    }
+    supervisor.publish("running");
+    announce(settings, detach, mount)?;
+    supervisor.keep_up()
+}
+
+/// Whatever the caller had open, such as a lock or a pipe, would otherwise stay open for days.
+fn close_inherited_files() -> io::Result<()> {
+    let entries = std::fs::read_dir("/proc/self/fd")?.flatten();
+    let open: Vec<RawFd> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for fd in open.into_iter().filter(|&fd| fd > 2) {
+        close(fd).ok();
+    }
+    Ok(())
+}
+
+/// Takes the lock, unless another supervisor is up. One that is starting or stopping is waited for.
+fn take_over(lock: &Lock, settings: &Settings) -> anyhow::Result<bool> {
+    let is_up = |pid| status::read(settings, pid).starts_with(&status::row("olliesrv", pid, "running"));
+    let mut taken = Ok(false);
+    let decided = within(2 * START_LIMIT, || {
+        taken = lock.take();
+        !matches!(taken, Ok(false)) || lock.holder().is_ok_and(|holder| holder.is_some_and(is_up))
+    });
+    ensure!(decided, "another olliesrv is stuck; see olliesrv status");
+    taken
+}
+
+fn warn_of_what_is_missing(settings: &Settings, mount: bool) {
+    if let Err(error) = sandbox::Kernel::probe(settings) {
+        note(&format!("olliesrv: warning: {error}"));
+    }
+    let mut path = std::env::split_paths(settings.get("PATH").unwrap_or_default());
+    if mount && !path.any(|dir| dir.join("fusermount3").exists()) {
+        note("olliesrv: warning: fusermount3 is not on PATH; install the fuse3 package, or use --no-mount");
+    }
+}
+
+fn announce(settings: &Settings, detach: bool, mount: bool) -> anyhow::Result<()> {
+    let log = places::open_log(settings, "olliesrv")?;
+    let (verb, place) =
+        if mount { ("mounted", settings.mount_dir()) } else { ("listening", settings.socket(NAMESPACE)) };
+    writeln!(io::stdout(), "ollie is {verb} at {}", place.display()).ok();
+    if detach {
+        dup2_stderr(&log)?;
+        dup2_stdout(&log)?;
+    }
+    Ok(())
+}
+
+impl Supervisor<'_> {
+    /// A death now is the user's to hear of, so nothing is restarted.
+    fn bring_up(&mut self) -> anyhow::Result<()> {
+        let deadline = Instant::now() + START_LIMIT;
+        loop {
+            if let Err(death) = self.servers.iter_mut().try_for_each(Server::step) {
+                bail!("{}", format!("{death:#}").trim_end());
+            }
+            self.publish("starting");
+            let Some(slow) = self.servers.iter().find(|server| server.state != State::Running) else {
+                return Ok(());
+            };
+            let log = places::log_path(self.settings, slow.program.name);
+            ensure!(
+                Instant::now() < deadline,
+                "{} does not listen; see {}",
+                slow.program.name,
+                log.display()
+            );
+            ensure!(self.pause()?, "stopped while starting");
+        }
+    }
+
+    fn keep_up(&mut self) -> anyhow::Result<()> {
+        while self.pause()? {
+            for death in self.servers.iter_mut().filter_map(|server| server.step().err()) {
+                note(format!("{:.0} {death:#}", jiff::Timestamp::now()).trim_end());
+            }
+            self.publish("running");
+        }
+        Ok(())
+    }
+
+    /// Sleeps until there may be something to do. False if that is to stop.
+    fn pause(&self) -> anyhow::Result<bool> {
+        let timeout = self.servers.iter().filter_map(Server::patience).min();
+        ppoll(&mut [PollFd::new(self.signals.as_fd(), PollFlags::POLLIN)], timeout.map(Into::into), None)?;
+        Ok(self.signals.read_signal()?.is_none_or(|signal| signal.ssi_signo == Signal::SIGCHLD as u32))
+    }
+
+    /// The servers matter more than the table, so failing to write it ends nothing.
+    fn publish(&mut self, state: &str) {
+        let mut table = status::row("olliesrv", getpid(), state);
+        table.extend(self.servers.iter().map(Server::row));
+        if table != self.published && status::write(self.settings, &table).is_ok() {
+            self.published = table;
+        }
+    }
+}
+
+impl Drop for Supervisor<'_> {
+    fn drop(&mut self) {
+        self.publish("stopping");
+        self.servers.iter_mut().rev().for_each(Server::stop);
+        places::clear(self.settings);
+    }
+}

@@ -1,8 +1,10 @@
 //! A 9P client for the shell. It works with any 9P2000 server, and knows nothing of ollie's tree.
 
 mod files;
+mod mount;
 
 use std::io;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow};
@@ -11,7 +13,7 @@ use ninep::NodeRef;
 use settings::Settings;
 
 const USAGE: &str = "usage: ollie-9p [-a SERVER] ls [-l] [PATH] | stat PATH | read PATH | write PATH \
-                     | rdwr PATH | rm PATH | mv PATH NAME";
+                     | rdwr PATH | rm PATH | mv PATH NAME | mount SERVER DIR";
 
 /// Use a 9P server's files without a mount.
 #[derive(FromArgs)]
@@ -23,7 +25,8 @@ read PATH         copy a file to standard output, as it comes
 write PATH        send standard input to a file
 rdwr PATH         send standard input as one query, and show the answer
 rm PATH           remove a file, or kill a session
-mv PATH NAME      rename within a directory"
+mv PATH NAME      rename within a directory
+mount SERVER DIR  mount a server through FUSE, until interrupted"
 )]
 struct Flags {
     /// the server: a posted name or a socket's path (default: ollie, the whole namespace)
@@ -48,6 +51,9 @@ fn run(flags: &Flags) -> anyhow::Result<()> {
     // Only the sockets' place is needed, and a client may be one that cannot read the env file.
     let settings = Settings::load().unwrap_or_else(|_| Settings::of_environment());
     let words: Vec<&str> = flags.words.iter().map(String::as_str).collect();
+    if let ["mount", server, dir] = words[..] {
+        return mount::run(connect(&settings, server)?, Path::new(dir));
+    }
     let root = || connect(&settings, &flags.address);
     service::block_on(async {
         let (path, outcome) = match words[..] {

@@ -1,1 +1,40 @@
-fn main() {}
+//! Runs commands, each under a sandbox profile. It is the only program that does, and cannot itself be
+//! confined, so it holds no keys and knows nothing of tools, sessions or models.
+
+mod host;
+mod place;
+mod run;
+mod site;
+mod spawn;
+mod tree;
+mod warden;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use argh::FromArgs;
+use ninep::Directory;
+use service::Endpoint;
+use settings::Settings;
+
+/// Run sandboxed commands for 9P clients.
+#[derive(FromArgs)]
+struct Flags {
+    /// the socket to listen on (default: execfs in the runtime directory)
+    #[argh(option)]
+    listen: Option<PathBuf>,
+    /// serve one client on standard input and output
+    #[argh(switch)]
+    stdio: bool,
+}
+
+fn main() -> ExitCode {
+    let flags: Flags = argh::from_env();
+    service::main("execfs", || {
+        let host = host::Host::new(Settings::load()?, flags.listen.as_deref())?;
+        let endpoint = Endpoint::new(&host.settings, "execfs", flags.listen.as_deref(), flags.stdio)?;
+        service::raise_file_limit()?;
+        service::block_on(endpoint.serve(Arc::new(host).into_node()))
+    })
+}

@@ -5,10 +5,12 @@
 mod cage;
 mod filter;
 mod paths;
+mod pins;
 mod policy;
 mod profile;
 
 pub use cage::{Cage, Kernel};
 pub use paths::{Protected, reopen};
+pub use pins::Pin;
 pub use policy::{Policy, Scene};
 pub use profile::{Allowed, Profile, Right};

@@ -68,7 +68,7 @@ impl Protected {
     }
 
     /// Whoever could replace a link on the way to `path` could put something else in its place.
-    pub(crate) fn add(&mut self, path: &Path) {
+    pub fn add(&mut self, path: &Path) {
         let route = Route::of(path);
         self.closed.push(route.target);
         self.pinned.extend(route.links);

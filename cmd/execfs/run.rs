@@ -1,0 +1,169 @@
+//! One open of `run`: a job is written, and what it does is read.
+
+use std::io::{self, PipeWriter};
+use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::future::{self, BoxFuture, Shared};
+use futures_util::{FutureExt, StreamExt, stream};
+use job::{Frame, Job, MAX_JOB};
+use ninep::{Cursor, Error, Flow, Handle, Opened, Result, once};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::ChildStdin;
+use tokio::sync::Mutex;
+
+use crate::host::Host;
+use crate::spawn::{Spawned, spawn};
+use crate::tree::{off_loop, parse};
+
+/// What a pipe holds.
+const CHUNK: usize = 64 << 10;
+
+/// The exit code, once the command and all that it started are gone.
+type Exit = Shared<BoxFuture<'static, i32>>;
+
+pub struct Run {
+    host: Arc<Host>,
+    input: Arc<Mutex<Input>>,
+    output: OnceLock<Cursor>,
+    alive: parking_lot::Mutex<Option<(PipeWriter, Exit)>>,
+}
+
+/// Where the next write goes.
+enum Input {
+    Job(Vec<u8>),
+    Stdin(ChildStdin),
+    Closed,
+}
+
+impl Run {
+    pub fn open(host: Arc<Host>) -> Opened {
+        let input = Arc::new(Mutex::new(Input::Job(Vec::new())));
+        Box::new(Self { host, input, output: OnceLock::new(), alive: Default::default() })
+    }
+
+    /// Gives an interactive job's stdin, and the text that it begins with.
+    async fn start(&self, line: &[u8]) -> Result<Option<(ChildStdin, String)>> {
+        let (host, job): (_, Job) = (self.host.clone(), parse(line)?);
+        let started = off_loop(move || Ok((spawn(&host, &job)?, job.stdin))).await;
+        let (Spawned { mut warden, lifeline }, text) = match started {
+            Ok(started) => started,
+            Err(cause) => {
+                self.answer(once(future::ok(Frame::Error(&cause.to_string()).encode())));
+                return Ok(None);
+            }
+        };
+        let (stdin, stdout, stderr) = (warden.stdin.take(), warden.stdout.take(), warden.stderr.take());
+        // A task, so that the warden is reaped even if nobody reads.
+        let waiting = tokio::spawn(async move {
+            let status = warden.wait().await.ok()?;
+            status.code().or(status.signal().map(|signal| 128 + signal))
+        });
+        let exit = waiting.map(|code| code.ok().flatten().unwrap_or(-1)).boxed().shared();
+        let streams = [
+            stdout.map(|pipe| frames(pipe, exit.clone(), |data| Frame::Out(data))),
+            stderr.map(|pipe| frames(pipe, exit.clone(), |data| Frame::Err(data))),
+        ];
+        let last = once(exit.clone().map(|code| Ok(Frame::Exit(code).encode())));
+        self.answer(stream::select_all(streams.into_iter().flatten()).chain(last).boxed());
+        *self.alive.lock() = Some((lifeline, exit));
+        Ok(stdin.map(|stdin| (stdin, text)))
+    }
+
+    fn answer(&self, flow: Flow) {
+        self.output.get_or_init(|| Cursor::new(flow));
+    }
+}
+
+#[async_trait]
+impl Handle for Run {
+    async fn read(&self, offset: u64, count: usize) -> Result<Bytes> {
+        if self.output.get().is_none() {
+            // A write may be starting the job, or its line may lack only the newline.
+            let unended = matches!(&*self.input.lock().await, Input::Job(line) if !line.is_empty());
+            if unended {
+                self.write(0, "\n".into()).await?;
+            }
+        }
+        match self.output.get() {
+            Some(output) => output.read(offset, count).await,
+            None => Ok(Bytes::new()),
+        }
+    }
+
+    async fn write(&self, _offset: u64, data: Bytes) -> Result<()> {
+        let mut input = self.input.clone().lock_owned().await;
+        if let Input::Stdin(stdin) = &mut *input {
+            return stdin
+                .write_all(&data)
+                .await
+                .map_err(|_| Error::failed("the command has closed its input"));
+        }
+        let Input::Job(mut line) = std::mem::replace(&mut *input, Input::Closed) else {
+            return Err(Error::invalid("this job takes no more input; open run again for another"));
+        };
+        let end = data.iter().position(|&byte| byte == b'\n').map(|at| at + 1);
+        let (head, rest) = data.split_at(end.unwrap_or(data.len()));
+        if line.len() + head.len() > MAX_JOB {
+            return Err(Error::too_large(format!("a job is at most {} MB", MAX_JOB >> 20)));
+        }
+        line.extend_from_slice(head);
+        if end.is_none() {
+            *input = Input::Job(line);
+        } else if let Some((mut stdin, text)) = self.start(&line).await? {
+            // The command may not read until it has been read from. Later writes queue on the lock.
+            let first = [text.as_bytes(), rest].concat();
+            tokio::spawn(async move {
+                stdin.write_all(&first).await.ok();
+                *input = Input::Stdin(stdin);
+            });
+        }
+        Ok(())
+    }
+
+    async fn close(&self) -> Result<()> {
+        let Some((lifeline, exit)) = self.alive.lock().take() else { return Ok(()) };
+        drop(lifeline);
+        exit.await;
+        Ok(())
+    }
+}
+
+/// A pipe is read only as its frames are, so a command that outruns its reader waits.
+fn frames(
+    pipe: impl AsyncRead + AsFd + Unpin + Send + 'static,
+    exit: Exit,
+    frame: fn(&[u8]) -> Frame,
+) -> Flow {
+    let next = move |(mut pipe, mut buffer): (_, Vec<u8>)| {
+        let exit = exit.clone();
+        async move {
+            fill(&mut pipe, &mut buffer, exit).await?;
+            Ok((!buffer.is_empty()).then(|| (frame(&buffer).encode().into(), (pipe, buffer))))
+        }
+    };
+    stream::try_unfold((pipe, Vec::with_capacity(CHUNK)), next).boxed()
+}
+
+/// Leaves `buffer` empty at the end.
+async fn fill(
+    pipe: &mut (impl AsyncRead + AsFd + Unpin),
+    buffer: &mut Vec<u8>,
+    exit: Exit,
+) -> io::Result<()> {
+    buffer.clear();
+    tokio::select! {
+        biased;
+        read = pipe.read_buf(buffer) => read.map(drop),
+        _ = exit => {
+            // The pipe may have been passed to a process outside the job, so take only what is there.
+            buffer.resize(CHUNK, 0);
+            let count = nix::unistd::read(&*pipe, buffer).unwrap_or(0);
+            buffer.truncate(count);
+            Ok(())
+        }
+    }
+}

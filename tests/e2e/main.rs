@@ -4,3 +4,4 @@ mod backend;
 mod harness;
 mod model;
 mod protocol;
+mod sandbox;

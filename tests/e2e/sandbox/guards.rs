@@ -1,0 +1,230 @@
+//! What the default profile stops, each beside the like thing that it permits.
+
+use std::net::TcpListener;
+
+use job::Resolve;
+
+use super::{Rig, at_each_abi, refused};
+use crate::harness::{Ollie, toolchain_dir};
+
+const KEY: &str = "sk-made-up-for-this-test";
+
+fn with_keys() -> Ollie {
+    let env_file = format!("OLLIE_ANTHROPIC_KEY={KEY}\n");
+    Ollie::new().env("OLLIE_OPENAI_KEY", KEY).env("UNLISTED", KEY).file(".config/ollie/env", env_file)
+}
+
+fn with_repository() -> Ollie {
+    let ollie = Ollie::new().file(".gitconfig", "[user]\nname = tester\nemail = tester@example.com\n");
+    ollie.sh("git init -q; git commit -q --allow-empty -m first; git worktree add -q ../linked");
+    ollie
+}
+
+#[test]
+fn a_command_writes_only_its_cwd_and_tmpdir() {
+    let machine = || Ollie::new().file("notes", "mine");
+    at_each_abi(machine, |rig| {
+        assert_eq!(rig.sh("echo a > f; echo b > $TMPDIR/f; cat f $TMPDIR/f"), "a\nb\n");
+        for script in ["touch ../new", "touch ../../new", "rm ~/notes", "ln -s ~/notes link; echo x > link"] {
+            rig.denied(script);
+        }
+        rig.denied(r#"python3 -c 'import os; os.truncate("../notes", 0)'"#);
+        assert_eq!(rig.ollie.sh("cat ~/notes"), "mine");
+    });
+}
+
+#[test]
+fn no_key_is_in_reach() {
+    at_each_abi(with_keys, |rig| {
+        rig.denied("cat ~/.config/ollie/env");
+        rig.denied(&format!("cat /proc/{}/environ", rig.ollie.pid("execfs")));
+        rig.denied("cat /proc/$PPID/environ");
+        let seen = rig.sh("env; cat /proc/self/environ /etc/passwd");
+        assert!(seen.contains("LANG=C.UTF-8\0") && seen.contains("root:") && !seen.contains(KEY), "{seen}");
+    });
+}
+
+#[test]
+fn ollies_sockets_are_out_of_reach() {
+    at_each_abi(Ollie::new, |rig| {
+        let socket = rig.ollie.settings().socket("execfs");
+        let dial = format!("python3 -c 'from socket import *; socket(AF_UNIX).connect({socket:?})'");
+        rig.ollie.sh(&dial);
+        rig.denied(&dial);
+        rig.sh("python3 -c 'from socket import *; a, b = socketpair(); a.send(b\"x\"); b.recv(1)'");
+
+        let path = rig.ollie.home.join("datagrams");
+        let _listener = std::os::unix::net::UnixDatagram::bind(&path).unwrap();
+        let pair = "socketpair(AF_UNIX, SOCK_DGRAM)";
+        let send = format!("python3 -c 'from socket import *; {pair}[0].sendto(b\"x\", {path:?})'");
+        rig.ollie.sh(&send);
+        rig.denied(&send);
+    });
+}
+
+#[test]
+fn the_network_needs_a_profile_that_allows_it() {
+    let machine = || Ollie::new().file(".config/ollie/sandbox/online", "include default\nallow network\n");
+    at_each_abi(machine, |mut rig| {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let udp = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+        let ports = [("tcp", listener.local_addr().unwrap()), ("udp", udp.local_addr().unwrap())];
+        let scripts = ports.map(|(kind, at)| format!("echo hi > /dev/{kind}/127.0.0.1/{}", at.port()));
+        scripts.iter().for_each(|script| rig.denied(script));
+        rig.site.profile = "online".into();
+        scripts.iter().for_each(|script| drop(rig.sh(script)));
+    });
+}
+
+#[test]
+fn a_cwd_of_home_grants_only_its_visible_entries() {
+    let machine = || with_keys().file(".bashrc", "").file("mnt/ollie/ctl", "").file("notes", "mine");
+    at_each_abi(machine, |mut rig| {
+        assert_eq!(rig.wait(rig.exec.survey(&rig.site)).unwrap().notices, [""; 0]);
+        rig.cd("~").unwrap();
+        assert_eq!(rig.sh("touch project/f $TMPDIR/f; cat notes"), "mine");
+        for script in ["cat .config/ollie/env", "echo x >> .bashrc", "cat mnt/ollie/ctl", "mv mnt project"] {
+            rig.denied(script);
+        }
+        let survey = rig.wait(rig.exec.survey(&rig.site)).unwrap();
+        assert!(survey.writable && survey.notices[0].contains("holds protected files"), "{survey:?}");
+    });
+}
+
+#[test]
+fn a_cwd_that_is_protected_or_no_directory_is_refused() {
+    let mut rig = Rig::on(with_keys().file("notes", "").file(".ssh/config", ""));
+    rig.ollie.sh("ln -s ~/.config/ollie link");
+    refused(rig.cd("~/.config/ollie"), "is protected");
+    refused(rig.cd("~/project/link"), "is protected");
+    refused(rig.cd("~/missing"), "not found");
+    refused(rig.cd("~/notes"), "not a directory");
+    refused(rig.cd("project"), "must start with /");
+    rig.cd("~/.ssh").unwrap();
+    refused(rig.run("true"), "is protected");
+    rig.cd("").unwrap();
+    assert!(rig.sh("touch f; pwd").ends_with("/.local/share/ollie/work/one\n"));
+}
+
+#[test]
+fn a_cwd_swapped_for_a_symlink_grants_nothing() {
+    let mut rig = Rig::on(Ollie::new().file("project/sub/f", "").file("private/f", ""));
+    rig.cd("~/project/sub").unwrap();
+    rig.sh("cat f");
+    rig.ollie.sh("rm -r sub; ln -s ~/private sub");
+    refused(rig.run("cat f"), "a symlink has taken its place");
+}
+
+#[test]
+fn an_agents_choice_of_cwd_stays_within_its_own() {
+    let rig = Rig::on(with_repository());
+    rig.sh("mkdir sub; ln -s ../linked out");
+    let resolve = |cwd: &str| {
+        let query = Resolve { cwd: cwd.into(), owner: "two".into(), within: Some(rig.site.place.clone()) };
+        rig.wait(rig.exec.resolve(&query))
+    };
+    assert_eq!(resolve("~/project/sub").unwrap().cwd, rig.ollie.project.join("sub"));
+    for cwd in ["~/project/..", "~/project/out", "~/project/.git/hooks"] {
+        refused(resolve(cwd), "must be inside");
+    }
+}
+
+#[test]
+fn a_grant_opens_one_part_of_a_protected_directory() {
+    let machine = || Ollie::new().file("mnt/ollie/view/plan", "").file("mnt/ollie/ctl", "");
+    at_each_abi(machine, |mut rig| {
+        rig.denied("echo x > ~/mnt/ollie/view/plan");
+        rig.site.grants.push(rig.ollie.home.join("mnt/ollie/view"));
+        rig.sh("echo x > ~/mnt/ollie/view/plan");
+        rig.denied("echo x > ~/mnt/ollie/ctl");
+    });
+}
+
+#[test]
+fn each_owner_has_a_private_tmpdir_until_it_is_forgotten() {
+    let mut rig = Rig::on(Ollie::new());
+    let tmp = rig.sh("cd $TMPDIR; mkdir d; touch d/f; chmod 500 d; printf %s $TMPDIR");
+    rig.sh(&format!("cat {tmp}/d/f"));
+    rig.site.owner = "two".into();
+    rig.denied(&format!("cat {tmp}/d/f"));
+    refused(rig.wait(rig.exec.forget("..")), "cannot name an owner");
+    rig.wait(rig.exec.forget("one")).unwrap();
+    assert_eq!(rig.ollie.sh("ls ~/.local/state/ollie/tmp"), "two\n");
+}
+
+#[test]
+fn read_sees_only_what_a_command_would() {
+    let machine = || with_keys().file("project/rules", "be brief").file("project/long", "内".repeat(20_000));
+    at_each_abi(machine, |rig| {
+        rig.sh("ln -s rules near; ln -s ~/.config/ollie/env far; ln -s /proc/self/environ own; mkfifo pipe");
+        let read = |name| rig.wait(rig.exec.read(&rig.site, name));
+        assert_eq!(read("near").unwrap(), "be brief");
+        assert_eq!(read("long").unwrap(), "内".repeat(job::MAX_EXCERPT / 3));
+        refused(read("far"), "permission denied");
+        for name in ["missing", "own", "pipe"] {
+            assert_eq!(read(name).unwrap(), "");
+        }
+    });
+}
+
+#[test]
+fn git_commits_in_a_linked_worktree() {
+    at_each_abi(with_repository, |mut rig| {
+        rig.cd("~/linked").unwrap();
+        rig.sh("touch f; git add f; git commit -qm second");
+        rig.denied("touch ../project/f");
+        assert_eq!(rig.ollie.sh("git log -1 --format=%s linked"), "second\n");
+    });
+}
+
+#[test]
+fn a_git_file_that_an_agent_wrote_grants_nothing() {
+    let mut rig = Rig::on(with_repository().file("other/f", ""));
+    rig.cd("~/other").unwrap();
+    let foreign = "echo gitdir: ~/project/.git/worktrees/linked > .git";
+    let home_made = "mkdir -p worktrees/w objects; touch HEAD; echo $PWD/.git > worktrees/w/gitdir
+        echo gitdir: worktrees/w > .git";
+    for script in [foreign, home_made] {
+        rig.ollie.sh("rm -f ~/other/.git");
+        rig.sh(script);
+        rig.cd("~/other").unwrap();
+        assert!(rig.site.place.git.is_empty(), "{:?}", rig.site.place);
+    }
+}
+
+#[test]
+fn gits_hooks_and_config_are_read_only_or_said_to_be_open() {
+    at_each_abi(with_repository, |mut rig| {
+        let description = rig.wait(rig.exec.survey(&rig.site)).unwrap().description;
+        if rig.ollie.spawn("unshare -Urm true").wait().code != 0 {
+            return assert!(description.contains("git hooks and config: open"), "{description}");
+        }
+        assert!(description.contains("git hooks and config: read-only"), "{description}");
+        rig.fails("mv .git old", "busy");
+        for cwd in ["~/project", "~/linked"] {
+            rig.cd(cwd).unwrap();
+            rig.fails("touch ~/project/.git/hooks/pre-commit", "Read-only");
+            rig.fails("echo x >> ~/project/.git/config", "Read-only");
+            rig.sh("git commit -q --allow-empty -m more");
+        }
+        rig.fails("echo gitdir: elsewhere > .git", "Read-only");
+    });
+}
+
+#[test]
+fn cargo_builds_and_python_renames_and_runs_a_pool() {
+    let machine = || {
+        let profile = format!("include default\nread {}\n", toolchain_dir().parent().unwrap().display());
+        Ollie::new().file(".config/ollie/sandbox/default", profile)
+    };
+    at_each_abi(machine, |mut rig| {
+        rig.site.env.insert("PATH".into(), format!("{}:/usr/bin:/bin", toolchain_dir().display()));
+        assert_eq!(
+            rig.sh("cargo init -q --name hello; cargo build -q; target/debug/hello"),
+            "Hello, world!\n"
+        );
+        rig.sh("mkdir a b; touch a/f; python3 -c 'import os; os.rename(\"a/f\", \"b/f\")'; test -e b/f");
+        let pool = "python3 -c 'import multiprocessing as m; print(m.Pool(2).map(abs, [-1, -2]))'";
+        assert_eq!(rig.sh(pool), "[1, 2]\n");
+    });
+}

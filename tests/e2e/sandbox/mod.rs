@@ -1,0 +1,103 @@
+//! execfs alone, driven through its client.
+
+mod guards;
+mod jobs;
+mod profiles;
+
+use job::{Exec, Job, Output, Resolve, Running, Site};
+use tokio::runtime::Runtime;
+
+use crate::harness::Ollie;
+
+/// A machine with execfs running, and a site in its project.
+struct Rig {
+    site: Site,
+    exec: Exec,
+    runtime: Runtime,
+    ollie: Ollie,
+}
+
+#[derive(Debug, Default)]
+struct Ran {
+    code: i32,
+    stdout: String,
+    stderr: String,
+}
+
+/// Runs `check` as on Linux 6.2, as on 6.7, and with the best that this kernel has.
+fn at_each_abi(machine: impl Fn() -> Ollie, check: impl Fn(Rig)) {
+    for abi in ["3", "4", ""] {
+        eprintln!("OLLIE_LANDLOCK_ABI={abi}");
+        check(Rig::on(machine().env("OLLIE_LANDLOCK_ABI", abi)));
+    }
+}
+
+impl Rig {
+    fn on(ollie: Ollie) -> Self {
+        ollie.server("execfs", &[]);
+        let runtime = Runtime::new().unwrap();
+        let exec = runtime.block_on(async { Exec::new(service::connect(&ollie.settings(), "execfs")) });
+        let mut rig = Self { site: Site { owner: "one".into(), ..Site::default() }, exec, runtime, ollie };
+        rig.cd("~/project").unwrap();
+        rig
+    }
+
+    fn wait<T>(&self, work: impl Future<Output = T>) -> T {
+        let patient = async { tokio::time::timeout(std::time::Duration::from_secs(60), work).await };
+        self.runtime.block_on(patient).expect("execfs never answered")
+    }
+
+    fn cd(&mut self, cwd: &str) -> ninep::Result<()> {
+        let query = Resolve { cwd: cwd.into(), owner: self.site.owner.clone(), within: None };
+        self.site.place = self.wait(self.exec.resolve(&query))?;
+        Ok(())
+    }
+
+    fn job(&self, script: &str) -> Job {
+        Job { site: self.site.clone(), script: format!("#!/bin/bash -e\n{script}"), ..Job::default() }
+    }
+
+    fn start(&self, job: &Job) -> Running {
+        self.wait(self.exec.run(job)).unwrap()
+    }
+
+    fn finish(&self, mut running: Running) -> ninep::Result<Ran> {
+        let mut ran = Ran::default();
+        loop {
+            match self.wait(running.next())? {
+                Output::Stdout(data) => ran.stdout += &String::from_utf8_lossy(&data),
+                Output::Stderr(data) => ran.stderr += &String::from_utf8_lossy(&data),
+                Output::Exit(code) => return Ok(Ran { code, ..ran }),
+            }
+        }
+    }
+
+    fn run(&self, script: &str) -> ninep::Result<Ran> {
+        self.finish(self.start(&self.job(script)))
+    }
+
+    /// What a script prints in the sandbox. It must succeed.
+    #[track_caller]
+    fn sh(&self, script: &str) -> String {
+        let ran = self.run(script).unwrap();
+        assert_eq!(ran.code, 0, "{script}: {ran:?}");
+        ran.stdout
+    }
+
+    #[track_caller]
+    fn fails(&self, script: &str, cause: &str) {
+        let ran = self.run(script).unwrap();
+        assert!(ran.code != 0 && ran.stderr.contains(cause), "{script} should say {cause:?}: {ran:?}");
+    }
+
+    #[track_caller]
+    fn denied(&self, script: &str) {
+        self.fails(script, "Permission denied");
+    }
+}
+
+#[track_caller]
+fn refused<T: std::fmt::Debug>(outcome: ninep::Result<T>, cause: &str) {
+    let error = outcome.unwrap_err().to_string();
+    assert!(error.contains(cause), "{error:?} should say {cause:?}");
+}

@@ -1,0 +1,72 @@
+//! Choosing and writing profiles.
+
+use super::{Rig, refused};
+use crate::harness::Ollie;
+
+#[test]
+fn none_needs_permission_and_still_clears_the_environment() {
+    let mut rig = Rig::on(Ollie::new());
+    rig.site.profile = "none".into();
+    refused(rig.run("true"), "OLLIE_ALLOW_UNSANDBOXED=1");
+    refused(rig.wait(rig.exec.survey(&rig.site)), "OLLIE_ALLOW_UNSANDBOXED=1");
+
+    let ollie = Ollie::new().env("OLLIE_ALLOW_UNSANDBOXED", "1").env("OLLIE_SANDBOX", "none");
+    let mut rig = Rig::on(ollie.env("UNLISTED", "x"));
+    assert_eq!(rig.sh("touch ~/outside; echo ${UNLISTED-unset}"), "unset\n");
+    rig.site.profile = "default".into();
+    rig.denied("rm ~/outside");
+}
+
+#[test]
+fn without_landlock_commands_fail_and_name_the_way_out() {
+    let mut rig = Rig::on(Ollie::new().env("OLLIE_LANDLOCK_ABI", "0").env("OLLIE_ALLOW_UNSANDBOXED", "1"));
+    refused(rig.run("touch ran"), "sandbox=none");
+    assert!(!rig.ollie.project.join("ran").exists());
+    assert!(rig.wait(rig.exec.survey(&rig.site)).unwrap().notices[0].contains("sandbox=none"));
+    rig.site.profile = "none".into();
+    rig.sh("touch ran");
+}
+
+#[test]
+fn the_survey_tells_the_abi_the_grants_and_the_whole_environment() {
+    let rig = Rig::on(Ollie::new().env("OLLIE_LANDLOCK_ABI", "3"));
+    let survey = rig.wait(rig.exec.survey(&rig.site)).unwrap();
+    let cwd = format!("write {}", rig.ollie.project.display());
+    for line in
+        ["profile: default", "landlock: ABI 3", "signals to other processes: open on this kernel", &cwd]
+    {
+        assert!(survey.description.lines().any(|it| it == line), "{line}: {}", survey.description);
+    }
+    let env: String = survey.env.iter().map(|(name, value)| format!("{name}={value}\0")).collect();
+    assert_eq!(rig.sh("cat /proc/$$/environ"), env);
+}
+
+#[test]
+fn a_profile_reads_as_people_type_it_and_applies_at_once() {
+    let mut rig = Rig::on(Ollie::new().file("my notes/f", "mine"));
+    rig.denied("cat ~/'my notes'/f");
+    let typed = "\u{feff}# mine\r\nInclude default\r\n\r\n  READ \"~/my notes/\"  # why\r\nset A = 'b c'\r\n";
+    rig.ollie = rig.ollie.file(".config/ollie/sandbox/default", typed);
+    assert_eq!(rig.sh("cat ~/'my notes'/f; echo $A"), "mineb c\n");
+    rig.denied("touch ~/'my notes'/g");
+}
+
+#[test]
+fn a_bad_profile_is_refused_by_file_and_line() {
+    let ollie = Ollie::new().file(".config/ollie/sandbox/typo", "include default\nraed /srv\n");
+    let mut rig = Rig::on(
+        ollie
+            .file(".config/ollie/sandbox/loop", "include back")
+            .file(".config/ollie/sandbox/back", "include loop"),
+    );
+    let faults = [
+        ("typo", "sandbox/typo:2: unknown rule \"raed\""),
+        ("loop", "includes itself"),
+        ("absent", "no sandbox profile absent"),
+        ("../env", "cannot name a sandbox profile"),
+    ];
+    for (profile, cause) in faults {
+        rig.site.profile = profile.into();
+        refused(rig.run("true"), cause);
+    }
+}

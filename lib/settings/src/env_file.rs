@@ -7,7 +7,7 @@ type Vars = BTreeMap<String, String>;
 /// A fault is a line number and a cause. It never quotes the line, which may hold a key.
 pub(crate) fn parse(text: &str, environment: &Vars) -> Result<Vars, (usize, &'static str)> {
     let mut vars = Vars::new();
-    for (number, line) in text::lines(text) {
+    for (number, line) in text::lines(&text.replace('\r', "\n")) {
         let line = match text::first_word(line) {
             (word, rest) if word.eq_ignore_ascii_case("export") => rest,
             _ => line,
@@ -52,6 +52,7 @@ mod tests {
         for line in ["A=x y", "export A=\"x y\"", "  a = 'x y'  # why", "A=x y # why", "B=x\n\nA=${B} y"] {
             assert_eq!(value_of_a(line).unwrap(), "x y", "{line}");
         }
+        assert_eq!(value_of_a("A=x\rB=y\r").unwrap(), "x");
         assert_eq!(value_of_a("A=~/a#b").unwrap(), "/home/u/a#b");
         assert_eq!(value_of_a("A='$HOME'").unwrap(), "$HOME");
     }

@@ -5,3 +5,4 @@ mod harness;
 mod model;
 mod protocol;
 mod sandbox;
+mod stored;

@@ -90,10 +90,11 @@ impl Node for Point {
     }
 
     async fn walk(self: Arc<Self>, name: &str) -> Result<NodeRef> {
-        match self.below.get(name) {
-            Some(point) => Ok(point.clone()),
-            None => self.union.walk(name).await,
+        if let Some(point) = self.below.get(name) {
+            return Ok(point.clone());
         }
+        let (rank, node) = self.union.walk(name).await?;
+        Ok(Arc::new(Entry { node, rank, dir: self }))
     }
 
     async fn list(self: Arc<Self>) -> Result<Vec<Stat>> {
@@ -119,6 +120,60 @@ impl Node for Point {
     }
 }
 
+/// A server's file directly in a mount point. It must not be renamed to a name that would hide it.
+struct Entry {
+    node: NodeRef,
+    rank: usize,
+    dir: Arc<Point>,
+}
+
+#[async_trait]
+impl Node for Entry {
+    fn qid(&self) -> Qid {
+        self.node.qid()
+    }
+
+    async fn stat(&self) -> Result<Stat> {
+        self.node.stat().await
+    }
+
+    async fn walk(self: Arc<Self>, name: &str) -> Result<NodeRef> {
+        self.node.clone().walk(name).await
+    }
+
+    async fn list(self: Arc<Self>) -> Result<Vec<Stat>> {
+        self.node.clone().list().await
+    }
+
+    async fn open(self: Arc<Self>, access: Access) -> Result<Opened> {
+        self.node.clone().open(access).await
+    }
+
+    async fn create(self: Arc<Self>, name: &str, mode: u32, access: Access) -> Result<(NodeRef, Opened)> {
+        self.node.clone().create(name, mode, access).await
+    }
+
+    async fn mkdir(self: Arc<Self>, name: &str, mode: u32) -> Result<NodeRef> {
+        self.node.clone().mkdir(name, mode).await
+    }
+
+    async fn remove(&self) -> Result<()> {
+        self.node.remove().await
+    }
+
+    async fn change(&self, change: Change) -> Result<()> {
+        if let Some(name) = &change.name {
+            if self.dir.below.contains_key(name) {
+                return in_use(name);
+            }
+            if self.dir.union.walk(name).await.is_ok_and(|(rank, _)| rank < self.rank) {
+                return Err(Error::denied(format!("it would be hidden by {name}, earlier in this union")));
+            }
+        }
+        self.node.change(change).await
+    }
+}
+
 /// The directory that a mount point covers. It is found at each use, as it may come and go.
 struct Covered {
     parent: Arc<Union>,
@@ -127,7 +182,7 @@ struct Covered {
 
 impl Covered {
     async fn find(&self) -> Result<NodeRef> {
-        let node = self.parent.walk(&self.name).await?;
+        let (_, node) = self.parent.walk(&self.name).await?;
         if node.qid().is(Qid::DIR) { Ok(node) } else { Err(Error::not_found(&self.name)) }
     }
 }

@@ -33,9 +33,10 @@ impl Union {
         Self { members, owners: Mutex::default(), changes: changes.clone() }
     }
 
-    pub async fn walk(&self, name: &str) -> Result<NodeRef> {
+    /// The file, and the rank of the member that has it.
+    pub async fn walk(&self, name: &str) -> Result<(usize, NodeRef)> {
         if let [only] = &self.members[..] {
-            return only.node.clone().walk(name).await;
+            return Ok((0, only.node.clone().walk(name).await?));
         }
         let owner = self.owners.lock().get(name).copied();
         let trusted =
@@ -43,7 +44,7 @@ impl Union {
         if let Some(Owner { index, .. }) = owner.filter(trusted) {
             match self.members[index].node.clone().walk(name).await {
                 Err(error) if error.errno == libc::ENOENT => {}
-                outcome => return outcome,
+                outcome => return Ok((index, outcome?)),
             }
         }
         self.search(name, owner.map(|owner| owner.index)).await
@@ -51,14 +52,14 @@ impl Union {
 
     /// A member that is down is passed over, unless it is the name's `owner`: what lies behind that
     /// one is a different file.
-    async fn search(&self, name: &str, owner: Option<usize>) -> Result<NodeRef> {
+    async fn search(&self, name: &str, owner: Option<usize>) -> Result<(usize, NodeRef)> {
         let (found, changes) = (Instant::now(), self.changes.count());
         for (index, member) in self.members.iter().enumerate() {
             let (walk, owns) = (member.node.clone().walk(name), owner == Some(index));
             match if owns { walk.await } else { member.ask(walk).await } {
                 Ok(node) => {
                     self.remember(name, Owner { index, found, changes });
-                    return Ok(node);
+                    return Ok((index, node));
                 }
                 Err(error) if error.errno == libc::ENOENT || error.errno == libc::ENOTCONN && !owns => {}
                 Err(error) => return Err(error),

@@ -3,6 +3,7 @@
 mod backend;
 mod harness;
 mod model;
+mod mux;
 mod protocol;
 mod sandbox;
 mod stored;

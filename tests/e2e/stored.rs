@@ -4,13 +4,9 @@ use crate::harness::Ollie;
 
 /// Only toolfs and dirfs, mounted at `$OLLIE`.
 fn mounted(ollie: Ollie) -> Ollie {
-    let ollie = ollie.file("ns", "mount -a toolfs /\nmount -a dirfs /\n");
     ollie.server("toolfs", &[]);
     ollie.server("dirfs", &[]);
-    ollie.sh("mkdir -p $OLLIE");
-    let (script, mount) = (ollie.home.join("ns"), ollie.settings().mount_dir());
-    ollie.server("muxfs", &["--ns", script.to_str().unwrap(), "--mount", mount.to_str().unwrap()]);
-    ollie.until("test -d $OLLIE/t");
+    crate::mux::mount(&ollie, "mount -a toolfs /\nmount -a dirfs /\n");
     ollie
 }
 

@@ -48,7 +48,7 @@ pub fn gather(
     nesting: usize,
     commands: &mut Vec<(String, Command)>,
 ) -> Result<()> {
-    for (number, line) in text::lines(&text::typed(script.as_bytes())) {
+    for (number, line) in text::lines(&text::typed(script.as_bytes()).replace('\r', "\n")) {
         let place = format!("{}:{number}", file.display());
         let here = |error: Error| error.about(&place);
         match &words(line, host).map_err(here)?[..] {

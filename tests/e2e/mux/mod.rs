@@ -139,7 +139,7 @@ fn a_script_may_have_quotes_variables_comments_includes_and_windows_line_ends() 
     let (ollie, _) = two_servers();
     let ollie = (ollie.env("PLACE", "my place").file("lib/first", ". second"))
         .file("lib/second", "MOUNT -a -c two '/$PLACE' d");
-    mount(&ollie, "\u{feff}# note\r\n\r\n  mount one /${PLACE}/\"a#b\"/ d  # why\r\n. ~/lib/first\r\n");
+    mount(&ollie, "\u{feff}# note\r\n\r\n  mount one /${PLACE}/\"a#b\"/ d  # why\r. ~/lib/first\r\n");
     assert_eq!(ollie.sh("cd $OLLIE; cat 'my place/a#b/both' '$PLACE/both'"), "onetwo");
 }
 

@@ -91,7 +91,7 @@ impl Profile {
         let path = settings.config_dir().join("sandbox").join(name);
         let own = path.display().to_string();
         let (file, source) = match fs::read(&path) {
-            Ok(bytes) if open.last() != Some(&own) => (own, text::typed(&bytes)),
+            Ok(bytes) if open.last() != Some(&own) => (own, text::typed(&bytes).replace('\r', "\n")),
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(format!("{own}: {error}")),
             _ => match settings::shipped::rc(&format!("sandbox/{name}")) {
                 Some(source) => (format!("rc/sandbox/{name}"), source.to_owned()),

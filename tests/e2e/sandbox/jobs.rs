@@ -117,3 +117,17 @@ fn a_flood_of_output_arrives_whole_in_flat_memory() {
     let peak = rig.ollie.sh(&format!("awk '/VmHWM/ {{print $2}}' /proc/{}/status", rig.ollie.pid("execfs")));
     assert!(peak.trim().parse::<u32>().unwrap() < 32 << 10, "{peak} kB");
 }
+
+#[test]
+fn ollie_tool_is_granted_but_not_its_neighbours_or_what_execfs_had_open() {
+    let ollie = Ollie::new()
+        .file("libexec/ollie-tool", "#!/bin/sh\necho tool")
+        .file("libexec/other", "#!/bin/sh\n")
+        .file("bin/execfs", "#!/bin/sh\nexec ~/libexec/execfs 7<~/libexec/other");
+    ollie.sh("cp $(command -v execfs) ~/libexec");
+    let path = format!("{}/bin:/usr/bin:/bin", ollie.home.display());
+    let rig = Rig::on(ollie.env("PATH", path));
+    assert_eq!(rig.sh("$OLLIE_TOOL"), "tool\n");
+    rig.denied("~/libexec/other");
+    rig.fails("cat <&7", "Bad file descriptor");
+}

@@ -45,7 +45,7 @@ fn the_survey_tells_the_abi_the_grants_and_the_whole_environment() {
 fn a_profile_reads_as_people_type_it_and_applies_at_once() {
     let mut rig = Rig::on(Ollie::new().file("my notes/f", "mine"));
     rig.denied("cat ~/'my notes'/f");
-    let typed = "\u{feff}# mine\r\nInclude default\r\n\r\n  READ \"~/my notes/\"  # why\r\nset A = 'b c'\r\n";
+    let typed = "\u{feff}# mine\rInclude default\r\n\r\n  READ \"~/my notes/\"  # why\r\nset A = 'b c'\r\n";
     rig.ollie = rig.ollie.file(".config/ollie/sandbox/default", typed);
     assert_eq!(rig.sh("cat ~/'my notes'/f; echo $A"), "mineb c\n");
     rig.denied("touch ~/'my notes'/g");

@@ -3,6 +3,7 @@
 # as the working directory.
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/ollie
+models=$cache/ollama-home/.ollama/models
 private_url=http://127.0.0.1:${OLLIE_TRY_PORT:-11535}
 small_model=smollm2:1.7b
 
@@ -24,7 +25,7 @@ fetch() {
 }
 
 private() {
-	HOME=$cache/ollama-home OLLAMA_MODELS=$cache/ollama-home/.ollama/models OLLAMA_HOST=$private_url \
+	HOME=$cache/ollama-home OLLAMA_MODELS=$models OLLAMA_HOST=$private_url \
 		OLLAMA_NO_CLOUD=1 PATH=$cache/ollama/bin:$PATH "$@"
 }
 
@@ -95,4 +96,13 @@ import_small_model() {
 	cp scripts/support/Modelfile "$cache/smollm2"
 	private ollama create "$small_model" -q q4_K_M -f "$cache/smollm2/Modelfile"
 	rm -r "$cache/smollm2"
+	drop_unused_blobs
+}
+
+# An import leaves behind two copies of the weights as they were before quantizing.
+drop_unused_blobs() {
+	local blob
+	for blob in "$models"/blobs/sha256-*; do
+		grep -rqF "${blob##*sha256-}" "$models/manifests" || rm "$blob"
+	done
 }

@@ -2,7 +2,7 @@
 
 mod pairs;
 
-pub use pairs::{pairs, unquote};
+pub use pairs::{pair, pairs, unquote};
 
 /// The text of something a person typed or saved: no byte order mark, and LF line ends.
 pub fn typed(bytes: &[u8]) -> String {

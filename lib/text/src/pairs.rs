@@ -18,6 +18,13 @@ pub fn pairs(text: &str) -> Result<Vec<(String, String)>, String> {
     Ok(found)
 }
 
+/// A pair as [`pairs`] reads it back, in quotes only if it needs them.
+pub fn pair(key: &str, value: &str) -> String {
+    let quoted = |quote| format!("{key}={quote}{value}{quote}");
+    let reads_back = |text: &String| pairs(text).is_ok_and(|found| found == [(key.into(), value.into())]);
+    ["", "'", "\""].into_iter().map(quoted).find(reads_back).unwrap_or_else(|| quoted(""))
+}
+
 /// `text`, trimmed, without the pair of quotes around it.
 pub fn unquote(text: &str) -> &str {
     let text = text.trim();

@@ -33,6 +33,17 @@ impl Handle for Control {
     }
 }
 
+/// Acts at the first write of an open, whatever that holds.
+pub(crate) struct Trigger(pub Mutex<Option<Call<(), ()>>>);
+
+#[async_trait]
+impl Handle for Trigger {
+    async fn write(&self, _offset: u64, data: Bytes) -> Result<()> {
+        let Some(act) = self.0.lock().take_if(|_| !data.is_empty()) else { return Ok(()) };
+        act(()).await
+    }
+}
+
 pub(crate) struct Message {
     deliver: Call<String, ()>,
     limit: usize,
@@ -73,7 +84,10 @@ impl Handle for Message {
 /// FUSE reports a close only after the writer has moved on, so without this `echo hi > prompt; cat state`
 /// would race. A writer that keeps its file open delays others only briefly after each write.
 #[derive(Clone, Default)]
-pub struct Gate(watch::Sender<Drafts>);
+pub struct Gate {
+    own: watch::Sender<Drafts>,
+    outer: Option<watch::Sender<Drafts>>,
+}
 
 #[derive(Clone, Copy, Default)]
 struct Drafts {
@@ -86,16 +100,25 @@ struct Mark(Gate);
 impl Gate {
     const PATIENCE: Duration = Duration::from_secs(1);
 
+    /// A gate for a directory inside this one's. Its messages hold back this gate's reads too.
+    pub fn inner(&self) -> Self {
+        Self { own: Default::default(), outer: Some(self.own.clone()) }
+    }
+
+    fn update(&self, change: impl Fn(&mut Drafts)) {
+        self.outer.iter().chain([&self.own]).for_each(|drafts| drafts.send_modify(&change));
+    }
+
     fn mark(&self) -> Mark {
         let awaited_until = Some(Instant::now() + Self::PATIENCE);
-        self.0.send_modify(|drafts| *drafts = Drafts { open: drafts.open + 1, awaited_until });
+        self.update(|drafts| *drafts = Drafts { open: drafts.open + 1, awaited_until });
         Mark(self.clone())
     }
 
     pub async fn settle(&self) {
-        let drafts = *self.0.borrow();
+        let drafts = *self.own.borrow();
         if let Drafts { open: 1.., awaited_until: Some(deadline) } = drafts {
-            let mut changes = self.0.subscribe();
+            let mut changes = self.own.subscribe();
             tokio::time::timeout_at(deadline, changes.wait_for(|drafts| drafts.open == 0)).await.ok();
         }
     }
@@ -103,6 +126,6 @@ impl Gate {
 
 impl Drop for Mark {
     fn drop(&mut self) {
-        self.0.0.send_modify(|drafts| drafts.open -= 1);
+        self.0.update(|drafts| drafts.open -= 1);
     }
 }

@@ -8,7 +8,7 @@ mod stream;
 use futures_util::future::BoxFuture;
 
 pub use message::Gate;
-pub(crate) use message::{Control, Message};
+pub(crate) use message::{Control, Message, Trigger};
 pub(crate) use request::Request;
 pub(crate) use snapshot::{Log, Status};
 pub use stream::{Cursor, Flow, once};

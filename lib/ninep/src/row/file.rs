@@ -7,7 +7,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::{Function, Reads, Row, Writes};
-use crate::kinds::{Call, Control, Log, Message, Request, Status};
+use crate::kinds::{Call, Control, Log, Message, Request, Status, Trigger};
 use crate::{ABANDON, Access, Cursor, Directory, Empty, Error, Handle, Node, Opened, Qid, Result, Stat, Use};
 
 pub(super) struct File<D: 'static> {
@@ -59,6 +59,7 @@ impl<D: Directory> File<D> {
         match &self.row.writes {
             Writes::Nothing => None,
             Writes::Control(run) => Some(Box::new(Control(self.bind(run)))),
+            Writes::Trigger(act) => Some(Box::new(Trigger(Some(self.bind(act)).into()))),
             Writes::Message(take) => Some(Box::new(Message::new(self.bind(take), self.row.limit, gate()))),
         }
     }

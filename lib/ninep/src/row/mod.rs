@@ -42,6 +42,7 @@ enum Reads<D> {
 enum Writes<D> {
     Nothing,
     Control(Function<D, String, ()>),
+    Trigger(Function<D, (), ()>),
     Message(Function<D, String, ()>),
 }
 
@@ -107,6 +108,11 @@ impl<D: Directory> Row<D> {
     /// Each write's commands, a line each, run inside the write. `run` must do all of them or none.
     pub fn control<F: Outcome<()>>(self, run: impl Fn(Arc<D>, String) -> F + Send + Sync + 'static) -> Self {
         Self { writes: Writes::Control(Box::new(move |dir, text| run(dir, text).boxed())), ..self }
+    }
+
+    /// Writing does this, once for each open.
+    pub fn trigger<F: Outcome<()>>(self, act: impl Fn(Arc<D>) -> F + Send + Sync + 'static) -> Self {
+        Self { writes: Writes::Trigger(Box::new(move |dir, ()| act(dir).boxed())), ..self }
     }
 
     /// Everything written between open and close is delivered as one message.

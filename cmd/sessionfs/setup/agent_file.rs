@@ -1,0 +1,104 @@
+//! `a/NAME.json`: an agent's prompt, tools, hooks and settings.
+
+use std::collections::BTreeMap;
+
+use agent::Hook;
+use futures_util::future::join_all;
+use llm::Message;
+use ninep::{Error, Files, Result};
+use serde_json::{Map, Value};
+
+use crate::hub::Hub;
+
+#[derive(Default)]
+pub struct AgentFile {
+    /// Names of templates in `p/`, or the text itself.
+    pub prompt: Vec<String>,
+    pub tools: Vec<String>,
+    /// Sent ahead of the conversation, for models that learn better by example.
+    pub examples: Vec<Message>,
+    pub hooks: BTreeMap<Hook, Vec<String>>,
+    pub cfg: BTreeMap<String, String>,
+}
+
+impl AgentFile {
+    pub async fn load(hub: &Hub, name: &str) -> Result<Self> {
+        let path = format!("a/{name}.json");
+        let text = hub.server("dirfs").read(&path).await.map_err(|error| match error.errno {
+            libc::ENOENT => Error::invalid(format!("there is no agent {name:?}; the file agents lists them")),
+            _ => error,
+        })?;
+        // What it leaves out is as in the shipped default.
+        let mut file = Self::default();
+        for text in
+            [settings::shipped::rc("agents/default.json").unwrap_or("{}"), &text::typed(text.as_bytes())]
+        {
+            file.read(text).map_err(|(line, cause)| Error::invalid(format!("{path}:{line}: {cause}")))?;
+        }
+        Ok(file)
+    }
+
+    /// Each agent's name, and whether it loads.
+    pub async fn survey(hub: &Hub) -> Result<Vec<(String, Result<()>)>> {
+        let entries = hub.server("dirfs").at("a").await?.list().await?;
+        let names = entries.iter().filter_map(|entry| entry.name.strip_suffix(".json"));
+        let names = names.filter(|name| !name.starts_with('.'));
+        let load = |name: String| async move {
+            let loaded =
+                async { Self::load(hub, &super::keys::check("agent", &name)?.1).await.map(drop) }.await;
+            (name, loaded)
+        };
+        Ok(join_all(names.map(str::to_owned).map(load)).await)
+    }
+
+    /// A fault is a line number and a cause.
+    fn read(&mut self, text: &str) -> Result<(), (usize, String)> {
+        let fields: Map<_, _> =
+            serde_json::from_str(text).map_err(|error| (error.line(), error.to_string()))?;
+        for (key, value) in fields.into_iter().filter(|(_, value)| !value.is_null()) {
+            let line = text.lines().position(|line| line.contains(&format!("\"{key}\""))).unwrap_or(0) + 1;
+            self.set(key.trim(), value).map_err(|cause| (line, cause))?;
+        }
+        Ok(())
+    }
+
+    fn set(&mut self, key: &str, value: Value) -> Result<(), String> {
+        match key.to_lowercase().as_str() {
+            "description" => {}
+            "prompt" => self.prompt = strings(key, value)?,
+            "tools" => self.tools = strings(key, value)?,
+            "examples" => {
+                self.examples = serde_json::from_value(value).map_err(|it| format!("examples: {it}"))?
+            }
+            "hooks" => {
+                let Value::Object(hooks) = value else { return Err("hooks must be an object".into()) };
+                for (name, commands) in hooks {
+                    let known = Hook::ALL.iter().find(|(known, _)| known.eq_ignore_ascii_case(name.trim()));
+                    let all = || Hook::ALL.map(|(name, _)| name).join(" ");
+                    let (_, hook) =
+                        known.ok_or_else(|| format!("unknown hook {name:?}; the hooks are {}", all()))?;
+                    self.hooks.insert(*hook, strings(&name, commands)?);
+                }
+            }
+            "agent" => return Err("an agent cannot name another agent".into()),
+            _ => {
+                let value = match value {
+                    Value::String(text) => text.trim().to_owned(),
+                    Value::Bool(on) => if on { "on" } else { "off" }.to_owned(),
+                    Value::Number(number) => number.to_string(),
+                    _ => return Err(format!("{key} must be a string or a number")),
+                };
+                let (key, value) = super::keys::check(key, &value).map_err(|error| error.detail)?;
+                self.cfg.extend((!value.is_empty()).then(|| (key.to_owned(), value)));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn strings(key: &str, value: Value) -> Result<Vec<String>, String> {
+    let list = if value.is_string() { vec![value].into() } else { value };
+    let list: Vec<String> =
+        serde_json::from_value(list).map_err(|_| format!("{key} must be a string or a list of them"))?;
+    Ok(list.iter().map(|text| text.trim().to_owned()).collect())
+}

@@ -1,0 +1,170 @@
+//! A session on disk. `journal` is the truth, an event a line; `chat` and `summary` are views of it, and
+//! are made again if they are lost.
+
+mod summary;
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use agent::{Event, History};
+use serde::Serialize;
+
+pub use summary::{Proc, Summary};
+
+/// The format of journals, as their first line gives it.
+pub const VERSION: u32 = 1;
+
+pub struct Store {
+    pub dir: PathBuf,
+    pub summary: Summary,
+    /// The journal and the chat, open only while the session works.
+    files: Option<(File, File)>,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    seq: u64,
+    #[serde(flatten)]
+    event: &'a Event,
+}
+
+impl Store {
+    pub fn create(dir: PathBuf) -> io::Result<Self> {
+        fs::create_dir(&dir)?;
+        Ok(Self { dir, summary: Summary::default(), files: None })
+    }
+
+    pub fn load(dir: PathBuf) -> io::Result<Self> {
+        let length = |name| fs::metadata(dir.join(name)).map(|found| found.len());
+        let (journal, chat) = (length("journal")?, length("chat").unwrap_or(0));
+        let saved = fs::read(dir.join("summary")).ok().and_then(|text| serde_json::from_slice(&text).ok());
+        let fits = |it: &Summary| it.shape == Summary::SHAPE && it.journal <= journal && it.chat <= chat;
+        let mut store = Self { summary: saved.filter(fits).unwrap_or_default(), dir, files: None };
+        if (store.summary.journal, store.summary.chat) != (journal, chat) {
+            store.catch_up()?;
+        }
+        match store.summary.version {
+            VERSION => Ok(store),
+            0 => Err(io::Error::other("its journal has no first line")),
+            version => Err(too_new(version)),
+        }
+    }
+
+    /// Replays what the summary has not seen. A last line that was cut short never happened.
+    fn catch_up(&mut self) -> io::Result<()> {
+        for line in lines(&self.dir, self.summary.journal, u64::MAX)? {
+            let line = line?;
+            let event = parse(&line);
+            if let Event::Created { version: version @ 2.., .. } = event {
+                return Err(too_new(version));
+            }
+            self.keep(&event, line.len(), None)?;
+        }
+        self.trim()?;
+        self.rest();
+        Ok(())
+    }
+
+    /// Adds an event, whole or not at all.
+    pub fn append(&mut self, event: &Event) -> io::Result<()> {
+        let mut line = serde_json::to_vec(&Line { seq: self.summary.events + 1, event })?;
+        line.push(b'\n');
+        self.keep(event, line.len(), Some(&line)).inspect_err(|_| drop(self.trim()))
+    }
+
+    fn keep(&mut self, event: &Event, length: usize, line: Option<&[u8]>) -> io::Result<()> {
+        let mut renderer = self.summary.renderer;
+        let (text, journal_end, chat_end) = (renderer.render(event), self.summary.journal, self.summary.chat);
+        let (journal, chat) = self.files()?;
+        journal.write_all_at(line.unwrap_or_default(), journal_end)?;
+        chat.write_all_at(text.as_bytes(), chat_end)?;
+        self.summary.renderer = renderer;
+        self.summary.apply(event, length as u64, text.len() as u64);
+        Ok(())
+    }
+
+    fn trim(&mut self) -> io::Result<()> {
+        let (journal_end, chat_end) = (self.summary.journal, self.summary.chat);
+        let (journal, chat) = self.files()?;
+        journal.set_len(journal_end).and(chat.set_len(chat_end))
+    }
+
+    fn files(&mut self) -> io::Result<&(File, File)> {
+        let open =
+            |name| OpenOptions::new().write(true).create(true).truncate(false).open(self.dir.join(name));
+        let files =
+            self.files.take().map_or_else(|| io::Result::Ok((open("journal")?, open("chat")?)), Ok)?;
+        Ok(self.files.insert(files))
+    }
+
+    /// Lets go of the files. The summary only saves time, so failing to save it loses nothing.
+    pub fn rest(&mut self) {
+        if self.files.take().is_some() {
+            let saved = serde_json::to_vec(&self.summary).unwrap_or_default();
+            fs::write(self.dir.join("summary"), saved).ok();
+        }
+    }
+
+    /// The event whose line starts at `offset`.
+    pub fn event_at(&self, offset: u64) -> io::Result<Event> {
+        let line = lines(&self.dir, offset, self.summary.journal)?.next().transpose()?;
+        Ok(parse(&line.unwrap_or_default()))
+    }
+
+    /// The events from `offset` on, each with the offset of its line.
+    pub fn events(
+        &self,
+        mut offset: u64,
+    ) -> io::Result<impl Iterator<Item = io::Result<(u64, Event)>> + use<>> {
+        Ok(lines(&self.dir, offset, self.summary.journal)?.map(move |line| {
+            let (line, start) = (line?, offset);
+            offset += line.len() as u64;
+            Ok((start, parse(&line)))
+        }))
+    }
+
+    pub fn history(&self) -> io::Result<History> {
+        let mut history = History::default();
+        for event in self.events(self.summary.context)? {
+            history.apply(&event?.1);
+        }
+        Ok(history)
+    }
+
+    pub fn move_to(&mut self, dir: PathBuf) -> io::Result<()> {
+        self.rest();
+        fs::rename(&self.dir, &dir)?;
+        self.dir = dir;
+        Ok(())
+    }
+}
+
+/// Puts the journal in `dir` on the disk, and if it `is_new` the way to it too. This blocks.
+pub fn sync(dir: &Path, is_new: bool) -> io::Result<()> {
+    File::open(dir.join("journal"))?.sync_data()?;
+    dir.ancestors().take(if is_new { 2 } else { 0 }).try_for_each(|dir| File::open(dir)?.sync_all())
+}
+
+/// The whole lines of the journal between two offsets.
+fn lines(dir: &Path, start: u64, end: u64) -> io::Result<impl Iterator<Item = io::Result<Vec<u8>>> + use<>> {
+    let mut journal = File::open(dir.join("journal"))?;
+    journal.seek(SeekFrom::Start(start))?;
+    let mut journal = BufReader::new(journal.take(end - start));
+    Ok(std::iter::from_fn(move || {
+        let mut line = Vec::new();
+        journal.read_until(b'\n', &mut line).map(|_| line.ends_with(b"\n").then_some(line)).transpose()
+    }))
+}
+
+/// A damaged line stays in the journal and costs only its own event.
+fn parse(line: &[u8]) -> Event {
+    serde_json::from_slice(line).unwrap_or(Event::Unknown)
+}
+
+fn too_new(version: u32) -> io::Error {
+    io::Error::other(format!(
+        "its journal has format {version} and this ollie reads {VERSION}; upgrade ollie"
+    ))
+}

@@ -1,0 +1,117 @@
+//! `peer/`: a file for each linked session.
+
+use std::sync::{Arc, LazyLock};
+
+use agent::{Lane, Prompt};
+use async_trait::async_trait;
+use ninep::{Access, Directory, Error, Gate, NodeRef, Opened, Qid, Result, Row, Stat, Use};
+
+use super::session::Seat;
+use crate::hub::link;
+use crate::rights::Tie;
+use crate::session::Session;
+
+pub fn node(seat: Arc<Seat>) -> NodeRef {
+    Arc::new(Peers(seat)).into_node()
+}
+
+struct Peers(Arc<Seat>);
+
+impl Peers {
+    fn links(&self) -> impl Iterator<Item = Arc<Link>> {
+        let keys = self.0.session.summary(|it| it.peers.clone());
+        let peers = keys.into_iter().filter_map(|key| self.0.session.hub.by_key(&key));
+        peers.map(|to| Arc::new(Link { from: self.0.clone(), to }))
+    }
+}
+
+#[async_trait]
+impl Directory for Peers {
+    fn rows() -> &'static [Row<Self>] {
+        &[]
+    }
+
+    fn name(&self) -> String {
+        "peer".into()
+    }
+
+    fn identity(&self) -> Qid {
+        Qid::new(Qid::DIR, (&self.0.session.key, "peer"))
+    }
+
+    fn allow(&self, _file: &str, _how: Use) -> Result<()> {
+        self.0.allow("peer", Use::See)
+    }
+
+    async fn others(self: Arc<Self>) -> Result<Vec<Stat>> {
+        let mut entries = Vec::new();
+        for link in self.links().collect::<Vec<_>>() {
+            entries.push(FILE.entry(link.clone(), &link.to.name()).await?);
+        }
+        Ok(entries)
+    }
+
+    async fn other(self: Arc<Self>, name: &str) -> Result<NodeRef> {
+        let link = self.links().find(|link| link.to.name() == name);
+        Ok(FILE.node(link.ok_or_else(|| Error::not_found(name))?, name))
+    }
+
+    async fn create(self: Arc<Self>, name: &str, _mode: u32, access: Access) -> Result<(NodeRef, Opened)> {
+        let Seat { session, who } = &*self.0;
+        self.0.allow("peer", Use::See)?;
+        who.require(session, &[Tie::Own], "link")?;
+        let peer = session.hub.by_name(name).filter(|peer| who.sees(peer));
+        let peer = peer.ok_or_else(|| Error::not_found(format!("there is no session {name}")))?;
+        if peer.key == session.key {
+            return Err(Error::invalid("a session cannot be its own peer"));
+        }
+        link(session, &peer, true)?;
+        let file = self.other(name).await?;
+        Ok((file.clone(), file.open(access).await?))
+    }
+}
+
+/// What stands behind one file of `peer/`.
+struct Link {
+    from: Arc<Seat>,
+    to: Arc<Session>,
+}
+
+static FILE: LazyLock<Row<Link>> = LazyLock::new(|| Row::new("", "").message(send).removable(unlink));
+
+impl Directory for Link {
+    fn rows() -> &'static [Row<Self>] {
+        &[]
+    }
+
+    fn name(&self) -> String {
+        format!("{}>{}", self.from.session.key, self.to.key)
+    }
+
+    fn allow(&self, _file: &str, how: Use) -> Result<()> {
+        let Seat { session, who } = &*self.from;
+        if !session.summary(|it| it.peers.contains(&self.to.key)) {
+            return Err(Error::not_found(format!("{} is not linked", self.to.name())));
+        }
+        if how == Use::Write {
+            who.require(session, &[Tie::Own], "speak for")?;
+            who.prompt(String::new())?;
+            self.to.lock().require_room()?;
+        }
+        Ok(())
+    }
+
+    fn gate(&self) -> Option<&Gate> {
+        Some(&self.to.gate)
+    }
+}
+
+async fn send(link: Arc<Link>, text: String) -> Result<()> {
+    let prompt = Prompt { from: Some(link.from.session.name()), ..link.from.who.prompt(text)? };
+    link.to.submit(prompt, Lane::Peer)
+}
+
+async fn unlink(file: Arc<Link>) -> Result<()> {
+    file.from.who.require(&file.from.session, &[Tie::Own, Tie::Child], "unlink")?;
+    link(&file.from.session, &file.to, false)
+}

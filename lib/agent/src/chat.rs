@@ -1,0 +1,44 @@
+//! `chat`: the events as plain text.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Event, Outcome};
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Chat {
+    /// `assistant: ` has been written, and its text may go on.
+    speaking: bool,
+    mid_line: bool,
+}
+
+impl Chat {
+    /// What `event` adds.
+    pub fn render(&mut self, event: &Event) -> String {
+        let entry = match event {
+            Event::Text { text } => return self.speak(&text::plain(text)),
+            Event::Response(_) | Event::End { outcome: Outcome::Done, .. } => String::new(),
+            Event::Prompt(prompt) => format!("user: {}", prompt.marked()),
+            Event::Context { source, text } => format!(":: {source}: {text}"),
+            Event::Call(call) => format!("-> {}({})", call.name, call.arguments),
+            Event::Result { output, .. } => output.clone(),
+            Event::Notice { text } | Event::End { outcome: Outcome::Stopped, text } => format!(":: {text}"),
+            Event::End { text, .. } => format!("error: {text}"),
+            Event::Cleared => ":: context cleared".into(),
+            Event::Compacted { .. } => ":: context compacted".into(),
+            _ => return String::new(),
+        };
+        let entry = text::plain(&entry);
+        let before = if std::mem::take(self).mid_line { "\n" } else { "" };
+        let after = if entry.is_empty() || entry.ends_with('\n') { "" } else { "\n" };
+        format!("{before}{entry}{after}")
+    }
+
+    fn speak(&mut self, text: &str) -> String {
+        let (label, text) = if self.speaking { ("", text) } else { ("assistant: ", text.trim_start()) };
+        if text.is_empty() {
+            return String::new();
+        }
+        *self = Self { speaking: true, mid_line: !text.ends_with('\n') };
+        format!("{label}{text}")
+    }
+}

@@ -1,0 +1,182 @@
+//! Everything that happens in a session. These are the lines of its journal and of `events`, so a
+//! variant or a field may be added, and none may change its meaning.
+
+use std::collections::BTreeMap;
+
+use job::Place;
+use llm::{Call, Ending, Message, Usage};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    /// Always first. `parent` is the key of the session whose agent made this one.
+    Created {
+        version: u32,
+        name: String,
+        parent: Option<String>,
+    },
+    Configured(Box<Setup>),
+    Renamed {
+        name: String,
+    },
+    /// `peer` is a session's key.
+    Linked {
+        peer: String,
+    },
+    Unlinked {
+        peer: String,
+    },
+    /// A prompt joins the end of its lane.
+    Queued(Prompt),
+    /// The oldest prompt of the queue was taken away unsent.
+    Dequeued,
+    /// Every waiting prompt moved to the queue.
+    Shelved,
+    /// A prompt joins the conversation. If it has a lane, it was that lane's oldest.
+    Prompt(Prompt),
+    /// A turn has all it needs, and begins.
+    Turn {
+        agent: String,
+        backend: String,
+        model: String,
+        window: u64,
+    },
+    /// A hook's output joins the conversation.
+    Context {
+        source: String,
+        text: String,
+    },
+    Text {
+        text: String,
+    },
+    Reasoning {
+        text: String,
+    },
+    /// The model has finished one answer, whose text came before.
+    Response(Ending),
+    Call(Call),
+    Result {
+        id: String,
+        name: String,
+        output: String,
+        is_error: bool,
+    },
+    Notice {
+        text: String,
+    },
+    /// `text` is the final answer if the turn is done, and otherwise the reason.
+    End {
+        outcome: Outcome,
+        text: String,
+    },
+    /// What a request cost that was no part of the conversation.
+    Spent {
+        usage: Usage,
+    },
+    Cleared,
+    /// The context is now these messages.
+    Compacted {
+        messages: Vec<Message>,
+    },
+    /// A command has its directory under `proc/`.
+    Spawned {
+        number: u32,
+        command: String,
+    },
+    Exited {
+        number: u32,
+        code: i32,
+    },
+    /// One that a later release wrote.
+    #[serde(other)]
+    Unknown,
+}
+
+impl Event {
+    pub fn notice(text: impl ToString) -> Self {
+        Self::Notice { text: text.to_string() }
+    }
+
+    /// The whole context after this event, if it owes nothing to the events before.
+    pub fn resets(&self) -> Option<&[Message]> {
+        match self {
+            Self::Cleared => Some(&[]),
+            Self::Compacted { messages } => Some(messages),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Done,
+    Failed,
+    Stopped,
+    /// The server died during the turn.
+    Interrupted,
+    /// A hook refused the prompt, which leaves the context.
+    Blocked,
+}
+
+/// Where a prompt waits. The first lane is served first.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Lane {
+    /// Until the current tool calls are done.
+    Steer,
+    /// Until the current turn is over.
+    Peer,
+    /// Until a turn is done, or `go`.
+    Queue,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Prompt {
+    pub text: String,
+    /// The id of the session that sent it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    /// How many agents have prompted each other since a person last did.
+    pub hops: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lane: Option<Lane>,
+}
+
+impl Prompt {
+    /// As the model and `chat` show it.
+    pub fn marked(&self) -> String {
+        match &self.from {
+            Some(sender) => format!("[from {sender}] {}", self.text),
+            None => self.text.clone(),
+        }
+    }
+}
+
+/// A session's settings.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Setup {
+    /// The keys of `cfg` that have a value.
+    pub cfg: BTreeMap<String, String>,
+    /// The values that its agent file gave.
+    pub from_agent: BTreeMap<String, String>,
+    pub place: Place,
+    /// The directory that a person gave. An agent may move the cwd within it.
+    pub bound: Place,
+    /// Its profile lets tools change the cwd.
+    pub writable: bool,
+}
+
+impl Setup {
+    /// Empty if the key has no value.
+    pub fn get(&self, key: &str) -> &str {
+        self.cfg.get(key).map_or("", String::as_str)
+    }
+
+    pub fn number<T: std::str::FromStr>(&self, key: &str) -> Option<T> {
+        self.get(key).parse().ok()
+    }
+}

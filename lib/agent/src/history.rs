@@ -1,0 +1,103 @@
+//! The context: what the model is sent, as a view of the events.
+
+use llm::{Call, Message, Role};
+
+use crate::{Event, Outcome};
+
+const INTERRUPTED: &str = "interrupted: this call may have run in part, or not at all";
+
+/// Whatever events it is given, in whatever order, each call is answered once, right after its message.
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    messages: Vec<Message>,
+    /// The text of an answer that is still coming.
+    partial: String,
+    /// The calls of the last answer that have no result yet, in order.
+    open: Vec<Call>,
+    /// Where the last prompt is in `messages`.
+    prompt: usize,
+}
+
+/// A guess at a message's size in tokens, for as long as no provider has counted it.
+pub fn tokens(message: &Message) -> u64 {
+    let calls = message.tool_calls.iter().map(|call| call.name.len() + call.arguments.to_string().len());
+    4 + (message.content.len() + calls.sum::<usize>()).div_ceil(4) as u64
+}
+
+impl History {
+    pub fn apply(&mut self, event: &Event) {
+        if let Some(messages) = event.resets() {
+            let prompt = messages.iter().rposition(|message| message.role == Role::User).unwrap_or(0);
+            *self = Self { messages: messages.to_vec(), prompt, ..Self::default() };
+        }
+        match event {
+            Event::Prompt(prompt) => {
+                self.say(prompt.marked());
+                self.prompt = self.messages.len() - 1;
+            }
+            Event::Context { source, text } => self.say(format!("[{source}] {text}")),
+            Event::Text { text } => self.partial.push_str(text),
+            Event::Response(ending) => {
+                let answer = Message::assistant(std::mem::take(&mut self.partial));
+                self.settle();
+                if !answer.content.trim().is_empty() || !ending.calls.is_empty() {
+                    self.open.clone_from(&ending.calls);
+                    let (tool_calls, opaque) = (ending.calls.clone(), ending.opaque.clone());
+                    self.messages.push(Message { tool_calls, opaque, ..answer });
+                }
+            }
+            Event::Result { id, output, is_error, .. } => {
+                if let Some(at) = self.open.iter().position(|call| call.id == *id) {
+                    self.give_up(at);
+                    self.open.remove(0);
+                    self.messages.push(Message::result(id, output, *is_error));
+                }
+            }
+            Event::End { outcome, .. } => {
+                self.settle();
+                if *outcome == Outcome::Blocked {
+                    self.messages.truncate(self.prompt);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn say(&mut self, text: String) {
+        self.settle();
+        self.messages.push(Message::user(text));
+    }
+
+    fn give_up(&mut self, count: usize) {
+        let results = self.open.drain(..count).map(|call| Message::result(&call.id, INTERRUPTED, true));
+        self.messages.extend(results);
+    }
+
+    /// Closes whatever was cut short.
+    fn settle(&mut self) {
+        self.give_up(self.open.len());
+        let partial = std::mem::take(&mut self.partial);
+        if !partial.trim().is_empty() {
+            self.messages.push(Message::assistant(partial));
+        }
+    }
+
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    pub fn last_prompt(&self) -> &str {
+        self.messages.get(self.prompt).map_or("", |message| &message.content)
+    }
+
+    /// The events that end a turn which was cut short.
+    pub fn closing(&self, outcome: Outcome, text: String) -> Vec<Event> {
+        let result = |call: &Call| Event::Result {
+            id: call.id.clone(),
+            name: call.name.clone(),
+            output: INTERRUPTED.into(),
+            is_error: true,
+        };
+        self.open.iter().map(result).chain([Event::End { outcome, text }]).collect()
+    }
+}

@@ -187,7 +187,8 @@ async fn next_state(seat: Arc<Seat>) -> Result<Flow> {
 }
 
 fn cfg(seat: &Seat) -> String {
-    let (state, setup) = (seat.session.lock().state().to_owned(), seat.session.setup());
+    let state = seat.session.lock().state().to_owned();
+    let setup = seat.session.setup();
     let pairs = setup::keys().map(|key| (key, setup.get(key)));
     [("state", &*state)].into_iter().chain(pairs).map(|(key, value)| line(text::pair(key, value))).collect()
 }

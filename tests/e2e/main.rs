@@ -2,8 +2,11 @@
 
 mod backend;
 mod harness;
+mod live;
 mod model;
 mod mux;
 mod protocol;
 mod sandbox;
+mod srv;
 mod stored;
+mod trial;

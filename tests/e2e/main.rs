@@ -7,6 +7,7 @@ mod model;
 mod mux;
 mod protocol;
 mod sandbox;
+mod session;
 mod srv;
 mod stored;
 mod trial;

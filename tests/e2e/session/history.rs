@@ -56,7 +56,9 @@ fn the_journal_alone_brings_everything_back() {
     ollie.sh("echo later > $S/enqueue; echo topP=0.5 > $S/cfg");
     let state = "cd $S; cat chat cfg context usage offset reply prompt.prev ../idx";
     let before = ollie.sh(state);
-    for damage in ["true", "rm summary", "rm chat", "echo junk > summary", "printf '{\"seq\":99,\"ty' >> journal"] {
+    for damage in
+        ["true", "rm summary", "rm chat", "echo junk > summary", "printf '{\"seq\":99,\"ty' >> journal"]
+    {
         ollie.sh(&format!("olliesrv stop; cd ~/.local/state/ollie/sessions/*; {damage}; olliesrv"));
         assert_eq!(ollie.sh(state), before, "after {damage}");
     }
@@ -81,5 +83,8 @@ fn clear_empties_the_context_and_chat_only_grows() {
     ollie.sh("echo clear > $S/ctl");
     ollie.turn("s", "second");
     assert_eq!(ollie.model.requests()[1].messages.len(), 1);
-    assert_eq!(ollie.sh("cat $S/chat"), "user: first\nassistant: one\n:: context cleared\nuser: second\nassistant: two\n");
+    assert_eq!(
+        ollie.sh("cat $S/chat"),
+        "user: first\nassistant: one\n:: context cleared\nuser: second\nassistant: two\n"
+    );
 }

@@ -92,7 +92,10 @@ fn a_killed_session_loses_its_processes_and_can_be_restored() {
         ollie.model.script([shell("echo $$ > pid; sleep 60")]);
         ollie.sh("echo notes > $S/plan; echo hi > $S/prompt");
         ollie.until("test -s pid");
-        assert_eq!(ollie.sh(&format!("{kill}; test ! -e $S; test ! -e /proc/$(cat pid); cat $OLLIE/session/idx")), "");
+        assert_eq!(
+            ollie.sh(&format!("{kill}; test ! -e $S; test ! -e /proc/$(cat pid); cat $OLLIE/session/idx")),
+            ""
+        );
         assert_eq!(ollie.sh("echo restore=s > $OLLIE/session/new; cat $S/state $S/plan"), "idle\nnotes\n");
         assert_eq!(context(&ollie)[0], "user: hi");
     }
@@ -112,12 +115,18 @@ fn a_killed_session_is_deleted_after_a_week() {
 fn two_thousand_sessions_are_each_listed_once() {
     let ollie = Ollie::new().patience(std::time::Duration::from_secs(300)).up();
     ollie.sh(r#"for i in $(seq 2000); do echo "cwd=$PWD model=other" > $OLLIE/session/new; done"#);
-    assert_eq!(ollie.sh("cd $OLLIE/session; ls | wc -l; ls | sort -u | wc -l; wc -l < idx"), "2002\n2002\n2000\n");
+    assert_eq!(
+        ollie.sh("cd $OLLIE/session; ls | wc -l; ls | sort -u | wc -l; wc -l < idx"),
+        "2002\n2002\n2000\n"
+    );
 }
 
 #[test]
 fn searching_the_mount_creates_pops_and_blocks_nothing() {
     let ollie = start();
     ollie.sh("echo later > $S/fifo.in; ls -lR $OLLIE; find $OLLIE -type f -size +0; grep -r nothing $OLLIE || true");
-    assert_eq!(ollie.sh("cut -f1 $OLLIE/session/idx; ls $OLLIE/tr; cat $S/fifo.out $S/fifo.out"), "s\nlater\n");
+    assert_eq!(
+        ollie.sh("cut -f1 $OLLIE/session/idx; ls $OLLIE/tr; cat $S/fifo.out $S/fifo.out"),
+        "s\nlater\n"
+    );
 }

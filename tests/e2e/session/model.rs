@@ -9,10 +9,16 @@ use crate::model::{call, empty, raw_call, say};
 fn malformed_calls_never_run_and_end_the_turn_after_a_few() {
     let ollie = super::with_session(crate::harness::Ollie::new(), "backend=openai model=scripted");
     let cut_off = raw_call("shell", r#"{"command": "touch a"}"#).truncated();
-    ollie.model.script([cut_off, call("shell", json!({"command": ["touch", "b"]})), call("nothing", json!({}))]);
+    ollie.model.script([
+        cut_off,
+        call("shell", json!({"command": ["touch", "b"]})),
+        call("nothing", json!({})),
+    ]);
     ollie.fails("echo hi > $S/prompt; cat $S/reply");
     let chat = ollie.sh("cat $S/chat");
-    for reason in ["output limit", "The parameters are", "no tool \"nothing\"", "error: the model made 3 malformed"] {
+    for reason in
+        ["output limit", "The parameters are", "no tool \"nothing\"", "error: the model made 3 malformed"]
+    {
         has(&chat, reason);
     }
     ollie.model.script([raw_call("shell", r#"{"command": "touch"#), say("sorry")]);

@@ -23,7 +23,8 @@ fn the_quick_start_works_in_bash_and_in_dash() {
     for run in [Ollie::sh, Ollie::dash] {
         let ollie = Ollie::new();
         ollie.model.script([shell("echo hi > made; cat made"), pieces(["I made", " it."])]);
-        let chat = "user: hello\n-> shell({\"command\":\"echo hi > made; cat made\"})\nhi\nassistant: I made it.\n";
+        let chat =
+            "user: hello\n-> shell({\"command\":\"echo hi > made; cat made\"})\nhi\nassistant: I made it.\n";
         assert!(run(&ollie, QUICK_START).ends_with(chat));
         assert_eq!(ollie.sh("cat made"), "hi\n");
     }
@@ -61,7 +62,10 @@ fn ctrl_c_ends_a_blocked_read_and_the_next_one_works() {
     }
     assert_eq!(ollie.sh("timeout 0.1 cat $S/statewait || echo $?"), "124\n");
     ollie.model.script([say("hi")]);
-    assert_eq!(ollie.sh("exec 3< $S/statewait; echo hi > $S/prompt; cat $S/reply; cat <&3"), "hi\nthinking\n");
+    assert_eq!(
+        ollie.sh("exec 3< $S/statewait; echo hi > $S/prompt; cat $S/reply; cat <&3"),
+        "hi\nthinking\n"
+    );
 }
 
 #[test]
@@ -89,7 +93,10 @@ fn delay_clunks(mut client: UnixStream, server: UnixStream) {
         let (server, is_clunk) = (server.clone(), frame[4] == TCLUNK);
         let send = move || drop(server.lock().write_all(&frame));
         if is_clunk {
-            std::thread::spawn(|| (std::thread::sleep(Duration::from_millis(30)), send()));
+            std::thread::spawn(move || {
+                std::thread::sleep(Duration::from_millis(30));
+                send();
+            });
         } else {
             send();
         }
@@ -99,8 +106,11 @@ fn delay_clunks(mut client: UnixStream, server: UnixStream) {
 #[test]
 fn a_read_after_a_prompt_sees_it_even_if_the_close_comes_late() {
     let ollie = Ollie::new().file(".config/ollie/namespace", "mount $HOME/late /late\n");
-    let (listener, socket) = (UnixListener::bind(ollie.home.join("late")).unwrap(), ollie.settings().socket("sessionfs"));
-    std::thread::spawn(move || delay_clunks(listener.accept().unwrap().0, UnixStream::connect(socket).unwrap()));
+    let (listener, socket) =
+        (UnixListener::bind(ollie.home.join("late")).unwrap(), ollie.settings().socket("sessionfs"));
+    std::thread::spawn(move || {
+        delay_clunks(listener.accept().unwrap().0, UnixStream::connect(socket).unwrap())
+    });
     let ollie = super::with_session(ollie, "");
     ollie.model.respond(|_| hold(&Gate::new()));
     let states = ollie.sh(r#"cd $OLLIE/late/session

@@ -9,7 +9,8 @@ use crate::model::{KEY, call};
 #[test]
 fn the_shell_reaches_nothing_of_ollie_and_nothing_outside_its_cwd() {
     for cwd in ["cwd=$PWD", "cwd=$HOME"] {
-        let ollie = with_session(Ollie::new().file(".config/ollie/env", "OLLIE_ANTHROPIC_KEY=hush-hush\n"), cwd);
+        let ollie =
+            with_session(Ollie::new().file(".config/ollie/env", "OLLIE_ANTHROPIC_KEY=hush-hush\n"), cwd);
         let (home, socket) = (ollie.home.display(), ollie.settings().socket("execfs"));
         let connect = format!("import socket; socket.socket(socket.AF_UNIX).connect('{}')", socket.display());
         for command in [
@@ -20,7 +21,10 @@ fn the_shell_reaches_nothing_of_ollie_and_nothing_outside_its_cwd() {
             format!("python3 -c \"{connect}\""),
         ] {
             let result = result_of(&ollie, shell(&command));
-            assert!(result.contains("ermission denied") || result.contains("not permitted"), "{command}: {result}");
+            assert!(
+                result.contains("ermission denied") || result.contains("not permitted"),
+                "{command}: {result}"
+            );
         }
         let seen = result_of(&ollie, shell("env; cat /proc/*/environ")) + &ollie.sh("cat $S/env");
         assert!(seen.contains("OLLIE_SESSION_ID=s") && !seen.contains(KEY) && !seen.contains("hush"));
@@ -31,7 +35,8 @@ fn the_shell_reaches_nothing_of_ollie_and_nothing_outside_its_cwd() {
 
 #[test]
 fn a_command_that_times_out_keeps_its_output() {
-    let result = result_of(&start(), call("shell", json!({"command": "echo so far; sleep 60", "timeout": 1})));
+    let result =
+        result_of(&start(), call("shell", json!({"command": "echo so far; sleep 60", "timeout": 1})));
     assert_eq!(result, "so far\n[timed out after 1 s]\n");
 }
 
@@ -43,7 +48,10 @@ fn a_failure_gives_both_outputs_and_the_status() {
 
 #[test]
 fn long_output_is_cut_between_characters() {
-    let result = result_of(&start(), shell("printf a; for i in $(seq 100); do printf '内%.0s' $(seq 1000); done; echo z"));
+    let result = result_of(
+        &start(),
+        shell("printf a; for i in $(seq 100); do printf '内%.0s' $(seq 1000); done; echo z"),
+    );
     assert!(result.len() < 34_000 && !result.contains('\u{fffd}'));
     ["a内", "bytes left out", "内z\n"].iter().for_each(|part| has(&result, part));
 }

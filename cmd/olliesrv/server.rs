@@ -23,6 +23,7 @@ pub const SERVERS: &[Program] = &[
     Program::named("execfs"),
     Program { holds_keys: true, ..Program::named("backendfs") },
     Program::named("toolfs"),
+    Program::named("skillfs"),
     Program::named("dirfs"),
     Program::named("sessionfs"),
     Program { posts: NAMESPACE, mounts: true, ..Program::named("muxfs") },

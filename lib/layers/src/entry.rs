@@ -18,8 +18,8 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    pub fn root(layers: Layers) -> NodeRef {
-        Arc::new(Self { layers: Arc::new(layers), parent: None, name: Mutex::default(), is_dir: true })
+    pub fn root(layers: Arc<Layers>) -> NodeRef {
+        Arc::new(Self { layers, parent: None, name: Mutex::default(), is_dir: true })
     }
 
     fn path(&self) -> PathBuf {

@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use cap_std::ambient_authority;
@@ -71,6 +72,11 @@ impl Layers {
     }
 
     pub fn into_node(self) -> NodeRef {
+        Arc::new(self).node()
+    }
+
+    /// The tree, for a server that also works on it by path.
+    pub fn node(self: Arc<Self>) -> NodeRef {
         entry::Entry::root(self)
     }
 }

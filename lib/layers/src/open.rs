@@ -24,7 +24,7 @@ pub(crate) fn regular(dir: &Dir, path: &Path, options: &mut OpenOptions) -> Resu
 }
 
 impl Layers {
-    pub(crate) fn open(&self, path: &Path, access: Access) -> Result<Opened> {
+    pub fn open(&self, path: &Path, access: Access) -> Result<Opened> {
         let write = access.write || access.truncate;
         if write {
             self.copy_up(path)?;

@@ -69,6 +69,18 @@ impl Layers {
         }
     }
 
+    /// How many layers lie over the one that has `path`, if any has it.
+    pub fn depth(&self, path: &Path) -> Option<usize> {
+        let has = |dir: &Dir| matches!(look(dir, path), Ok(Some(_)));
+        let on_disk = once(&self.top).chain(&self.lower).position(has);
+        on_disk.or_else(|| self.find(path).ok().map(|_| self.lower.len() + 1))
+    }
+
+    /// Whether `path` is a symbolic link that cannot be followed.
+    pub fn is_dead_link(&self, path: &Path) -> bool {
+        matches!(self.find(path), Ok(Found::Top(found) | Found::Lower(_, found)) if found.is_symlink())
+    }
+
     fn shipped_in(&self, path: &Path) -> impl Iterator<Item = &str> {
         self.shipped.keys().filter_map(move |file| file.strip_prefix(path).ok()?.iter().next()?.to_str())
     }
@@ -79,11 +91,11 @@ impl Layers {
             || self.shipped.keys().any(|file| file.starts_with(path))
     }
 
-    pub(crate) fn qid(&self, path: &Path, is_dir: bool) -> Qid {
+    pub fn qid(&self, path: &Path, is_dir: bool) -> Qid {
         Qid::new(if is_dir { Qid::DIR } else { Qid::FILE }, (&self.home, path))
     }
 
-    pub(crate) fn stat(&self, path: &Path) -> Result<Stat> {
+    pub fn stat(&self, path: &Path) -> Result<Stat> {
         let found = self.find(path)?;
         let (length, mtime) = match &found {
             Found::Top(found) | Found::Lower(_, found) => (
@@ -98,7 +110,7 @@ impl Layers {
     }
 
     /// A name that is not UTF-8 is left out: 9P could not walk to it.
-    pub(crate) fn list(&self, path: &Path) -> Result<Vec<Stat>> {
+    pub fn list(&self, path: &Path) -> Result<Vec<Stat>> {
         let mut names: BTreeSet<String> = self.shipped_in(path).map(str::to_owned).collect();
         for dir in once(&self.top).chain(&self.lower).filter(|dir| dir.is_dir(path)) {
             for entry in dir.read_dir(path)? {

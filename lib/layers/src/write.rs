@@ -52,7 +52,7 @@ impl Layers {
         self.make_parent(path)
     }
 
-    pub(crate) fn create(&self, path: &Path, mode: u32) -> Result<Opened> {
+    pub fn create(&self, path: &Path, mode: u32) -> Result<Opened> {
         self.make_room(path)?;
         let mut options = OpenOptions::new();
         let file =
@@ -60,12 +60,12 @@ impl Layers {
         Ok(Box::new(OnDisk(file)))
     }
 
-    pub(crate) fn mkdir(&self, path: &Path, mode: u32) -> Result<()> {
+    pub fn mkdir(&self, path: &Path, mode: u32) -> Result<()> {
         self.make_room(path)?;
         Ok(self.top.create_dir_with(path, DirBuilder::new().mode(mode & 0o777))?)
     }
 
-    pub(crate) fn remove(&self, path: &Path) -> Result<()> {
+    pub fn remove(&self, path: &Path) -> Result<()> {
         let Found::Top(_) = self.find(path)? else {
             let cause = "is shipped or shared; only your own copy can be removed";
             return Err(Error::denied(format!("{} {cause}", name_of(path))));
@@ -77,8 +77,13 @@ impl Layers {
         }
     }
 
+    /// Removes a directory that holds nothing. Anything else stays, a link to a directory too.
+    pub fn remove_if_empty(&self, dir: &Path) {
+        self.top.remove_dir(dir).ok();
+    }
+
     /// A file from below the top is copied and stays, which suits an editor that moves a file aside to save it.
-    pub(crate) fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+    pub fn rename(&self, from: &Path, to: &Path) -> Result<()> {
         let found = self.find(from)?;
         if from == to {
             return Ok(());
@@ -93,13 +98,13 @@ impl Layers {
             return Err(Error::new(libc::EISDIR, name_of(to)));
         }
         match found {
-            Found::Top(_) => Ok(self.top.rename(from, &self.top, to)?),
+            Found::Top(_) => self.make_parent(to).and_then(|()| Ok(self.top.rename(from, &self.top, to)?)),
             found => self.copy(from, found, to),
         }
     }
 
     /// Everything in `change` but the name.
-    pub(crate) fn alter(&self, path: &Path, change: &Change) -> Result<()> {
+    pub fn alter(&self, path: &Path, change: &Change) -> Result<()> {
         if let Some(length) = change.length {
             self.copy_up(path)?;
             regular(&self.top, path, OpenOptions::new().write(true))?.set_len(length)?;

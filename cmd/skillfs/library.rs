@@ -1,0 +1,119 @@
+//! Where the entries of `sk/` are on disk. `NAME.md` stands for `NAME/SKILL.md`; any other name is itself.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use layers::Layers;
+use ninep::{Opened, Result, Stat};
+
+const INSTRUCTIONS: &str = "SKILL.md";
+pub const INDEX: &str = "idx";
+
+#[derive(Clone)]
+pub struct Library {
+    pub files: Arc<Layers>,
+}
+
+/// The skill that a file of this name holds. Editors' lock and autosave files hold none.
+pub fn skill_of(name: &str) -> Option<&str> {
+    name.strip_suffix(".md").filter(|skill| !skill.is_empty() && !skill.starts_with(['.', '#']))
+}
+
+pub fn flat(name: &str) -> PathBuf {
+    Path::new(".").join(name)
+}
+
+fn nested(skill: &str) -> PathBuf {
+    flat(skill).join(INSTRUCTIONS)
+}
+
+impl Library {
+    pub fn new(dirs: &[PathBuf]) -> io::Result<Self> {
+        Ok(Self { files: Arc::new(Layers::new("sk", dirs, Vec::new())?.reserve(INDEX)) })
+    }
+
+    /// Of a skill's two forms the earlier directory's wins, and within a directory `NAME/SKILL.md` does.
+    pub fn locate(&self, name: &str) -> PathBuf {
+        let forms = skill_of(name).map(nested).into_iter().chain([flat(name)]);
+        let found = forms.filter_map(|path| Some((self.files.depth(&path)?, path)));
+        found.min_by_key(|(depth, _)| *depth).map_or_else(|| flat(name), |(_, path)| path)
+    }
+
+    pub fn stat(&self, name: &str) -> Result<Stat> {
+        let found = self.files.stat(&self.locate(name))?;
+        Ok(Stat { name: name.to_owned(), qid: self.files.qid(&flat(name), found.is_dir()), ..found })
+    }
+
+    /// In order of name. A skill's directory is listed only if it holds more than `NAME.md` shows.
+    pub fn list(&self) -> Result<Vec<Stat>> {
+        let mut names = BTreeSet::new();
+        for Stat { name, .. } in self.files.list(Path::new("."))? {
+            if self.files.depth(&nested(&name)).is_some() {
+                names.insert(format!("{name}.md"));
+                if self.files.list(&flat(&name)).is_ok_and(|held| held.len() == 1)
+                    && !name.starts_with(['.', '#'])
+                {
+                    continue;
+                }
+            }
+            names.insert(name);
+        }
+        Ok(names.iter().filter_map(|name| self.stat(name).ok()).collect())
+    }
+
+    pub fn create(&self, name: &str, mode: u32) -> Result<Opened> {
+        self.files.create(&self.place(name)?, mode)
+    }
+
+    /// A skill's scripts and references stay.
+    pub fn remove(&self, name: &str) -> Result<()> {
+        let path = self.locate(name);
+        self.files.remove(&path)?;
+        self.tidy(&path);
+        Ok(())
+    }
+
+    /// A skill that takes an unused skill name takes its directory along. In any other move only the file
+    /// goes, so an editor may move it aside, or put another in its place.
+    pub fn rename(&self, from: &str, to: &str) -> Result<()> {
+        let source = self.locate(from);
+        if let (Some(old), Some(new)) = (skill_of(from), skill_of(to))
+            && source == nested(old)
+            && self.is_unused(new)
+            && self.stat(to).is_err()
+        {
+            return self.files.rename(&flat(old), &flat(new));
+        }
+        let target = if self.files.stat(&source)?.is_dir() { flat(to) } else { self.place(to)? };
+        let moved = self.files.rename(&source, &target);
+        self.tidy(if moved.is_ok() { &source } else { &target });
+        moved
+    }
+
+    /// Where a file of this name belongs, with its directory made. It is flat if it already is, or if
+    /// something else has the directory's name.
+    fn place(&self, name: &str) -> Result<PathBuf> {
+        match skill_of(name).filter(|_| self.stat(name).is_err()) {
+            Some(skill) if self.is_unused(skill) => {
+                self.files.mkdir(&flat(skill), 0o755).map(|()| nested(skill))
+            }
+            Some(skill) if self.files.stat(&flat(skill)).is_ok_and(|found| found.is_dir()) => {
+                Ok(nested(skill))
+            }
+            _ => Ok(self.locate(name)),
+        }
+    }
+
+    fn is_unused(&self, name: &str) -> bool {
+        name != INDEX && self.files.depth(&flat(name)).is_none()
+    }
+
+    /// Removes the skill's directory that `path` was in, if it is now empty.
+    fn tidy(&self, path: &Path) {
+        if let Some(dir) = path.parent().filter(|dir| *dir != Path::new(".")) {
+            self.files.remove_if_empty(dir);
+        }
+    }
+}

@@ -8,6 +8,7 @@ mod mux;
 mod protocol;
 mod sandbox;
 mod session;
+mod skills;
 mod srv;
 mod stored;
 mod trial;

@@ -5,7 +5,7 @@ use nix::sys::signal::Signal;
 use crate::harness::{Ollie, alive, bin_dir, eventually};
 use crate::model::{Gate, hold, say};
 
-const SERVERS: [&str; 6] = ["execfs", "backendfs", "toolfs", "dirfs", "sessionfs", "muxfs"];
+const SERVERS: [&str; 7] = ["execfs", "backendfs", "toolfs", "skillfs", "dirfs", "sessionfs", "muxfs"];
 const MOUNTS: &str = r#"grep -c " $OLLIE " /proc/self/mounts || true"#;
 
 /// A machine whose `~/bin` holds ollie's programs, with `script` in the place of `server`.

@@ -56,7 +56,7 @@ impl<'a> Terms<'a> {
             Scene { variables: variables.into(), protected: host.protected.clone(), exempt: vec![tmp] };
         let mut policy = Policy::new(&profile, &scene, settings);
         policy.protected().check(&place.cwd)?;
-        site.grants.iter().for_each(|path| policy.grant(Right::Write, path));
+        site.grants.iter().for_each(|path| policy.grant_mounted(Right::Write, path));
         policy.grant(Right::Read, &host.tool);
         Ok(Self { host, site, name, cwd, env, policy: Some(policy) })
     }

@@ -15,7 +15,7 @@ const MAX_SCRIPT: usize = 1 << 20;
 
 /// Holds one connection to each server, however often and in whatever names it is mounted.
 pub struct Machine {
-    settings: Settings,
+    pub settings: Settings,
     links: Mutex<HashMap<PathBuf, Arc<Link>>>,
 }
 
@@ -24,26 +24,20 @@ impl Machine {
         Self { settings: settings.clone(), links: Mutex::default() }
     }
 
-    /// A host whose mounts attach as `uname`.
-    pub fn as_user<'a>(&'a self, uname: &'a str) -> impl Host + 'a {
-        User { machine: self, uname }
+    /// The directory `aname` of `server`, as `uname` sees it.
+    pub fn attach_as(&self, server: &str, uname: &str, aname: &str) -> NodeRef {
+        let mut links = self.links.lock();
+        links.entry(self.settings.socket(server)).or_insert_with_key(|at| Link::unix(at)).attach(uname, aname)
     }
 }
 
-struct User<'a> {
-    machine: &'a Machine,
-    uname: &'a str,
-}
-
-impl Host for User<'_> {
+impl Host for Machine {
     fn attach(&self, server: &str, aname: &str) -> NodeRef {
-        let mut links = self.machine.links.lock();
-        let link = links.entry(self.machine.settings.socket(server)).or_insert_with_key(|at| Link::unix(at));
-        link.attach(self.uname, aname)
+        self.attach_as(server, self.settings.get("USER").unwrap_or("none"), aname)
     }
 
     fn variable(&self, name: &str) -> Option<String> {
-        self.machine.settings.get(name).map(str::to_owned)
+        self.settings.get(name).map(str::to_owned)
     }
 
     fn read(&self, script: &Path) -> Result<String> {

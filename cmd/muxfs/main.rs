@@ -2,6 +2,7 @@
 
 mod host;
 mod tree;
+mod view;
 mod witness;
 
 use std::future::pending;
@@ -12,7 +13,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use bridge::Mount;
 use host::Machine;
-use namespace::{Host, Namespace};
+use namespace::Host;
 use ninep::NodeRef;
 use service::Endpoint;
 use settings::{Settings, shipped};
@@ -42,14 +43,15 @@ fn main() -> ExitCode {
     service::main("muxfs", || {
         let settings = Settings::load()?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let own = Arc::new(Own::default());
+        let own = Arc::new(Own::new(Machine::new(&settings)));
         let root = runtime.block_on(assemble(&settings, flags.ns.as_deref(), &own))?;
-        let for_kernel = Witness::over(&root, &own, None);
+        let for_kernel = Witness::over(&root, &own.notes, None);
         let mount = flags.mount.map(|dir| bridge::mount(for_kernel, &dir, runtime.handle().clone()));
         let mount = mount.transpose()?;
+        mount.as_ref().map(|mount| own.views.cache.set(mount.cache()));
         // Only now, so that whoever finds the socket can count on the mount.
         let endpoint = Endpoint::new(&settings, "ollie", flags.listen.as_deref(), flags.stdio)?;
-        let for_clients = Witness::over(&root, &own, mount.as_ref().map(Mount::cache));
+        let for_clients = Witness::over(&root, &own.notes, mount.as_ref().map(Mount::cache));
         let outcome = runtime.block_on(serve(endpoint, for_clients, mount));
         runtime.shutdown_background();
         outcome
@@ -57,17 +59,16 @@ fn main() -> ExitCode {
 }
 
 async fn assemble(settings: &Settings, script: Option<&Path>, own: &Arc<Own>) -> anyhow::Result<NodeRef> {
-    let machine = Machine::new(settings);
-    let host = machine.as_user(settings.get("USER").unwrap_or("none"));
-    let mut namespace = Namespace::new(ninep::Directory::into_node(own.clone()));
+    let host = &own.machine;
+    let mut namespace = own.namespace(ninep::Directory::into_node(own.clone()));
     if script.is_none() {
         let shipped = shipped::rc("namespace").context("this build has no rc/namespace")?;
-        namespace.run(&host, "rc/namespace".as_ref(), shipped).await?;
+        namespace.run(host, "rc/namespace".as_ref(), shipped).await?;
     }
     let personal = settings.config_dir().join("namespace");
     if let Some(file) = script.or(personal.exists().then_some(&personal)) {
         let text = host.read(file).map_err(|error| error.about(file.display()))?;
-        namespace.run(&host, file, &text).await?;
+        namespace.run(host, file, &text).await?;
     }
     own.describe(&namespace);
     Ok(namespace.root())

@@ -5,16 +5,21 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use namespace::{Mounted, Namespace};
-use ninep::{Directory, Error, Files, Notes, Result, Row};
+use namespace::{Changes, Mounted, Namespace};
+use ninep::{Directory, Error, Files, NodeRef, Notes, Result, Row};
 use parking_lot::Mutex;
+
+use crate::host::Machine;
+use crate::view::{Gallery, Views};
 
 /// How long a server has to give its part.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-#[derive(Default)]
 pub struct Own {
-    pub notes: Notes,
+    pub machine: Machine,
+    pub notes: Arc<Notes>,
+    pub views: Views,
+    changes: Changes,
     servers: Mutex<Vec<Mounted>>,
 }
 
@@ -24,6 +29,7 @@ impl Directory for Own {
             vec![
                 Row::new("help", "this tree, a line a file").status(Own::help).costly(),
                 Row::new("errors", "the latest refusals: time, path, message").status(Own::errors).costly(),
+                Row::new(".view", "").mount(|own| Arc::new(Gallery(own)).into_node()),
             ]
         });
         &ROWS
@@ -35,6 +41,16 @@ impl Directory for Own {
 }
 
 impl Own {
+    pub fn new(machine: Machine) -> Self {
+        let (notes, changes, servers) = Default::default();
+        Self { views: Views::new(&machine), machine, notes, changes, servers }
+    }
+
+    /// An empty namespace around the files `own`. What is made through one shows at once in all.
+    pub fn namespace(&self, own: NodeRef) -> Namespace {
+        Namespace::new(own, self.changes.clone())
+    }
+
     /// Takes its servers from `namespace`, each at the first place where it is mounted.
     pub fn describe(&self, namespace: &Namespace) {
         let (mut servers, mut seen) = (namespace.servers(), HashSet::new());
@@ -53,7 +69,7 @@ impl Own {
         join_all(reads).await
     }
 
-    async fn help(self: Arc<Self>) -> Result<String> {
+    pub async fn help(self: Arc<Self>) -> Result<String> {
         let mut help = ninep::help::<Self>("");
         for (Mounted { prefix, .. }, part) in self.parts(".help").await {
             help.extend(

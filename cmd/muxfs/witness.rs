@@ -4,20 +4,18 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bridge::Cache;
-use ninep::{Act, Error, NodeRef, Qid, Watched, Watcher};
-
-use crate::tree::Own;
+use ninep::{Act, Error, NodeRef, Notes, Qid, Watched, Watcher};
 
 /// Notes refusals, whose words an errno cannot carry, and tells the kernel of changes that it missed.
 pub struct Witness {
-    own: Arc<Own>,
+    notes: Arc<Notes>,
     cache: Option<Arc<Cache>>,
 }
 
 impl Witness {
     /// `cache` is that of the mount, for a tree that is used by some other way.
-    pub fn over(root: &NodeRef, own: &Arc<Own>, cache: Option<Arc<Cache>>) -> NodeRef {
-        Watched::wrap(root.clone(), Arc::new(Self { own: own.clone(), cache }))
+    pub fn over(root: &NodeRef, notes: &Arc<Notes>, cache: Option<Arc<Cache>>) -> NodeRef {
+        Watched::wrap(root.clone(), Arc::new(Self { notes: notes.clone(), cache }))
     }
 }
 
@@ -25,7 +23,7 @@ impl Witness {
 impl Watcher for Witness {
     async fn saw(&self, act: Act, path: &str, refusal: Option<&Error>) {
         if let Some(refusal) = refusal {
-            self.own.notes.note(path, refusal);
+            self.notes.note(path, refusal);
         }
         let may_move_directories = match act {
             Act::Write(file) => !file.is(Qid::MESSAGE),

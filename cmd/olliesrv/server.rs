@@ -25,8 +25,8 @@ pub const SERVERS: &[Program] = &[
     Program::named("toolfs"),
     Program::named("skillfs"),
     Program::named("dirfs"),
-    Program::named("sessionfs"),
-    Program { posts: NAMESPACE, mounts: true, ..Program::named("muxfs") },
+    Program { knows_mount: true, ..Program::named("sessionfs") },
+    Program { posts: NAMESPACE, knows_mount: true, ..Program::named("muxfs") },
 ];
 
 pub struct Program {
@@ -34,12 +34,13 @@ pub struct Program {
     /// The name of its socket.
     pub posts: &'static str,
     holds_keys: bool,
-    mounts: bool,
+    /// It is told where the namespace is mounted, if that is anywhere.
+    knows_mount: bool,
 }
 
 impl Program {
     const fn named(name: &'static str) -> Self {
-        Self { name, posts: name, holds_keys: false, mounts: false }
+        Self { name, posts: name, holds_keys: false, knows_mount: false }
     }
 }
 
@@ -74,7 +75,7 @@ impl<'a> Server<'a> {
         let mut command = Command::new(dir.join(program.name));
         // In a group of its own, Ctrl-C reaches a server only through the supervisor, in order.
         command.env_clear().envs(vars.iter()).stdin(Stdio::null()).process_group(0);
-        if program.mounts && mount {
+        if program.knows_mount && mount {
             command.arg("--mount").arg(settings.mount_dir());
         }
         let parent = getpid();
@@ -114,7 +115,7 @@ impl<'a> Server<'a> {
 
     fn watch(&mut self) -> anyhow::Result<()> {
         if let Some(ending) = self.child.as_mut().and_then(|child| child.try_wait().ok()?) {
-            if self.program.mounts {
+            if self.program.posts == NAMESPACE {
                 places::clear_mount(self.settings);
             }
             anyhow::bail!("{} ended ({ending})\n{}", self.program.name, self.last_words());

@@ -10,6 +10,7 @@ mod store;
 mod transcripts;
 mod tree;
 mod turn;
+mod views;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

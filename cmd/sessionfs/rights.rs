@@ -89,7 +89,8 @@ impl Who {
     /// Refuses a wait for `session` to be idle that would hold up that very session.
     pub fn may_await(&self, session: &Session) -> Result<()> {
         let is_above = |agent| session.hub.lineage(agent).any(|elder| elder.key == session.key);
-        if self.agent().is_some_and(is_above) && session.lock().work.is_some() {
+        let is_own = self.agent().is_some_and(|agent| agent.key == session.key);
+        if is_own || self.agent().is_some_and(is_above) && session.lock().work.is_some() {
             return Err(Error::new(
                 libc::EDEADLK,
                 format!("the turn of {} waits for this command", session.name()),

@@ -21,6 +21,8 @@ pub struct Session {
     pub key: String,
     /// The key of the session whose agent made it.
     pub parent: Option<String>,
+    /// When it was made, loaded or restored.
+    pub admitted: jiff::Timestamp,
     pub hub: Arc<Hub>,
     pub gate: Gate,
     inner: Mutex<Inner>,
@@ -157,7 +159,7 @@ impl Session {
         let (work, asked, fault, state) = (None, None, None, "idle".into());
         let inner =
             Inner { store, work, asked, running, fault, killed: false, state, state_waiters, changed };
-        Arc::new(Self { key, parent, hub, gate, inner: Mutex::new(inner) })
+        Arc::new(Self { key, parent, admitted: jiff::Timestamp::now(), hub, gate, inner: Mutex::new(inner) })
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Inner> {

@@ -12,3 +12,4 @@ mod skills;
 mod srv;
 mod stored;
 mod trial;
+mod view;

@@ -196,9 +196,9 @@ impl Change<'_> {
             let cwd = match (new.get("cwd"), &within) {
                 ("", Some(within)) => within.cwd.display().to_string(),
                 (cwd, _) if cwd.is_empty() || cwd.starts_with(['/', '~']) => cwd.to_owned(),
-                (cwd, _) if agent.is_some() || !self.is_new => {
-                    self.old.place.cwd.join(cwd).display().to_string()
-                }
+                // Each line written to `new` repeats the earlier ones, so the start must not move.
+                (cwd, Some(within)) if self.is_new => within.cwd.join(cwd).display().to_string(),
+                (cwd, _) if !self.is_new => self.old.place.cwd.join(cwd).display().to_string(),
                 (cwd, _) => return Err(Error::invalid(format!("cwd must be an absolute path, not {cwd:?}"))),
             };
             new.place = exec.resolve(&Resolve { cwd, owner: self.key.into(), within }).await?;

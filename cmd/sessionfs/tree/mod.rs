@@ -8,6 +8,7 @@ mod plan;
 mod proc;
 mod session;
 
+use std::future::ready;
 use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
@@ -16,6 +17,7 @@ use ninep::{Directory, Error, NodeRef, Result, Row, Stat};
 use crate::hub::Hub;
 use crate::rights::Who;
 use crate::setup::AgentFile;
+use crate::views;
 use session::Seat;
 
 /// The root as `user` sees it: an agent if the name starts with `session=KEY`, and otherwise a person.
@@ -35,6 +37,7 @@ static ROOT: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
         row("agents", "the agents' names").status(agents).costly(),
         row("session", "a directory for each session").mount(|root| root.0.clone().into_node()),
         row("tr", "saved transcripts").mount(|root| root.0.hub.transcripts.files.clone()),
+        row(".terms", "").query(|root, key| ready(views::terms(&root.0.hub, &root.0.who, &key))).limit(4096),
         row(".help", "").text(|_| help()),
         row(".errors", "").status(errors),
     ]

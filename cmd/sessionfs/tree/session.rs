@@ -173,6 +173,7 @@ async fn dequeue(seat: Arc<Seat>) -> Result<String> {
 }
 
 async fn stream(seat: Arc<Seat>) -> Result<Flow> {
+    seat.who.may_await(&seat.session)?;
     follow(seat.session.clone(), CHAT, seat.session.summary(|it| it.offset), |inner| inner.work.is_none())
 }
 

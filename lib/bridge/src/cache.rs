@@ -6,7 +6,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use fuser::{INodeNo, Notifier};
+use ninep::{NodeRef, Qid};
 use parking_lot::Mutex;
+
+use crate::inodes::Inodes;
 
 /// How long the kernel may keep what it is told.
 pub(crate) const TTL: Duration = Duration::from_secs(1);
@@ -16,8 +19,8 @@ const EXPIRY_WAIT: Duration = Duration::from_millis(250);
 const STUCK: Duration = Duration::from_millis(100);
 
 /// The directory names that the kernel may be holding.
-#[derive(Default)]
 pub struct Cache {
+    pub(crate) inodes: Arc<Mutex<Inodes>>,
     notifier: OnceLock<Notifier>,
     state: Mutex<State>,
     /// Held while names expire, so that a second writer does not return ahead of the first.
@@ -43,6 +46,11 @@ impl Drop for Lookup<'_> {
 }
 
 impl Cache {
+    pub(crate) fn new(root: NodeRef) -> Self {
+        let (notifier, state, turn) = Default::default();
+        Self { inodes: Arc::new(Mutex::new(Inodes::new(root))), notifier, state, turn }
+    }
+
     pub(crate) fn connect(&self, notifier: Notifier) {
         self.notifier.get_or_init(|| notifier);
     }
@@ -77,6 +85,16 @@ impl Cache {
     /// Makes the kernel ask again about every directory, and waits briefly until it will.
     pub async fn expire(self: Arc<Self>) {
         let _ = tokio::time::timeout(EXPIRY_WAIT, self.expire_soon()).await;
+    }
+
+    /// Makes the kernel forget `name` and all below it, which it would otherwise keep until memory is
+    /// short. `dir` is the directory that held it, an entry of the root.
+    pub async fn evict(&self, dir: Qid, name: String) {
+        let dir = self.inodes.lock().find(INodeNo::ROOT, dir);
+        if let Some((dir, notifier)) = dir.zip(self.notifier.get().cloned()) {
+            // This fails for a name that the kernel has already dropped.
+            let _ = tokio::task::spawn_blocking(move || notifier.inval_entry(dir, name.as_ref())).await;
+        }
     }
 
     /// For a request that holds a directory's lock, which expiry needs.

@@ -2,6 +2,7 @@
 //! keeps its inode through a rename, and one seen at two places has two.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
 use fuser::INodeNo;
 use ninep::{NodeRef, Qid, Stat};
@@ -15,6 +16,9 @@ pub(crate) struct Inode {
     pub unlinked: bool,
     pub opens: usize,
     lookups: u64,
+    /// The kernel can hold an inode and forget its parent, as it does for a Landlock rule. The parent is
+    /// kept here, or the child would come back under another number.
+    children: usize,
 }
 
 pub(crate) struct Inodes {
@@ -25,7 +29,7 @@ pub(crate) struct Inodes {
 
 impl Inode {
     fn new(parent: INodeNo, stat: Stat, node: Option<NodeRef>) -> Self {
-        Self { parent, stat, node, unlinked: false, opens: 0, lookups: 0 }
+        Self { parent, stat, node, unlinked: false, opens: 0, lookups: 0, children: 0 }
     }
 }
 
@@ -42,6 +46,7 @@ impl Inodes {
     /// Counts one more lookup of the entry that `stat` describes.
     pub fn remember(&mut self, parent: INodeNo, stat: &Stat, node: Option<NodeRef>) -> INodeNo {
         let ino = *self.by_key.entry((parent, stat.qid)).or_insert_with(|| {
+            self.all.entry(parent).and_modify(|parent| parent.children += 1);
             self.last += 1;
             INodeNo(self.last)
         });
@@ -57,12 +62,26 @@ impl Inodes {
     pub fn forget(&mut self, ino: INodeNo, lookups: u64) {
         let Some(inode) = self.all.get_mut(&ino).filter(|_| ino != INodeNo::ROOT) else { return };
         inode.lookups = inode.lookups.saturating_sub(lookups);
-        if inode.lookups == 0 {
+        self.prune(ino);
+    }
+
+    /// Drops `ino` if nothing needs it, and then likewise its parent.
+    fn prune(&mut self, mut ino: INodeNo) {
+        while let Entry::Occupied(entry) = self.all.entry(ino)
+            && ino != INodeNo::ROOT
+            && (entry.get().lookups, entry.get().children) == (0, 0)
+        {
+            let inode = entry.remove();
             if !inode.unlinked {
                 self.by_key.remove(&(inode.parent, inode.stat.qid));
             }
-            self.all.remove(&ino);
+            ino = inode.parent;
+            self.all.entry(ino).and_modify(|parent| parent.children = parent.children.saturating_sub(1));
         }
+    }
+
+    pub fn find(&self, parent: INodeNo, qid: Qid) -> Option<INodeNo> {
+        self.by_key.get(&(parent, qid)).copied()
     }
 
     /// Whatever next has this qid is another file.
@@ -93,5 +112,40 @@ impl Inodes {
             let children = self.all.iter_mut().filter(|(_, inode)| level.contains(&inode.parent));
             level = children.filter_map(|(ino, inode)| inode.node.take().map(|_| *ino)).collect();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ninep::{Directory, Row};
+
+    use super::*;
+
+    struct Bare;
+
+    impl Directory for Bare {
+        fn rows() -> &'static [Row<Self>] {
+            &[]
+        }
+
+        fn name(&self) -> String {
+            "/".into()
+        }
+    }
+
+    #[test]
+    fn a_held_inode_keeps_its_number_when_its_parent_is_forgotten() {
+        let mut inodes = Inodes::new(std::sync::Arc::new(Bare).into_node());
+        let look_up = |inodes: &mut Inodes| {
+            let dir = |name| Stat::new(name, Qid::new(Qid::DIR, name), 0o755);
+            let parent = inodes.remember(INodeNo::ROOT, &dir("parent"), None);
+            let child = inodes.remember(parent, &dir("child"), None);
+            inodes.forget(parent, 1);
+            child
+        };
+        let child = look_up(&mut inodes);
+        assert_eq!(look_up(&mut inodes), child);
+        inodes.forget(child, 2);
+        assert_eq!((inodes.all.len(), inodes.by_key.len()), (1, 0));
     }
 }

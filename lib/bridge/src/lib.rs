@@ -27,8 +27,8 @@ pub struct Mount {
 /// Mounts `root` on `dir`, which is made if it is missing. Call this outside async code. It starts
 /// no thread, so the caller can still confine the whole process afterwards.
 pub fn mount(root: NodeRef, dir: &Path, runtime: Handle) -> io::Result<Mount> {
-    let cache = Arc::new(Cache::default());
-    let adapter = AsyncAdapter::with_runtime(Bridge::new(root, cache.clone()), runtime);
+    let cache = Arc::new(Cache::new(root));
+    let adapter = AsyncAdapter::with_runtime(Bridge::new(cache.clone()), runtime);
     let mut config = Config::default();
     config.mount_options = vec![MountOption::FSName("ollie".into()), MountOption::Subtype("ollie".into())];
     let session = prepare(dir).and_then(|()| Session::new(adapter, dir, &config).map_err(with_remedy));

@@ -16,7 +16,7 @@ use fuser::{
     AccessFlags, Errno, FileHandle, FopenFlags, Forget, Generation, INodeNo, InitFlags, KernelConfig,
     LockOwner, Mode, OpenFlags, Owner, RenameFlags, TimeOrNow, WriteFlags,
 };
-use ninep::{Access, Change, Empty, Error, NodeRef, Opened, Qid, Stat};
+use ninep::{Access, Change, Empty, Error, Opened, Qid, Stat};
 use tokio::time::timeout;
 
 use crate::cache::Cache;
@@ -64,8 +64,8 @@ fn seconds(time: TimeOrNow) -> u32 {
 }
 
 impl Bridge {
-    pub fn new(root: NodeRef, cache: Arc<Cache>) -> Self {
-        Self { tree: Tree::new(root, cache), files: Handles::new(), listings: Handles::new() }
+    pub fn new(cache: Arc<Cache>) -> Self {
+        Self { tree: Tree::new(cache), files: Handles::new(), listings: Handles::new() }
     }
 
     fn opened(&self, ino: INodeNo, qid: Qid, handle: Opened) -> OpenResponse {

@@ -13,7 +13,7 @@ use crate::cache::{Cache, TTL};
 use crate::inodes::Inodes;
 
 pub(crate) struct Tree {
-    pub inodes: Mutex<Inodes>,
+    pub inodes: Arc<Mutex<Inodes>>,
     pub cache: Arc<Cache>,
     owner: (u32, u32),
 }
@@ -24,8 +24,8 @@ fn stale() -> Error {
 }
 
 impl Tree {
-    pub fn new(root: NodeRef, cache: Arc<Cache>) -> Self {
-        Self { inodes: Mutex::new(Inodes::new(root)), cache, owner: (geteuid().as_raw(), getegid().as_raw()) }
+    pub fn new(cache: Arc<Cache>) -> Self {
+        Self { inodes: cache.inodes.clone(), cache, owner: (geteuid().as_raw(), getegid().as_raw()) }
     }
 
     /// A file is found by its name each time, so the kernel's memory of that name cannot mislead.

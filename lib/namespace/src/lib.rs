@@ -14,7 +14,8 @@ use ninep::{Error, Files, NodeRef, Qid, ReadOnly, Result};
 
 use command::{Command, Flags, Order, Source};
 use member::Member;
-use tagged::{Changes, Tagged};
+pub use tagged::Changes;
+use tagged::Tagged;
 
 const MAX_BINDINGS: usize = 1024;
 /// Of one run, with the files that it includes.
@@ -64,8 +65,8 @@ pub struct Namespace {
 
 impl Namespace {
     /// The entries of the directory `own` come first in the root, whatever is mounted there.
-    pub fn new(own: NodeRef) -> Self {
-        let changes = Changes::default();
+    /// Namespaces over the same servers share their `changes`.
+    pub fn new(own: NodeRef, changes: Changes) -> Self {
         let root = point::build(&own, &[], &changes);
         Self { own, bindings: Vec::new(), accepted: String::new(), changes, root }
     }

@@ -2,11 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
 
 use settings::Settings;
 
 use crate::paths::{Protected, Route};
 use crate::profile::{Allowed, Pattern, Profile, Right};
+
+const MOUNT_WAIT: Duration = Duration::from_secs(2);
 
 /// What a profile is applied to.
 #[derive(Default)]
@@ -60,6 +65,15 @@ impl Policy {
         let route = Route::of(path);
         if self.trusts(&route) && route.target.exists() {
             self.push(right, route.target);
+        }
+    }
+
+    /// The same for a path in a FUSE mount, which is left out if its server has hung.
+    pub fn grant_mounted(&mut self, right: Right, path: &Path) {
+        let ((sender, answer), asked) = (mpsc::channel(), path.to_owned());
+        let probe = thread::Builder::new().spawn(move || sender.send(asked.exists()));
+        if probe.is_ok() && answer.recv_timeout(MOUNT_WAIT) == Ok(true) {
+            self.grant(right, path);
         }
     }
 

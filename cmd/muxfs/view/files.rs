@@ -1,0 +1,92 @@
+//! The files that describe a view.
+
+use std::collections::HashSet;
+use std::sync::{Arc, LazyLock};
+
+use namespace::Namespace;
+use ninep::{Directory, Error, Files, NodeRef, Notes, Result, Row};
+use parking_lot::Mutex;
+
+use crate::tree::Own;
+
+pub struct Local {
+    pub main: Arc<Own>,
+    pub notes: Arc<Notes>,
+    namespace: Mutex<Option<Namespace>>,
+    /// Why the script last failed, so that this is noted once and not at every try.
+    fault: Mutex<String>,
+}
+
+impl Directory for Local {
+    fn rows() -> &'static [Row<Self>] {
+        static ROWS: LazyLock<Vec<Row<Local>>> = LazyLock::new(|| {
+            let row = Row::<Local>::new;
+            vec![
+                row("help", "this tree, a line a file").status(Local::help).costly(),
+                row("ns", "the bind script that made this tree").text(Local::script),
+                row("errors", "the latest refusals here: time, path, message").text(|it| it.notes.text()),
+            ]
+        });
+        &ROWS
+    }
+
+    fn name(&self) -> String {
+        "/".into()
+    }
+}
+
+impl Local {
+    pub fn new(main: Arc<Own>) -> Self {
+        Self { main, notes: Arc::default(), namespace: Mutex::default(), fault: Mutex::default() }
+    }
+
+    pub fn describe(&self, namespace: &Namespace) {
+        *self.namespace.lock() = Some(namespace.clone());
+    }
+
+    pub fn forget(&self) {
+        self.namespace.lock().take();
+    }
+
+    /// Tells both the agent and the person that the view of `key` cannot be made.
+    pub fn blame(&self, key: &str, fault: Error) {
+        let fault = fault.to_string();
+        if std::mem::replace(&mut *self.fault.lock(), fault.clone()) != fault {
+            self.notes.note("ns", &fault);
+            self.main.notes.note(&format!(".view/{key}"), &fault);
+        }
+    }
+
+    fn script(&self) -> String {
+        self.namespace.lock().as_ref().map(Namespace::script).unwrap_or_default().to_owned()
+    }
+
+    /// The lines of the main `help` whose files are here, then the names that it does not know.
+    async fn help(self: Arc<Self>) -> Result<String> {
+        let mut help = ninep::help::<Self>("");
+        let Some(root) = self.namespace.lock().as_ref().map(Namespace::root) else { return Ok(help) };
+        let local: HashSet<_> = help.lines().map(|line| top(line).to_owned()).collect();
+        for line in self.main.clone().help().await?.lines() {
+            if !local.contains(top(line)) && holds(&root, text::first_word(line).0).await {
+                help += &format!("{line}\n");
+            }
+        }
+        for entry in root.list().await? {
+            if !help.lines().any(|line| top(line) == entry.name) {
+                help += &format!("{}\n", text::escaped(&entry.name));
+            }
+        }
+        Ok(help)
+    }
+}
+
+/// The entry of the root that a line of help is about.
+fn top(line: &str) -> &str {
+    line.split([' ', '/']).next().unwrap_or(line)
+}
+
+/// A name in capitals, as in `session/ID/chat`, stands for any, so `path` is followed only that far.
+async fn holds(root: &NodeRef, path: &str) -> bool {
+    let names: Vec<_> = path.split('/').take_while(|name| !name.starts_with(char::is_uppercase)).collect();
+    !names.is_empty() && root.at(&names.join("/")).await.is_ok()
+}

@@ -1,0 +1,106 @@
+//! `.view/KEY`: the namespace that one session's tools get as `$OLLIE`.
+
+mod files;
+mod guard;
+mod root;
+mod terms;
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use async_trait::async_trait;
+use bridge::Cache;
+use namespace::Host;
+use ninep::{Directory, Error, NodeRef, Result, Row};
+use parking_lot::Mutex;
+
+use crate::host::Machine;
+use crate::tree::Own;
+use root::View;
+use terms::{AUTHORITY, Charter, Inquiry};
+
+/// With fewer views than this, those of ended sessions are not looked for.
+const FEW: usize = 16;
+
+/// The views that have been asked for.
+pub struct Views {
+    authority: NodeRef,
+    register: Mutex<Register>,
+    pub cache: OnceLock<Arc<Cache>>,
+}
+
+#[derive(Default)]
+struct Register {
+    by_key: HashMap<String, Arc<View>>,
+    made: u64,
+    /// How many were left by the last sweep.
+    survivors: usize,
+}
+
+impl Views {
+    pub fn new(machine: &Machine) -> Self {
+        let authority = machine.attach(AUTHORITY, "");
+        Self { authority, register: Mutex::default(), cache: OnceLock::new() }
+    }
+}
+
+/// `.view`, which lists nothing.
+pub struct Gallery(pub Arc<Own>);
+
+impl Gallery {
+    fn admit(self: &Arc<Self>, inquiry: Inquiry, charter: Charter) -> Arc<View> {
+        let mut register = self.0.views.register.lock();
+        if let Some(view) = register.by_key.get(&inquiry.key).filter(|view| view.charter == charter) {
+            return view.clone();
+        }
+        register.made += 1;
+        let view = Arc::new(View::new(self.0.clone(), inquiry, charter, register.made));
+        register.by_key.insert(view.inquiry.key.clone(), view.clone());
+        // Sweeping whenever the number has doubled costs each view two questions, and needs no timer.
+        if register.by_key.len() >= FEW.max(2 * register.survivors) {
+            register.survivors = register.by_key.len();
+            tokio::spawn(self.clone().sweep());
+        }
+        view
+    }
+
+    /// Lets go of the views of ended sessions, and has the kernel do so too.
+    async fn sweep(self: Arc<Self>) {
+        let views = &self.0.views;
+        let all: Vec<_> = views.register.lock().by_key.values().map(|view| view.inquiry.clone()).collect();
+        for inquiry in all {
+            if inquiry.terms().await.is_err_and(|error| error.errno == libc::ENOENT) {
+                views.register.lock().by_key.remove(&inquiry.key);
+                if let Some(cache) = views.cache.get() {
+                    cache.evict(self.identity(), inquiry.key).await;
+                }
+            }
+        }
+        let mut register = views.register.lock();
+        register.survivors = register.by_key.len();
+    }
+}
+
+#[async_trait]
+impl Directory for Gallery {
+    fn rows() -> &'static [Row<Self>] {
+        &[]
+    }
+
+    fn name(&self) -> String {
+        ".view".into()
+    }
+
+    async fn other(self: Arc<Self>, key: &str) -> Result<NodeRef> {
+        let views = &self.0.views;
+        let inquiry = Inquiry { authority: views.authority.clone(), key: key.to_owned() };
+        match inquiry.terms().await {
+            Ok(terms) => Ok(self.admit(inquiry, terms.charter)),
+            Err(error) if error.errno == libc::ENOENT => {
+                views.register.lock().by_key.remove(key);
+                Err(Error::not_found(key))
+            }
+            Err(error) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! An agent's view, as the model's sandboxed shell meets it.
+
+mod tree;
+
+use crate::harness::{Ollie, quote};
+use crate::session::{result_of, shell};
+
+const DENIED: &str = "Permission denied";
+const ABSENT: &str = "No such file";
+
+/// What `script` prints when the agent of `s` runs it. `$N` is its `session/`, and `$ME` its own directory.
+fn run(ollie: &Ollie, script: &str) -> String {
+    result_of(ollie, shell(&format!("export N=$OLLIE/session ME=$OLLIE/session/$OLLIE_SESSION_ID\n{script}")))
+}
+
+/// Runs the commands in order, in one call. Each is paired with part of its refusal, or with nothing if
+/// it must work. A refusal is what the command printed, and then what it added to the view's `errors`.
+#[track_caller]
+fn check(ollie: &Ollie, cases: &[(&str, &str)]) {
+    let step = |(command, _): &(&str, &str)| {
+        let noted = "grep -vxF \"$before\" $OLLIE/errors";
+        let attempt = format!("bash -ec {} 2>&1 && echo WORKED || {noted}", quote(command));
+        format!("before=$(echo none; cat $OLLIE/errors); {attempt}; echo ====\n")
+    };
+    let output = run(ollie, &cases.iter().map(step).collect::<String>());
+    let outcomes: Vec<_> = output.split_terminator("====\n").collect();
+    assert_eq!(outcomes.len(), cases.len(), "{output}");
+    for ((command, refusal), outcome) in cases.iter().zip(outcomes) {
+        let as_expected = outcome.ends_with("WORKED\n") == refusal.is_empty() && outcome.contains(refusal);
+        assert!(as_expected, "{command}\nexpected {refusal:?}, got:\n{outcome}");
+    }
+}

@@ -12,7 +12,7 @@ use service::Endpoint;
 use settings::Settings;
 use shelves::Shelf;
 
-/// Serve each DIR as NAME/. With none, serve ollie's own: a, p, m, pl, tmp, u and x.
+/// Serve each DIR as NAME/. With none, serve ollie's own: a, p, m, pl, s, tmp, u and x.
 #[derive(argh::FromArgs)]
 struct Flags {
     /// the socket to listen on; by default dirfs in the runtime directory

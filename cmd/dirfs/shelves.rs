@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use layers::Layers;
-use ninep::NodeRef;
+use ninep::{NodeRef, ReadOnly};
 use settings::{Settings, shipped};
 
 /// A directory of the root.
@@ -47,7 +47,15 @@ pub fn own(settings: &Settings) -> Result<Vec<Shelf>> {
     let shelves = table.into_iter().map(|(name, about, dir, under)| {
         Shelf::new(name, about, dir, under.map(shipped::layer).unwrap_or_default())
     });
-    shelves.collect()
+    shelves.chain([session_scripts(settings)]).collect()
+}
+
+/// Read-only, because they share a directory with the sessions, where people run `rm -r *`.
+fn session_scripts(settings: &Settings) -> Result<Shelf> {
+    let (about, dir) =
+        ("session/, and the scripts ls, kill ID and cleanup", settings.config_dir().join("session-scripts"));
+    let shelf = Shelf::new("s", about, dir, shipped::layer(&shipped::SESSION_SCRIPTS))?;
+    Ok(Shelf { files: ReadOnly::wrap(shelf.files), ..shelf })
 }
 
 /// From `NAME=DIR` arguments. All are checked before any directory is made.

@@ -21,7 +21,7 @@ pub fn skill_of(name: &str) -> Option<&str> {
     name.strip_suffix(".md").filter(|skill| !skill.is_empty() && !skill.starts_with(['.', '#']))
 }
 
-pub fn flat(name: &str) -> PathBuf {
+fn flat(name: &str) -> PathBuf {
     Path::new(".").join(name)
 }
 
@@ -42,8 +42,7 @@ impl Library {
     }
 
     pub fn stat(&self, name: &str) -> Result<Stat> {
-        let found = self.files.stat(&self.locate(name))?;
-        Ok(Stat { name: name.to_owned(), qid: self.files.qid(&flat(name), found.is_dir()), ..found })
+        Ok(Stat { name: name.to_owned(), ..self.files.stat(&self.locate(name))? })
     }
 
     /// In order of name. A skill's directory is listed only if it holds more than `NAME.md` shows.

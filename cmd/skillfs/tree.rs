@@ -8,7 +8,7 @@ use ninep::{Access, Change, Directory, Node, NodeRef, Opened, Qid, Result, Row, 
 use parking_lot::Mutex;
 
 use crate::catalog;
-use crate::library::{INDEX, Library, flat};
+use crate::library::{INDEX, Library};
 
 pub fn root(library: Library) -> NodeRef {
     Arc::new(Root(library)).into_node()
@@ -94,7 +94,7 @@ impl File {
 #[async_trait]
 impl Node for File {
     fn qid(&self) -> Qid {
-        self.library.files.qid(&flat(&self.name.lock()), false)
+        self.library.files.qid(&self.path(), false)
     }
 
     async fn stat(&self) -> Result<Stat> {

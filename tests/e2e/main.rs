@@ -1,6 +1,7 @@
 //! End-to-end tests of the real binaries. Only the model is scripted.
 
 mod backend;
+mod editors;
 mod harness;
 mod live;
 mod model;

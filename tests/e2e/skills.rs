@@ -45,6 +45,8 @@ fn a_renamed_skill_takes_its_scripts_and_a_removed_one_leaves_them() {
     ollie.sh("cd $OLLIE/sk; echo x > other.md; mv other.md forms.md; test $(cat forms.md) = x");
     assert_eq!(kept(&ollie), "forms/SKILL.md forms/scripts/fill\n");
     ollie.fails("mv $OLLIE/sk/forms.md $OLLIE/sk/idx");
+    ollie.fails("mv $OLLIE/sk/forms.md $OLLIE/sk/forms/SKILL.md");
+    assert_eq!(ollie.sh("cat $OLLIE/sk/forms.md"), "x\n");
     ollie.sh("cd $OLLIE/sk; touch brief.md; rm forms.md brief.md");
     assert_eq!(kept(&ollie), "forms/scripts/fill\n");
 }

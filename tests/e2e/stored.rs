@@ -1,4 +1,4 @@
-//! Stored files and tools through the mount: dirfs and toolfs, under the programs that people use on files.
+//! Stored files, tools and `s/` through the mount: dirfs and toolfs, under the programs that people use on files.
 
 use crate::harness::Ollie;
 
@@ -149,4 +149,50 @@ fn dirfs_names_what_is_wrong_with_its_arguments() {
         assert!(said.contains(cause), "{said}");
     }
     assert_eq!(ollie.sh("ls"), "file\n");
+}
+
+#[test]
+fn s_is_the_sessions_with_scripts() {
+    let shown = Ollie::start().sh(r#"
+        cd $OLLIE/s
+        echo name=a > new; echo name=b > new; mv a c; ls | xargs; ./ls | cut -f 1,2
+        rm -r b; ls ../session | xargs
+    "#);
+    assert_eq!(shown, "b c cleanup idx kill ls new\nc\tidle\nb\tidle\nc idx new\n");
+}
+
+#[test]
+fn the_scripts_find_their_own_mount_and_take_odd_names() {
+    let ollie = Ollie::start();
+    for name in ["two words", "*", "$(touch x)", "spared"] {
+        ollie.sh(&format!("echo {} > $OLLIE/s/new", crate::harness::quote(&format!("name={name}"))));
+    }
+    ollie.sh("ln -s $OLLIE/s/kill end; OLLIE=/nowhere ./end '*' 'two words/'; mkdir $OLLIE/m/d");
+    for id in ["absent", "''", "..", "new", "../m/d"] {
+        assert!(ollie.fails(&format!("$OLLIE/s/kill {id}")).contains("there is no session"), "{id}");
+    }
+    assert!(ollie.fails("$OLLIE/s/kill").contains("usage"));
+    assert_eq!(ollie.sh("$OLLIE/s/cleanup; $OLLIE/s/cleanup; $OLLIE/s/ls; ls"), "$(touch x)\nspared\nend\n");
+}
+
+#[test]
+fn cleanup_spares_a_busy_session() {
+    let ollie = crate::session::start();
+    ollie.session("name=resting");
+    ollie.model.script([crate::session::shell("sleep 600")]);
+    ollie.sh("echo go > $S/prompt");
+    ollie.until("grep calling $S/state");
+    assert_eq!(ollie.sh("$OLLIE/s/cleanup; $OLLIE/s/ls | cut -f 1"), "resting\ns\n");
+}
+
+#[test]
+fn the_namespace_comes_up_with_sessionfs_down() {
+    let ollie = Ollie::new();
+    ollie.server("dirfs", &[]);
+    let mount = ollie.settings().mount_dir();
+    ollie.server("muxfs", &["--mount", mount.to_str().unwrap()]);
+    assert_eq!(ollie.sh("ls $OLLIE/s | xargs"), "cleanup kill ls\n");
+    ollie.fails("$OLLIE/s/cleanup");
+    ollie.server("sessionfs", &[]);
+    ollie.until("test -e $OLLIE/s/new");
 }

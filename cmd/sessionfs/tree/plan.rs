@@ -33,14 +33,50 @@ pub async fn drafts(seat: &Seat) -> Result<Vec<Stat>> {
 }
 
 pub async fn draft(seat: &Seat, name: &str) -> Result<NodeRef> {
-    if is_draft(name) { desk(seat)?.walk(name).await } else { Err(Error::not_found(name)) }
+    if is_draft(name) {
+        Ok(Arc::new(Draft(desk(seat)?.walk(name).await?)))
+    } else {
+        Err(Error::not_found(name))
+    }
 }
 
 pub async fn create_draft(seat: &Seat, name: &str, mode: u32, access: Access) -> Result<(NodeRef, Opened)> {
     if !is_draft(name) {
         return Err(Error::denied(format!("a session has no file {name}")));
     }
-    desk(seat)?.create(name, mode, access).await
+    let (draft, file) = desk(seat)?.create(name, mode, access).await?;
+    Ok((Arc::new(Draft(draft)), file))
+}
+
+/// It may become the plan or another draft. Under any other name it would never be seen again.
+struct Draft(NodeRef);
+
+#[async_trait]
+impl Node for Draft {
+    fn qid(&self) -> Qid {
+        self.0.qid()
+    }
+
+    async fn stat(&self) -> Result<Stat> {
+        self.0.stat().await
+    }
+
+    async fn open(self: Arc<Self>, access: Access) -> Result<Opened> {
+        self.0.clone().open(access).await
+    }
+
+    async fn remove(&self) -> Result<()> {
+        self.0.remove().await
+    }
+
+    async fn change(&self, change: Change) -> Result<()> {
+        match &change.name {
+            Some(name) if name != PLAN && !is_draft(name) => {
+                Err(Error::denied(format!("only plan can be replaced, not {name}")))
+            }
+            _ => self.0.change(change).await,
+        }
+    }
 }
 
 pub fn node(seat: Arc<Seat>) -> NodeRef {

@@ -203,9 +203,14 @@ impl AsyncFilesystem for Bridge {
         if !RenameFlags::RENAME_NOREPLACE.contains(flags) {
             return Err(Errno::EINVAL);
         }
-        // 9P renames only within a directory. On EXDEV, mv copies and removes.
+        // 9P renames only within a directory. On EXDEV, mv removes the target, copies and removes the
+        // source, which would destroy a file that the namespace shows at both places.
         if parent != new_parent {
-            return Err(Errno::EXDEV);
+            let qid =
+                async |dir, name| self.tree.node(dir).await?.walk(utf8(name)?).await.map(|node| node.qid());
+            let is_same =
+                async { Ok(Some(qid(parent, name).await?) == qid(new_parent, new_name).await.ok()) };
+            return Err(if answer(context, is_same).await? { Errno::EINVAL } else { Errno::EXDEV });
         }
         let rename = async { self.tree.rename(parent, utf8(name)?, utf8(new_name)?, flags.is_empty()).await };
         answer(context, rename).await

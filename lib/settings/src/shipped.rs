@@ -8,6 +8,8 @@ use include_dir::{Dir, include_dir};
 pub static RC: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../rc");
 /// The system prompt templates.
 pub static PROMPTS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../prompts");
+/// The scripts of `s/`.
+pub static SESSION_SCRIPTS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../scripts/s");
 /// The tools.
 pub static TOOLS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../scripts/t");
 

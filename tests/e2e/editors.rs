@@ -17,8 +17,6 @@ fn every_way_to_save_works_on_every_kind_of_stored_file() {
         "sed -i '$atwo' $F",
         "touch $F; test -w $F; echo two >> $F",
         "cp ~/both $F",
-        "cp ~/both ~/moved; mv ~/moved $F",
-        "cp ~/both $OLLIE/tmp/moved; mv $OLLIE/tmp/moved $F",
         "cp ~/both $F.new; mv $F.new $F",
         &vim("yes"),
         &vim("no"),
@@ -36,6 +34,22 @@ fn every_way_to_save_works_on_every_kind_of_stored_file() {
         assert_eq!(ollie.sh(&format!("{enter}; echo 'echo ran' > $F; chmod +x $F; ./$F")), "ran\n");
     }
     assert_eq!(ollie.sh("cd ~/.config/ollie/skills; find . -type f"), "./note/SKILL.md\n");
+}
+
+#[test]
+fn mv_from_another_directory_replaces_a_file_or_keeps_its_source() {
+    let ollie = start();
+    for from in ["~/moved", "$OLLIE/tmp/moved"] {
+        for to in ["$OLLIE/m/note", "$OLLIE/sk/note.md"] {
+            let shown = ollie.sh(&format!("echo old > {to}; echo new > {from}; mv {from} {to}; cat {to}"));
+            assert_eq!(shown, "new\n");
+        }
+        // mv needs the name to be free for a moment, and these never are.
+        for to in ["$S/plan", "$OLLIE/p/system.md"] {
+            ollie.fails(&format!("echo new > {from}; mv {from} {to}"));
+            assert_eq!(ollie.sh(&format!("cp {from} {to}; cat {to}")), "new\n");
+        }
+    }
 }
 
 #[test]
@@ -75,5 +89,6 @@ fn emacs_creates_prompts_reads_renames_and_deletes_a_session() {
     let chat = "user: héllo\nassistant: One.\nuser: again\nassistant: Two.\n";
     let shown = format!("(first idx new)\nOne.\nTwo.\nidle\n{chat}(idx new second)\n(idx new)\n");
     assert_eq!((output.code, output.stderr, output.stdout), (0, String::new(), shown));
-    assert_eq!(ollie.sh("cat $OLLIE/errors"), "");
+    // Emacs does without a lock that it may not make. Nothing else was refused.
+    assert_eq!(ollie.sh("sed '/[.]#/d' $OLLIE/errors"), "");
 }

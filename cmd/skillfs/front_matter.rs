@@ -17,6 +17,8 @@ struct Fields {
 
 /// The description, as one line of plain text.
 pub fn description(head: &str) -> Result<String, Fault> {
+    // Text pasted from a web page has no-break spaces, which YAML does not take for indentation.
+    let head = head.replace('\u{a0}', " ").replace('\r', "\n");
     let lines: Vec<&str> = head.lines().map(str::trim_end).collect();
     let start = lines.iter().position(|line| !line.is_empty()).unwrap_or(0);
     let opening = start as u64 + 1;

@@ -60,6 +60,29 @@ fn a_skill_can_be_copied_in_and_removed_whole() {
 }
 
 #[test]
+fn a_directory_that_went_with_its_skill_frees_its_name_at_once() {
+    let ollie = with_pdf().up();
+    ollie.sh(
+        "cd $OLLIE/sk; ls pdf/scripts; mv pdf.md forms.md; test ! -e pdf; mkdir pdf; test ! -e pdf/scripts
+        touch brief.md; ls brief; rm brief.md; mkdir brief",
+    );
+    assert_eq!(kept(&ollie), "brief forms/SKILL.md forms/scripts/fill pdf\n");
+}
+
+#[test]
+fn no_link_leads_out_of_the_skills() {
+    let ollie = with_pdf().file("outside/SKILL.md", PDF).up();
+    ollie.sh(
+        "cd $KEPT; ln -s ~/outside dir; mkdir file; ln -s ~/outside/SKILL.md file/; ln -s ~/outside pdf/out",
+    );
+    for command in ["cat dir.md", "cat file.md", "echo x > file.md", "cat pdf/out/SKILL.md"] {
+        ollie.fails(&format!("cd $OLLIE/sk; {command}"));
+    }
+    let shown = ollie.sh("cd $OLLIE/sk; echo x > dir.md; grep '^##' idx; rm dir.md file.md; cat ~/outside/*");
+    assert_eq!(shown, format!("## pdf\n{PDF}"));
+}
+
+#[test]
 fn the_first_directory_wins_and_takes_the_writes() {
     let ollie = Ollie::new()
         .env("OLLIE_SKILLS_PATH", "~/mine:~/missing:~/team")
@@ -78,6 +101,7 @@ fn front_matter_is_read_as_people_write_it() {
     let ollie = with_pdf().up();
     for (text, description) in [
         ("\u{feff}\r\n--- \r\ndescription: \"Quoted.\"\r\n---", "Quoted."),
+        ("---\rname: pdf\rdescription:\u{a0}Pasted.\r---\r", "Pasted."),
         ("---\ndescription: >-\n  Two\n  lines.\nmetadata:\n  version: 1.0\n---\n", "Two lines."),
         ("---\ndescription: |\n  One\n  ## two\nallowed-tools: [Read, Bash]\n---\n", "One ## two"),
         ("---\ndescription: Use when: it's asked\nargument-hint: [a] [b]\n---\n", "Use when: it's asked"),

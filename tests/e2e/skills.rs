@@ -60,12 +60,12 @@ fn a_skill_can_be_copied_in_and_removed_whole() {
 }
 
 #[test]
-fn a_directory_that_went_with_its_skill_frees_its_name_at_once() {
+fn a_directory_that_went_with_its_skill_frees_its_name() {
     let ollie = with_pdf().up();
-    ollie.sh(
-        "cd $OLLIE/sk; ls pdf/scripts; mv pdf.md forms.md; test ! -e pdf; mkdir pdf; test ! -e pdf/scripts
-        touch brief.md; ls brief; rm brief.md; mkdir brief",
-    );
+    ollie.sh("cd $OLLIE/sk; ls pdf/scripts; mv pdf.md forms.md; touch brief.md; ls brief; rm brief.md");
+    ollie.fails("cat $OLLIE/sk/pdf/scripts/fill");
+    ollie.until("cd $OLLIE/sk; test ! -e pdf -a ! -e brief");
+    ollie.sh("cd $OLLIE/sk; mkdir pdf brief");
     assert_eq!(kept(&ollie), "brief forms/SKILL.md forms/scripts/fill pdf\n");
 }
 

@@ -12,5 +12,6 @@ mod session;
 mod skills;
 mod srv;
 mod stored;
+mod tools;
 mod trial;
 mod view;

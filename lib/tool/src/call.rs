@@ -31,8 +31,17 @@ impl Header {
         Ok(Invocation { args, stdin })
     }
 
+    /// The parameters that a person's command line gives, a word for each in the order declared.
+    pub fn arguments(&self, words: &[String]) -> Result<Value, String> {
+        if let Some(extra) = words.get(self.params.len()) {
+            return Err(format!("{} is one argument too many", glimpse(&extra.as_str().into())));
+        }
+        let given = self.params.iter().zip(words).map(|(param, word)| (param.name.clone(), param.read(word)));
+        self.check(&Value::Object(given.collect()))
+    }
+
     /// The arguments as an object with no nulls.
-    fn check(&self, arguments: &Value) -> Result<Value, String> {
+    pub fn check(&self, arguments: &Value) -> Result<Value, String> {
         let Value::Object(arguments) = arguments else {
             return Err(format!("the arguments must be a JSON object, not {}", glimpse(arguments)));
         };

@@ -38,6 +38,9 @@ enum Input {
 impl Header {
     /// Reads the comments that open a script. A fault is a line number and a cause.
     pub fn parse(text: &str) -> Result<Self, (usize, String)> {
+        if text.lines().next().is_some_and(|line| line.starts_with('#') && line.trim_end().contains('\r')) {
+            return Err((1, "its lines end in a bare CR; save it with LF".into()));
+        }
         let mut header = Self::default();
         for (number, comment) in leading_comments(text) {
             if let Some((key, value)) = comment.split_once(':') {

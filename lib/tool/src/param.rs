@@ -88,6 +88,16 @@ impl Param {
         schema
     }
 
+    /// What a word of a command line stands for. A boolean's own name means true.
+    pub fn read(&self, word: &str) -> Value {
+        match self.kind {
+            _ if word.is_empty() && self.optional => Value::Null,
+            Kind::String => word.into(),
+            Kind::Boolean if word.trim_start_matches('-').eq_ignore_ascii_case(&self.name) => true.into(),
+            _ => serde_json::from_str(word).unwrap_or_else(|_| word.into()),
+        }
+    }
+
     /// `value` as the tool should see it, if it is of this parameter's type.
     pub fn accept(&self, value: &Value) -> Result<Value, String> {
         let accepted = match (self.kind, value) {

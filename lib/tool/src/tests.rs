@@ -79,3 +79,9 @@ fn only_json_input_takes_what_a_command_line_cannot() {
         assert_eq!(piped, Ok((vec!["--json".into()], format!("{arguments}\n"))));
     }
 }
+
+#[test]
+fn bare_cr_line_ends_are_a_fault_and_not_an_empty_header() {
+    let (line, cause) = Header::parse("#!/bin/sh\r# description: Greet.\recho hi\r").unwrap_err();
+    assert_eq!((line, cause.contains("bare CR")), (1, true));
+}

@@ -1,0 +1,135 @@
+//! Opening a file without waiting on it, and replacing one whole. Also `file_write`.
+
+use std::fs::{self, File, Metadata, Permissions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+use tempfile::NamedTempFile;
+
+use crate::page::{count, say};
+
+/// The largest file that is taken into memory.
+const MAX_SIZE: u64 = 64 << 20;
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
+
+#[derive(Deserialize)]
+pub struct Writing {
+    path: PathBuf,
+    content: String,
+}
+
+pub fn write(Writing { path, content }: Writing) -> Result<()> {
+    put(&path, content.as_bytes())
+}
+
+pub fn put(path: &Path, content: &[u8]) -> Result<()> {
+    replace(path, content).with_context(|| name(path))?;
+    say(&format!("wrote {} to {}", count(content.len(), "byte"), name(path)))
+}
+
+/// A path on one line.
+pub fn name(path: &Path) -> String {
+    text::escaped(&path.to_string_lossy())
+}
+
+/// No shell stands between a model and a tool, yet models write paths as they would for one.
+pub fn expand(path: &Path) -> Result<PathBuf> {
+    let variables = [
+        ("~", "HOME"),
+        ("$HOME", "HOME"),
+        ("$TMPDIR", "TMPDIR"),
+        ("$OLLIE", "OLLIE"),
+        ("$OLLIE_SESSION_ID", "OLLIE_SESSION_ID"),
+    ];
+    if !path.iter().any(|part| variables.iter().any(|(word, _)| part == *word)) {
+        return Ok(path.to_owned());
+    }
+    let parts = path.iter().enumerate().map(|(index, part)| {
+        let variable = variables.iter().find(|(word, _)| part == *word && (index == 0 || *word != "~"));
+        let Some((_, name)) = variable else { return Ok(part.to_owned()) };
+        std::env::var_os(name).with_context(|| format!("${name} is not set"))
+    });
+    parts.collect()
+}
+
+fn check_kind(metadata: &Metadata) -> Result<()> {
+    ensure!(!metadata.is_dir(), "it is a directory");
+    ensure!(metadata.is_file(), "it is not a regular file");
+    Ok(())
+}
+
+/// With O_NONBLOCK, a file of the mount neither blocks nor gives up what it holds.
+pub fn open(path: &Path) -> Result<File> {
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    check_kind(&file.metadata()?)?;
+    Ok(file)
+}
+
+pub fn load(path: &Path) -> Result<Vec<u8>> {
+    let (file, mut content) = (open(&expand(path)?)?, Vec::new());
+    ensure!(file.metadata()?.len() <= MAX_SIZE, "it is larger than {} MiB", MAX_SIZE >> 20);
+    (&file).read_to_end(&mut content)?;
+    Ok(content)
+}
+
+/// Gives a file new content in one step, wherever its directory allows that.
+pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
+    ensure!(!path.as_os_str().is_empty(), "the path is empty");
+    ensure!(!path.to_string_lossy().ends_with('/'), "it names a directory");
+    let path = follow(std::path::absolute(expand(path)?)?)?;
+    let dir = path.parent().context("it is a directory")?;
+    let old = match fs::metadata(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        found => Some(found?),
+    };
+    match &old {
+        Some(old) => {
+            check_kind(old)?;
+            // A rename would get past the file's own mode.
+            File::options().write(true).open(&path)?;
+        }
+        None => fs::create_dir_all(dir)?,
+    }
+    let mut draft = match draft(dir, &path, old.as_ref()) {
+        Ok(draft) => draft,
+        Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
+            bail!(error)
+        }
+        // A file may be writable where no other can be made, as a session's `cfg` is.
+        Err(_) => return Ok(fs::write(&path, content)?),
+    };
+    draft.as_file_mut().write_all(content)?;
+    if let Some(old) = old {
+        draft.as_file().set_permissions(old.permissions())?;
+        draft.as_file().sync_data()?;
+    }
+    draft.persist(&path).map_err(|failure| failure.error)?;
+    Ok(())
+}
+
+/// Where a chain of links ends, even if nothing is there yet.
+fn follow(mut path: PathBuf) -> Result<PathBuf> {
+    for _ in 0..MAX_LINKS {
+        let Ok(target) = fs::read_link(&path) else { return Ok(path) };
+        path.pop();
+        path.push(target);
+    }
+    bail!("too many levels of symbolic links")
+}
+
+/// An empty file to take the place of `path`. It is named after it, which a session requires for `plan`.
+fn draft(dir: &Path, path: &Path, old: Option<&Metadata>) -> io::Result<NamedTempFile> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let prefix = format!(".{}.", &name[..name.floor_char_boundary(100)]);
+    let mode = Permissions::from_mode(if old.is_some() { 0o600 } else { 0o666 });
+    let draft = tempfile::Builder::new().prefix(&prefix).permissions(mode).tempfile_in(dir)?;
+    let new = draft.as_file().metadata()?;
+    if let Some(old) = old.filter(|old| (old.uid(), old.gid()) != (new.uid(), new.gid())) {
+        fchown(draft.as_file(), Some(old.uid()), Some(old.gid()))?;
+    }
+    Ok(draft)
+}

@@ -1,9 +1,14 @@
 //! An agent's view, as the model's sandboxed shell meets it.
 
+mod lives;
+mod rights;
 mod tree;
 
+use serde_json::json;
+
 use crate::harness::{Ollie, quote};
-use crate::session::{result_of, shell};
+use crate::model::{call, say};
+use crate::session::{has, result_of, shell};
 
 const DENIED: &str = "Permission denied";
 const ABSENT: &str = "No such file";
@@ -29,4 +34,26 @@ fn check(ollie: &Ollie, cases: &[(&str, &str)]) {
         let as_expected = outcome.ends_with("WORKED\n") == refusal.is_empty() && outcome.contains(refusal);
         assert!(as_expected, "{command}\nexpected {refusal:?}, got:\n{outcome}");
     }
+}
+
+/// Has the model of every session run what follows `RUN` in a prompt, and answer with the output.
+fn obey(ollie: &Ollie) {
+    ollie.model.respond(|request| match request.last_text().split_once("RUN ") {
+        Some((_, command)) => shell(command),
+        None => say(request.last_text()),
+    });
+}
+
+/// A machine whose agent has a tool to detach a command with, and is told where its view is.
+fn furnished() -> Ollie {
+    let tool = "#!/bin/sh\n# description: Run a command.\n# args: COMMAND\n# param: command string\n\
+                # param: detach boolean?\nexec bash -c \"$1\"\n";
+    let agent = json!({"prompt": ["Be brief.", "Look in {{.OllieMountPath}}."], "tools": ["shell", "spawn"]});
+    Ollie::new()
+        .file(".config/ollie/tools/spawn", tool)
+        .file(".config/ollie/agents/default.json", agent.to_string())
+}
+
+fn detach(ollie: &Ollie, command: &str) {
+    has(&result_of(ollie, call("spawn", json!({"command": command, "detach": true}))), "running as");
 }

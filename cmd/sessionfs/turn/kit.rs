@@ -14,6 +14,8 @@ use crate::session::Session;
 use crate::setup::{self, AgentFile};
 
 const MOUNT_PATH: &str = "{{.OllieMountPath}}";
+const SKILLS: &str = "Skills. Before a task that one of them fits, read $OLLIE/sk/NAME.md. The files that it \
+    names are in $OLLIE/sk/NAME/.";
 
 pub struct Kit {
     pub brief: Brief,
@@ -88,15 +90,23 @@ pub async fn system_prompt(session: &Session, agent: &AgentFile) -> Result<Strin
     let (hub, setup, view) = (&session.hub, session.setup(), view(session));
     let (exec, site) = (hub.exec(setup.get("exec")), site(session));
     let templates = try_join_all(agent.prompt.iter().map(|part| template(session, part)));
-    let (templates, project) = tokio::join!(templates, exec.read(&site, "AGENTS.md"));
+    let skills = hub.server("skillfs");
+    let (templates, project, skills) =
+        tokio::join!(templates, exec.read(&site, "AGENTS.md"), skills.read("sk/idx"));
 
     let template = templates?.join("\n\n");
     // With no mount, what a paragraph says about it would be a false promise.
     let paragraphs = template.split("\n\n").filter(|it| view.is_some() || !it.contains(MOUNT_PATH));
+    // A missing server or a broken sandbox costs only its own part. The first tool call explains the latter.
+    let skills = skills.ok().filter(|_| view.is_some()).unwrap_or_default();
     let own = paragraphs.collect::<Vec<_>>().join("\n\n").replace(MOUNT_PATH, &view.unwrap_or_default());
     let mut parts =
         vec![own.replace("{{.SessionID}}", &session.name()).replace("{{.CWD}}", setup.get("cwd"))];
-    // If the sandbox cannot be entered, the first tool call says why.
+    if !skills.trim().is_empty() {
+        let lines = skills.replace("\ndescription:", ":").replace("\n\n", "\n");
+        let lines: Vec<_> = lines.lines().map(|line| line.replacen("## ", "- ", 1)).collect();
+        parts.push(format!("{SKILLS}\n{}", lines.join("\n")));
+    }
     let project = text::typed(project.unwrap_or_default().as_bytes());
     if !project.trim().is_empty() {
         parts.push(format!("The project's AGENTS.md:\n\n{}", project.trim()));

@@ -1,8 +1,14 @@
 //! Sessions, through the mount.
 
+mod agents;
+mod compaction;
 mod history;
+mod hooks;
 mod lives;
 mod model;
+mod peers;
+mod procs;
+mod queue;
 mod quick_start;
 mod shell;
 
@@ -47,4 +53,9 @@ pub fn context(ollie: &Ollie) -> Vec<String> {
 #[track_caller]
 pub fn has(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in:\n{}", text::abridged(text, 4000));
+}
+
+/// The same, with `agent` as the agent file of `s`.
+pub fn with_agent(agent: Value) -> Ollie {
+    with_session(Ollie::new().file(".config/ollie/agents/mine.json", agent.to_string()), "agent=mine")
 }

@@ -61,14 +61,19 @@ fn a_prompt_during_compaction_runs_afterwards() {
 
 #[test]
 fn an_overflow_error_is_answered_by_compacting() {
-    let ollie = with_session(Ollie::new(), "backend=openai model=scripted contextWindow=100000");
-    ollie
-        .model
-        .window(8000)
-        .respond(|request| say(if is_summary(request) { "gist".into() } else { "word ".repeat(2000) }));
-    (0..5).for_each(|_| drop(ollie.turn("s", "more")));
-    assert!(!ollie.model.refusals().is_empty());
-    has(&ollie.sh("cat $S/chat"), ":: context compacted");
+    let ollie = start();
+    let overflow = || status(400, "the input length exceeds the context length");
+    ollie.model.script([say("one"), overflow(), say("the gist"), say("two")]);
+    ollie.turn("s", "first");
+    assert_eq!(ollie.turn("s", "second"), "two");
+    assert_eq!(
+        context(&ollie),
+        ["user: [summary of the conversation so far]\nthe gist", "user: second", "assistant: two"]
+    );
+
+    ollie.model.respond(move |request| if is_summary(request) { say("the gist") } else { overflow() });
+    ollie.fails("echo third > $S/prompt; cat $S/reply");
+    has(&ollie.sh("tail -1 $S/chat"), "error: ollama");
 }
 
 #[test]

@@ -58,7 +58,8 @@ pub fn check(key: &str, value: &str) -> Result<(&'static str, String)> {
             (fits, "a name, not a path".into(), if *key == "backend" { &lower } else { value })
         }
         Kind::Count => {
-            (value.parse::<u32>().is_ok_and(|count| count > 0), "a whole number above 0".into(), value)
+            let whole = value.strip_suffix(".0").unwrap_or(value);
+            (whole.parse::<u32>().is_ok_and(|count| count > 0), "a whole number above 0".into(), whole)
         }
         Kind::Number(least, most) => {
             let fits = number(value).is_some_and(|number| (least..=most).contains(&&number));

@@ -65,7 +65,7 @@ fn templates_are_filled_in_and_an_edit_counts_from_the_next_turn() {
 
 #[test]
 fn switching_agents_takes_back_its_keys_but_not_its_limits() {
-    let ollie = with_agent(json!({"model": "other", "temperature": 0.1, "maxSteps": 9}));
+    let ollie = with_agent(json!({"model": "other", "temperature": 0.1, "maxSteps": 9.0}));
     let keys = "grep -e ^model -e ^temp -e ^maxSteps -e ^topP $S/cfg | xargs";
     assert_eq!(
         ollie.sh(&format!("echo topP=1 > $S/cfg; {keys}")),

@@ -5,11 +5,13 @@
 
 mod answer;
 mod chat;
+mod completions;
 mod endpoint;
 mod failure;
 mod framing;
 mod ollama;
 mod openai;
+mod optional;
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use settings::Settings;
 
 use crate::answer::{Answer, Decoder, Draft, own_opaque, replayed};
+use crate::completions::{tools, without_nulls};
 use crate::endpoint::{Endpoint, Maker, fetch};
 use crate::framing::{Events, Framed};
-use crate::openai::{tools, without_nulls};
 use crate::{Failure, Kind, Provider, items, string};
 
 pub const MAKER: Maker = Maker {

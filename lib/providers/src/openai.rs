@@ -1,18 +1,20 @@
 //! Chat completions, as OpenAI and the many servers that copy it speak them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use async_trait::async_trait;
-use llm::{Choice, Message, Request};
+use llm::Request;
 use parking_lot::Mutex;
 use reqwest::{Method, RequestBuilder};
-use serde_json::{Value, json};
+use serde_json::json;
 use settings::Settings;
 
-use crate::answer::{Answer, Decoder, Draft, own_opaque, replayed};
+use crate::answer::Decoder;
+use crate::completions::{self, Deltas};
 use crate::endpoint::{Endpoint, Maker, fetch};
-use crate::framing::{Events, Framed};
-use crate::{Failure, Kind, Provider, items, string};
+use crate::framing::Framed;
+use crate::optional::{Parameter, Refused, with};
+use crate::{Failure, Kind, Provider, items};
 
 pub const MAKER: Maker = Maker {
     name: "openai",
@@ -23,21 +25,16 @@ pub const MAKER: Maker = Maker {
 const DEFAULT_MODEL: &str = "gpt-5.1";
 /// For a server that does not tell.
 const USUAL_WINDOW: u64 = 128_000;
-/// The names under which servers stream reasoning, and want it back.
-const REASONING: [&str; 2] = ["reasoning_content", "reasoning"];
-
-type Parameter = (&'static str, Value);
 
 struct OpenAi {
     endpoint: Endpoint,
     ceilings: Mutex<HashMap<String, Option<u64>>>,
-    /// The parameters that each model has refused. Another value may yet be accepted.
-    refused: Mutex<HashSet<(String, Parameter)>>,
+    refused: Refused,
 }
 
 pub fn new(settings: &Settings) -> Result<Box<dyn Provider>, String> {
     let endpoint = Endpoint::new(&MAKER, settings)?;
-    Ok(Box::new(OpenAi { endpoint, ceilings: Mutex::default(), refused: Mutex::default() }))
+    Ok(Box::new(OpenAi { endpoint, ceilings: Mutex::default(), refused: Refused::default() }))
 }
 
 impl OpenAi {
@@ -49,24 +46,19 @@ impl OpenAi {
     }
 
     /// What a request can do without, less what its model has refused.
-    fn parameters(&self, Request { choice, params, conversation, .. }: &Request) -> Vec<Parameter> {
+    fn parameters(&self, request: &Request) -> Vec<Parameter> {
+        let Request { choice, params, conversation, .. } = request;
         let official = self.endpoint.official;
-        let refused = self.refused.lock();
-        let usable =
-            |it: &Parameter| !it.1.is_null() && !refused.contains(&(choice.model.clone(), it.clone()));
-        let mut limits = ["max_tokens", "max_completion_tokens"];
+        let mut limits = ["max_tokens", "max_completion_tokens"].map(|name| (name, json!(params.max_tokens)));
         limits.rotate_left(official.into());
-        let limit = limits.into_iter().map(|name| (name, json!(params.max_tokens))).find(usable);
-        let others = [
-            ("temperature", json!(params.temperature)),
-            ("top_p", json!(params.top_p)),
-            ("frequency_penalty", json!(params.frequency_penalty)),
-            ("presence_penalty", json!(params.presence_penalty)),
+        let mut wanted = completions::sampling(request);
+        wanted.extend(self.refused.usable(&choice.model, limits).into_iter().take(1));
+        wanted.extend([
             ("reasoning_effort", json!(params.reasoning_effort)),
             ("stream_options", json!({"include_usage": true})),
             ("prompt_cache_key", json!((official && !conversation.is_empty()).then_some(conversation))),
-        ];
-        others.into_iter().filter(usable).chain(limit).collect()
+        ]);
+        self.refused.usable(&choice.model, wanted)
     }
 }
 
@@ -109,221 +101,15 @@ impl Provider for OpenAi {
     }
 
     async fn prepare(&self, request: &Request) -> Result<(RequestBuilder, Box<dyn Decoder>), Failure> {
-        let Request { choice, system, messages, .. } = request;
+        let Request { choice, .. } = request;
         let reasons =
             self.endpoint.official && !["gpt-3", "gpt-4"].iter().any(|old| choice.model.contains(old));
         let role = if reasons { "developer" } else { "system" };
-        let system = (!system.is_empty()).then(|| json!({"role": role, "content": system}));
-        let mut body = without_nulls(json!({"model": choice.model, "stream": true, "tools": tools(request)}));
-        body["messages"] = system.into_iter().chain(messages.iter().map(|it| message(it, choice))).collect();
-        for (name, value) in self.parameters(request) {
-            body[name] = value;
-        }
+        let body = with(completions::body(request, role), self.parameters(request));
         Ok((self.request(Method::POST, "/chat/completions")?.json(&body), Box::<Framed<Deltas>>::default()))
     }
 
     fn adapt(&self, request: &Request, refusal: &Failure) -> Option<String> {
-        let parameters = self.parameters(request).into_iter().filter(|_| refusal.kind == Kind::Invalid);
-        // A refusal may go on to name other parameters, as advice.
-        let named = parameters.filter_map(|parameter| Some((refusal.cause.find(parameter.0)?, parameter)));
-        let (_, culprit) = named.min_by_key(|(at, _)| *at)?;
-        let change = format!("asking again without {}", culprit.0);
-        self.refused.lock().insert((request.choice.model.clone(), culprit));
-        Some(change)
-    }
-}
-
-/// An object without its null members, which some servers refuse.
-pub fn without_nulls(mut object: Value) -> Value {
-    if let Some(members) = object.as_object_mut() {
-        members.retain(|_, value| !value.is_null());
-    }
-    object
-}
-
-/// The tools on offer. Servers refuse an empty list.
-pub fn tools(request: &Request) -> Option<Value> {
-    let functions = request.tools.iter().map(|tool| json!({"type": "function", "function": tool}));
-    (!request.tools.is_empty()).then(|| functions.collect())
-}
-
-fn message(message: &Message, choice: &Choice) -> Value {
-    let Message { role, content, tool_calls, tool_call_id, .. } = message;
-    let opaque = own_opaque(message, choice);
-    let calls = tool_calls.iter().enumerate().map(|(place, call)| {
-        let (name, arguments) = replayed(call);
-        let function = json!({"name": name, "arguments": arguments.to_string()});
-        let extra = &opaque["extra_content"][place.to_string()];
-        without_nulls(
-            json!({"id": call.id, "type": "function", "function": function, "extra_content": extra}),
-        )
-    });
-    let mut wire = json!({"role": role, "content": content, "tool_call_id": tool_call_id});
-    for field in REASONING {
-        wire[field] = opaque[field].clone();
-    }
-    wire = without_nulls(wire);
-    if !tool_calls.is_empty() {
-        wire["tool_calls"] = calls.collect();
-        if content.is_empty() {
-            wire["content"] = Value::Null;
-        }
-    }
-    wire
-}
-
-#[derive(Default)]
-struct Deltas {
-    /// From the index that the server gives a call to its place in the answer.
-    places: HashMap<u64, usize>,
-}
-
-impl Events for Deltas {
-    fn event(&mut self, event: &Value, answer: &mut Answer) {
-        for choice in items(&event["choices"]) {
-            // A server that does not stream sends the whole message instead.
-            self.delta(if choice["delta"].is_null() { &choice["message"] } else { &choice["delta"] }, answer);
-            if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
-                answer.stop = reason.to_owned();
-                answer.truncated = reason == "length";
-            }
-        }
-        if let usage @ Value::Object(_) = &event["usage"] {
-            let count = |path| usage.pointer(path).and_then(Value::as_u64).unwrap_or(0);
-            answer.usage = llm::Usage {
-                input: count("/prompt_tokens"),
-                output: count("/completion_tokens"),
-                cache_read: count("/prompt_tokens_details/cached_tokens"),
-                cache_write: count("/prompt_tokens_details/cache_write_tokens"),
-                cost: usage["cost"].as_f64(),
-            };
-        }
-    }
-}
-
-impl Deltas {
-    fn delta(&mut self, delta: &Value, answer: &mut Answer) {
-        // Some servers send the same reasoning under both names.
-        let thoughts = REASONING.map(|field| string(&delta[field]));
-        answer.reasoning(thoughts.into_iter().find(|thought| !thought.is_empty()).unwrap_or_default());
-        for field in REASONING.into_iter().filter(|field| delta[field].is_string()) {
-            answer.keep(field, string(&delta[field]));
-        }
-        answer.text(string(&delta["content"]));
-        for part in items(&delta["content"]) {
-            answer.reasoning(string(&part["thinking"]));
-            items(&part["thinking"]).iter().for_each(|thought| answer.reasoning(string(&thought["text"])));
-            answer.text(string(&part["text"]));
-        }
-        answer.text(string(&delta["refusal"]));
-        items(&delta["tool_calls"]).iter().for_each(|fragment| self.fragment(fragment, answer));
-    }
-
-    fn fragment(&mut self, fragment: &Value, answer: &mut Answer) {
-        let (index, id) = (fragment["index"].as_u64(), string(&fragment["id"]));
-        let calls = &mut answer.calls;
-        let known = match index {
-            Some(index) => self.places.get(&index).copied(),
-            None => calls.iter().rposition(|call| id.is_empty() || call.id == id),
-        };
-        let same = |&place: &usize| id.is_empty() || ["", id].contains(&calls[place].id.as_str());
-        let place = known.filter(same).unwrap_or_else(|| {
-            calls.push(Draft::default());
-            calls.len() - 1
-        });
-        self.places.extend(index.map(|index| (index, place)));
-        let call = &mut calls[place];
-        for (kept, sent) in [(&mut call.id, id), (&mut call.name, string(&fragment["function"]["name"]))] {
-            if kept.is_empty() {
-                sent.clone_into(kept);
-            }
-        }
-        call.append(&fragment["function"]["arguments"]);
-        if !fragment["extra_content"].is_null() {
-            answer.opaque["extra_content"][place.to_string()] = fragment["extra_content"].clone();
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const DECODED: fn(&str) -> Value = crate::answer::decoded::<Framed<Deltas>>;
-
-    fn of_deltas(deltas: impl IntoIterator<Item = Value>) -> Value {
-        let events = deltas.into_iter().map(|delta| json!({"choices": [{"delta": delta}]}));
-        let events: String = events.map(|event| format!("data: {event}\r\n\r\n: ping\r\n\r\n")).collect();
-        DECODED(&(events + "data: [DONE]"))
-    }
-
-    /// Each fragment is an index, an id, a name and arguments.
-    fn calls(fragments: Value) -> Value {
-        let fragment = |it: &Value| json!({"index": it[0], "id": it[1], "function": {"name": it[2], "arguments": it[3]}});
-        of_deltas(items(&fragments).iter().map(|it| json!({"tool_calls": [fragment(it)]})))["calls"].take()
-    }
-
-    #[test]
-    fn calls_are_put_together_however_a_server_numbers_them() {
-        for fragments in [
-            json!([[1, "a", "ls", "{"], [2, "b", "cat", "{}"], [1, null, null, "}"]]),
-            json!([
-                [null, "a", "ls", "{"],
-                [null, "b", "cat", "{"],
-                [null, null, null, "}"],
-                [null, "a", "", "}"]
-            ]),
-            json!([[0, "a", "ls", "{}"], [0, "b", "cat", "{"], [0, "", "", "}"]]),
-            json!([[0, "a", "ls", null], [0, "a", "ls", "{}"], [1, "b", "cat", {}]]),
-        ] {
-            assert_eq!(calls(fragments), json!([["a", "ls", "{}"], ["b", "cat", "{}"]]));
-        }
-    }
-
-    #[test]
-    fn text_and_reasoning_are_found_under_each_of_their_names() {
-        let thinking = json!({"type": "thinking", "thinking": [{"type": "text", "text": "嗯"}]});
-        for delta in [
-            json!({"reasoning": "嗯", "reasoning_content": "嗯", "content": "内"}),
-            json!({"reasoning": "嗯", "content": null, "refusal": "内"}),
-            json!({"content": [thinking, {"type": "text", "text": "内"}]}),
-        ] {
-            let expected = json!([{"type": "reasoning", "text": "嗯"}, {"type": "text", "text": "内"}]);
-            assert_eq!(of_deltas([delta])["chunks"], expected);
-        }
-    }
-
-    #[test]
-    fn a_signature_and_even_empty_reasoning_go_back() {
-        let call = json!({"id": "a", "function": {"name": "ls"}, "extra_content": {"google": "signed"}});
-        let data = of_deltas([json!({"reasoning_content": "", "tool_calls": [call]})])["opaque"].take();
-        let calls = json!([{"id": "a", "name": "ls", "arguments": {}}]);
-        let said = json!({"tool_calls": calls, "opaque": {"backend": "", "model": "", "data": data}});
-        let wire = message(&serde_json::from_value(said).unwrap(), &Choice::default());
-        assert_eq!((&wire["reasoning_content"], wire.get("reasoning")), (&json!(""), None));
-        assert_eq!(wire["tool_calls"][0]["extra_content"], json!({"google": "signed"}));
-    }
-
-    #[test]
-    fn a_finish_reason_is_end_enough_and_usage_may_follow_it() {
-        let answer = DECODED(
-            r#"data: {"choices":[{"message":{"content":"hi"},"finish_reason":"stop"}],"usage":null}
-
-            data: {"usage":{"prompt_tokens":9,"prompt_tokens_details":{"cached_tokens":4}}}"#,
-        );
-        assert_eq!(answer["chunks"][0]["text"], "hi");
-        assert_eq!([&answer["usage"]["input"], &answer["usage"]["cache_read"]], [9, 4]);
-    }
-
-    #[test]
-    fn an_error_inside_a_success_is_a_failure() {
-        for stream in [
-            "data: {\"error\":{\"message\":\"no\",\"code\":400}}\n\n",
-            "event: error\ndata: {\"message\":\"no\"}\n\n",
-            "{\n  \"error\": {\n    \"message\": \"no\"\n  }\n}",
-        ] {
-            assert_eq!(DECODED(stream)["error"], "no");
-        }
-        assert_eq!(DECODED("<html>")["error"], "the answer is not JSON: <html>");
+        self.refused.learn(&request.choice.model, self.parameters(request), refusal)
     }
 }

@@ -1,0 +1,43 @@
+//! Parameters that a request can do without, and which of them each model has refused.
+
+use std::collections::HashSet;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::{Failure, Kind};
+
+/// A member of a request's body. Null is unset.
+pub type Parameter = (&'static str, Value);
+
+/// By model. Another value of a refused parameter may yet be accepted.
+#[derive(Default)]
+pub struct Refused(Mutex<HashSet<(String, Parameter)>>);
+
+impl Refused {
+    /// Those of `wanted` that are set, and that `model` has not refused.
+    pub fn usable(&self, model: &str, wanted: impl IntoIterator<Item = Parameter>) -> Vec<Parameter> {
+        let refused = self.0.lock();
+        let usable = |it: &Parameter| !it.1.is_null() && !refused.contains(&(model.to_owned(), it.clone()));
+        wanted.into_iter().filter(usable).collect()
+    }
+
+    /// Remembers which of the parameters `sent` a refusal blames, and says what changes.
+    pub fn learn(&self, model: &str, sent: Vec<Parameter>, refusal: &Failure) -> Option<String> {
+        let sent = sent.into_iter().filter(|_| refusal.kind == Kind::Invalid);
+        // A refusal may go on to name other parameters, as advice.
+        let named = sent.filter_map(|parameter| Some((refusal.cause.find(parameter.0)?, parameter)));
+        let (_, culprit) = named.min_by_key(|(at, _)| *at)?;
+        let change = format!("asking again without {}", culprit.0);
+        self.0.lock().insert((model.to_owned(), culprit));
+        Some(change)
+    }
+}
+
+/// `body` with `parameters` among its members.
+pub fn with(mut body: Value, parameters: Vec<Parameter>) -> Value {
+    for (name, value) in parameters {
+        body[name] = value;
+    }
+    body
+}

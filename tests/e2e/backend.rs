@@ -327,7 +327,7 @@ fn a_redirect_is_not_followed() {
 #[test]
 fn model_lists_are_cached_until_invalidated() {
     let backend = Backend::start();
-    assert_eq!(backend.read("backends"), "ollama\nopenai\n");
+    assert!(backend.read("backends").starts_with("ollama\nopenai\nopenrouter\nanthropic\n"));
     backend.model().models(["old"]);
     assert_eq!(backend.read("models"), "ollama\told\n");
     backend.model().models(["new"]);

@@ -26,6 +26,8 @@ pub struct Draft {
 pub struct Answer {
     chunks: Vec<Chunk>,
     shown: usize,
+    /// The bytes received that are neither shown nor in `calls`, such as signatures.
+    pub hidden: usize,
     pub calls: Vec<Draft>,
     /// What the provider wants back with this message. Null is nothing.
     pub opaque: Value,
@@ -67,10 +69,7 @@ impl Answer {
 
     /// Appends to a string that goes back to the provider under the name `field`.
     pub fn keep(&mut self, field: &str, text: &str) {
-        match &mut self.opaque[field] {
-            Value::String(kept) => kept.push_str(text),
-            unset => *unset = text.into(),
-        }
+        extend(&mut self.opaque[field], text);
     }
 
     pub fn take_chunks(&mut self) -> Vec<Chunk> {
@@ -83,7 +82,9 @@ impl Answer {
 
     /// The bytes that the model has written. Pings and empty events add none.
     pub fn size(&self) -> usize {
-        self.shown + self.calls.iter().map(|call| call.name.len() + call.arguments.len()).sum::<usize>()
+        self.shown
+            + self.hidden
+            + self.calls.iter().map(|call| call.name.len() + call.arguments.len()).sum::<usize>()
     }
 
     pub fn ending(self, choice: &Choice) -> Ending {
@@ -116,6 +117,14 @@ impl Draft {
             Value::String(piece) => self.arguments += piece,
             whole => self.arguments += &whole.to_string(),
         }
+    }
+}
+
+/// Appends to a JSON string, which may be unset.
+pub fn extend(kept: &mut Value, text: &str) {
+    match kept {
+        Value::String(kept) => kept.push_str(text),
+        unset => *unset = text.into(),
     }
 }
 

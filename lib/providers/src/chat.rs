@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::answer::Answer;
-use crate::{Failure, Kind, Provider, endpoint};
+use crate::{Failure, Kind, Provider, endpoint, history};
 
 const RETRIES: u32 = 4;
 /// A server that is not there seldom turns up, and the user is waiting to be told.
@@ -53,7 +53,8 @@ pub async fn run(provider: &dyn Provider, mut request: Request, out: &Out) -> Re
         if answer.shown() {
             return Err(failure.explain(provider, &request.choice.model));
         }
-        if let Some(change) = provider.adapt(&request, &failure) {
+        let change = forget_reasoning(&mut request, &failure).or_else(|| provider.adapt(&request, &failure));
+        if let Some(change) = change {
             out.send(Chunk::Notice { text: format!("{}; {change}", failure.summary(provider)) }).await;
             continue;
         }
@@ -73,6 +74,13 @@ pub async fn run(provider: &dyn Provider, mut request: Request, out: &Out) -> Re
     }
 }
 
+/// Signed reasoning can lapse for causes that are not seen here, such as a change of account.
+fn forget_reasoning(request: &mut Request, refusal: &Failure) -> Option<String> {
+    let messages = request.messages.iter_mut().filter(|_| refusal.kind == Kind::Signature);
+    let forgotten = messages.filter_map(|message| message.opaque.take()).count();
+    (forgotten > 0).then(|| "asking again without earlier reasoning".to_owned())
+}
+
 async fn attempt(
     provider: &dyn Provider,
     request: &mut Request,
@@ -86,6 +94,7 @@ async fn attempt(
         if request.choice.model.is_empty() {
             request.choice.model = provider.default_model().await?;
         }
+        history::fit_ids(&mut request.messages, |id| provider.takes_id(&request.choice.model, id));
         let (http, decoder) = provider.prepare(request).await?;
         Ok::<_, Failure>((endpoint::send(http).await?, decoder))
     };

@@ -32,6 +32,14 @@ pub fn sampling(Request { params, .. }: &Request) -> Vec<Parameter> {
     ]
 }
 
+/// Mistral's models take one form of call id, and OpenAI limits the length. Some others need their own back.
+pub fn takes_id(model: &str, id: &str) -> bool {
+    if ["stral", "mixtral", "pixtral"].iter().any(|mark| model.to_lowercase().contains(mark)) {
+        return id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric());
+    }
+    (1..=40).contains(&id.len())
+}
+
 /// An object without its null members, which some servers refuse.
 pub fn without_nulls(mut object: Value) -> Value {
     if let Some(members) = object.as_object_mut() {

@@ -11,6 +11,8 @@ use settings::Settings;
 
 use crate::{Failure, Kind};
 
+/// Of a list of models, so that a server cannot page for ever.
+pub const MOST_PAGES: usize = 100;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_ERROR: usize = 1 << 20;
 const LONGEST_DOCUMENT: usize = 32 << 20;
@@ -128,15 +130,24 @@ impl Endpoint {
         Ok(self.client.get_or_init(|| client))
     }
 
-    /// A request for `path` below the base, with the key as its bearer token.
-    pub fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Failure> {
+    /// Spares the maker's own service a request that it is sure to refuse.
+    pub fn require_key(&self) -> Result<(), Failure> {
+        if self.official && self.key.is_none() {
+            return Err(Failure::new(Kind::Key, "there is no API key"));
+        }
+        Ok(())
+    }
+
+    /// A request for `path` below the base.
+    pub fn keyless(&self, method: Method, path: &str) -> Result<RequestBuilder, Failure> {
         let mut url = self.url.clone();
         url.set_path(&format!("{}{path}", self.url.path().trim_end_matches('/')));
-        let request = self.client()?.request(method, url);
-        Ok(match &self.key {
-            Some(key) => request.bearer_auth(key),
-            None => request,
-        })
+        Ok(self.client()?.request(method, url))
+    }
+
+    /// The same, with the key as its bearer token.
+    pub fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Failure> {
+        Ok(self.key.iter().fold(self.keyless(method, path)?, RequestBuilder::bearer_auth))
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use llm::Fault;
 use reqwest::header::HeaderMap;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{Provider, string};
 
@@ -24,6 +24,8 @@ pub enum Kind {
     NoModel,
     NoTools,
     Overflow,
+    /// Earlier reasoning was not taken back.
+    Signature,
     /// Something in the request was not accepted.
     Invalid,
     Other,
@@ -39,7 +41,7 @@ pub struct Failure {
 }
 
 /// How the providers say that a request is past the window.
-const OVERFLOW: [&str; 7] = [
+const OVERFLOW: [&str; 9] = [
     "exceeds the context length",
     "longer than the context length",
     "exceeds the available context",
@@ -47,7 +49,20 @@ const OVERFLOW: [&str; 7] = [
     "prompt is too long",
     "context_length_exceeded",
     "maximum context length",
+    "exceed context limit",
+    "exceeds the context window",
 ];
+
+/// How they say that earlier reasoning is no longer valid.
+const SIGNATURE: [&str; 4] = [
+    "`signature`",
+    "bound to a different conversation",
+    "invalid_encrypted_content",
+    "blocks cannot be modified",
+];
+/// The types and codes of passing errors, for those that come inside a success.
+const BUSY: [&str; 5] =
+    ["overloaded_error", "api_error", "rate_limit_error", "server_error", "rate_limit_exceeded"];
 
 impl Failure {
     pub fn new(kind: Kind, cause: impl Into<String>) -> Self {
@@ -68,15 +83,19 @@ impl Failure {
         failure.retry_after = header("retry-after-ms")
             .and_then(|text| seconds(text, 0.001))
             .or_else(|| header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| date(text))));
+        // Credit that other requests have only reserved comes back.
+        failure.retry |= status == 402 && failure.retry_after.is_some();
         failure
     }
 
     /// Fails if a piece of a successful response holds an error.
     pub fn check(event: &Value) -> Result<(), Self> {
-        match &event["error"] {
-            Value::Null => Ok(()),
-            error => Err(Self::of_body(error["code"].as_u64().unwrap_or(200), event)),
-        }
+        let bare = if event["type"] == "error" { event } else { &Value::Null };
+        let places = [&event["error"], &event["response"]["error"], &event["choices"][0]["error"], bare];
+        let Some(error) = places.into_iter().find(|error| !error.is_null()) else { return Ok(()) };
+        let is_busy = [&error["type"], &error["code"]].into_iter().any(|it| BUSY.contains(&string(it)));
+        let status = error["code"].as_u64().unwrap_or(if is_busy { 503 } else { 200 });
+        Err(Self::of_body(status, &json!({"error": error})))
     }
 
     fn of_body(status: u64, body: &Value) -> Self {
@@ -87,12 +106,20 @@ impl Failure {
         if !cause.contains(param) {
             cause = format!("{param}: {cause}");
         }
+        // A router passes on what the model's own provider said.
+        if let Some(raw) = error["metadata"]["raw"].as_str() {
+            cause = format!("{cause}: {raw}");
+        }
         let whole = body.to_string().to_lowercase();
         let kind = match status {
             300..=399 => Kind::Redirected,
             _ if OVERFLOW.iter().any(|mark| whole.contains(mark)) => Kind::Overflow,
-            _ if whole.contains("insufficient_quota") => Kind::Quota,
+            _ if whole.contains("insufficient_quota") || whole.contains("credit balance") => Kind::Quota,
             _ if whole.contains("does not support tools") => Kind::NoTools,
+            400 if SIGNATURE.iter().any(|mark| whole.contains(mark)) => Kind::Signature,
+            404 if whole.contains("support tool use") => Kind::NoTools,
+            403 if whole.contains("moderation") => Kind::Other,
+            413 => Kind::Overflow,
             401 | 403 => Kind::Key,
             402 => Kind::Quota,
             404 if whole.contains("model") => Kind::NoModel,
@@ -137,7 +164,7 @@ impl Failure {
             Kind::NoModel => "choose a model that the models file lists".into(),
             Kind::NoTools => "choose a model that can call tools".into(),
             Kind::Overflow => "shorten the conversation, or choose a larger window".into(),
-            Kind::Invalid | Kind::Other => "try other settings or another model".into(),
+            Kind::Signature | Kind::Invalid | Kind::Other => "try other settings or another model".into(),
         });
         Fault { message: format!("{}; {fix}", self.summary(provider)), overflow: self.kind == Kind::Overflow }
     }

@@ -45,6 +45,10 @@ impl<E: Events> Decoder for Framed<E> {
 }
 
 impl<E: Events> Framed<E> {
+    pub fn new(events: E) -> Self {
+        Self { events, line: Vec::new(), data: String::new(), is_error: false }
+    }
+
     fn read_line(&mut self, line: &str, answer: &mut Answer) -> Result<(), Failure> {
         let data = match line.split_once(':') {
             Some(("" | "id" | "retry", _)) => return Ok(()),

@@ -4,14 +4,18 @@
 //! HTTP, retries, timeouts, caches and the wording of errors are shared.
 
 mod answer;
+mod anthropic;
 mod chat;
 mod completions;
 mod endpoint;
 mod failure;
 mod framing;
+mod history;
 mod ollama;
 mod openai;
+mod openrouter;
 mod optional;
+mod responses;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -30,7 +34,12 @@ use failure::{Failure, Kind};
 
 type Constructor = fn(&Settings) -> Result<Box<dyn Provider>, String>;
 
-const PROVIDERS: [(&str, Constructor); 2] = [("ollama", ollama::new), ("openai", openai::new)];
+const PROVIDERS: [(&str, Constructor); 4] = [
+    ("ollama", ollama::new),
+    ("openai", openai::new),
+    ("openrouter", openrouter::new),
+    ("anthropic", anthropic::new),
+];
 
 /// How long somebody who only reads a file is kept waiting for a backend.
 const QUICKLY: Duration = Duration::from_secs(3);
@@ -55,6 +64,11 @@ trait Provider: Send + Sync {
     fn window(&self, asked: Option<u64>, ceiling: Option<u64>) -> u64 {
         let wanted = asked.filter(|&tokens| tokens > 0).unwrap_or_else(|| self.usual_window(ceiling));
         wanted.min(ceiling.unwrap_or(wanted))
+    }
+
+    /// Whether `model` accepts `id` for an earlier call. Other ids are replaced.
+    fn takes_id(&self, _model: &str, id: &str) -> bool {
+        history::is_plain_id(id)
     }
 
     /// The HTTP request for `request`, whose model is named, and the decoder of its answer.

@@ -1,4 +1,4 @@
-//! Chat completions, as OpenAI and the many servers that copy it speak them.
+//! OpenAI itself, by its Responses API, and the many servers that copy its chat completions.
 
 use std::collections::HashMap;
 
@@ -14,40 +14,80 @@ use crate::completions::{self, Deltas};
 use crate::endpoint::{Endpoint, Maker, fetch};
 use crate::framing::Framed;
 use crate::optional::{Parameter, Refused, with};
+use crate::responses::{self, Items};
 use crate::{Failure, Kind, Provider, items};
 
 pub const MAKER: Maker = Maker {
     name: "openai",
     url: "https://api.openai.com",
     key: Some("OPENAI_API_KEY"),
-    base: |path| if path.is_empty() { "/v1" } else { path.trim_end_matches("/chat/completions") },
+    base: |path| {
+        if path.is_empty() {
+            "/v1"
+        } else {
+            path.trim_end_matches("/chat/completions").trim_end_matches("/responses")
+        }
+    },
 };
 const DEFAULT_MODEL: &str = "gpt-5.1";
 /// For a server that does not tell.
 const USUAL_WINDOW: u64 = 128_000;
 
+/// For a model of OpenAI's that is newer than [`WINDOWS`].
+const NEWER_WINDOW: u64 = 272_000;
+/// OpenAI lists no windows. The first of these that is part of a model's name gives its input limit.
+const WINDOWS: [(&str, u64); 12] = [
+    ("-chat", 128_000),
+    ("gpt-5-", 272_000),
+    ("gpt-5.1", 272_000),
+    ("gpt-5.2", 272_000),
+    ("gpt-4.1", 1_047_576),
+    ("gpt-4o", 128_000),
+    ("gpt-4-turbo", 128_000),
+    ("gpt-4", 8_192),
+    ("gpt-3.5", 16_385),
+    ("o1", 200_000),
+    ("o3", 200_000),
+    ("o4", 200_000),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Api {
+    Chat,
+    Responses,
+}
+
 struct OpenAi {
     endpoint: Endpoint,
+    api: Api,
     ceilings: Mutex<HashMap<String, Option<u64>>>,
     refused: Refused,
 }
 
 pub fn new(settings: &Settings) -> Result<Box<dyn Provider>, String> {
     let endpoint = Endpoint::new(&MAKER, settings)?;
-    Ok(Box::new(OpenAi { endpoint, ceilings: Mutex::default(), refused: Refused::default() }))
+    let api = match settings.get("OLLIE_OPENAI_API").map(|api| api.trim().to_lowercase()).as_deref() {
+        None if endpoint.official => Api::Responses,
+        Some("responses") => Api::Responses,
+        None | Some("chat") => Api::Chat,
+        // The value is not quoted, since the name invites a key.
+        Some(_) => return Err("OLLIE_OPENAI_API must be chat or responses".into()),
+    };
+    Ok(Box::new(OpenAi { endpoint, api, ceilings: Mutex::default(), refused: Refused::default() }))
 }
 
 impl OpenAi {
     fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Failure> {
-        if self.endpoint.official && self.endpoint.key.is_none() {
-            return Err(Failure::new(Kind::Key, "there is no API key"));
-        }
+        self.endpoint.require_key()?;
         self.endpoint.request(method, path)
     }
 
     /// What a request can do without, less what its model has refused.
     fn parameters(&self, request: &Request) -> Vec<Parameter> {
         let Request { choice, params, conversation, .. } = request;
+        if self.api == Api::Responses {
+            return self.refused.usable(&choice.model, responses::parameters(request));
+        }
         let official = self.endpoint.official;
         let mut limits = ["max_tokens", "max_completion_tokens"].map(|name| (name, json!(params.max_tokens)));
         limits.rotate_left(official.into());
@@ -90,20 +130,32 @@ impl Provider for OpenAi {
     }
 
     async fn ceiling(&self, model: &str) -> Result<Option<u64>, Failure> {
-        if !self.endpoint.official && !self.ceilings.lock().contains_key(model) {
+        if self.endpoint.official {
+            return Ok(WINDOWS.iter().find(|(mark, _)| model.contains(mark)).map(|(_, tokens)| *tokens));
+        }
+        if !self.ceilings.lock().contains_key(model) {
             self.models().await?;
         }
         Ok(*self.ceilings.lock().entry(model.to_owned()).or_default())
     }
 
     fn usual_window(&self, ceiling: Option<u64>) -> u64 {
-        ceiling.unwrap_or(USUAL_WINDOW)
+        ceiling.unwrap_or(if self.endpoint.official { NEWER_WINDOW } else { USUAL_WINDOW })
+    }
+
+    fn takes_id(&self, model: &str, id: &str) -> bool {
+        if self.api == Api::Chat { completions::takes_id(model, id) } else { crate::history::is_plain_id(id) }
     }
 
     async fn prepare(&self, request: &Request) -> Result<(RequestBuilder, Box<dyn Decoder>), Failure> {
-        let Request { choice, .. } = request;
-        let reasons =
-            self.endpoint.official && !["gpt-3", "gpt-4"].iter().any(|old| choice.model.contains(old));
+        if self.api == Api::Responses {
+            let body = with(responses::body(request), self.parameters(request));
+            return Ok((
+                self.request(Method::POST, "/responses")?.json(&body),
+                Box::<Framed<Items>>::default(),
+            ));
+        }
+        let reasons = self.endpoint.official && responses::reasons(&request.choice.model);
         let role = if reasons { "developer" } else { "system" };
         let body = with(completions::body(request, role), self.parameters(request));
         Ok((self.request(Method::POST, "/chat/completions")?.json(&body), Box::<Framed<Deltas>>::default()))

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{Failure, Kind};
 
-/// A member of a request's body. Null is unset.
+/// A member of a request's body. Null is unset, and `a.b` is the member `b` of `a`.
 pub type Parameter = (&'static str, Value);
 
 /// By model. Another value of a refused parameter may yet be accepted.
@@ -26,7 +26,8 @@ impl Refused {
     pub fn learn(&self, model: &str, sent: Vec<Parameter>, refusal: &Failure) -> Option<String> {
         let sent = sent.into_iter().filter(|_| refusal.kind == Kind::Invalid);
         // A refusal may go on to name other parameters, as advice.
-        let named = sent.filter_map(|parameter| Some((refusal.cause.find(parameter.0)?, parameter)));
+        let named = sent
+            .filter_map(|parameter| Some((refusal.cause.find(parameter.0.rsplit('.').next()?)?, parameter)));
         let (_, culprit) = named.min_by_key(|(at, _)| *at)?;
         let change = format!("asking again without {}", culprit.0);
         self.0.lock().insert((model.to_owned(), culprit));
@@ -37,7 +38,7 @@ impl Refused {
 /// `body` with `parameters` among its members.
 pub fn with(mut body: Value, parameters: Vec<Parameter>) -> Value {
     for (name, value) in parameters {
-        body[name] = value;
+        *name.split('.').fold(&mut body, |object, member| &mut object[member]) = value;
     }
     body
 }

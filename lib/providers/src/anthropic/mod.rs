@@ -1,0 +1,188 @@
+//! Anthropic's Messages API.
+
+mod blocks;
+mod messages;
+
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+use llm::Request;
+use parking_lot::Mutex;
+use reqwest::{Method, RequestBuilder};
+use serde_json::{Value, json};
+use settings::Settings;
+
+use crate::answer::Decoder;
+use crate::completions::without_nulls;
+use crate::endpoint::{Endpoint, MOST_PAGES, Maker, fetch};
+use crate::framing::Framed;
+use crate::optional::{Parameter, Refused, with};
+use crate::{Failure, Kind, Provider, items, string};
+pub use blocks::Blocks;
+use messages::Transcript;
+
+pub const MAKER: Maker = Maker {
+    name: "anthropic",
+    url: "https://api.anthropic.com",
+    key: Some("ANTHROPIC_API_KEY"),
+    base: |path| path.trim_end_matches("/v1/messages").trim_end_matches("/v1"),
+};
+/// Later versions refuse `temperature` and `top_p` for every model.
+const VERSION: &str = "2023-06-01";
+const USUAL_WINDOW: u64 = 200_000;
+/// The API demands an output limit. Every model allows the first; the second is for one known to allow it.
+const SAFE_OUTPUT: u64 = 8_192;
+const USUAL_OUTPUT: u64 = 32_000;
+const LEAST_BUDGET: u64 = 1_024;
+
+struct Anthropic {
+    endpoint: Endpoint,
+    abilities: Mutex<HashMap<String, Abilities>>,
+    refused: Refused,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Abilities {
+    ceiling: Option<u64>,
+    output: Option<u64>,
+    /// Whether it takes an effort, rather than a budget of tokens.
+    adaptive: Option<bool>,
+}
+
+pub fn new(settings: &Settings) -> Result<Box<dyn Provider>, String> {
+    let endpoint = Endpoint::new(&MAKER, settings)?;
+    Ok(Box::new(Anthropic { endpoint, abilities: Mutex::default(), refused: Refused::default() }))
+}
+
+impl Anthropic {
+    fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Failure> {
+        self.endpoint.require_key()?;
+        let request = self.endpoint.keyless(method, path)?.header("anthropic-version", VERSION);
+        Ok(self.endpoint.key.iter().fold(request, |request, key| request.header("x-api-key", key)))
+    }
+
+    async fn abilities(&self, model: &str) -> Result<Abilities, Failure> {
+        if !self.abilities.lock().contains_key(model) {
+            // A gateway may serve messages and no list.
+            self.models()
+                .await
+                .map(drop)
+                .or_else(|failure| if failure.retry { Err(failure) } else { Ok(()) })?;
+        }
+        Ok(*self.abilities.lock().entry(model.to_owned()).or_default())
+    }
+
+    fn remember(&self, name: &str, model: &Value) {
+        let limit = |field| model[field].as_u64().filter(|&tokens| tokens > 0);
+        let adaptive = model["capabilities"]["thinking"]["types"]["adaptive"]["supported"].as_bool();
+        let abilities =
+            Abilities { ceiling: limit("max_input_tokens"), output: limit("max_tokens"), adaptive };
+        // A dated model also answers to its name without the date, which is not listed.
+        let alias = name.rsplit_once("-20").map(|(alias, _)| alias);
+        self.abilities
+            .lock()
+            .extend(alias.into_iter().chain([name]).map(|name| (name.to_owned(), abilities)));
+    }
+
+    fn parameters(&self, request: &Request, abilities: Abilities, may_budget: bool) -> Vec<Parameter> {
+        let Request { choice, params, .. } = request;
+        let thinking = match params.reasoning_effort.as_deref() {
+            None => Vec::new(),
+            Some("none") => vec![("thinking", json!({"type": "disabled"}))],
+            Some(effort) if abilities.adaptive.unwrap_or(self.endpoint.official) => vec![
+                ("thinking", json!({"type": "adaptive", "display": "summarized"})),
+                ("output_config.effort", json!(if effort == "minimal" { "low" } else { effort })),
+            ],
+            Some(effort) => {
+                let budget = budget(effort, output_limit(request, abilities)).filter(|_| may_budget);
+                vec![("thinking", json!(budget.map(|it| json!({"type": "enabled", "budget_tokens": it}))))]
+            }
+        };
+        let mut wanted = self.refused.usable(&choice.model, thinking);
+        // A model that is thinking takes no sampling parameters.
+        if !wanted.iter().any(|(name, value)| *name == "thinking" && value["type"] != "disabled") {
+            wanted.extend([("temperature", json!(params.temperature)), ("top_p", json!(params.top_p))]);
+        }
+        wanted.push(("cache_control", json!({"type": "ephemeral"})));
+        self.refused.usable(&choice.model, wanted)
+    }
+}
+
+fn output_limit(request: &Request, abilities: Abilities) -> u64 {
+    let usual = if abilities.output.is_some() { USUAL_OUTPUT } else { SAFE_OUTPUT };
+    request.params.max_tokens.unwrap_or(usual).min(abilities.output.unwrap_or(u64::MAX))
+}
+
+/// The tokens to think in, which leave a quarter of `limit` for the answer.
+fn budget(effort: &str, limit: u64) -> Option<u64> {
+    let wanted = match effort {
+        "minimal" => LEAST_BUDGET,
+        "low" => 2_048,
+        "medium" => 8_192,
+        "high" => 16_384,
+        _ => u64::MAX,
+    };
+    Some(wanted.min(limit / 4 * 3)).filter(|&tokens| tokens >= LEAST_BUDGET)
+}
+
+#[async_trait]
+impl Provider for Anthropic {
+    fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    async fn models(&self) -> Result<Vec<String>, Failure> {
+        let mut names = Vec::new();
+        let mut query = vec![("limit", "1000".to_owned())];
+        for _ in 0..MOST_PAGES {
+            let page = fetch(self.request(Method::GET, "/v1/models")?.query(&query)).await?;
+            for model in items(&page["data"]) {
+                let Some(name) = model["id"].as_str() else { continue };
+                self.remember(name, model);
+                names.push(name.to_owned());
+            }
+            if page["has_more"] != true {
+                return Ok(names);
+            }
+            query.splice(1.., [("after_id", string(&page["last_id"]).to_owned())]);
+        }
+        Err(Failure::new(Kind::Garbled, format!("the list of models is over {MOST_PAGES} pages")))
+    }
+
+    async fn default_model(&self) -> Result<String, Failure> {
+        // The newest are listed first.
+        let chat = self.models().await?.into_iter().filter(|model| !model.contains("embed"));
+        let best = chat.min_by_key(|model| !model.contains("sonnet"));
+        best.ok_or_else(|| Failure::new(Kind::NoModel, "the server lists no chat model"))
+    }
+
+    async fn ceiling(&self, model: &str) -> Result<Option<u64>, Failure> {
+        Ok(self.abilities(model).await?.ceiling)
+    }
+
+    fn usual_window(&self, ceiling: Option<u64>) -> u64 {
+        ceiling.unwrap_or(USUAL_WINDOW)
+    }
+
+    async fn prepare(&self, request: &Request) -> Result<(RequestBuilder, Box<dyn Decoder>), Failure> {
+        let abilities = self.abilities(&request.choice.model).await?;
+        let transcript = Transcript::of(request);
+        let parameters = self.parameters(request, abilities, transcript.may_budget());
+        let body = without_nulls(json!({
+            "model": request.choice.model,
+            "stream": true,
+            "max_tokens": output_limit(request, abilities),
+            "system": transcript.system,
+            "tools": transcript.tools,
+            "messages": transcript.messages,
+        }));
+        let http = self.request(Method::POST, "/v1/messages")?.json(&with(body, parameters));
+        Ok((http, Box::new(Framed::new(Blocks::after(transcript.prefix.mark())))))
+    }
+
+    fn adapt(&self, request: &Request, refusal: &Failure) -> Option<String> {
+        let abilities = *self.abilities.lock().get(&request.choice.model)?;
+        let sent = self.parameters(request, abilities, Transcript::of(request).may_budget());
+        self.refused.learn(&request.choice.model, sent, refusal)
+    }
+}

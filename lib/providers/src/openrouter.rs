@@ -1,0 +1,243 @@
+//! OpenRouter: chat completions, with reasoning details, cache marks and its own figure for the cost.
+
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+use llm::Request;
+use parking_lot::Mutex;
+use reqwest::{Method, RequestBuilder};
+use serde_json::{Value, json};
+use settings::Settings;
+
+use crate::answer::{Answer, Decoder, extend, own_opaque};
+use crate::completions::{self, Deltas};
+use crate::endpoint::{Endpoint, MOST_PAGES, Maker, fetch};
+use crate::framing::{Events, Framed};
+use crate::history::Prefix;
+use crate::optional::{Parameter, Refused, with};
+use crate::{Failure, Kind, Provider, items, openai, string};
+
+pub const MAKER: Maker = Maker {
+    name: "openrouter",
+    url: "https://openrouter.ai",
+    key: Some("OPENROUTER_API_KEY"),
+    base: |path| {
+        if matches!(path, "" | "/api") { "/api/v1" } else { path.trim_end_matches("/chat/completions") }
+    },
+};
+const USUAL_WINDOW: u64 = 128_000;
+
+struct OpenRouter {
+    endpoint: Endpoint,
+    ceilings: Mutex<HashMap<String, Option<u64>>>,
+    refused: Refused,
+}
+
+pub fn new(settings: &Settings) -> Result<Box<dyn Provider>, String> {
+    let endpoint = endpoint(settings)?;
+    Ok(Box::new(OpenRouter { endpoint, ceilings: Mutex::default(), refused: Refused::default() }))
+}
+
+/// openai's settings stand in for missing ones, but never so that a key reaches a service it is not for.
+fn endpoint(settings: &Settings) -> Result<Endpoint, String> {
+    let is_set = |name| settings.get(name).is_some();
+    let mut own = Endpoint::new(&MAKER, settings)?;
+    if is_set("OLLIE_OPENROUTER_KEY") {
+        return Ok(own);
+    }
+    let key = settings.get("OLLIE_OPENAI_KEY").map(|key| key.trim().to_owned());
+    let is_ours = if is_set("OLLIE_OPENAI_URL") {
+        let mut shared = Endpoint::new(&openai::MAKER, settings)?;
+        if shared.address() != own.address() && !is_set("OLLIE_OPENROUTER_URL") && !shared.official {
+            shared.name = MAKER.name;
+            return Ok(shared);
+        }
+        shared.address() == own.address()
+    } else {
+        settings.backend() == MAKER.name || key.as_ref().is_some_and(|key| key.starts_with("sk-or-"))
+    };
+    own.key = own.key.or(key.filter(|_| is_ours));
+    Ok(own)
+}
+
+fn is_claude(model: &str) -> bool {
+    model.contains("claude")
+}
+
+impl OpenRouter {
+    fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Failure> {
+        self.endpoint.require_key()?;
+        Ok(self.endpoint.request(method, path)?.header("x-openrouter-title", "ollie"))
+    }
+
+    fn parameters(&self, request: &Request) -> Vec<Parameter> {
+        let Request { choice, params, conversation, .. } = request;
+        let mut wanted = completions::sampling(request);
+        wanted.extend([
+            ("max_tokens", json!(params.max_tokens)),
+            ("reasoning.effort", json!(params.reasoning_effort)),
+            ("stream_options", json!({"include_usage": true})),
+            ("session_id", json!((!conversation.is_empty()).then_some(conversation))),
+            ("cache_control", json!(is_claude(&choice.model).then(|| json!({"type": "ephemeral"})))),
+        ]);
+        self.refused.usable(&choice.model, wanted)
+    }
+}
+
+#[async_trait]
+impl Provider for OpenRouter {
+    fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    async fn models(&self) -> Result<Vec<String>, Failure> {
+        let mut names = Vec::new();
+        let mut query = Vec::new();
+        for _ in 0..MOST_PAGES {
+            let page = fetch(self.request(Method::GET, "/models")?.query(&query)).await?;
+            for model in items(&page["data"]) {
+                let Some(name) = model["id"].as_str() else { continue };
+                let limits = [&model["top_provider"]["context_length"], &model["context_length"]];
+                let ceiling = limits.into_iter().filter_map(Value::as_u64).find(|&tokens| tokens > 0);
+                self.ceilings.lock().insert(name.to_owned(), ceiling);
+                names.push(name.to_owned());
+            }
+            // Only the link's query is taken, so that it cannot lead the key elsewhere.
+            let Some((_, next)) = string(&page["links"]["next"]).split_once('?') else { return Ok(names) };
+            let pairs = next.split('&').filter_map(|pair| pair.split_once('='));
+            query = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        }
+        Err(Failure::new(Kind::Garbled, format!("the list of models is over {MOST_PAGES} pages")))
+    }
+
+    async fn default_model(&self) -> Result<String, Failure> {
+        // The newest are listed first.
+        let models = self.models().await?.into_iter();
+        let best =
+            models.min_by_key(|model| !model.starts_with("anthropic/claude-sonnet") || model.contains(':'));
+        best.ok_or_else(|| Failure::new(Kind::NoModel, "the server lists no model"))
+    }
+
+    async fn ceiling(&self, model: &str) -> Result<Option<u64>, Failure> {
+        if !self.ceilings.lock().contains_key(model) {
+            self.models().await?;
+        }
+        let mut ceilings = self.ceilings.lock();
+        // A routing suffix, such as `:nitro`, is not listed.
+        let unsuffixed = model.split_once(':').and_then(|(model, _)| *ceilings.get(model)?);
+        Ok(*ceilings.entry(model.to_owned()).or_insert(unsuffixed))
+    }
+
+    fn usual_window(&self, ceiling: Option<u64>) -> u64 {
+        ceiling.unwrap_or(USUAL_WINDOW)
+    }
+
+    fn takes_id(&self, model: &str, id: &str) -> bool {
+        if is_claude(model) { crate::history::is_plain_id(id) } else { completions::takes_id(model, id) }
+    }
+
+    async fn prepare(&self, request: &Request) -> Result<(RequestBuilder, Box<dyn Decoder>), Failure> {
+        let mut body = with(completions::body(request, "system"), self.parameters(request));
+        let prefix = return_details(request, &mut body);
+        let decoder = Framed::new(Details { prefix, ..Details::default() });
+        Ok((self.request(Method::POST, "/chat/completions")?.json(&body), Box::new(decoder)))
+    }
+
+    fn adapt(&self, request: &Request, refusal: &Failure) -> Option<String> {
+        self.refused.learn(&request.choice.model, self.parameters(request), refusal)
+    }
+}
+
+/// Gives each message of `body` its reasoning details back, and returns the fingerprint of the whole.
+fn return_details(Request { choice, messages, .. }: &Request, body: &mut Value) -> Value {
+    let mut prefix = Prefix::default();
+    prefix.add(&body["tools"]);
+    let wires = body["messages"].as_array_mut().map(Vec::as_mut_slice).unwrap_or_default();
+    let (system, wires) = wires.split_at_mut(wires.len() - messages.len());
+    system.iter().for_each(|wire| prefix.add(wire));
+    for (wire, message) in wires.iter_mut().zip(messages) {
+        let opaque = own_opaque(message, choice);
+        let holds = |detail: &&Value| {
+            let is_unsigned = detail["type"] == "reasoning.text" && string(&detail["signature"]).is_empty();
+            let is_bound = is_claude(&choice.model) || string(&detail["format"]).starts_with("anthropic");
+            !is_bound || (!is_unsigned && opaque["prefix"] == prefix.mark())
+        };
+        let details: Vec<_> = items(&opaque["reasoning_details"]).iter().filter(holds).collect();
+        if !details.is_empty() {
+            wire["reasoning_details"] = json!(details);
+        }
+        prefix.add(wire);
+    }
+    prefix.mark()
+}
+
+#[derive(Default)]
+pub struct Details {
+    deltas: Deltas,
+    /// The fingerprint of the request.
+    prefix: Value,
+}
+
+impl Events for Details {
+    fn event(&mut self, event: &Value, answer: &mut Answer) {
+        self.deltas.event(event, answer);
+        let parts = items(&event["choices"]).iter().flat_map(|choice| [&choice["delta"], &choice["message"]]);
+        for detail in parts.flat_map(|part| items(&part["reasoning_details"])).filter(|it| it.is_object()) {
+            answer.hidden += string(&detail["data"]).len() + string(&detail["signature"]).len();
+            if answer.opaque["reasoning_details"].is_null() {
+                answer.opaque["reasoning_details"] = json!([]);
+                answer.opaque["prefix"] = self.prefix.clone();
+            }
+            if let Some(details) = answer.opaque["reasoning_details"].as_array_mut() {
+                merge(details, detail);
+            }
+        }
+        // The details stand for the plain text, which would go back unsigned.
+        if let Some(kept) = answer.opaque.as_object_mut().filter(|it| it.contains_key("reasoning_details")) {
+            kept.remove("reasoning");
+        }
+    }
+}
+
+/// Text comes in pieces, and a signature ends it.
+fn merge(details: &mut Vec<Value>, piece: &Value) {
+    let continues = |last: &&mut Value| {
+        let is_open = string(&last["signature"]).is_empty() && last["type"] != "reasoning.encrypted";
+        is_open && last["type"] == piece["type"]
+    };
+    let Some(last) = details.last_mut().filter(continues) else { return details.push(piece.clone()) };
+    for (field, value) in piece.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+        match field.as_str() {
+            "text" | "summary" | "signature" => extend(&mut last[field], string(value)),
+            _ if last[field].is_null() => last[field] = value.clone(),
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn openais_settings_stand_in_without_sending_a_key_astray() {
+        const OWN: &str = "https://openrouter.ai";
+        for (vars, address, key) in [
+            ("OLLIE_OPENAI_KEY=sk-or-1", OWN, Some("sk-or-1")),
+            ("OLLIE_OPENAI_KEY=k OLLIE_BACKEND=openrouter", OWN, Some("k")),
+            ("OLLIE_OPENAI_KEY=k OLLIE_OPENAI_URL=openrouter.ai/api", OWN, Some("k")),
+            ("OLLIE_OPENAI_KEY=k OLLIE_OPENAI_URL=example.com", "https://example.com", Some("k")),
+            ("OLLIE_OPENAI_KEY=k OPENAI_API_KEY=k", OWN, None),
+            ("OLLIE_OPENAI_KEY=k OLLIE_OPENAI_URL=api.openai.com", OWN, None),
+            ("OLLIE_OPENROUTER_KEY=r OLLIE_OPENAI_URL=example.com", OWN, Some("r")),
+            ("OPENROUTER_API_KEY=r OLLIE_OPENAI_KEY=k", OWN, Some("r")),
+            ("OPENROUTER_API_KEY=r OLLIE_OPENAI_URL=example.com", "https://example.com", None),
+            ("OPENROUTER_API_KEY=r OLLIE_OPENROUTER_URL=example.com", "https://example.com", None),
+        ] {
+            let pairs = vars.split(' ').filter_map(|pair| pair.split_once('='));
+            let found =
+                endpoint(&pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()).unwrap();
+            assert_eq!((found.address().as_str(), found.key.as_deref()), (address, key), "{vars}");
+        }
+    }
+}

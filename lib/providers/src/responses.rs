@@ -1,0 +1,163 @@
+//! The format of OpenAI's Responses API. Nothing is stored there, so reasoning travels encrypted.
+
+use llm::{Call, Choice, Message, Request, Role, Usage};
+use serde_json::{Value, json};
+
+use crate::answer::{Answer, Draft, own_opaque, replayed};
+use crate::completions::without_nulls;
+use crate::framing::Events;
+use crate::optional::Parameter;
+use crate::{items, string};
+
+const LEAST_OUTPUT: u64 = 16;
+
+/// Whether a model of OpenAI's is one that reasons.
+pub fn reasons(model: &str) -> bool {
+    !["gpt-3", "gpt-4", "-chat"].iter().any(|mark| model.contains(mark))
+}
+
+/// All of a request but its parameters.
+pub fn body(Request { choice, system, messages, tools, .. }: &Request) -> Value {
+    let functions = tools.iter().map(|tool| {
+        json!({
+            "type": "function",
+            "name": tool.name,
+            "description": tool.description,
+            "parameters": tool.parameters,
+            // Left unset, this makes every optional parameter a required one.
+            "strict": false,
+        })
+    });
+    without_nulls(json!({
+        "model": choice.model,
+        "stream": true,
+        "store": false,
+        "instructions": (!system.is_empty()).then_some(system),
+        "tools": (!tools.is_empty()).then(|| functions.collect::<Value>()),
+        "input": messages.iter().flat_map(|message| input(message, choice)).collect::<Value>(),
+    }))
+}
+
+pub fn parameters(Request { choice, params, conversation, .. }: &Request) -> Vec<Parameter> {
+    let mut all = vec![
+        ("max_output_tokens", json!(params.max_tokens.map(|tokens| tokens.max(LEAST_OUTPUT)))),
+        ("temperature", json!(params.temperature)),
+        ("top_p", json!(params.top_p)),
+        ("prompt_cache_key", json!((!conversation.is_empty()).then_some(conversation))),
+    ];
+    if reasons(&choice.model) {
+        all.extend([
+            ("reasoning.effort", json!(params.reasoning_effort)),
+            ("reasoning.summary", json!("auto")),
+            ("include", json!(["reasoning.encrypted_content"])),
+        ]);
+    }
+    all
+}
+
+fn input(message: &Message, choice: &Choice) -> Vec<Value> {
+    let Message { role, content, tool_calls, tool_call_id, .. } = message;
+    if *role == Role::Tool {
+        return vec![json!({"type": "function_call_output", "call_id": tool_call_id, "output": content})];
+    }
+    as_written(message, items(&own_opaque(message, choice)["items"])).unwrap_or_else(|| {
+        let speaks = !content.is_empty() || tool_calls.is_empty();
+        let text = speaks.then(|| json!({"role": role, "content": content}));
+        text.into_iter().chain(tool_calls.iter().map(|call| function_call(call, &Value::Null))).collect()
+    })
+}
+
+/// The items that the model wrote, if they still amount to `message` and the server can take them back.
+fn as_written(message: &Message, written: &[Value]) -> Option<Vec<Value>> {
+    // Reasoning is refused without the item that followed it.
+    let written = &written[..=written.iter().rposition(|item| item["type"] != "reasoning")?];
+    let mut calls = message.tool_calls.iter();
+    let replay = written.iter().map(|item| match string(&item["type"]) {
+        "function_call" => Some(function_call(calls.next()?, &item["id"])),
+        "reasoning" if !item["encrypted_content"].is_string() => None,
+        _ => Some(item.clone()),
+    });
+    let replay = replay.collect::<Option<_>>()?;
+    let text: String = written.iter().map(text_of).collect();
+    (calls.next().is_none() && text.trim() == message.content.trim()).then_some(replay)
+}
+
+fn function_call(call: &Call, id: &Value) -> Value {
+    let (name, arguments) = replayed(call);
+    let arguments = arguments.to_string();
+    without_nulls(
+        json!({"type": "function_call", "id": id, "call_id": call.id, "name": name, "arguments": arguments}),
+    )
+}
+
+fn text_of(item: &Value) -> String {
+    let parts = items(&item["content"]).iter().filter(|_| item["type"] == "message");
+    parts.flat_map(|part| [string(&part["text"]), string(&part["refusal"])]).collect()
+}
+
+#[derive(Default)]
+pub struct Items {
+    finished: Vec<Value>,
+    /// Text has come in pieces, so finished items only repeat it.
+    streamed: bool,
+}
+
+impl Events for Items {
+    fn event(&mut self, event: &Value, answer: &mut Answer) {
+        let delta = string(&event["delta"]);
+        match string(&event["type"]) {
+            "response.output_text.delta" | "response.refusal.delta" => {
+                self.streamed = true;
+                answer.text(delta);
+            }
+            "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
+                answer.reasoning(delta)
+            }
+            "response.reasoning_summary_part.added" if answer.shown() => answer.reasoning("\n\n"),
+            "response.function_call_arguments.delta" => answer.hidden += delta.len(),
+            "response.output_item.done" => self.item(&event["item"], answer),
+            "response.completed" | "response.incomplete" => self.end(&event["response"], answer),
+            // A server that does not stream sends the response alone.
+            "" if event["object"] == "response" => self.end(event, answer),
+            _ => {}
+        }
+    }
+}
+
+impl Items {
+    fn item(&mut self, item: &Value, answer: &mut Answer) {
+        if !self.streamed {
+            answer.text(&text_of(item));
+        }
+        if item["type"] == "function_call" {
+            let (id, name) = (string(&item["call_id"]).into(), string(&item["name"]).into());
+            let mut call = Draft { id, name, ..Draft::default() };
+            call.append(&item["arguments"]);
+            answer.calls.push(call);
+            self.finished.push(json!({"type": "function_call", "id": item["id"]}));
+        } else if item.is_object() {
+            answer.hidden += item.to_string().len();
+            self.finished.push(item.clone());
+        }
+    }
+
+    fn end(&mut self, response: &Value, answer: &mut Answer) {
+        if self.finished.is_empty() {
+            items(&response["output"]).iter().for_each(|item| self.item(item, answer));
+        }
+        let count = |path| response["usage"].pointer(path).and_then(Value::as_u64).unwrap_or(0);
+        answer.usage = Usage {
+            input: count("/input_tokens"),
+            output: count("/output_tokens"),
+            cache_read: count("/input_tokens_details/cached_tokens"),
+            cache_write: count("/input_tokens_details/cache_write_tokens"),
+            cost: response["usage"]["cost"].as_f64(),
+        };
+        answer.stop = response["incomplete_details"]["reason"].as_str().unwrap_or("completed").to_owned();
+        answer.truncated = answer.stop == "max_output_tokens";
+        if self.finished.iter().any(|item| item["type"] == "reasoning" || item["phase"].is_string()) {
+            answer.opaque["items"] = std::mem::take(&mut self.finished).into();
+        }
+        answer.closed = true;
+    }
+}

@@ -42,7 +42,7 @@ where
 }
 
 pub async fn run(provider: &dyn Provider, mut request: Request, out: &Out) -> Result<Ending, Fault> {
-    let mut retries = 0;
+    let (mut retries, mut renewed) = (0, false);
     loop {
         let mut answer = Answer::default();
         let mut failure = match attempt(provider, &mut request, &mut answer, out).await {
@@ -52,6 +52,10 @@ pub async fn run(provider: &dyn Provider, mut request: Request, out: &Out) -> Re
         // What was shown cannot be taken back, and a second attempt would repeat it.
         if answer.shown() {
             return Err(failure.explain(provider, &request.choice.model));
+        }
+        if failure.kind == Kind::Key && !renewed && provider.renew() {
+            renewed = true;
+            continue;
         }
         let change = forget_reasoning(&mut request, &failure).or_else(|| provider.adapt(&request, &failure));
         if let Some(change) = change {

@@ -2,9 +2,10 @@
 
 use std::net::IpAddr;
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use reqwest::{Client, Method, RequestBuilder, Response, Url, redirect};
 use serde_json::Value;
 use settings::Settings;
@@ -38,6 +39,8 @@ pub struct Endpoint {
     pub patience: Duration,
     url: Url,
     client: OnceLock<Client>,
+    /// Tokens other than the key, shared by all the hosts of one backend.
+    secrets: Arc<Mutex<Vec<String>>>,
 }
 
 fn variable(backend: &str, what: &str) -> String {
@@ -89,7 +92,31 @@ impl Endpoint {
             patience: patience(settings, is_local(&url) || maker.name == "ollama")?,
             url,
             client: OnceLock::new(),
+            secrets: Arc::default(),
         })
+    }
+
+    /// Another host of the same backend, to which the key does not go.
+    pub fn beside(&self, url: &str) -> Option<Self> {
+        let url = parse_url(url.trim())?;
+        [url.password(), url.query()].into_iter().flatten().for_each(|secret| self.conceal(secret));
+        let (env_file, secrets, client) = (self.env_file.clone(), self.secrets.clone(), OnceLock::new());
+        Some(Self { env_file, official: false, key: None, url, client, secrets, ..*self })
+    }
+
+    /// Whether the host is in `domain`.
+    pub fn is_under(&self, domain: &str) -> bool {
+        self.url.host_str().is_some_and(|host| host.ends_with(&format!(".{domain}")))
+    }
+
+    /// Keeps `secret` out of every message from now on.
+    pub fn conceal(&self, secret: &str) {
+        let mut secrets = self.secrets.lock();
+        if !secrets.iter().any(|known| known == secret) {
+            secrets.push(secret.to_owned());
+            // One that is a part of another must not break that one up.
+            secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        }
     }
 
     /// The name of this backend's `URL` or `KEY` variable.
@@ -104,7 +131,9 @@ impl Endpoint {
 
     /// `text` without this backend's credentials. The stand-in keys of local servers, such as `x`, stay.
     pub fn scrub(&self, text: &str) -> String {
+        let concealed = self.secrets.lock();
         let secrets = [self.key.as_deref(), self.url.password(), self.url.query()].into_iter().flatten();
+        let secrets = concealed.iter().map(String::as_str).chain(secrets);
         secrets.filter(|secret| secret.len() > 3).fold(text.to_owned(), |text, it| text.replace(it, "[key]"))
     }
 

@@ -38,10 +38,13 @@ pub struct Failure {
     pub cause: String,
     pub retry: bool,
     pub retry_after: Option<Duration>,
+    pub status: Option<u16>,
+    /// The host that could not be reached, since a backend may have several.
+    address: Option<String>,
 }
 
 /// How the providers say that a request is past the window.
-const OVERFLOW: [&str; 9] = [
+const OVERFLOW: [&str; 12] = [
     "exceeds the context length",
     "longer than the context length",
     "exceeds the available context",
@@ -51,6 +54,9 @@ const OVERFLOW: [&str; 9] = [
     "maximum context length",
     "exceed context limit",
     "exceeds the context window",
+    "model_max_prompt_tokens_exceeded",
+    "input is too long",
+    "content_length_exceeds_threshold",
 ];
 
 /// How they say that earlier reasoning is no longer valid.
@@ -67,7 +73,12 @@ const BUSY: [&str; 5] =
 impl Failure {
     pub fn new(kind: Kind, cause: impl Into<String>) -> Self {
         let retry = matches!(kind, Kind::Unreachable | Kind::Broken | Kind::Busy);
-        Self { kind, cause: cause.into(), retry, retry_after: None }
+        Self { kind, cause: cause.into(), retry, retry_after: None, status: None, address: None }
+    }
+
+    /// Says which step failed, where that is not the request itself.
+    pub fn during(self, step: &str) -> Self {
+        Self { cause: format!("{step} failed: {}", self.cause), ..self }
     }
 
     /// From a response that is not a success.
@@ -75,6 +86,7 @@ impl Failure {
         let body = serde_json::from_slice(body).unwrap_or_else(|_| String::from_utf8_lossy(body).into());
         let mut failure = Self::of_body(status.into(), &body);
         failure.cause = format!("{} (HTTP {status})", failure.cause).trim().to_owned();
+        failure.status = Some(status);
         let header = |name| headers.get(name)?.to_str().ok();
         failure.retry = header("x-should-retry").and_then(|flag| flag.parse().ok()).unwrap_or(failure.retry);
         let seconds =
@@ -119,6 +131,11 @@ impl Failure {
             400 if SIGNATURE.iter().any(|mark| whole.contains(mark)) => Kind::Signature,
             404 if whole.contains("support tool use") => Kind::NoTools,
             403 if whole.contains("moderation") => Kind::Other,
+            _ if whole.contains("monthly_request_count") => Kind::Quota,
+            _ if whole.contains("insufficient_model_capacity") => Kind::Busy,
+            400 if whole.contains("invalid_model_id") || whole.contains("model_not_supported") => {
+                Kind::NoModel
+            }
             413 => Kind::Overflow,
             401 | 403 => Kind::Key,
             402 => Kind::Quota,
@@ -137,8 +154,9 @@ impl Failure {
         // Scrubbing comes before cutting, which could leave half a key.
         let cause = text::abridged(&endpoint.scrub(&text::plain(&self.cause)), 600);
         let cause = cause.split_whitespace().collect::<Vec<_>>().join(" ");
+        let address = self.address.clone().unwrap_or_else(|| endpoint.address());
         match self.kind {
-            Kind::Unreachable => format!("{}: cannot reach {}: {cause}", endpoint.name, endpoint.address()),
+            Kind::Unreachable => format!("{}: cannot reach {address}: {cause}", endpoint.name),
             _ => format!("{}: {cause}", endpoint.name),
         }
     }
@@ -172,6 +190,7 @@ impl Failure {
 
 impl From<reqwest::Error> for Failure {
     fn from(error: reqwest::Error) -> Self {
+        let address = error.url().map(|url| url.origin().ascii_serialization());
         // The outer errors say only that a request failed, and quote its URL.
         let error = error.without_url();
         let mut root: &dyn Error = &error;
@@ -179,7 +198,7 @@ impl From<reqwest::Error> for Failure {
             root = source;
         }
         if error.is_connect() {
-            Self::new(Kind::Unreachable, root.to_string())
+            Self { address, ..Self::new(Kind::Unreachable, root.to_string()) }
         } else if error.is_builder() {
             Self::new(Kind::Other, format!("cannot make a request: {root}"))
         } else {

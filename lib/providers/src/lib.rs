@@ -7,10 +7,12 @@ mod answer;
 mod anthropic;
 mod chat;
 mod completions;
+mod copilot;
 mod endpoint;
 mod failure;
 mod framing;
 mod history;
+mod kiro;
 mod ollama;
 mod openai;
 mod openrouter;
@@ -31,14 +33,17 @@ use settings::Settings;
 use answer::Decoder;
 use endpoint::Endpoint;
 use failure::{Failure, Kind};
+pub use kiro::database as kiro_database;
 
 type Constructor = fn(&Settings) -> Result<Box<dyn Provider>, String>;
 
-const PROVIDERS: [(&str, Constructor); 4] = [
+const PROVIDERS: [(&str, Constructor); 6] = [
     ("ollama", ollama::new),
     ("openai", openai::new),
     ("openrouter", openrouter::new),
     ("anthropic", anthropic::new),
+    ("copilot", copilot::new),
+    ("kiro", kiro::new),
 ];
 
 /// How long somebody who only reads a file is kept waiting for a backend.
@@ -77,6 +82,11 @@ trait Provider: Send + Sync {
     /// Learns from a refusal. If `prepare` will now do better, says what changes.
     fn adapt(&self, _request: &Request, _refusal: &Failure) -> Option<String> {
         None
+    }
+
+    /// Gives up a token that was refused. False if there is no other to be had.
+    fn renew(&self) -> bool {
+        false
     }
 
     /// What to do about a failure, where this provider knows better than the general advice.

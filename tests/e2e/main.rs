@@ -7,6 +7,7 @@ mod live;
 mod model;
 mod mux;
 mod protocol;
+mod providers;
 mod sandbox;
 mod session;
 mod skills;

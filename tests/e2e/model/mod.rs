@@ -11,11 +11,14 @@
 // Each program that includes this module uses a part of it.
 #![allow(dead_code, unused_imports)]
 
+mod anthropic;
 mod http;
 mod ollama;
 mod openai;
+mod openrouter;
 mod reply;
 mod request;
+mod responses;
 
 use std::collections::VecDeque;
 use std::io;
@@ -47,10 +50,12 @@ trait Dialect: Sync {
     fn read(&self, request: &mut Request, offer: &Offer) -> Result<(), Refusal>;
     fn error(&self, refusal: &Refusal) -> Value;
     fn content_type(&self) -> &'static str;
-    fn encode(&self, event: reply::Event) -> String;
+    /// `place` counts the reply's events before this one.
+    fn encode(&self, event: reply::Event, request: &Request, place: usize) -> String;
 }
 
-static DIALECTS: [&dyn Dialect; 2] = [&ollama::Ollama, &openai::OpenAi];
+static DIALECTS: [&dyn Dialect; 5] =
+    [&anthropic::Anthropic, &ollama::Ollama, &openai::OpenAi, &responses::Responses, &openrouter::OpenRouter];
 
 /// What the server claims to have.
 #[derive(Clone)]
@@ -112,7 +117,9 @@ impl Model {
     pub fn env(&self) -> Vec<(String, String)> {
         let backends = ["OLLAMA", "OPENAI", "OPENROUTER", "ANTHROPIC", "COPILOT", "KIRO"];
         let urls = backends.map(|backend| (format!("OLLIE_{backend}_URL"), self.url()));
-        urls.into_iter().chain([("OLLIE_OPENAI_KEY".to_owned(), KEY.to_owned())]).collect()
+        let keys =
+            ["OPENAI", "OPENROUTER", "ANTHROPIC"].map(|it| (format!("OLLIE_{it}_KEY"), KEY.to_owned()));
+        urls.into_iter().chain(keys).collect()
     }
 
     /// Queues replies, one for each request that is not refused.

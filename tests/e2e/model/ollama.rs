@@ -56,7 +56,7 @@ impl Dialect for Ollama {
         "application/x-ndjson"
     }
 
-    fn encode(&self, event: Event) -> String {
+    fn encode(&self, event: Event, _: &Request, _: usize) -> String {
         let part = |key: &str, value: Value| {
             let mut line = json!({"message": {"role": "assistant", "content": ""}, "done": false});
             line["message"][key] = value;

@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::reply::Event;
+use super::reply::{Event, halves};
 use super::request::{Refusal, require};
 use super::{Dialect, KEY, Offer, Request};
 
 pub struct OpenAi;
 
 /// Like some real servers, this quotes a wrong key back.
-fn authorize(request: &Request) -> Result<(), Refusal> {
+pub fn authorize(request: &Request) -> Result<(), Refusal> {
     let message = match request.header("authorization").and_then(|value| value.strip_prefix("Bearer ")) {
         Some(KEY) => return Ok(()),
         Some(key) => format!("Incorrect API key provided: {key}"),
@@ -18,7 +18,15 @@ fn authorize(request: &Request) -> Result<(), Refusal> {
     Err(Refusal { status: 401, code: "invalid_api_key", message })
 }
 
-fn delta(delta: Value) -> String {
+pub fn check_window(request: &Request, offer: &Offer) -> Result<(), Refusal> {
+    if request.tokens() > offer.window {
+        let message = format!("This model's maximum context length is {} tokens.", offer.window);
+        return Err(Refusal { status: 400, code: "context_length_exceeded", message });
+    }
+    Ok(())
+}
+
+pub fn delta(delta: Value) -> String {
     format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": delta, "finish_reason": null}]}))
 }
 
@@ -37,11 +45,7 @@ impl Dialect for OpenAi {
         request.read_chat(|arguments| serde_json::from_str(arguments.as_str()?).ok())?;
         authorize(request)?;
         require(request.body["stream"] == true, "this server only streams")?;
-        if request.tokens() > offer.window {
-            let message = format!("This model's maximum context length is {} tokens.", offer.window);
-            return Err(Refusal { status: 400, code: "context_length_exceeded", message });
-        }
-        Ok(())
+        check_window(request, offer)
     }
 
     fn error(&self, Refusal { message, code, .. }: &Refusal) -> Value {
@@ -52,12 +56,12 @@ impl Dialect for OpenAi {
         "text/event-stream"
     }
 
-    fn encode(&self, event: Event) -> String {
+    fn encode(&self, event: Event, _: &Request, _: usize) -> String {
         match event {
             Event::Text(text) => delta(json!({"content": text})),
             Event::Reasoning(text) => delta(json!({"reasoning_content": text})),
             Event::Call { index, id, name, arguments } => {
-                let (head, tail) = arguments.split_at(arguments.floor_char_boundary(arguments.len() / 2));
+                let [head, tail] = halves(arguments);
                 let function = json!({"name": name, "arguments": head});
                 let first = json!({"index": index, "id": id, "type": "function", "function": function});
                 let second = json!({"index": index, "function": {"arguments": tail}});

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::request::{Refusal, tokens};
+use super::request::{Refusal, string, tokens};
 use super::{Connection, Dialect, Request};
 
 /// A series of steps. Join them with [`Reply::then`]: `say("a").then(hold(&gate)).then(say("b"))`.
@@ -39,6 +39,15 @@ pub enum Event<'a> {
     Ping,
     Error(Value),
     End { input: u64, output: u64, called: bool, truncated: bool },
+}
+
+/// Server-sent events, each named for its type.
+pub fn named_events(events: impl IntoIterator<Item = Value>) -> String {
+    events.into_iter().map(|event| format!("event: {}\ndata: {event}\n\n", string(&event["type"]))).collect()
+}
+
+pub fn halves(text: &str) -> [&str; 2] {
+    text.split_at(text.floor_char_boundary(text.len() / 2)).into()
 }
 
 /// Holds replies until the test releases it. It then stays open.
@@ -150,7 +159,11 @@ impl Reply {
             return wire.whole(*status, &self.headers, &error(*status, message));
         }
         wire.begin(dialect.content_type())?;
-        let send = |wire: &mut Connection, event: Event| wire.chunk(dialect.encode(event).as_bytes());
+        let mut place = 0;
+        let mut send = |wire: &mut Connection, event: Event| {
+            place += 1;
+            wire.chunk(dialect.encode(event, request, place - 1).as_bytes())
+        };
         let mut index = 0;
         for step in &self.steps {
             match step {

@@ -1,6 +1,7 @@
 //! A request as every dialect means it, and the rules that all providers share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::Value;
 
@@ -77,6 +78,33 @@ impl Offer {
 impl Request {
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name).map(String::as_str)
+    }
+
+    /// A value in the URL's query, still encoded.
+    pub fn query(&self, name: &str) -> Option<&str> {
+        self.path.split(['?', '&']).find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+    }
+
+    /// The signature of a thought in the body's message number `at`.
+    pub(super) fn sign(&self, at: usize, thought: &str) -> String {
+        let (body, mut hasher) = (&self.body, DefaultHasher::new());
+        (&body["model"], &body["system"], &body["tools"], &items(&body["messages"])[..at], thought)
+            .hash(&mut hasher);
+        hasher.finish().to_string()
+    }
+
+    /// The tokens read from the cache: half of them, if there is one.
+    pub(super) fn cached(&self, caching: bool) -> u64 {
+        if caching { self.tokens() / 2 } else { 0 }
+    }
+
+    /// The rule of providers that want call ids short, plain and unique in the whole conversation.
+    pub(super) fn check_plain_ids(&self) -> Result<(), Refusal> {
+        let mut seen = BTreeSet::new();
+        self.messages.iter().flat_map(|message| &message.calls).try_for_each(|Call { id, .. }| {
+            let plain = id.len() <= 64 && id.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+            require(plain && seen.insert(id), format!("invalid or repeated call id {id:?}"))
+        })
     }
 
     /// The text of the last message, be it a prompt or a tool's result.

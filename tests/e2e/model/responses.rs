@@ -1,0 +1,120 @@
+//! OpenAI's Responses API, with nothing stored. Encrypted reasoning is bound to the model.
+
+use serde_json::{Value, json};
+
+use super::openai::{OpenAi, authorize, check_window};
+use super::reply::{Event, named_events};
+use super::request::{Refusal, items, require, string};
+use super::{Call, Dialect, Message, Offer, Request};
+
+pub struct Responses;
+
+fn encrypted(request: &Request, thought: &str) -> String {
+    format!("{} thought {thought}", request.model)
+}
+
+fn read_item(request: &mut Request, item: &Value, next: Option<&Value>) -> Result<(), Refusal> {
+    let (mut role, mut text, mut calls) = (string(&item["role"]), String::new(), Vec::new());
+    match item["type"].as_str().unwrap_or("message") {
+        "message" => {
+            text = string(&item["content"]);
+            text.extend(items(&item["content"]).iter().map(|part| string(&part["text"])));
+        }
+        "function_call" => {
+            let arguments = serde_json::from_str(&string(&item["arguments"])).unwrap_or(Value::Null);
+            require(arguments.is_object(), format!("bad arguments in {item}"))?;
+            calls.push(Call { id: string(&item["call_id"]), name: string(&item["name"]), arguments });
+            role = "assistant".into();
+        }
+        "function_call_output" => (role, text) = ("tool".into(), string(&item["output"])),
+        "reasoning" => {
+            require(next.is_some_and(|it| it["id"].is_string()), "reasoning lacks its following item")?;
+            let genuine = encrypted(request, &string(&item["summary"][0]["text"]));
+            return require(item["encrypted_content"] == genuine, "invalid_encrypted_content");
+        }
+        other => return Err(Refusal::invalid(format!("invalid item type {other}"))),
+    }
+    match request.messages.last_mut().filter(|last| last.role == "assistant" && role == "assistant") {
+        Some(last) => {
+            last.text += &text;
+            last.calls.extend(calls);
+        }
+        None => {
+            let call_id = if role == "tool" { string(&item["call_id"]) } else { String::new() };
+            request.messages.push(Message { role, text, calls, call_id });
+        }
+    }
+    Ok(())
+}
+
+impl Dialect for Responses {
+    fn path(&self) -> &'static str {
+        "/v1/responses"
+    }
+
+    fn describe(&self, request: &Request, offer: &Offer) -> Option<Result<Value, Refusal>> {
+        OpenAi.describe(request, offer)
+    }
+
+    fn read(&self, request: &mut Request, offer: &Offer) -> Result<(), Refusal> {
+        let body = request.body.clone();
+        (request.model, request.system) = (string(&body["model"]), string(&body["instructions"]));
+        request.tools = items(&body["tools"]).iter().map(|tool| string(&tool["name"])).collect();
+        for (at, item) in items(&body["input"]).iter().enumerate() {
+            read_item(request, item, body["input"].get(at + 1))?;
+        }
+        authorize(request)?;
+        for name in ["messages", "max_tokens", "reasoning_effort", "frequency_penalty", "presence_penalty"] {
+            require(body.get(name).is_none(), format!("Unknown parameter: '{name}'"))?;
+        }
+        require(body["stream"] == true && body["store"] == false, "this server only streams")?;
+        request.check_plain_ids()?;
+        check_window(request, offer)
+    }
+
+    fn error(&self, refusal: &Refusal) -> Value {
+        OpenAi.error(refusal)
+    }
+
+    fn content_type(&self) -> &'static str {
+        "text/event-stream"
+    }
+
+    fn encode(&self, event: Event, request: &Request, place: usize) -> String {
+        let item = |kind: &str, delta: &str, mut item: Value| {
+            item["id"] = format!("item_{}_{place}", request.messages.len()).into();
+            let delta = json!({"type": format!("response.{kind}.delta"), "delta": delta});
+            named_events([delta, json!({"type": "response.output_item.done", "item": item})])
+        };
+        match event {
+            Event::Text(text) => {
+                let content = json!([{"type": "output_text", "text": text}]);
+                item("output_text", text, json!({"type": "message", "role": "assistant", "content": content}))
+            }
+            Event::Reasoning(text) => {
+                let secret = (request.body["include"][0] == "reasoning.encrypted_content")
+                    .then(|| encrypted(request, text));
+                let summary = json!([{"type": "summary_text", "text": text}]);
+                let reasoning = json!({"type": "reasoning", "summary": summary, "encrypted_content": secret});
+                item("reasoning_summary_text", text, reasoning)
+            }
+            Event::Call { id, name, arguments, .. } => {
+                let call =
+                    json!({"type": "function_call", "call_id": id, "name": name, "arguments": arguments});
+                item("function_call_arguments", arguments, call)
+            }
+            Event::Ping => named_events([json!({"type": "keepalive"})]),
+            Event::Error(error) => named_events([json!({"type": "response.failed", "response": error})]),
+            Event::End { input, output, truncated, .. } => {
+                let cached = json!({"cached_tokens": request.cached(true)});
+                let usage =
+                    json!({"input_tokens": input, "output_tokens": output, "input_tokens_details": cached});
+                let details = truncated.then(|| json!({"reason": "max_output_tokens"}));
+                let kind = if truncated { "response.incomplete" } else { "response.completed" };
+                named_events([
+                    json!({"type": kind, "response": {"usage": usage, "incomplete_details": details}}),
+                ])
+            }
+        }
+    }
+}

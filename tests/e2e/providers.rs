@@ -21,6 +21,9 @@ const WIRES: [Wire; 5] = [
     ANTHROPIC,
 ];
 
+/// Those that the scripted server speaks.
+const BACKENDS: [&str; 4] = ["ollama", "openai", "openrouter", "anthropic"];
+
 fn on((backend, api, _): Wire, pairs: &str) -> Ollie {
     with_session(
         Ollie::new().env("OLLIE_OPENAI_API", api),
@@ -116,8 +119,7 @@ fn reasoning_that_is_refused_is_left_out() {
 fn a_conversation_moves_between_any_two_backends() {
     for api in ["chat", "responses"] {
         let ollie = on(("ollama", api, ""), "");
-        let backends = ollie.sh("cat $OLLIE/backends");
-        let pairs = backends.lines().flat_map(|from| backends.lines().map(move |to| [from, to]));
+        let pairs = BACKENDS.into_iter().flat_map(|from| BACKENDS.map(|to| [from, to]));
         for pair in
             pairs.filter(|[from, to]| from != to && (api == "chat" || [from, to].contains(&&"openai")))
         {

@@ -1,6 +1,9 @@
 //! Serves the model providers as files. It is the only program that holds keys, and knows nothing of
 //! sessions or tools.
 
+mod complete;
+mod generate;
+mod route;
 mod tree;
 
 use std::path::PathBuf;

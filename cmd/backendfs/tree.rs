@@ -7,23 +7,35 @@ use futures_util::{StreamExt, future};
 use llm::Fault;
 use ninep::{Directory, Error, Flow, Notes, Result, Row};
 use parking_lot::Mutex;
-use providers::Backends;
+use providers::{Backends, Prices};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use settings::Settings;
+
+use crate::{complete, generate, route};
+
+const LONGEST_QUERY: usize = 4 << 20;
 
 static ROWS: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
     vec![
         Row::new("backends", "the backends' names").text(backends),
         Row::new("models", "backend and model, for each enabled backend").status(models).costly(),
-        Row::new("ctl", "invalidate: forget cached lists, reread keys").control(ctl),
+        Row::new("ctl", "invalidate: forget cached lists, reread keys and prices").control(ctl),
+        Row::new("generate", "write a prompt, read the answer").request(generate).limit(LONGEST_QUERY),
+        Row::new("complete", "write file, prefix and suffix as JSON, read the text to insert")
+            .query(complete)
+            .limit(LONGEST_QUERY),
+        Row::new("route", "write a task, read the backend and model for it")
+            .query(route)
+            .limit(LONGEST_QUERY),
         Row::new("llm", "write a chat request as JSON, read the answer as JSON lines")
             .request(llm)
             .limit(64 << 20),
         Row::new("modelinfo", "write a choice of model as JSON, read it with its window").query(modelinfo),
         Row::new(".models", "write a backend's name, read its models").query(models_of),
         Row::new(".help", "these files, a line each").text(|_| ninep::help::<Root>("")),
-        Row::new(".errors", "why backends were left out of models").text(|root: &Root| root.notes.text()),
+        Row::new(".errors", "outages, bad prices and fallbacks of route")
+            .text(|root: &Root| root.notes.text()),
     ]
 });
 
@@ -37,8 +49,11 @@ pub struct Root {
 
 impl Root {
     pub fn new(settings: Settings) -> Arc<Self> {
-        let backends = Mutex::new(Arc::new(Backends::new(settings)));
-        Arc::new(Self { backends, notes: Notes::default(), outages: Mutex::default() })
+        let notes = Notes::default();
+        // A slip in a price must not stop every model, nor let a price that it was to replace stand.
+        let prices = Prices::load(&settings).inspect_err(|cause| notes.note("prices", cause));
+        let backends = Mutex::new(Arc::new(Backends::new(settings, prices.unwrap_or_default())));
+        Arc::new(Self { backends, notes, outages: Mutex::default() })
     }
 
     fn backends(&self) -> Arc<Backends> {
@@ -91,9 +106,23 @@ async fn ctl(root: Arc<Root>, commands: String) -> Result<()> {
         let unknown = text::abridged(unknown, 80);
         return Err(Error::invalid(format!("unknown command {unknown:?}; the only one is invalidate")));
     }
-    *root.backends.lock() = Arc::new(Backends::new(Settings::load_with_secrets()?));
+    let settings = Settings::load_with_secrets()?;
+    let prices = Prices::load(&settings).map_err(Error::invalid)?;
+    *root.backends.lock() = Arc::new(Backends::new(settings, prices));
     root.outages.lock().clear();
     Ok(())
+}
+
+async fn generate(root: Arc<Root>, query: String) -> Result<Flow> {
+    generate::generate(root.backends(), &query)
+}
+
+async fn complete(root: Arc<Root>, query: String) -> Result<String> {
+    complete::complete(root.backends(), &query).await
+}
+
+async fn route(root: Arc<Root>, task: String) -> Result<String> {
+    route::route(root.backends(), &models(root.clone()).await?, &task, &root.notes).await
 }
 
 async fn llm(root: Arc<Root>, query: String) -> Result<Flow> {
@@ -115,16 +144,16 @@ fn listing(prefix: &str, models: &[String]) -> String {
     models.iter().map(|model| format!("{prefix}{}\n", text::escaped(model))).collect()
 }
 
-fn parse<T: DeserializeOwned>(query: &str) -> Result<T> {
+pub fn parse<T: DeserializeOwned>(query: &str) -> Result<T> {
     let refuse =
         |cause: serde_json::Error| Error::invalid(text::abridged(&format!("bad JSON: {cause}"), 400));
-    serde_json::from_str(query).map_err(refuse)
+    serde_json::from_str(query.trim_start_matches('\u{feff}')).map_err(refuse)
 }
 
 fn line(value: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string(value).map_err(Error::failed)? + "\n")
 }
 
-fn refusal(fault: Fault) -> Error {
+pub fn refusal(fault: Fault) -> Error {
     Error::invalid(fault.message)
 }

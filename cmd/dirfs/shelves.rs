@@ -41,7 +41,7 @@ pub fn own(settings: &Settings) -> Result<Vec<Shelf>> {
         ("m", "memory", memory, None),
         ("pl", "task plans", state.join("plans"), None),
         ("tmp", "scratch files", state.join("scratch"), None),
-        ("u", "utilities", config.join("utilities"), None),
+        ("u", "utilities", config.join("utilities"), Some(&shipped::UTILITIES)),
         ("x", "system scripts", config.join("system"), None),
     ];
     let shelves = table.into_iter().map(|(name, about, dir, under)| {

@@ -1,11 +1,14 @@
 //! End-to-end tests of the real binaries. Only the model is scripted.
 
 mod backend;
+mod cost;
 mod editors;
 mod harness;
 mod live;
 mod model;
 mod mux;
+mod network;
+mod oneshot;
 mod protocol;
 mod providers;
 mod sandbox;

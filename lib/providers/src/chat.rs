@@ -41,11 +41,11 @@ where
     stream::select(driver, stream::poll_fn(move |context| receiver.poll_recv(context)))
 }
 
-pub async fn run(provider: &dyn Provider, mut request: Request, out: &Out) -> Result<Ending, Fault> {
+pub async fn run(provider: &dyn Provider, request: &mut Request, out: &Out) -> Result<Ending, Fault> {
     let (mut retries, mut renewed) = (0, false);
     loop {
         let mut answer = Answer::default();
-        let mut failure = match attempt(provider, &mut request, &mut answer, out).await {
+        let mut failure = match attempt(provider, request, &mut answer, out).await {
             Ok(()) => return Ok(answer.ending(&request.choice)),
             Err(failure) => failure,
         };
@@ -57,7 +57,7 @@ pub async fn run(provider: &dyn Provider, mut request: Request, out: &Out) -> Re
             renewed = true;
             continue;
         }
-        let change = forget_reasoning(&mut request, &failure).or_else(|| provider.adapt(&request, &failure));
+        let change = forget_reasoning(request, &failure).or_else(|| provider.adapt(request, &failure));
         if let Some(change) = change {
             out.send(Chunk::Notice { text: format!("{}; {change}", failure.summary(provider)) }).await;
             continue;

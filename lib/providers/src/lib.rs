@@ -17,6 +17,7 @@ mod ollama;
 mod openai;
 mod openrouter;
 mod optional;
+mod prices;
 mod responses;
 
 use std::collections::HashMap;
@@ -34,6 +35,7 @@ use answer::Decoder;
 use endpoint::Endpoint;
 use failure::{Failure, Kind};
 pub use kiro::database as kiro_database;
+pub use prices::Prices;
 
 type Constructor = fn(&Settings) -> Result<Box<dyn Provider>, String>;
 
@@ -79,6 +81,16 @@ trait Provider: Send + Sync {
     /// The HTTP request for `request`, whose model is named, and the decoder of its answer.
     async fn prepare(&self, request: &Request) -> Result<(RequestBuilder, Box<dyn Decoder>), Failure>;
 
+    /// What goes in a gap, if `model` was trained to fill one.
+    async fn fill(&self, _model: &str, _gap: Gap<'_>) -> Result<Option<String>, Failure> {
+        Ok(None)
+    }
+
+    /// Whether `model` is known to cost nothing.
+    fn is_free(&self, _model: &str) -> bool {
+        false
+    }
+
     /// Learns from a refusal. If `prepare` will now do better, says what changes.
     fn adapt(&self, _request: &Request, _refusal: &Failure) -> Option<String> {
         None
@@ -100,10 +112,18 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     PROVIDERS.iter().map(|(name, _)| *name)
 }
 
+/// The text on each side of a cursor.
+#[derive(Clone, Copy)]
+pub struct Gap<'a> {
+    pub prefix: &'a str,
+    pub suffix: &'a str,
+}
+
 type Listing = Result<Vec<String>, Fault>;
 
 /// Every backend, as one set of settings configures it. To forget what it has cached, make another.
 pub struct Backends {
+    prices: Prices,
     settings: Settings,
     /// A backend that is set up wrongly fails only those who use it.
     providers: HashMap<&'static str, Result<Box<dyn Provider>, String>>,
@@ -113,9 +133,13 @@ pub struct Backends {
 
 impl Backends {
     /// Touches neither the network nor the disk.
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: Settings, prices: Prices) -> Self {
         let providers = PROVIDERS.iter().map(|(name, new)| (*name, new(&settings))).collect();
-        Self { settings, providers, listings: Mutex::default() }
+        Self { prices, settings, providers, listings: Mutex::default() }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
     }
 
     /// The backends whose models are on offer, each once.
@@ -164,8 +188,19 @@ impl Backends {
             let provider = self.provider(&request.choice.backend)?;
             request.choice.backend = provider.endpoint().name.to_owned();
             request.choice.model = self.named_model(provider, &request.choice).unwrap_or_default();
-            chat::run(provider, request, &out).await
+            let mut ending = chat::run(provider, &mut request, &out).await?;
+            let listed = self.prices.cost(&request.choice, &ending.usage);
+            let free = provider.is_free(&request.choice.model).then_some(0.0);
+            ending.usage.cost = ending.usage.cost.or(listed).or(free);
+            Ok(ending)
         })
+    }
+
+    /// What goes in a gap, if the chosen model was trained to fill one.
+    pub async fn fill(&self, choice: &Choice, gap: Gap<'_>) -> Result<Option<String>, Fault> {
+        let (provider, model) = (self.provider(&choice.backend)?, self.info(choice).await?.model);
+        let filled = within(provider.endpoint().patience, provider.fill(&model, gap)).await;
+        filled.map_err(|failure| failure.explain(provider, &model))
     }
 
     fn provider(&self, backend: &str) -> Result<&dyn Provider, Fault> {

@@ -13,7 +13,7 @@ use crate::answer::{Answer, Decoder, Draft, own_opaque, replayed};
 use crate::completions::{tools, without_nulls};
 use crate::endpoint::{Endpoint, Maker, fetch};
 use crate::framing::{Events, Framed};
-use crate::{Failure, Kind, Provider, items, string};
+use crate::{Failure, Gap, Kind, Provider, items, string};
 
 pub const MAKER: Maker = Maker {
     name: "ollama",
@@ -24,6 +24,8 @@ pub const MAKER: Maker = Maker {
 const DEFAULT_MODEL: &str = "qwen3:8b";
 /// A model's whole window can cost more memory than the machine has.
 const USUAL_WINDOW: u64 = 32_768;
+/// In tokens. A model that fills a gap does not always know when to stop.
+const LONGEST_FILL: u64 = 256;
 
 struct Ollama {
     endpoint: Endpoint,
@@ -35,6 +37,7 @@ struct Abilities {
     ceiling: Option<u64>,
     calls_tools: bool,
     thinks: bool,
+    fills: bool,
 }
 
 pub fn new(settings: &Settings) -> Result<Box<dyn Provider>, String> {
@@ -52,7 +55,8 @@ impl Ollama {
         let info = &shown["model_info"];
         let ceiling = info[format!("{}.context_length", string(&info["general.architecture"]))].as_u64();
         let ceiling = ceiling.filter(|&tokens| tokens > 0);
-        let abilities = Abilities { ceiling, calls_tools: can("tools"), thinks: can("thinking") };
+        let abilities =
+            Abilities { ceiling, calls_tools: can("tools"), thinks: can("thinking"), fills: can("insert") };
         self.abilities.lock().insert(model.to_owned(), abilities);
         Ok(abilities)
     }
@@ -122,6 +126,25 @@ impl Provider for Ollama {
         }));
         body["messages"] = messages(request).into();
         Ok((self.endpoint.request(Method::POST, "/api/chat")?.json(&body), Box::<Framed<Lines>>::default()))
+    }
+
+    async fn fill(&self, model: &str, gap: Gap<'_>) -> Result<Option<String>, Failure> {
+        let abilities = self.abilities(model).await?;
+        if !abilities.fills {
+            return Ok(None);
+        }
+        // Ollama takes an empty prompt as a wish to load the model, and an empty suffix as a chat.
+        let [prompt, suffix] = [gap.prefix, gap.suffix].map(|text| if text.is_empty() { "\n" } else { text });
+        let options = json!({"num_ctx": self.window(None, abilities.ceiling), "num_predict": LONGEST_FILL});
+        let body =
+            json!({"model": model, "prompt": prompt, "suffix": suffix, "stream": false, "options": options});
+        let answer = fetch(self.endpoint.request(Method::POST, "/api/generate")?.json(&body)).await?;
+        Ok(Some(string(&answer["response"]).to_owned()))
+    }
+
+    /// A local ollama passes its `cloud` models on to ollama.com.
+    fn is_free(&self, model: &str) -> bool {
+        !self.endpoint.address().ends_with("ollama.com") && !model.ends_with("cloud")
     }
 
     fn advice(&self, kind: Kind, model: &str) -> Option<String> {

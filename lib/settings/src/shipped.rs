@@ -10,6 +10,8 @@ pub static RC: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../rc");
 pub static PROMPTS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../prompts");
 /// The scripts of `s/`.
 pub static SESSION_SCRIPTS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../scripts/s");
+/// The scripts of `u/`.
+pub static UTILITIES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../scripts/u");
 /// The tools.
 pub static TOOLS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../scripts/t");
 

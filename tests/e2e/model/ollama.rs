@@ -11,6 +11,7 @@ pub struct Ollama;
 fn capabilities(model: &str) -> &'static [&'static str] {
     match model {
         _ if model.contains("embed") => &["embedding"],
+        _ if model.contains("coder") => &["completion", "insert"],
         _ if model.contains("qwen3") => &["completion", "tools", "thinking"],
         _ => &["completion", "tools"],
     }
@@ -27,6 +28,12 @@ impl Dialect for Ollama {
         let models: Vec<_> = offer.models.iter().map(|name| json!({"name": name, "model": name})).collect();
         match request.path.as_str() {
             "/api/version" => Some(Ok(json!({"version": "0.0.0"}))),
+            "/api/generate" => {
+                let [prompt, suffix] = ["prompt", "suffix"].map(|side| string(&request.body[side]));
+                let fills = capabilities(&model).contains(&"insert") && request.body["stream"] == false;
+                let answer = json!({"response": format!("between {prompt} and {suffix}"), "done": true});
+                Some(require(fills, format!("{model} does not support insert")).map(|()| answer))
+            }
             "/api/tags" => Some(Ok(json!({"models": models}))),
             "/api/show" => Some(
                 offer.has(&model).map(|()| json!({"capabilities": capabilities(&model), "model_info": info})),

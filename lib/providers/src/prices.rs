@@ -36,7 +36,7 @@ impl Prices {
 
     fn parse(file: &str, table: &str) -> Result<Self, String> {
         let mut prices = Self::default();
-        for (number, line) in text::lines(table) {
+        for (number, line) in text::lines(&table.replace('\r', "\n")) {
             prices.add(&line.to_lowercase()).map_err(|cause| format!("{file}:{number}: {cause}"))?;
         }
         Ok(prices)
@@ -96,7 +96,7 @@ mod tests {
     use super::*;
 
     fn cost(model: &str, input: u64, cache_read: u64, cache_write: u64) -> Option<f64> {
-        let prices = Prices::parse("t", "openai m 2 10 0.5 4\nopenai m>1000 4 20\n").unwrap();
+        let prices = Prices::parse("t", "# mine\ropenai m 2 10 0.5 4\nopenai m>1000 4 20\n").unwrap();
         let choice = Choice { backend: "openai".into(), model: model.into(), window: None };
         let usage = Usage { input, output: 10, cache_read, cache_write, cost: None };
         prices.cost(&choice, &usage).map(|dollars| (dollars * 1e6).round())

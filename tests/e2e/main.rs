@@ -16,6 +16,7 @@ mod session;
 mod skills;
 mod srv;
 mod stored;
+mod subscriptions;
 mod tools;
 mod trial;
 mod view;

@@ -18,6 +18,8 @@ mod openai;
 mod openrouter;
 mod optional;
 mod prices;
+#[cfg(test)]
+mod recordings;
 mod responses;
 
 use std::collections::HashMap;

@@ -185,7 +185,7 @@ fn messages(request: &Request) -> Vec<Value> {
 }
 
 #[derive(Default)]
-struct Lines;
+pub struct Lines;
 
 impl Events for Lines {
     fn event(&mut self, line: &Value, answer: &mut Answer) {

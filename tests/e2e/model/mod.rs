@@ -12,7 +12,10 @@
 #![allow(dead_code, unused_imports)]
 
 mod anthropic;
+mod copilot;
 mod http;
+mod kiro;
+mod logins;
 mod ollama;
 mod openai;
 mod openrouter;
@@ -30,7 +33,10 @@ use std::thread;
 use parking_lot::Mutex;
 use serde_json::Value;
 
+pub use copilot::GITHUB_TOKEN;
 use http::Connection;
+pub use kiro::kiro_event;
+use logins::Logins;
 pub use reply::{Gate, Reply, call, calls, empty, hold, pieces, pings, raw, raw_call, say, status, think};
 use request::Refusal;
 pub use request::{Call, Message, Request};
@@ -52,21 +58,35 @@ trait Dialect: Sync {
     fn content_type(&self) -> &'static str;
     /// `place` counts the reply's events before this one.
     fn encode(&self, event: reply::Event, request: &Request, place: usize) -> String;
+    /// The same, for a dialect that is not text.
+    fn bytes(&self, event: reply::Event, request: &Request, place: usize) -> Vec<u8> {
+        self.encode(event, request, place).into()
+    }
 }
 
-static DIALECTS: [&dyn Dialect; 5] =
-    [&anthropic::Anthropic, &ollama::Ollama, &openai::OpenAi, &responses::Responses, &openrouter::OpenRouter];
+static DIALECTS: [&dyn Dialect; 8] = [
+    &anthropic::Anthropic,
+    &ollama::Ollama,
+    &openai::OpenAi,
+    &responses::Responses,
+    &openrouter::OpenRouter,
+    &copilot::Copilot::Chat,
+    &copilot::Copilot::Responses,
+    &kiro::Kiro,
+];
 
 /// What the server claims to have.
 #[derive(Clone)]
 struct Offer {
     models: Vec<String>,
     window: u64,
+    logins: Arc<Mutex<Logins>>,
 }
 
 type Responder = Arc<dyn Fn(&Request) -> Reply + Send + Sync>;
 
 struct Shared {
+    logins: Arc<Mutex<Logins>>,
     offer: Mutex<Offer>,
     script: Mutex<VecDeque<Reply>>,
     responder: Mutex<Option<Responder>>,
@@ -86,8 +106,10 @@ pub struct Model {
 impl Model {
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let logins = Arc::<Mutex<Logins>>::default();
         let shared = Arc::new(Shared {
-            offer: Mutex::new(Offer { models: MODELS.map(String::from).into(), window: 128_000 }),
+            logins: logins.clone(),
+            offer: Mutex::new(Offer { models: MODELS.map(String::from).into(), window: 128_000, logins }),
             script: Mutex::default(),
             responder: Mutex::default(),
             requests: Mutex::default(),
@@ -119,7 +141,8 @@ impl Model {
         let urls = backends.map(|backend| (format!("OLLIE_{backend}_URL"), self.url()));
         let keys =
             ["OPENAI", "OPENROUTER", "ANTHROPIC"].map(|it| (format!("OLLIE_{it}_KEY"), KEY.to_owned()));
-        urls.into_iter().chain(keys).collect()
+        let tokens = ["COPILOT", "KIRO"].map(|it| (format!("OLLIE_{it}_TOKEN"), KEY.to_owned()));
+        urls.into_iter().chain(keys).chain(tokens).collect()
     }
 
     /// Queues replies, one for each request that is not refused.
@@ -145,6 +168,11 @@ impl Model {
     pub fn models<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> &Self {
         self.shared.offer.lock().models = names.into_iter().map(String::from).collect();
         self
+    }
+
+    /// The state of the tokens that expire.
+    pub fn logins(&self) -> parking_lot::MutexGuard<'_, Logins> {
+        self.shared.logins.lock()
     }
 
     /// The chat requests so far, refused ones included.

@@ -162,7 +162,7 @@ impl Reply {
         let mut place = 0;
         let mut send = |wire: &mut Connection, event: Event| {
             place += 1;
-            wire.chunk(dialect.encode(event, request, place - 1).as_bytes())
+            wire.chunk(&dialect.bytes(event, request, place - 1))
         };
         let mut index = 0;
         for step in &self.steps {

@@ -45,3 +45,9 @@ fn a_real_model_creates_a_file_through_ollamas_own_api() {
 fn a_real_model_creates_a_file_through_the_openai_api() {
     creates_a_file_through("openai");
 }
+
+#[test]
+#[ignore = "needs a real model: scripts/test --live"]
+fn a_real_model_creates_a_file_through_the_anthropic_api() {
+    creates_a_file_through("anthropic");
+}

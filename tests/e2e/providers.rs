@@ -21,8 +21,7 @@ const WIRES: [Wire; 5] = [
     ANTHROPIC,
 ];
 
-/// Those that the scripted server speaks.
-const BACKENDS: [&str; 4] = ["ollama", "openai", "openrouter", "anthropic"];
+const BACKENDS: [&str; 6] = ["ollama", "openai", "openrouter", "anthropic", "copilot", "kiro"];
 
 fn on((backend, api, _): Wire, pairs: &str) -> Ollie {
     with_session(

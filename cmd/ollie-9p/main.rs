@@ -2,6 +2,7 @@
 
 mod files;
 mod mount;
+mod srv;
 
 use std::io;
 use std::path::Path;
@@ -13,7 +14,7 @@ use ninep::NodeRef;
 use settings::Settings;
 
 const USAGE: &str = "usage: ollie-9p [-a SERVER] ls [-l] [PATH] | stat PATH | read PATH | write PATH \
-                     | rdwr PATH | rm PATH | mv PATH NAME | mount SERVER DIR";
+                     | rdwr PATH | rm PATH | mv PATH NAME | mount SERVER DIR | srv NAME -- COMMAND...";
 
 /// Use a 9P server's files without a mount.
 #[derive(FromArgs)]
@@ -26,7 +27,9 @@ write PATH        send standard input to a file
 rdwr PATH         send standard input as one query, and show the answer
 rm PATH           remove a file, or kill a session
 mv PATH NAME      rename within a directory
-mount SERVER DIR  mount a server through FUSE, until interrupted"
+mount SERVER DIR  mount a server through FUSE, until interrupted
+srv NAME -- COMMAND...
+                  post a command's input and output as a server, until interrupted"
 )]
 struct Flags {
     /// the server: a posted name or a socket's path (default: ollie, the whole namespace)
@@ -53,6 +56,11 @@ fn run(flags: &Flags) -> anyhow::Result<()> {
     let words: Vec<&str> = flags.words.iter().map(String::as_str).collect();
     if let ["mount", server, dir] = words[..] {
         return mount::run(connect(&settings, server)?, Path::new(dir));
+    }
+    if let ["srv", name, ref command @ ..] = words[..]
+        && !command.is_empty()
+    {
+        return service::block_on(srv::run(&settings, name, command));
     }
     let root = || connect(&settings, &flags.address);
     service::block_on(async {

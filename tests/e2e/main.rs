@@ -11,6 +11,7 @@ mod network;
 mod oneshot;
 mod protocol;
 mod providers;
+mod remote;
 mod sandbox;
 mod session;
 mod skills;

@@ -15,7 +15,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
 use super::command::{Finished, Runner, site, view};
-use super::{Kit, describe, halt};
+use super::{Kit, denial, describe, halt, subagent};
 use crate::procs;
 use crate::session::Session;
 
@@ -61,6 +61,11 @@ impl Workshop {
         let tool::Invocation { args, stdin } =
             script.header.invocation(&call.arguments).map_err(Error::invalid)?;
         let arguments: Value = serde_json::from_str(&stdin).unwrap_or_default();
+        if call.name == subagent::TOOL {
+            let [task, agent] = ["prompt", "agent"].map(|name| arguments[name].as_str().unwrap_or_default());
+            let answer = subagent::run(&self.session, task, agent).await?;
+            return Ok(Product { output: text::abridged(&answer, self.shown()), is_error: false });
+        }
         let job = self.job(script.text.clone(), args, stdin);
         let command = arguments["command"]
             .as_str()
@@ -98,6 +103,7 @@ impl Workshop {
         }
         let is_error = trouble.is_some();
         notes.extend(trouble.or_else(|| text.trim().is_empty().then(|| "no output".into())));
+        notes.extend(is_error.then(|| denial::explain(&text, &self.session.setup())).flatten());
         let mut output = text::abridged(&text, self.shown());
         for note in notes {
             output +=

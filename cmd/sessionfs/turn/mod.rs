@@ -1,8 +1,10 @@
 //! A session at work: one task that takes turn after turn until nothing is waiting.
 
 mod command;
+mod denial;
 mod host;
 mod kit;
+mod subagent;
 
 use std::sync::Arc;
 

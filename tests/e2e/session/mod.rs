@@ -11,6 +11,7 @@ mod procs;
 mod queue;
 mod quick_start;
 mod shell;
+mod subagent;
 
 use serde_json::{Value, json};
 

@@ -55,3 +55,14 @@ fn long_output_is_cut_between_characters() {
     assert!(result.len() < 34_000 && !result.contains('\u{fffd}'));
     ["a内", "bytes left out", "内z\n"].iter().for_each(|part| has(&result, part));
 }
+
+#[test]
+fn a_denial_says_what_was_refused_and_how_to_ask() {
+    let ollie = start();
+    let result = result_of(&ollie, shell("touch ~/outside"));
+    ["the sandbox (default) may have refused this: \"touch: ", "elevated: true"]
+        .iter()
+        .for_each(|it| has(&result, it));
+    has(&result_of(&ollie, shell(&format!("curl -sS {}", ollie.model.url()))), "The network is off");
+    assert!(!result_of(&ollie, shell("ls missing")).contains("sandbox"));
+}

@@ -29,8 +29,29 @@ fn main() -> ExitCode {
     let flags: Flags = argh::from_env();
     service::main("backendfs", || {
         let settings = Settings::load_with_secrets()?;
-        let endpoint = Endpoint::new(&settings, "backendfs", flags.listen.as_deref(), flags.stdio)?;
+        let endpoint = confine(&settings, &flags)?;
         service::raise_file_limit()?;
         service::block_on(endpoint.serve(tree::Root::new(settings).into_node()))
     })
+}
+
+fn confine(settings: &Settings, flags: &Flags) -> anyhow::Result<Endpoint> {
+    // So that an env file written later can be read. Without a home to write in there will be none.
+    settings::make_private_dir(&settings.config_dir()).ok();
+    let around = |file: PathBuf| service::surroundings(settings, &file);
+    let kiro: Vec<_> = providers::kiro_database(settings).into_iter().map(around).collect();
+    // The TLS library takes these from the environment alone. A directory of certificates holds links.
+    let named = ["SSL_CERT_FILE", "SSL_CERT_DIR"].into_iter().filter_map(std::env::var_os);
+    let certificates: Vec<_> = named
+        .flat_map(|list| std::env::split_paths(&list).collect::<Vec<_>>())
+        .flat_map(service::with_links)
+        .collect();
+    let paths = [
+        ("SETTINGS", &[settings.env_file(), settings.config_dir().join("prices")].map(around)[..]),
+        ("RESOLVER", &["/etc/resolv.conf".into(), "/etc/hosts".into()].map(around)),
+        ("CERTIFICATES", &certificates),
+        ("KIRO", &kiro),
+    ];
+    let listen = || Endpoint::new(settings, "backendfs", flags.listen.as_deref(), flags.stdio);
+    service::confine(settings, "backendfs", &paths, listen)
 }

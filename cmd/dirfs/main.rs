@@ -33,7 +33,9 @@ fn main() -> ExitCode {
             [] => shelves::own(&settings)?,
             pairs => shelves::named(&settings, pairs)?,
         };
-        let endpoint = Endpoint::new(&settings, "dirfs", flags.listen.as_deref(), flags.stdio)?;
+        let dirs: Vec<_> = shelves.iter().map(|shelf| shelf.dir.clone()).collect();
+        let listen = || Endpoint::new(&settings, "dirfs", flags.listen.as_deref(), flags.stdio);
+        let endpoint = service::confine(&settings, "dirfs", &[("DIRS", &dirs)], listen)?;
         service::block_on(endpoint.serve(Arc::new(Root(shelves)).into_node()))
     })
 }

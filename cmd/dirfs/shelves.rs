@@ -11,6 +11,7 @@ use settings::{Settings, shipped};
 /// A directory of the root.
 pub struct Shelf {
     pub name: String,
+    pub dir: PathBuf,
     pub files: NodeRef,
     about: &'static str,
 }
@@ -22,8 +23,10 @@ impl Shelf {
         dir: PathBuf,
         shipped: Vec<(&'static str, Cow<'static, [u8]>)>,
     ) -> Result<Self> {
-        let files = Layers::new(name, &[dir], shipped).with_context(|| format!("{name}/"))?.into_node();
-        Ok(Self { name: name.to_owned(), files, about })
+        let files = Layers::new(name, std::slice::from_ref(&dir), shipped)
+            .with_context(|| format!("{name}/"))?
+            .into_node();
+        Ok(Self { name: name.to_owned(), dir, files, about })
     }
 
     pub fn help(&self) -> String {

@@ -1,6 +1,7 @@
 //! muxfs binds servers into one namespace, and serves it over 9P and FUSE. It knows nothing of models.
 
 mod host;
+mod janitor;
 mod tree;
 mod view;
 mod witness;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use bridge::Mount;
 use host::Machine;
+use janitor::Janitor;
 use namespace::Host;
 use ninep::NodeRef;
 use service::Endpoint;
@@ -46,16 +48,28 @@ fn main() -> ExitCode {
         let own = Arc::new(Own::new(Machine::new(&settings)));
         let root = runtime.block_on(assemble(&settings, flags.ns.as_deref(), &own))?;
         let for_kernel = Witness::over(&root, &own.notes, None);
-        let mount = flags.mount.map(|dir| bridge::mount(for_kernel, &dir, runtime.handle().clone()));
+        let mount = flags.mount.as_ref().map(|dir| bridge::mount(for_kernel, dir, runtime.handle().clone()));
         let mount = mount.transpose()?;
         mount.as_ref().map(|mount| own.views.cache.set(mount.cache()));
+        let alone = settings.get(service::REPORT).is_none();
+        let janitor = flags.mount.as_deref().filter(|_| alone).map(Janitor::hire).transpose()?;
         // Only now, so that whoever finds the socket can count on the mount.
-        let endpoint = Endpoint::new(&settings, "ollie", flags.listen.as_deref(), flags.stdio)?;
+        let endpoint = confine(&settings, &flags)?;
         let for_clients = Witness::over(&root, &own.notes, mount.as_ref().map(Mount::cache));
-        let outcome = runtime.block_on(serve(endpoint, for_clients, mount));
+        let outcome = runtime.block_on(serve(endpoint, for_clients, mount, janitor));
         runtime.shutdown_background();
         outcome
     })
+}
+
+fn confine(settings: &Settings, flags: &Flags) -> anyhow::Result<Endpoint> {
+    let views = settings.config_dir().join("views");
+    // So that a view written later can be read. Without a home to write in there will be none.
+    settings::make_private_dir(&views).ok();
+    let script = flags.ns.clone().unwrap_or_else(|| settings.config_dir().join("namespace"));
+    let paths = [("VIEWS", &service::with_links(views)[..]), ("SCRIPT", &[script])];
+    let listen = || Endpoint::new(settings, "ollie", flags.listen.as_deref(), flags.stdio);
+    service::confine(settings, "muxfs", &paths, listen)
 }
 
 async fn assemble(settings: &Settings, script: Option<&Path>, own: &Arc<Own>) -> anyhow::Result<NodeRef> {
@@ -74,10 +88,14 @@ async fn assemble(settings: &Settings, script: Option<&Path>, own: &Arc<Own>) ->
     Ok(namespace.root())
 }
 
-/// Serves until a signal, an unmount or the end of standard input, and leaves no dead mount behind.
-async fn serve(endpoint: Endpoint, root: NodeRef, mut mount: Option<Mount>) -> anyhow::Result<()> {
+/// Serves until a signal, an unmount or the end of standard input.
+async fn serve(
+    endpoint: Endpoint,
+    root: NodeRef,
+    mount: Option<Mount>,
+    janitor: Option<Janitor>,
+) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let unmounter = mount.as_mut().map(Mount::unmounter);
     let kernel = async {
         match mount {
             Some(mount) => mount.serve().await.context("the mount failed"),
@@ -90,9 +108,9 @@ async fn serve(endpoint: Endpoint, root: NodeRef, mut mount: Option<Mount>) -> a
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     };
-    if let Some(mut unmounter) = unmounter {
+    if let Some(janitor) = janitor {
         // Unmounting may ask the filesystem a question, which this thread must be free to answer.
-        tokio::task::spawn_blocking(move || unmounter.unmount()).await?.context("cannot unmount")?;
+        tokio::task::spawn_blocking(move || janitor.unmount()).await?.context("cannot unmount")?;
     }
     outcome
 }

@@ -84,7 +84,8 @@ fn stop(settings: &Settings) -> anyhow::Result<()> {
 
 fn show_status(settings: &Settings) -> anyhow::Result<()> {
     let pid = Lock::open(settings)?.holder()?.context("not running; start it with olliesrv")?;
-    io::stdout().write_all(status::read(settings, pid).as_bytes()).ok();
+    let table = status::with_confinement(settings, &status::read(settings, pid));
+    io::stdout().write_all(table.as_bytes()).ok();
     Ok(())
 }
 

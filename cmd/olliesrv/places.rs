@@ -38,6 +38,9 @@ pub fn settle(settings: &Settings) {
 pub fn clear(settings: &Settings) {
     clear_mount(settings);
     fs::remove_file(status::path(settings)).ok();
+    for server in SERVERS {
+        fs::remove_file(status::report_path(settings, server.name)).ok();
+    }
     for socket in sockets(settings) {
         if fs::symlink_metadata(&socket).is_ok_and(|found| found.file_type().is_socket()) && !is_live(&socket)
         {

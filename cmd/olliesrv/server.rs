@@ -75,6 +75,7 @@ impl<'a> Server<'a> {
         let mut command = Command::new(dir.join(program.name));
         // In a group of its own, Ctrl-C reaches a server only through the supervisor, in order.
         command.env_clear().envs(vars.iter()).stdin(Stdio::null()).process_group(0);
+        command.env(service::REPORT, status::report_path(settings, program.name));
         if program.knows_mount && mount {
             command.arg("--mount").arg(settings.mount_dir());
         }

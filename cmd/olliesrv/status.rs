@@ -3,12 +3,15 @@
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Context;
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::unistd::Pid;
 use settings::Settings;
+
+use crate::within;
 
 /// A POSIX lock: it names its holder, ends with it, and is not inherited.
 pub struct Lock(File);
@@ -58,4 +61,27 @@ pub fn write(settings: &Settings, table: &str) -> std::io::Result<()> {
 pub fn read(settings: &Settings, pid: Pid) -> String {
     let table = fs::read_to_string(path(settings)).unwrap_or_default();
     if table.starts_with(&format!("olliesrv\t{pid}\t")) { table } else { row("olliesrv", pid, "starting") }
+}
+
+/// Where a server says what the kernel has taken from it, once it has.
+pub fn report_path(settings: &Settings, name: &str) -> PathBuf {
+    settings.runtime_dir().join(format!(".confined.{name}"))
+}
+
+/// `table`, with each process's own report as a last column.
+pub fn with_confinement(settings: &Settings, table: &str) -> String {
+    let enforced = |row: &str| {
+        let mut fields = row.split('\t');
+        let (path, pid) = (report_path(settings, fields.next()?), fields.next()?);
+        if fields.next()? != "running" {
+            return Some("-".to_owned());
+        }
+        // A server listens a moment before it is confined.
+        within(Duration::from_secs(2), || !fs::metadata(&path).is_ok_and(|report| report.len() == 0));
+        Some(fs::read_to_string(path).ok()?.strip_prefix(pid)?.strip_prefix('\t')?.trim_end().to_owned())
+    };
+    table
+        .lines()
+        .map(|row| format!("{row}\t{}\n", enforced(row).as_deref().unwrap_or("unconfined")))
+        .collect()
 }

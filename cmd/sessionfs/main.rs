@@ -40,7 +40,10 @@ fn main() -> ExitCode {
         let settings = Settings::load()?;
         service::raise_file_limit()?;
         let hub = Hub::open(settings, flags.mount)?;
-        let endpoint = Endpoint::new(&hub.settings, "sessionfs", flags.listen.as_deref(), flags.stdio)?;
+        let paths =
+            [("SESSIONS", &hub.dirs()[..]), ("TRANSCRIPTS", std::slice::from_ref(&hub.transcripts.dir))];
+        let listen = || Endpoint::new(&hub.settings, "sessionfs", flags.listen.as_deref(), flags.stdio);
+        let endpoint = service::confine(&hub.settings, "sessionfs", &paths, listen)?;
         service::block_on(async {
             tokio::spawn(hub.clone().sweep());
             endpoint.serve_each(Arc::new(move |user| tree::attach(&hub, user))).await

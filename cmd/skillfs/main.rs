@@ -28,8 +28,11 @@ fn main() -> ExitCode {
     let flags: Flags = argh::from_env();
     service::main("skillfs", || {
         let settings = Settings::load()?;
-        let library = Library::new(&settings.search_path("OLLIE_SKILLS_PATH", "skills"))?;
-        let endpoint = Endpoint::new(&settings, "skillfs", flags.listen.as_deref(), flags.stdio)?;
+        let dirs = settings.search_path("OLLIE_SKILLS_PATH", "skills");
+        let library = Library::new(&dirs)?;
+        let listen = || Endpoint::new(&settings, "skillfs", flags.listen.as_deref(), flags.stdio);
+        let endpoint =
+            service::confine(&settings, "skillfs", &[("OWN", &dirs[..1]), ("SHARED", &dirs[1..])], listen)?;
         service::block_on(endpoint.serve(tree::root(library)))
     })
 }

@@ -38,7 +38,9 @@ fn main() -> ExitCode {
         let settings = Settings::load()?;
         let dirs = settings.search_path("OLLIE_TOOLS_PATH", "tools");
         let tools = Layers::new("t", &dirs, shipped_tools()?)?;
-        let endpoint = Endpoint::new(&settings, "toolfs", flags.listen.as_deref(), flags.stdio)?;
+        let listen = || Endpoint::new(&settings, "toolfs", flags.listen.as_deref(), flags.stdio);
+        let endpoint =
+            service::confine(&settings, "toolfs", &[("OWN", &dirs[..1]), ("SHARED", &dirs[1..])], listen)?;
         service::block_on(endpoint.serve(tree::root(tools)))
     })
 }

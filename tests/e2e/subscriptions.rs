@@ -16,11 +16,11 @@ fn on(ollie: Ollie, backend: &str) -> Ollie {
 }
 
 fn database(ollie: &Ollie) -> Connection {
-    Connection::open(ollie.home.join("kiro.db")).unwrap()
+    Connection::open(ollie.home.join("kiro/login.db")).unwrap()
 }
 
 fn logged_in(key: &str, end: &str) -> Ollie {
-    let ollie = Ollie::new().env("OLLIE_KIRO_TOKEN", "sqlite://~/kiro.db");
+    let ollie = Ollie::new().file("kiro/login.db", "").env("OLLIE_KIRO_TOKEN", "sqlite://~/kiro/login.db");
     let token = json!({"access_token": "access-5ecre7-0", "refresh_token": "refresh-5ecre7-0", "expires_at": end, "other": 1});
     let client = json!({"client_id": "id", "client_secret": "client-5ecre7"});
     let script = format!(
@@ -129,7 +129,7 @@ fn a_login_that_cannot_be_refreshed_or_saved_says_so() {
     has(&failure(&ollie), "invalid_grant: [key] (HTTP 400); log in with kiro-cli");
     ollie.model.logins().issued = 0;
     ollie.model.logins().revoked = true;
-    ollie.sh("chmod 400 ~/kiro.db");
+    ollie.sh("chmod 400 ~/kiro/login.db");
     has(&failure(&ollie), "cannot write");
     assert_eq!((ollie.model.refusals().len(), ollie.model.logins().issued), (2, 0));
 }

@@ -78,6 +78,11 @@ impl Hub {
         Ok(hub)
     }
 
+    /// Everywhere that sessions are kept.
+    pub fn dirs(&self) -> [PathBuf; 2] {
+        [self.living.clone(), self.killed.clone()]
+    }
+
     /// The root of the server posted as `name`.
     pub fn server(&self, name: &str) -> NodeRef {
         let mut servers = self.servers.lock();

@@ -22,24 +22,38 @@ pub struct Kernel {
 impl Kernel {
     /// Fails if there is none, with a message that names the way out.
     pub fn probe(settings: &Settings) -> io::Result<Self> {
-        const VERSION: libc::c_uint = 1;
-        // SAFETY: with this flag and no attributes, the call only reports a number.
-        let offered = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, VERSION) };
-        let cap = settings.get("OLLIE_LANDLOCK_ABI").map_or(Ok(u16::MAX), |cap| {
-            let fault = |_| io::Error::other(format!("OLLIE_LANDLOCK_ABI must be a number, not {cap:?}"));
-            cap.trim().parse().map_err(fault)
-        })?;
-        let cure = match (cap, offered) {
-            (0, _) => "OLLIE_LANDLOCK_ABI=0 turns Landlock off. Unset it",
-            (_, ..=0) => {
+        let cure = match abi(settings)? {
+            Ok(abi) => return Ok(Self { abi }),
+            Err(Missing::TurnedOff) => "OLLIE_LANDLOCK_ABI=0 turns Landlock off. Unset it",
+            Err(Missing::NotOffered) => {
                 "this kernel has no Landlock. Boot Linux 5.13 or later with landlock in its lsm= list"
             }
-            _ => return Ok(Self { abi: ABI::from((offered as i32).min(cap.into())) }),
         };
         Err(io::Error::other(format!(
             "commands cannot be confined: {cure}, or run them unconfined by starting ollie with \
              OLLIE_ALLOW_UNSANDBOXED=1 and setting sandbox=none"
         )))
+    }
+
+    /// Fails as `Unsupported` if there is none that a server can work under.
+    pub fn for_servers(settings: &Settings) -> io::Result<Self> {
+        let cause = match abi(settings)? {
+            Ok(ABI::V1) => "Landlock ABI 1 lets no file move between directories",
+            Ok(abi) => return Ok(Self { abi }),
+            Err(Missing::TurnedOff) => "OLLIE_LANDLOCK_ABI=0 turns Landlock off",
+            Err(Missing::NotOffered) => "this kernel has no Landlock",
+        };
+        Err(io::Error::new(io::ErrorKind::Unsupported, cause))
+    }
+
+    /// What `policy` takes away, in one line.
+    pub fn summarize(self, policy: &Policy) -> String {
+        let Allowed { exec, network, sockets } = policy.allowed;
+        let dials = if self.governs_sockets() { policy.gives(Right::Connect) } else { sockets };
+        let rights =
+            [("exec", exec), ("network", network), ("unix sockets", dials), ("signals", self.abi < ABI::V6)];
+        let lost = rights.iter().filter(|(_, kept)| !kept).map(|(right, _)| format!(", no {right}"));
+        format!("landlock ABI {}{}", self.abi as i32, lost.collect::<String>())
     }
 
     /// Which protections hold under `policy`, a line each.
@@ -99,6 +113,27 @@ impl Kernel {
         }
         Ok(ruleset)
     }
+}
+
+enum Missing {
+    TurnedOff,
+    NotOffered,
+}
+
+/// The outer error is a setting that makes no sense.
+fn abi(settings: &Settings) -> io::Result<Result<ABI, Missing>> {
+    const VERSION: libc::c_uint = 1;
+    // SAFETY: with this flag and no attributes, the call only reports a number.
+    let offered = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, VERSION) };
+    let cap = settings.get("OLLIE_LANDLOCK_ABI").map_or(Ok(u16::MAX), |cap| {
+        let fault = |_| io::Error::other(format!("OLLIE_LANDLOCK_ABI must be a number, not {cap:?}"));
+        cap.trim().parse().map_err(fault)
+    })?;
+    Ok(match (cap, offered) {
+        (0, _) => Err(Missing::TurnedOff),
+        (_, ..=0) => Err(Missing::NotOffered),
+        _ => Ok(ABI::from((offered as i32).min(cap.into()))),
+    })
 }
 
 /// Built ahead, so that entering it touches no path.

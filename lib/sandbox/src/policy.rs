@@ -102,6 +102,10 @@ impl Policy {
         grants.into_iter().map(line).collect()
     }
 
+    pub(crate) fn gives(&self, right: Right) -> bool {
+        self.grants.iter().any(|(given, _)| *given == right)
+    }
+
     fn writes(&self, path: &Path) -> bool {
         self.grants.iter().any(|(right, dir)| *right <= Right::Blind && path.starts_with(dir))
     }

@@ -56,8 +56,20 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// The user's `sandbox/NAME`, or else the shipped one.
+    /// The user's `sandbox/NAME`, or else the shipped one, for a command.
     pub fn load(name: &str, settings: &Settings) -> io::Result<Self> {
+        if name.to_lowercase().starts_with("servers/") {
+            return Err(io::Error::other(format!("{name:?} is a server's profile, not one for commands")));
+        }
+        Self::read(name, settings)
+    }
+
+    /// The same for the server called `name`.
+    pub fn of_server(name: &str, settings: &Settings) -> io::Result<Self> {
+        Self::read(&format!("servers/{name}"), settings)
+    }
+
+    fn read(name: &str, settings: &Settings) -> io::Result<Self> {
         let mut profile = Self::default();
         profile.include(name, settings, &mut Vec::new()).map_err(io::Error::other)?;
         Ok(profile)

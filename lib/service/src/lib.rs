@@ -1,9 +1,10 @@
 //! What every server's `main` does: find a place to listen, start a runtime, serve, and report failure.
 //! Knows nothing of any one server's tree.
 //!
-//! A server makes its [`Endpoint`] first, then confines itself while it still has one thread, and only
-//! then calls [`block_on`].
+//! A server makes its [`Endpoint`] inside [`confine`], while it still has one thread, and only then calls
+//! [`block_on`].
 
+mod confine;
 mod endpoint;
 
 use std::process::ExitCode;
@@ -12,6 +13,7 @@ use ninep::{Link, NodeRef};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use settings::Settings;
 
+pub use confine::{REPORT, confine, surroundings, with_links};
 pub use endpoint::Endpoint;
 
 /// Runs a program's body, and prints its failure as `NAME: cause`.

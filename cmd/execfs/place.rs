@@ -21,15 +21,26 @@ pub fn resolve(host: &Host, query: Resolve) -> Result<Place> {
     };
     let cwd = directory(&path).map_err(|error| error.about(naming(&path)))?;
     host.protected.check(&cwd)?;
+    let mut repository = repository_around(host, &cwd).unwrap_or_default();
     let Some(outer) = query.within else {
-        return Ok(Place { git: worktree_dirs(&cwd).unwrap_or_default(), cwd });
+        return Ok(Place { git: worktree_dirs(&cwd).unwrap_or_default(), repository, cwd });
     };
     // An empty cwd is the owner's own directory, which no agent chose.
-    if query.cwd.is_empty() || cwd.strip_prefix(&outer.cwd).is_ok_and(avoids_git) {
-        return Ok(Place { cwd, git: outer.git });
+    let is_granted = |path: &Path| host.protected.grant_covers(&outer.cwd, path);
+    if query.cwd.is_empty() || (is_granted(&cwd) && cwd.strip_prefix(&outer.cwd).is_ok_and(avoids_git)) {
+        repository.retain(|dir| is_granted(dir) || outer.repository.contains(dir));
+        return Ok(Place { cwd, git: outer.git, repository });
     }
-    let outer = outer.cwd.display();
-    Err(Error::denied(format!("{} must be inside {outer}, and outside its .git", naming(&cwd))))
+    let (cwd, outer) = (naming(&cwd), outer.cwd.display());
+    Err(Error::denied(format!("{cwd} must be inside {outer}, where commands may go, and outside its .git")))
+}
+
+/// What git reads when it is run below the top of a repository. One that spans the home directory does
+/// not count, as its history would show the files that the sandbox hides.
+fn repository_around(host: &Host, cwd: &Path) -> Option<Vec<PathBuf>> {
+    let mut dirs = cwd.ancestors().take_while(|dir| !host.protected.lies_within(dir));
+    let top = dirs.find(|dir| dir.join(".git").symlink_metadata().is_ok()).filter(|top| *top != cwd)?;
+    Some([top.join(".git")].into_iter().chain(worktree_dirs(top).unwrap_or_default()).collect())
 }
 
 pub fn naming(cwd: &Path) -> String {

@@ -50,8 +50,12 @@ impl<'a> Terms<'a> {
             return Ok(Self { host, site, name, cwd, env, policy: None });
         }
 
-        let variables =
-            [("CWD", vec![place.cwd.clone()]), ("GIT", place.git.clone()), ("TMPDIR", vec![tmp.clone()])];
+        let variables = [
+            ("CWD", vec![place.cwd.clone()]),
+            ("GIT", place.git.clone()),
+            ("REPOSITORY", place.repository.clone()),
+            ("TMPDIR", vec![tmp.clone()]),
+        ];
         let scene =
             Scene { variables: variables.into(), protected: host.protected.clone(), exempt: vec![tmp] };
         let mut policy = Policy::new(&profile, &scene, settings);

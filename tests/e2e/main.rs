@@ -1,8 +1,10 @@
 //! End-to-end tests of the real binaries. Only the model is scripted.
 
 mod backend;
+mod confinement;
 mod cost;
 mod editors;
+mod guards;
 mod harness;
 mod live;
 mod model;

@@ -37,6 +37,8 @@ pub struct Place {
     pub cwd: PathBuf,
     /// The git directories of a linked worktree.
     pub git: Vec<PathBuf>,
+    /// Those of a repository whose top is above `cwd`.
+    pub repository: Vec<PathBuf>,
 }
 
 /// Where a command runs, and with what rights. The query of `survey`.

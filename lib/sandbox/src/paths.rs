@@ -85,7 +85,16 @@ impl Protected {
         self.closed.iter().find(|closed| path.starts_with(closed))
     }
 
-    pub(crate) fn lies_within(&self, path: &Path) -> bool {
+    /// Whether a grant on `dir`, split if it has to be, reaches `path`.
+    pub fn grant_covers(&self, dir: &Path, path: &Path) -> bool {
+        if self.lies_within(dir) && path != dir {
+            return self.spared(dir).iter().any(|entry| path.starts_with(entry));
+        }
+        path.starts_with(dir)
+    }
+
+    /// Whether `path` is protected, or holds something that is.
+    pub fn lies_within(&self, path: &Path) -> bool {
         self.closed.iter().chain(&self.pinned).any(|protected| protected.starts_with(path))
     }
 

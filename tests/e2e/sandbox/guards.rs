@@ -178,6 +178,25 @@ fn git_commits_in_a_linked_worktree() {
 }
 
 #[test]
+fn git_reads_a_repository_from_a_subdirectory() {
+    at_each_abi(with_repository, |mut rig| {
+        rig.ollie.sh(
+            "mkdir sub ../linked/sub ~/loose; touch untracked; echo a > sub/f; git add sub; git init -q ~",
+        );
+        for cwd in ["~/linked/sub", "~/project/sub"] {
+            rig.cd(cwd).unwrap();
+            assert_eq!(rig.sh("git log --format=%s"), "first\n");
+            rig.denied("git commit --allow-empty -m second");
+        }
+        assert!(rig.sh("echo b > f; git diff .").ends_with("-a\n+b\n"));
+        assert_eq!(rig.sh("git status --short ."), "AM f\n");
+        rig.denied("cat ../untracked");
+        rig.cd("~/loose").unwrap();
+        rig.denied("cat ~/.git/HEAD");
+    });
+}
+
+#[test]
 fn a_git_file_that_an_agent_wrote_grants_nothing() {
     let mut rig = Rig::on(with_repository().file("other/f", ""));
     rig.cd("~/other").unwrap();

@@ -2,6 +2,7 @@
 
 mod guards;
 mod jobs;
+mod net;
 mod profiles;
 
 use job::{Exec, Job, Output, Resolve, Running, Site};
@@ -35,6 +36,10 @@ fn at_each_abi(machine: impl Fn() -> Ollie, check: impl Fn(Rig)) {
 impl Rig {
     fn on(ollie: Ollie) -> Self {
         ollie.server("execfs", &[]);
+        Self::dial(ollie)
+    }
+
+    fn dial(ollie: Ollie) -> Self {
         let runtime = Runtime::new().unwrap();
         let exec = runtime.block_on(async { Exec::new(service::connect(&ollie.settings(), "execfs")) });
         let mut rig = Self { site: Site { owner: "one".into(), ..Site::default() }, exec, runtime, ollie };

@@ -63,6 +63,7 @@ fn a_bad_profile_is_refused_by_file_and_line() {
         ("typo", "sandbox/typo:2: unknown rule \"raed\""),
         ("loop", "includes itself"),
         ("absent", "no sandbox profile absent"),
+        ("servers/muxfs", "a server's profile"),
         ("../env", "cannot name a sandbox profile"),
     ];
     for (profile, cause) in faults {

@@ -10,18 +10,18 @@ use crate::harness::{Ollie, quote};
 use crate::model::{call, say};
 use crate::session::{has, result_of, shell};
 
-const DENIED: &str = "Permission denied";
-const ABSENT: &str = "No such file";
+pub const DENIED: &str = "Permission denied";
+pub const ABSENT: &str = "No such file";
 
 /// What `script` prints when the agent of `s` runs it. `$N` is its `session/`, and `$ME` its own directory.
-fn run(ollie: &Ollie, script: &str) -> String {
+pub fn run(ollie: &Ollie, script: &str) -> String {
     result_of(ollie, shell(&format!("export N=$OLLIE/session ME=$OLLIE/session/$OLLIE_SESSION_ID\n{script}")))
 }
 
 /// Runs the commands in order, in one call. Each is paired with part of its refusal, or with nothing if
 /// it must work. A refusal is what the command printed, and then what it added to the view's `errors`.
 #[track_caller]
-fn check(ollie: &Ollie, cases: &[(&str, &str)]) {
+pub fn check(ollie: &Ollie, cases: &[(&str, &str)]) {
     let step = |(command, _): &(&str, &str)| {
         let noted = "grep -vxF \"$before\" $OLLIE/errors";
         let attempt = format!("bash -ec {} 2>&1 && echo WORKED || {noted}", quote(command));

@@ -12,14 +12,15 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::codec::FramedRead;
 
 use super::Transport;
-use crate::wire::{self, IOHDRSZ, MSIZE, Message, NOTAG};
+use crate::wire::{self, Dialect, FCall, IOHDRSZ, MSIZE, Message, NOTAG};
 use crate::{Error, Result};
 
 pub(super) struct Connection {
     name: String,
     outbox: mpsc::UnboundedSender<(u16, Message)>,
     calls: Arc<Mutex<Calls>>,
-    iounit: AtomicU32,
+    pub dialect: Dialect,
+    iounit: u32,
     next_fid: AtomicU32,
 }
 
@@ -54,14 +55,23 @@ impl Connection {
         let (outbox, queued) = mpsc::unbounded_channel();
         let calls = Arc::new(Mutex::default());
         tokio::spawn(carry(transport, queued, calls.clone()));
-        let connection = Self { name: name.to_owned(), outbox, calls, iounit: 0.into(), next_fid: 0.into() };
-        match connection.call(Message::Tversion { msize: MSIZE, version: wire::VERSION.into() }).await? {
-            Message::Rversion { msize, version } if version == wire::VERSION && msize > IOHDRSZ => {
-                connection.iounit.store(msize.min(MSIZE) - IOHDRSZ, Relaxed);
-                Ok(Arc::new(connection))
+        let (name, next_fid) = (name.to_owned(), 0.into());
+        let mut connection = Self { name, outbox, calls, dialect: Dialect::Classic, iounit: 0, next_fid };
+        // Classic first: its errors have words, and its listings attributes.
+        for dialect in [Dialect::Classic, Dialect::Linux] {
+            let offer = Message::Tversion { msize: MSIZE, version: dialect.version().into() };
+            if let Ok(Message::Rversion { msize, version }) = connection.call(offer).await
+                && version == dialect.version()
+                && msize > IOHDRSZ
+            {
+                (connection.dialect, connection.iounit) = (dialect, msize.min(MSIZE) - IOHDRSZ);
+                return Ok(Arc::new(connection));
             }
-            _ => Err(Error::failed(format!("{name} does not speak {}", wire::VERSION))),
         }
+        if !connection.is_alive() {
+            return Err(connection.lost());
+        }
+        Err(Error::failed(format!("{} speaks neither 9P2000 nor 9P2000.L", connection.name)))
     }
 
     pub fn is_alive(&self) -> bool {
@@ -69,7 +79,7 @@ impl Connection {
     }
 
     pub fn iounit(&self) -> u32 {
-        self.iounit.load(Relaxed)
+        self.iounit
     }
 
     /// Numbers are not reused, so the clunk of a fid that a flushed walk may or may not have made
@@ -139,6 +149,12 @@ impl Calls {
         let Some(call) = self.waiting.get_mut(&tag) else { return };
         let reply = match reply {
             Ok(Message::Rerror { text }) => Err(Error::parse(&text)),
+            Ok(Message::Linux(reply)) => match *reply {
+                FCall::RlError { ecode: errno @ 1..512 } => Err(Error::new(errno as i32, "")),
+                // FUSE would refuse to pass this number on.
+                FCall::RlError { ecode } => Err(Error::failed(format!("the server gave error {ecode}"))),
+                _ => Ok(Message::Linux(reply)),
+            },
             other => other,
         };
         call.caller.take().map(|caller| caller.send(reply));

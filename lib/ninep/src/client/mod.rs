@@ -2,6 +2,7 @@
 //! remote node makes a file far away look like any other [`crate::Node`].
 
 mod connection;
+mod linux;
 mod open;
 mod remote;
 

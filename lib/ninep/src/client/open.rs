@@ -7,13 +7,13 @@ use bytes::Bytes;
 
 use super::connection::Reply;
 use super::remote::{Fid, unexpected};
-use crate::wire::Message;
+use crate::wire::{FCall, Message};
 use crate::{ABANDON, Error, Handle, Qid, Result};
 
 pub(super) struct Open {
-    fid: Arc<Fid>,
+    pub fid: Arc<Fid>,
     pub qid: Qid,
-    iounit: u32,
+    pub iounit: u32,
     unread: tokio::sync::Mutex<Unread>,
 }
 
@@ -36,14 +36,17 @@ impl Open {
     pub async fn start(fid: Arc<Fid>, request: impl FnOnce(u32) -> Message) -> Result<Self> {
         let iounit = fid.connection.iounit();
         let mut open = Self { fid, qid: Qid::default(), iounit, unread: Default::default() };
-        match open.fid.connection.call(request(open.fid.number)).await? {
-            Message::Ropen { qid, iounit } | Message::Rcreate { qid, iounit } => {
-                open.qid = qid;
-                open.iounit = if iounit == 0 { open.iounit } else { iounit.min(open.iounit) };
-                Ok(open)
-            }
-            reply => unexpected(reply),
-        }
+        let (qid, iounit) = match open.fid.connection.call(request(open.fid.number)).await? {
+            Message::Ropen { qid, iounit } | Message::Rcreate { qid, iounit } => (qid, iounit),
+            Message::Linux(reply) => match *reply {
+                FCall::RlOpen { qid, iounit } | FCall::RlCreate { qid, iounit } => (qid.into(), iounit),
+                reply => return unexpected(reply.into()),
+            },
+            reply => return unexpected(reply),
+        };
+        open.qid = qid;
+        open.iounit = if iounit == 0 { open.iounit } else { iounit.min(open.iounit) };
+        Ok(open)
     }
 
     async fn read_stream(&self, request: Message, count: usize) -> Result<Bytes> {

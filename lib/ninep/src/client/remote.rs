@@ -9,10 +9,10 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::Link;
 use super::connection::{Connection, Reply};
 use super::open::Open;
-use crate::wire::{DMDIR, Entry, Field, Message, NOFID};
+use super::{Link, linux};
+use crate::wire::{DMDIR, Dialect, Entry, Field, Message, NOFID};
 use crate::{Access, Change, Error, Handle, Node, NodeRef, Opened, Qid, Result, Stat};
 
 pub(super) struct Remote {
@@ -64,6 +64,15 @@ impl Fid {
         }
     }
 
+    fn is_linux(&self) -> bool {
+        self.connection.dialect == Dialect::Linux
+    }
+
+    /// The qid to show for the file `name` in `parent`, which the server calls `qid`.
+    fn identity(&self, parent: Qid, name: &str, qid: Qid) -> Qid {
+        if self.is_linux() { linux::identity(parent, name, qid) } else { qid }
+    }
+
     pub fn is_gone(&self) -> bool {
         self.gone.load(SeqCst) || !self.connection.is_alive()
     }
@@ -110,9 +119,16 @@ impl Remote {
         async move {
             match &self.origin {
                 Origin::Attach { link, uname, aname } => {
+                    let connection = link.connection().await?;
+                    if connection.dialect == Dialect::Linux {
+                        let attached = Fid::make(connection, linux::attach(uname, aname)?).await;
+                        return Ok(attached
+                            .map_err(|error| error.about(format!("attaching to {aname:?}")))?
+                            .0);
+                    }
                     let (uname, aname) = (uname.clone(), aname.clone());
                     let attach = |fid| Message::Tattach { fid, afid: NOFID, uname, aname };
-                    Ok(Fid::make(link.connection().await?, attach).await?.0)
+                    Ok(Fid::make(connection, attach).await?.0)
                 }
                 Origin::Walk { parent, name } => {
                     let name = name.lock().clone();
@@ -123,9 +139,34 @@ impl Remote {
         .boxed()
     }
 
+    /// The fid of what must be a directory. diod would take a symbolic link for one, and leave its export.
+    async fn dir(&self) -> Result<Arc<Fid>> {
+        let fid = self.fid().await?;
+        if fid.is_linux() && !self.qid.is(Qid::DIR) { Err(Error::new(libc::ENOTDIR, "")) } else { Ok(fid) }
+    }
+
     /// A second fid for this directory, to be opened.
     async fn twin(&self) -> Result<Arc<Fid>> {
-        Ok(self.fid().await?.walk(None).await?.0)
+        Ok(self.dir().await?.walk(None).await?.0)
+    }
+
+    fn name(&self) -> String {
+        match &self.origin {
+            Origin::Attach { .. } => "/".into(),
+            Origin::Walk { name, .. } => name.lock().clone(),
+        }
+    }
+
+    async fn change_linux(&self, fid: &Fid, change: &Change) -> Result<()> {
+        linux::set_attributes(fid, change).await?;
+        let Some(new) = &change.name else { return Ok(()) };
+        let Origin::Walk { parent, .. } = &self.origin else {
+            return Err(Error::denied("a root cannot be renamed"));
+        };
+        linux::rename(fid, &*parent.fid().await?, &self.name(), new).await?;
+        // A server may know a fid by its old path.
+        *self.fid.lock() = None;
+        Ok(())
     }
 
     fn renamed(&self, to: &str) {
@@ -135,8 +176,12 @@ impl Remote {
     }
 
     async fn make(&self, name: &str, perm: u32, access: Access) -> Result<Open> {
+        let twin = self.twin().await?;
+        if twin.is_linux() {
+            return Box::pin(linux::create(twin, name, perm, access)).await;
+        }
         let (name, mode) = (name.to_owned(), access.mode());
-        Open::start(self.twin().await?, |fid| Message::Tcreate { fid, name, perm, mode }).await
+        Open::start(twin, |fid| Message::Tcreate { fid, name, perm, mode }).await
     }
 }
 
@@ -148,6 +193,9 @@ impl Node for Remote {
 
     async fn stat(&self) -> Result<Stat> {
         let fid = self.fid().await?;
+        if fid.is_linux() {
+            return Box::pin(linux::stat(&fid, self.name(), self.qid)).await;
+        }
         let stat = match fid.connection.call(Message::Tstat { fid: fid.number }).await? {
             Message::Rstat { entry, .. } => entry.into_stat(),
             reply => return unexpected(reply),
@@ -156,12 +204,17 @@ impl Node for Remote {
     }
 
     async fn walk(self: Arc<Self>, name: &str) -> Result<NodeRef> {
-        let (fid, qid) = self.fid().await?.walk(Some(name)).await?;
-        Ok(self.child(name, qid.ok_or_else(|| Error::not_found(name))?, Some(fid)))
+        let (fid, qid) = self.dir().await?.walk(Some(name)).await?;
+        let qid = fid.identity(self.qid, name, qid.ok_or_else(|| Error::not_found(name))?);
+        Ok(self.child(name, qid, Some(fid)))
     }
 
     async fn list(self: Arc<Self>) -> Result<Vec<Stat>> {
-        let open = Open::start(self.twin().await?, |fid| Message::Topen { fid, mode: 0 }).await?;
+        let twin = self.twin().await?;
+        if twin.is_linux() {
+            return Box::pin(linux::list(self, twin)).await;
+        }
+        let open = Open::start(twin, |fid| Message::Topen { fid, mode: 0 }).await?;
         let (mut entries, mut offset) = (Vec::new(), 0);
         loop {
             let mut data = open.read(offset, usize::MAX).await?;
@@ -184,16 +237,25 @@ impl Node for Remote {
         }
         let own = self.fid().await?;
         let fid = if own.opened.swap(true, SeqCst) { self.another_fid().await? } else { own };
+        if fid.is_linux() {
+            return Ok(Box::new(Box::pin(linux::open(fid, access)).await?));
+        }
         Ok(Box::new(Open::start(fid, |fid| Message::Topen { fid, mode: access.mode() }).await?))
     }
 
     async fn create(self: Arc<Self>, name: &str, mode: u32, access: Access) -> Result<(NodeRef, Opened)> {
         let open = self.make(name, mode, access).await?;
-        Ok((self.child(name, open.qid, None), Box::new(open)))
+        let qid = open.fid.identity(self.qid, name, open.qid);
+        Ok((self.child(name, qid, None), Box::new(open)))
     }
 
     async fn mkdir(self: Arc<Self>, name: &str, mode: u32) -> Result<NodeRef> {
-        let qid = self.make(name, DMDIR | mode, Access::READ).await?.qid;
+        let dir = self.dir().await?;
+        let qid = if dir.is_linux() {
+            linux::identity(self.qid, name, linux::mkdir(&dir, name, mode).await?)
+        } else {
+            self.make(name, DMDIR | mode, Access::READ).await?.qid
+        };
         Ok(self.child(name, qid, None))
     }
 
@@ -206,8 +268,12 @@ impl Node for Remote {
 
     async fn change(&self, change: Change) -> Result<()> {
         let (fid, name) = (self.fid().await?, change.name.clone());
-        let entry = Entry::of_change(change, self.qid);
-        fid.connection.call(Message::Twstat { fid: fid.number, size: entry.size(), entry }).await?;
+        if fid.is_linux() {
+            Box::pin(self.change_linux(&fid, &change)).await?;
+        } else {
+            let entry = Entry::of_change(change, self.qid);
+            fid.connection.call(Message::Twstat { fid: fid.number, size: entry.size(), entry }).await?;
+        }
         name.inspect(|name| self.renamed(name));
         Ok(())
     }

@@ -7,10 +7,10 @@ use parking_lot::Mutex;
 
 use super::Attach;
 use crate::wire::{IOHDRSZ, MAXWELEM};
-use crate::{Access, Change, Error, Handle, NodeRef, Opened, Qid, Result, Stat};
+use crate::{Access, Change, Empty, Error, Handle, NodeRef, Opened, Qid, Result, Stat};
 
 const MAX_FIDS: usize = 1 << 18;
-const MAX_NAME: usize = 255;
+pub(super) const MAX_NAME: usize = 255;
 /// A step holds its parent, so this bounds the recursion when one is dropped.
 const MAX_DEPTH: usize = 256;
 
@@ -50,7 +50,7 @@ fn bad_fid(detail: &str) -> Error {
     Error::new(libc::EBADF, detail)
 }
 
-fn check_name(name: &str) -> Result<()> {
+pub(super) fn check_name(name: &str) -> Result<()> {
     if name.len() > MAX_NAME {
         return Err(Error::new(libc::ENAMETOOLONG, format!("the limit is {MAX_NAME} bytes")));
     }
@@ -150,6 +150,20 @@ impl Fids {
         self.set(number, Some(&fid), Fid { step: fid.step.clone(), open: Some(open) })
     }
 
+    /// Opens a file as if it were empty, without its server's knowing.
+    pub fn open_empty(&self, number: u32) -> Result<Qid> {
+        let (fid, open) = (self.unopened(number)?, Open::File(Box::new(Empty), Access::READ));
+        self.set(number, Some(&fid), Fid { step: fid.step.clone(), open: Some(open) })
+    }
+
+    /// Moves a directory's fid to the file `name` in it and opens that, or does neither.
+    pub async fn open_entry(&self, number: u32, name: &str, access: Access) -> Result<Qid> {
+        let fid = self.unopened(number)?;
+        let node = fid.entry(name).await?;
+        let open = Open::File(node.clone().open(access).await?, access);
+        self.set(number, Some(&fid), Fid { step: fid.step.child(node), open: Some(open) })
+    }
+
     /// Makes and opens a file, or with no `access` a directory.
     pub async fn create(&self, number: u32, name: &str, mode: u32, access: Option<Access>) -> Result<Qid> {
         check_name(name)?;
@@ -173,6 +187,21 @@ impl Fids {
 impl Fid {
     pub fn node(&self) -> &NodeRef {
         &self.step.node
+    }
+
+    /// The directory that this was reached from. A root is its own.
+    pub fn parent(&self) -> &NodeRef {
+        &self.step.parent.as_ref().unwrap_or(&self.step).node
+    }
+
+    pub async fn entry(&self, name: &str) -> Result<NodeRef> {
+        check_name(name)?;
+        self.node().clone().walk(name).await
+    }
+
+    pub async fn mkdir(&self, name: &str, mode: u32) -> Result<Qid> {
+        check_name(name)?;
+        Ok(self.node().clone().mkdir(name, mode).await?.qid())
     }
 
     pub fn file(&self, permits: impl Fn(&Access) -> bool) -> Result<&dyn Handle> {

@@ -2,6 +2,7 @@
 
 mod classic;
 mod fids;
+mod linux;
 
 use std::collections::HashMap;
 use std::io;
@@ -14,7 +15,7 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio_util::codec::FramedRead;
 
-use crate::wire::{self, Message};
+use crate::wire::{self, Dialect, Message};
 use crate::{Error, NodeRef, Result};
 use fids::Fids;
 
@@ -23,6 +24,19 @@ pub type Attach = Arc<dyn Fn(&str) -> Result<NodeRef> + Send + Sync>;
 
 /// The smallest message size in which any directory entry fits.
 const MIN_MSIZE: u32 = 512;
+/// The most requests in flight on a connection. A clunk or a remove is taken even so, or its fid would leak.
+const MAX_REQUESTS: usize = 1 << 15;
+
+fn ends_fid(request: &Message) -> bool {
+    matches!(request, Message::Tclunk { .. } | Message::Tremove { .. })
+}
+
+fn refusal(dialect: Dialect, error: &Error, room: u32) -> Message {
+    match dialect {
+        Dialect::Classic => classic::refusal(error, room),
+        Dialect::Linux => linux::refusal(error),
+    }
+}
 
 /// Serves one connection until it ends, then abandons its requests and open files.
 ///
@@ -35,6 +49,7 @@ pub async fn serve(
 ) -> io::Result<()> {
     let mut frames = FramedRead::new(input, wire::frames());
     let mut fids = Arc::new(Fids::new(attach.clone(), wire::MSIZE));
+    let mut dialect = Dialect::Classic;
     let mut running = FuturesUnordered::new();
     let mut tags = HashMap::<u16, AbortHandle>::new();
     let mut out = BytesMut::new();
@@ -54,7 +69,9 @@ pub async fn serve(
                         tags.clear();
                         let msize = msize.clamp(MIN_MSIZE, wire::MSIZE);
                         fids = Arc::new(Fids::new(attach.clone(), msize));
-                        let version = if version.starts_with(wire::VERSION) { wire::VERSION } else { "unknown" };
+                        let offered = Dialect::offered(&version);
+                        dialect = offered.unwrap_or(Dialect::Classic);
+                        let version = offered.map_or("unknown", Dialect::version);
                         (tag, Ok(Message::Rversion { msize, version: version.into() }))
                     }
                     (tag, Ok(Message::Tflush { oldtag })) => {
@@ -62,8 +79,16 @@ pub async fn serve(
                         (tag, Ok(Message::Rflush {}))
                     }
                     (tag, Ok(_)) if tags.contains_key(&tag) => (tag, Err(Error::invalid("tag in use"))),
+                    (tag, Ok(request)) if tags.len() >= MAX_REQUESTS && !ends_fid(&request) => {
+                        (tag, Err(Error::new(libc::EMFILE, format!("{MAX_REQUESTS} requests are in flight"))))
+                    }
                     (tag, Ok(request)) => {
-                        let answer = classic::answer(fids.clone(), request).map(move |reply| (tag, reply));
+                        let answer = match dialect {
+                            Dialect::Classic => classic::answer(fids.clone(), request).left_future(),
+                            // Boxed, so that its size is no cost to the other.
+                            Dialect::Linux => Box::pin(linux::answer(fids.clone(), request)).right_future(),
+                        };
+                        let answer = answer.map(move |reply| (tag, reply));
                         let (answer, handle) = abortable(answer);
                         tags.insert(tag, handle);
                         running.push(answer);
@@ -73,7 +98,7 @@ pub async fn serve(
                 }
             }
         };
-        reply.unwrap_or_else(|error| classic::refusal(&error, fids.iounit)).encode(tag, &mut out);
+        reply.unwrap_or_else(|error| refusal(dialect, &error, fids.iounit)).encode(tag, &mut out);
         output.write_all_buf(&mut out).await?;
         output.flush().await?;
     }

@@ -39,10 +39,18 @@ pub fn error(text: &str) -> Message {
 
 impl Peer {
     pub async fn attach(server: &Server) -> Self {
+        Self::speak(server, "9P2000").await
+    }
+
+    pub async fn attach_linux(server: &Server) -> Self {
+        Self::speak(server, "9P2000.L").await
+    }
+
+    async fn speak(server: &Server, dialect: &str) -> Self {
         let socket = UnixStream::connect(&server.socket).await.unwrap();
         let mut peer = Self { socket: FramedRead::new(socket, wire::frames()), last_fid: ROOT };
-        let version = peer.call(Tversion { msize: 8192, version: "9P2000".into() }).await;
-        assert_eq!(version, Rversion { msize: 8192, version: "9P2000".into() });
+        let version = peer.call(Tversion { msize: 8192, version: dialect.into() }).await;
+        assert_eq!(version, Rversion { msize: 8192, version: dialect.into() });
         let attach = Tattach { fid: ROOT, afid: NOFID, uname: "tester".into(), aname: String::new() };
         assert!(matches!(peer.call(attach).await, Rattach { .. }));
         peer

@@ -8,10 +8,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use ollie_ninep::{Directory, Error, Gate, Link, NodeRef, Qid, Result, Row, Stat};
+use ollie_ninep::{Directory, Error, Gate, Link, NodeRef, Qid, Result, Row, Stat, Transport};
 use parking_lot::Mutex;
 use tempfile::TempDir;
-use tokio::net::UnixListener;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
 
@@ -123,6 +124,25 @@ impl Server {
         self.task.await.unwrap_err();
         std::fs::remove_file(&self.socket).unwrap();
         Self::start(self.root, self.scratch)
+    }
+
+    /// A client whose offer of 9P2000 is spoilt on the way, so that it falls back on 9P2000.L.
+    pub fn linux_client(&self) -> NodeRef {
+        let socket = self.socket.clone();
+        let dial = move || {
+            let ((near, mut far), socket) = (tokio::io::duplex(1 << 16), socket.clone());
+            tokio::spawn(async move {
+                let (mut server, mut offer) = (UnixStream::connect(socket).await?, [0; 19]);
+                far.read_exact(&mut offer).await?;
+                offer[13..].copy_from_slice(b"spoilt");
+                server.write_all(&offer).await?;
+                tokio::io::copy_bidirectional(&mut far, &mut server).await
+            });
+            let (input, output) = tokio::io::split(near);
+            let transport: Transport = (Box::new(input), Box::new(output));
+            std::future::ready(Ok(transport))
+        };
+        Link::new("linux", dial).attach("tester", "")
     }
 
     pub fn client(&self) -> NodeRef {

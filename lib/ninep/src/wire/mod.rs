@@ -1,4 +1,6 @@
-//! The messages of 9P2000 and their bytes.
+//! The messages of 9P2000 and their bytes. 9P2000.L shares many of them, and adds [`Message::Linux`].
+
+mod linux;
 
 use std::io;
 
@@ -6,8 +8,8 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 use tokio_util::codec::LengthDelimitedCodec;
 
 use crate::{Access, Change, Error, Qid, Result, Stat};
+pub use linux::{Dirent, FCall};
 
-pub const VERSION: &str = "9P2000";
 pub const NOTAG: u16 = !0;
 pub const NOFID: u32 = !0;
 /// The most names in one walk.
@@ -20,6 +22,26 @@ pub const DMDIR: u32 = 0x8000_0000;
 pub const ORCLOSE: u8 = 0x40;
 const OTRUNC: u8 = 0x10;
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Dialect {
+    Classic,
+    Linux,
+}
+
+impl Dialect {
+    pub fn version(self) -> &'static str {
+        match self {
+            Self::Classic => "9P2000",
+            Self::Linux => "9P2000.L",
+        }
+    }
+
+    /// The dialect in which to answer a Tversion. An unknown extension gets what it extends.
+    pub fn offered(version: &str) -> Option<Self> {
+        [Self::Linux, Self::Classic].into_iter().find(|dialect| version.starts_with(dialect.version()))
+    }
+}
+
 /// Splits a byte stream into messages, without their size field.
 pub fn frames() -> LengthDelimitedCodec {
     let mut builder = LengthDelimitedCodec::builder();
@@ -30,21 +52,24 @@ pub fn frames() -> LengthDelimitedCodec {
 macro_rules! messages {
     ($($number:literal $name:ident { $($field:ident: $type:ty),* })*) => {
         #[derive(Clone, Debug, PartialEq)]
-        pub enum Message { $($name { $($field: $type),* }),* }
+        pub enum Message { $($name { $($field: $type),* },)* Linux(Box<FCall>) }
 
         impl Message {
-            fn number(&self) -> u8 {
-                match self { $(Self::$name { .. } => $number),* }
-            }
-
-            fn put_fields(&self, out: &mut BytesMut) {
-                match self { $(Self::$name { $($field),* } => { $($field.put(out);)* })* }
+            fn put(&self, tag: u16, out: &mut BytesMut) {
+                match self {
+                    $(Self::$name { $($field),* } => {
+                        out.put_u8($number);
+                        out.put_u16_le(tag);
+                        $($field.put(out);)*
+                    })*
+                    Self::Linux(call) => linux::put(call, tag, out),
+                }
             }
 
             fn take_fields(number: u8, bytes: &mut Bytes) -> Option<Self> {
                 match number {
                     $($number => Some(Self::$name { $($field: Field::take(bytes)?),* }),)*
-                    _ => None,
+                    _ => linux::take(number, bytes),
                 }
             }
         }
@@ -52,6 +77,7 @@ macro_rules! messages {
 }
 
 messages! {
+    41 Rreaddir { data: Bytes }
     100 Tversion { msize: u32, version: String }
     101 Rversion { msize: u32, version: String }
     102 Tauth { afid: u32, uname: String, aname: String }
@@ -86,14 +112,13 @@ impl Message {
     pub fn encode(&self, tag: u16, out: &mut BytesMut) {
         let start = out.len();
         out.put_u32_le(0);
-        out.put_u8(self.number());
-        out.put_u16_le(tag);
-        self.put_fields(out);
+        self.put(tag, out);
         let size = (out.len() - start) as u32;
         out[start..start + 4].copy_from_slice(&size.to_le_bytes());
     }
 
     /// Reads one of [`frames`]. A message that makes no sense still has a tag to refuse it by.
+    /// Bytes after the last field are ignored, such as the numeric user in a 9P2000.L attach.
     pub fn decode(mut frame: Bytes) -> io::Result<(u16, Result<Self>)> {
         let (number, tag) = (frame.try_get_u8()?, frame.try_get_u16_le()?);
         let message = Self::take_fields(number, &mut frame);

@@ -45,10 +45,10 @@ pub fn own(settings: &Settings) -> Result<Vec<Shelf>> {
         ("pl", "task plans", state.join("plans"), None),
         ("tmp", "scratch files", state.join("scratch"), None),
         ("u", "utilities", config.join("utilities"), Some(&shipped::UTILITIES)),
-        ("x", "system scripts", config.join("system"), None),
+        ("x", "system scripts", config.join("system"), Some(&shipped::SYSTEM_SCRIPTS)),
     ];
     let shelves = table.into_iter().map(|(name, about, dir, under)| {
-        Shelf::new(name, about, dir, under.map(shipped::layer).unwrap_or_default())
+        Shelf::new(name, about, dir, under.map(shipped::scripts).transpose()?.unwrap_or_default())
     });
     shelves.chain([session_scripts(settings)]).collect()
 }

@@ -12,6 +12,7 @@ use settings::Settings;
 
 const MAX_OWNER: usize = 128;
 
+#[derive(Clone)]
 pub struct Host {
     pub settings: Settings,
     /// Without Landlock execfs still serves, so that the reason reaches whoever runs a command.
@@ -21,6 +22,8 @@ pub struct Host {
     pub tool: PathBuf,
     /// The limit on open files before execfs raised its own. Programs that use select(2) need it back.
     pub file_limit: (rlim_t, rlim_t),
+    /// Its client is elevated, which may always ask for the profile `none`.
+    pub serves_elevated: bool,
     /// Inside a protected directory, so that no cwd covers another owner's `TMPDIR`.
     tmp: PathBuf,
 }
@@ -38,9 +41,14 @@ impl Host {
             protected,
             tool: std::env::current_exe()?.with_file_name("ollie-tool"),
             file_limit: getrlimit(Resource::RLIMIT_NOFILE)?,
+            serves_elevated: false,
             tmp: tmp.canonicalize()?,
             settings,
         })
+    }
+
+    pub fn for_elevated(self) -> Self {
+        Self { serves_elevated: true, ..self }
     }
 
     pub fn tmp_dir(&self, owner: &str) -> Result<PathBuf> {

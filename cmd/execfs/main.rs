@@ -1,6 +1,7 @@
 //! Runs commands, each under a sandbox profile. It is the only program that does, and cannot itself be
 //! confined, so it holds no keys and knows nothing of tools, sessions or models.
 
+mod elevation;
 mod host;
 mod place;
 mod run;
@@ -27,14 +28,23 @@ struct Flags {
     /// serve one client on standard input and output
     #[argh(switch)]
     stdio: bool,
+    /// standard input is the socket pair to elevated, as olliesrv arranges
+    #[argh(switch)]
+    paired: bool,
 }
 
 fn main() -> ExitCode {
     let flags: Flags = argh::from_env();
     service::main("execfs", || {
+        anyhow::ensure!(!(flags.paired && flags.stdio), "give --paired or --stdio, not both");
         let host = host::Host::new(Settings::load()?, flags.listen.as_deref())?;
         let endpoint = Endpoint::new(&host.settings, "execfs", flags.listen.as_deref(), flags.stdio)?;
         service::raise_file_limit()?;
-        service::block_on(endpoint.serve(Arc::new(host).into_node()))
+        service::block_on(async {
+            tokio::select! {
+                ended = endpoint.serve(Arc::new(host.clone()).into_node()) => ended,
+                ended = elevation::serve(host), if flags.paired => ended,
+            }
+        })
     })
 }

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::os::fd::OwnedFd;
 
+use job::elevation::ELEVATE;
 use job::{MAX_EXCERPT, Site, Survey};
 use ninep::{Error, Result};
 use nix::fcntl::{AtFlags, OFlag, OpenHow, ResolveFlag, openat2};
@@ -32,8 +33,12 @@ impl<'a> Terms<'a> {
             name => name,
         };
         let confined = !name.eq_ignore_ascii_case("none");
-        if !confined && !settings.flag("OLLIE_ALLOW_UNSANDBOXED") {
+        if !confined && !host.serves_elevated && !settings.flag("OLLIE_ALLOW_UNSANDBOXED") {
             return Err(Error::denied("sandbox=none needs ollie started with OLLIE_ALLOW_UNSANDBOXED=1"));
+        }
+        let elevates = name.eq_ignore_ascii_case(ELEVATE);
+        if elevates && site.owner != ELEVATE {
+            return Err(Error::denied("the profile elevate is for x/elevate alone"));
         }
         // An unconfined command still gets the cleared environment of the default profile.
         let profile =
@@ -45,6 +50,9 @@ impl<'a> Terms<'a> {
         let mut given = site.env.clone();
         let paths = [("PWD", &place.cwd), ("TMPDIR", &tmp), ("OLLIE_TOOL", &host.tool)];
         given.extend(paths.map(|(name, path)| (name.into(), path.to_string_lossy().into())));
+        let socket = elevates.then(|| settings.elevate_socket());
+        given
+            .extend(socket.iter().map(|path| ("OLLIE_ELEVATE_SOCKET".into(), path.to_string_lossy().into())));
         let env = profile.environment(settings, given);
         if !confined {
             return Ok(Self { host, site, name, cwd, env, policy: None });
@@ -62,6 +70,7 @@ impl<'a> Terms<'a> {
         policy.protected().check(&place.cwd)?;
         site.grants.iter().for_each(|path| policy.grant_mounted(Right::Write, path));
         policy.grant(Right::Read, &host.tool);
+        socket.iter().for_each(|path| policy.grant(Right::Connect, path));
         Ok(Self { host, site, name, cwd, env, policy: Some(policy) })
     }
 

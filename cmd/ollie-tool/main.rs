@@ -3,6 +3,7 @@
 
 mod disk;
 mod edit;
+mod elevate;
 mod memory;
 mod miss;
 mod page;
@@ -35,6 +36,11 @@ const TOOLS: [(&str, Tool); 8] = [
 
 fn main() -> ExitCode {
     let words: Result<Vec<_>, _> = std::env::args_os().skip(1).map(|word| word.into_string()).collect();
+    if let Ok([name, words @ ..]) = words.as_deref()
+        && name == "elevate"
+    {
+        return elevate::main(words);
+    }
     let outcome = words.map_err(|word| anyhow!("ollie-tool: {word:?} is not UTF-8")).and_then(|it| run(&it));
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) {

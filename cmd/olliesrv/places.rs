@@ -41,7 +41,7 @@ pub fn clear(settings: &Settings) {
     for server in SERVERS {
         fs::remove_file(status::report_path(settings, server.name)).ok();
     }
-    for socket in sockets(settings) {
+    for socket in sockets(settings).chain([settings.elevate_socket()]) {
         if fs::symlink_metadata(&socket).is_ok_and(|found| found.file_type().is_socket()) && !is_live(&socket)
         {
             fs::remove_file(socket).ok();

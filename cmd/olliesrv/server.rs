@@ -1,5 +1,6 @@
 //! The table of servers, and the life of one.
 
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -21,6 +22,7 @@ pub const NAMESPACE: &str = "ollie";
 /// They start side by side, and stop from last to first.
 pub const SERVERS: &[Program] = &[
     Program::named("execfs"),
+    Program::named("elevated"),
     Program { holds_keys: true, ..Program::named("backendfs") },
     Program::named("toolfs"),
     Program::named("skillfs"),
@@ -90,6 +92,11 @@ impl<'a> Server<'a> {
         let born = Instant::now();
         let state = State::Waiting { until: born };
         Self { program, state, settings, command, child: None, born, quick_deaths: 0, log_start: 0 }
+    }
+
+    /// Gives every life of this server `end` as its standard input.
+    pub fn pair(&mut self, end: OwnedFd) {
+        self.command.arg("--paired").stdin(end);
     }
 
     /// Moves to the next state, if it is time. An error tells of a death; a later step restarts it.

@@ -49,7 +49,9 @@ pub fn run(detach: bool, mount: bool) -> anyhow::Result<()> {
     let watched = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
     watched.thread_block()?;
     let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
-    let servers = SERVERS.iter().map(|program| Server::new(program, dir, &environments, mount)).collect();
+    let mut servers: Vec<_> =
+        SERVERS.iter().map(|program| Server::new(program, dir, &environments, mount)).collect();
+    pair_for_elevation(&mut servers)?;
     let mut supervisor = Supervisor { settings, servers, signals, published: String::new() };
     supervisor.bring_up()?;
     if let Err(error) = places::link_for_plan9port(settings) {
@@ -58,6 +60,13 @@ pub fn run(detach: bool, mount: bool) -> anyhow::Result<()> {
     supervisor.publish("running");
     announce(settings, detach, mount)?;
     supervisor.keep_up()
+}
+
+/// Gives elevated the only way to have execfs run a command unconfined.
+fn pair_for_elevation(servers: &mut [Server]) -> io::Result<()> {
+    let two = servers.iter_mut().filter(|server| matches!(server.program.name, "execfs" | "elevated"));
+    two.zip(<[_; 2]>::from(job::handover::pair()?)).for_each(|(server, end)| server.pair(end));
+    Ok(())
 }
 
 /// Whatever the caller had open, such as a lock or a pipe, would otherwise stay open for days.

@@ -3,7 +3,6 @@
 mod catalog;
 mod tree;
 
-use std::borrow::Cow;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -22,22 +21,12 @@ struct Flags {
     stdio: bool,
 }
 
-type Script = (&'static str, Cow<'static, [u8]>);
-
-/// Each learns where `ollie-tool` is, since a person's PATH may not hold it.
-fn shipped_tools() -> anyhow::Result<Vec<Script>> {
-    let program = std::env::current_exe()?.with_file_name("ollie-tool");
-    let line = format!("installed={}", shlex::try_quote(&program.to_string_lossy())?);
-    let locate = |script| text::typed(script).replace("installed=ollie-tool", &line).into_bytes().into();
-    Ok(shipped::files(&shipped::TOOLS).map(|(name, script)| (name, locate(script))).collect())
-}
-
 fn main() -> ExitCode {
     let flags: Flags = argh::from_env();
     service::main("toolfs", || {
         let settings = Settings::load()?;
         let dirs = settings.search_path("OLLIE_TOOLS_PATH", "tools");
-        let tools = Layers::new("t", &dirs, shipped_tools()?)?;
+        let tools = Layers::new("t", &dirs, shipped::scripts(&shipped::TOOLS)?)?;
         let listen = || Endpoint::new(&settings, "toolfs", flags.listen.as_deref(), flags.stdio);
         let endpoint =
             service::confine(&settings, "toolfs", &[("OWN", &dirs[..1]), ("SHARED", &dirs[1..])], listen)?;

@@ -4,6 +4,7 @@ mod backend;
 mod confinement;
 mod cost;
 mod editors;
+mod elevation;
 mod guards;
 mod harness;
 mod live;

@@ -5,7 +5,8 @@ use nix::sys::signal::Signal;
 use crate::harness::{Ollie, alive, bin_dir, eventually};
 use crate::model::{Gate, hold, say};
 
-const SERVERS: [&str; 7] = ["execfs", "backendfs", "toolfs", "skillfs", "dirfs", "sessionfs", "muxfs"];
+const SERVERS: [&str; 8] =
+    ["execfs", "elevated", "backendfs", "toolfs", "skillfs", "dirfs", "sessionfs", "muxfs"];
 const MOUNTS: &str = r#"grep -c " $OLLIE " /proc/self/mounts || true"#;
 
 /// A machine whose `~/bin` holds ollie's programs, with `script` in the place of `server`.
@@ -63,7 +64,9 @@ fn only_backendfs_is_given_keys() {
         .file(".config/ollie/env", "OLLIE_ANTHROPIC_KEY=hush-file\nOLLIE_MODEL=from-the-file\n")
         .up();
     ollie.kill9("backendfs");
-    let environ = |name| ollie.sh(&format!("cd /proc/{}; cat environ cmdline fd/0", ollie.pid(name)));
+    let environ = |name| {
+        ollie.sh(&format!("cd /proc/{}; cat environ cmdline; test -S fd/0 || cat fd/0", ollie.pid(name)))
+    };
     assert!(environ("backendfs").contains("OLLIE_OPENAI_KEY=hush-environment"));
     assert!(!environ("olliesrv").contains("hush"));
     for server in SERVERS.into_iter().filter(|&server| server != "backendfs") {

@@ -15,7 +15,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
 use super::command::{Finished, Runner, site, view};
-use super::{Kit, denial, describe, halt, subagent};
+use super::{Kit, denial, describe, elevation, halt, subagent};
 use crate::procs;
 use crate::session::Session;
 
@@ -70,12 +70,19 @@ impl Workshop {
         let command = arguments["command"]
             .as_str()
             .map_or_else(|| format!("{} {}", call.name, call.arguments), Into::into);
-        if arguments["detach"] == true {
+        let detached = arguments["detach"] == true;
+        let seconds = arguments["timeout"].as_u64().filter(|seconds| *seconds > 0).unwrap_or(TOOL_TIME);
+        let limit =
+            Duration::from_secs(if detached { LONGEST_TOOL_TIME } else { seconds.min(LONGEST_TOOL_TIME) });
+        let elevated = call.name == "shell" && arguments["elevated"] == true;
+        let (job, limit) = match elevated {
+            true => elevation::job(&self.session, &command, limit).await?,
+            false => (job, limit),
+        };
+        if detached {
             return self.detach(&command, &job).await;
         }
-        let seconds = arguments["timeout"].as_u64().filter(|seconds| *seconds > 0).unwrap_or(TOOL_TIME);
-        let limit = Duration::from_secs(seconds.min(LONGEST_TOOL_TIME));
-        Ok(self.present(&command, self.runner.run(&self.session, &job, limit).await?))
+        Ok(self.present(&command, self.runner.run(&self.session, &job, limit).await?, !elevated))
     }
 
     async fn detach(&self, command: &str, job: &Job) -> Result<Product> {
@@ -89,7 +96,12 @@ impl Workshop {
         Ok(Product { output, is_error: false })
     }
 
-    fn present(&self, command: &str, Finished { output, code, trouble }: Finished) -> Product {
+    fn present(
+        &self,
+        command: &str,
+        Finished { output, code, trouble }: Finished,
+        confined: bool,
+    ) -> Product {
         let text = String::from_utf8_lossy(&output);
         let mut notes = Vec::new();
         if text.len() > self.shown() {
@@ -103,7 +115,7 @@ impl Workshop {
         }
         let is_error = trouble.is_some();
         notes.extend(trouble.or_else(|| text.trim().is_empty().then(|| "no output".into())));
-        notes.extend(is_error.then(|| denial::explain(&text, &self.session.setup())).flatten());
+        notes.extend((is_error && confined).then(|| denial::explain(&text, &self.session.setup())).flatten());
         let mut output = text::abridged(&text, self.shown());
         for note in notes {
             output +=

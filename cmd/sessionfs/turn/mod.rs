@@ -2,6 +2,7 @@
 
 mod command;
 mod denial;
+mod elevation;
 mod host;
 mod kit;
 mod subagent;

@@ -1,7 +1,9 @@
 //! The formats of execfs's files, and a client for them. Knows nothing of tools, sessions or models.
 
 mod client;
+pub mod elevation;
 mod frame;
+pub mod handover;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -29,7 +29,7 @@ impl Endpoint {
             (Some(path), false) => path.to_owned(),
             (None, false) => settings.make_runtime_dir()?.join(name),
         };
-        bind(&path).map(Self::Socket).with_context(|| format!("cannot listen on {}", path.display()))
+        self::listen(&path).map(Self::Socket)
     }
 
     /// Serves one tree to everyone.
@@ -43,22 +43,39 @@ impl Endpoint {
             return Ok(ninep::serve(attach, tokio::io::stdin(), tokio::io::stdout()).await?);
         };
         listener.set_nonblocking(true)?;
-        let listener = tokio::net::UnixListener::from_std(listener)?;
-        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        loop {
-            let Ok((socket, _)) = listener.accept().await else {
-                // Out of descriptors, most likely; some will be back when a client leaves.
-                tokio::time::sleep(Duration::from_millis(50)).await;
-                continue;
-            };
-            let is_ours = socket.peer_cred().is_ok_and(|peer| peer.uid() == geteuid().as_raw());
-            if let (true, Ok(place)) = (is_ours, places.clone().try_acquire_owned()) {
-                let (input, output) = socket.into_split();
-                let connection = ninep::serve(attach.clone(), input, output);
-                tokio::spawn(async move { (connection.await, place) });
-            }
+        let converse = |socket: tokio::net::UnixStream| {
+            let (input, output) = socket.into_split();
+            ninep::serve(attach.clone(), input, output)
+        };
+        accept_each(listener.try_into()?, MAX_CONNECTIONS, converse).await;
+        Ok(())
+    }
+}
+
+/// Gives each connection from our own user a task, up to `most` at a time, for ever.
+pub async fn accept_each<F: Future<Output: Send> + Send + 'static>(
+    listener: tokio::net::UnixListener,
+    most: usize,
+    converse: impl Fn(tokio::net::UnixStream) -> F,
+) {
+    let places = Arc::new(Semaphore::new(most));
+    loop {
+        let Ok((socket, _)) = listener.accept().await else {
+            // Out of descriptors, most likely; some will be back when a client leaves.
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            continue;
+        };
+        let is_ours = socket.peer_cred().is_ok_and(|peer| peer.uid() == geteuid().as_raw());
+        if let (true, Ok(place)) = (is_ours, places.clone().try_acquire_owned()) {
+            let connection = converse(socket);
+            tokio::spawn(async move { (connection.await, place) });
         }
     }
+}
+
+/// A socket at `path` for our own user.
+pub fn listen(path: &Path) -> anyhow::Result<UnixListener> {
+    bind(path).with_context(|| format!("cannot listen on {}", path.display()))
 }
 
 /// Takes the place of a dead socket, but never of a live one or of another kind of file.

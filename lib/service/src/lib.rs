@@ -14,7 +14,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use settings::Settings;
 
 pub use confine::{REPORT, confine, surroundings, with_links};
-pub use endpoint::Endpoint;
+pub use endpoint::{Endpoint, accept_each, listen};
 
 /// Runs a program's body, and prints its failure as `NAME: cause`.
 pub fn main(name: &str, body: impl FnOnce() -> anyhow::Result<()>) -> ExitCode {

@@ -7,6 +7,7 @@ pub mod shipped;
 use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 pub use places::make_private_dir;
 
@@ -74,6 +75,15 @@ impl Settings {
     /// `path` with a leading `~` expanded.
     pub fn expand(&self, path: &str) -> PathBuf {
         shellexpand::tilde_with_context(path, || self.get("HOME")).into_owned().into()
+    }
+
+    /// How long a request for elevation waits for a person.
+    pub fn elevate_wait(&self) -> io::Result<Duration> {
+        let given = self.get("OLLIE_ELEVATE_WAIT").unwrap_or("300");
+        let seconds = given.trim().parse().ok().filter(|seconds| (1..=86400).contains(seconds));
+        let fault =
+            || io::Error::other(format!("OLLIE_ELEVATE_WAIT must be 1 to 86400 seconds, not {given:?}"));
+        seconds.map(Duration::from_secs).ok_or_else(fault)
     }
 
     /// The backend that new sessions use.

@@ -62,6 +62,10 @@ impl Settings {
         if server.contains('/') { self.expand(server) } else { self.runtime_dir().join(server) }
     }
 
+    pub fn elevate_socket(&self) -> PathBuf {
+        self.path("OLLIE_ELEVATE_SOCKET").unwrap_or_else(|| self.socket("elevate.sock"))
+    }
+
     /// Makes the runtime directory, and checks that nobody else could plant a socket in it.
     pub fn make_runtime_dir(&self) -> io::Result<PathBuf> {
         let dir = self.runtime_dir();

@@ -12,8 +12,13 @@ pub static PROMPTS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../prompts");
 pub static SESSION_SCRIPTS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../scripts/s");
 /// The scripts of `u/`.
 pub static UTILITIES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../scripts/u");
+/// The scripts of `x/`.
+pub static SYSTEM_SCRIPTS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../scripts/x");
 /// The tools.
 pub static TOOLS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../scripts/t");
+
+/// Names and contents.
+type Layer = Vec<(&'static str, Cow<'static, [u8]>)>;
 
 /// The text of `rc/PATH`.
 pub fn rc(path: &str) -> Option<&'static str> {
@@ -26,6 +31,14 @@ pub fn files(dir: &'static Dir) -> impl Iterator<Item = (&'static str, &'static 
 }
 
 /// The same, in the form that a tree of stored files takes.
-pub fn layer(dir: &'static Dir) -> Vec<(&'static str, Cow<'static, [u8]>)> {
+pub fn layer(dir: &'static Dir) -> Layer {
     files(dir).map(|(name, content)| (name, content.into())).collect()
+}
+
+/// The same for scripts that run `ollie-tool`. Each learns where it is, since a person's PATH may not hold it.
+pub fn scripts(dir: &'static Dir) -> std::io::Result<Layer> {
+    let program = std::env::current_exe()?.with_file_name("ollie-tool");
+    let line = format!("installed='{}'", program.to_string_lossy().replace('\'', r"'\''"));
+    let locate = |script| text::typed(script).replace("installed=ollie-tool", &line).into_bytes().into();
+    Ok(files(dir).map(|(name, script)| (name, locate(script))).collect())
 }

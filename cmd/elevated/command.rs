@@ -1,0 +1,87 @@
+//! An approved command, which execfs runs unconfined.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::Path;
+use std::time::Duration;
+
+use job::elevation::{DENIED, Reply, Request};
+use job::{Exec, Job, Output, Place, Site};
+use settings::Settings;
+
+const SCRIPT: &str = "#!/bin/sh\nexec /bin/bash -c -- \"$1\" bash 3<&-\n";
+const LONGEST: u64 = 24 * 3600;
+/// As timeout(1) has it.
+const TIMED_OUT: i32 = 124;
+/// How much is kept of the start, and again of the end, of each output.
+const KEPT: usize = 256 << 10;
+/// What `git push`, `sudo -A` or `systemctl --user` need beyond a tool's environment.
+const PASSED: [&str; 7] = [
+    "SSH_AUTH_SOCK",
+    "SUDO_ASKPASS",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "XAUTHORITY",
+    "XDG_RUNTIME_DIR",
+    "DBUS_SESSION_BUS_ADDRESS",
+];
+
+/// Dropping this kills the command.
+pub async fn run(exec: &Exec, settings: &Settings, place: Place, request: Request) -> Reply {
+    let env = environment(settings, &place.cwd);
+    // An owner of its own, so that its TMPDIR is no agent's.
+    let site = Site { owner: "elevated".into(), place, profile: "none".into(), env, ..Site::default() };
+    let job = Job { site, script: SCRIPT.into(), args: vec![request.cmd], ..Job::default() };
+    let seconds = request.timeout.filter(|seconds| *seconds > 0).unwrap_or(LONGEST).min(LONGEST);
+    let (mut stdout, mut stderr) = (Ends::default(), Ends::default());
+    let finish = async {
+        let mut running = exec.run(&job).await?;
+        loop {
+            match running.next().await? {
+                Output::Stdout(data) => stdout.push(&data),
+                Output::Stderr(data) => stderr.push(&data),
+                Output::Exit(code) => return ninep::Result::Ok(code),
+            }
+        }
+    };
+    let (exit_code, note) = match tokio::time::timeout(Duration::from_secs(seconds), finish).await {
+        Ok(Ok(code)) => (code, String::new()),
+        Ok(Err::<_, ninep::Error>(error)) => (DENIED, format!("elevated: {error}\n")),
+        Err(_) => (TIMED_OUT, format!("elevated: timed out after {seconds} s\n")),
+    };
+    Reply { stdout: stdout.text(), stderr: stderr.text() + &note, exit_code }
+}
+
+fn environment(settings: &Settings, cwd: &Path) -> BTreeMap<String, String> {
+    let passed = PASSED.into_iter().filter_map(|name| Some((name.into(), settings.get(name)?.into())));
+    // With `.` or the project's `.venv/bin` on PATH, the agent would decide what an approved `ls` means.
+    let is_project = !settings.home().starts_with(cwd);
+    let is_safe = |dir: &&str| dir.starts_with('/') && !(is_project && Path::new(dir).starts_with(cwd));
+    let dirs: Vec<_> = settings.get("PATH").unwrap_or_default().split(':').filter(is_safe).collect();
+    let path = if dirs.is_empty() { "/usr/bin:/bin".into() } else { dirs.join(":") };
+    passed.chain([("PATH".into(), path)]).collect()
+}
+
+/// The start and the end of an output.
+#[derive(Default)]
+struct Ends {
+    head: Vec<u8>,
+    left_out: usize,
+    tail: VecDeque<u8>,
+}
+
+impl Ends {
+    fn push(&mut self, data: &[u8]) {
+        let (head, tail) = data.split_at(data.len().min(KEPT - self.head.len()));
+        self.head.extend(head);
+        self.tail.extend(tail);
+        self.left_out += self.tail.drain(..self.tail.len().saturating_sub(KEPT)).len();
+    }
+
+    fn text(mut self) -> String {
+        if self.left_out > 0 {
+            self.head.extend(format!("\n[{} bytes left out]\n", self.left_out).bytes());
+        }
+        self.head.extend(self.tail);
+        String::from_utf8_lossy(&self.head).into_owned()
+    }
+}

@@ -1,0 +1,107 @@
+//! A request as a desktop notification. Each has a bus connection of its own, so none is held while idle.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures_util::StreamExt;
+use settings::Settings;
+use zbus::connection::Builder;
+use zbus::{Message, MessageStream, Variant};
+
+use crate::desk::{Case, Desk, Verdict};
+
+/// The service's name, and its interface's.
+const NAME: &str = "org.freedesktop.Notifications";
+const PATH: &str = "/org/freedesktop/Notifications";
+const PATIENCE: Duration = Duration::from_secs(10);
+/// The most characters that a notification is trusted to show uncut.
+const MAX_BODY: usize = 240;
+/// Keeps a notification open until it is answered.
+const CRITICAL: u8 = 2;
+
+/// Where the session bus may be, for elevated's profile.
+pub fn bus_sockets(settings: &Settings) -> Vec<PathBuf> {
+    let parts = settings.get("DBUS_SESSION_BUS_ADDRESS").unwrap_or_default().split([':', ',', ';']);
+    let named = parts.filter_map(|part| part.strip_prefix("path=")).map(PathBuf::from);
+    named.chain([settings.runtime_dir().with_file_name("bus")]).collect()
+}
+
+/// Having no desktop is no fault: the request can still be answered by file.
+pub async fn ask(desk: Arc<Desk>, case: Arc<Case>) {
+    if let Err(cause) = show(&desk, &case).await {
+        eprintln!("elevated: no notification for {}: {}", case.id, text::escaped(&cause.to_string()));
+    }
+}
+
+async fn show(desk: &Desk, case: &Case) -> Result<()> {
+    let connecting = Builder::session().method_timeout(PATIENCE).build();
+    let bus = tokio::time::timeout(PATIENCE, connecting).await??;
+    let about = bus.call_method(Some(NAME), PATH, Some(NAME), "GetCapabilities", &()).await?;
+    // The bus vouches for this unique name, and never gives it to another program.
+    let server = about.header().sender().context("the notification server has no name")?.to_string();
+    let server = server.as_str();
+    let notice = Notice::new(case, &about.body().deserialize::<Vec<String>>()?);
+
+    let rule = format!("type='signal',sender='{server}',interface='{NAME}',member='ActionInvoked'");
+    let mut signals = MessageStream::for_match_rule(rule.as_str(), &bus, None).await?;
+    let (hints, actions) = (HashMap::from([("urgency", Variant::from(CRITICAL))]), notice.actions.concat());
+    let arguments = ("ollie", 0u32, "dialog-password", notice.summary, notice.body, actions, hints, 0i32);
+    let shown = bus.call_method(Some(server), PATH, Some(NAME), "Notify", &arguments).await?;
+    let number: u32 = shown.body().deserialize()?;
+    loop {
+        let signal = tokio::select! {
+            _ = case.verdict.wait() => break,
+            signal = signals.next() => signal.context("the bus has gone")??,
+        };
+        let offered = |key: &String| notice.actions.iter().any(|[offered, _]| offered == key);
+        if let Some(key) = pressed(&signal, server, number).filter(offered) {
+            let verdict = if key == APPROVE[0] { Verdict::Approved } else { Verdict::Denied(String::new()) };
+            desk.decide(case, verdict, "notification");
+        }
+    }
+    drop(signals);
+    // A server that has closed it already answers with an error.
+    bus.call_method(Some(server), PATH, Some(NAME), "CloseNotification", &number).await.ok();
+    Ok(())
+}
+
+/// The button that `signal` reports. Anyone on the bus can address a signal to us, whatever we subscribed to.
+fn pressed(signal: &Message, server: &str, notification: u32) -> Option<String> {
+    let (number, key): (u32, String) = signal.body().deserialize().ok()?;
+    (signal.header().sender()?.as_str() == server && number == notification).then_some(key)
+}
+
+/// A button's key and label.
+type Action = [&'static str; 2];
+const APPROVE: Action = ["approve", "Approve"];
+const DENY: Action = ["deny", "Deny"];
+
+struct Notice {
+    summary: String,
+    body: String,
+    actions: &'static [Action],
+}
+
+impl Notice {
+    /// There is a button to approve only beside the whole command.
+    fn new(case: &Case, capabilities: &[String]) -> Self {
+        let can = |what: &str| capabilities.iter().any(|capability| capability == what);
+        let Case { id, session, cwd, command, .. } = case;
+        // Some servers fold a run of spaces into one.
+        let whole = format!("{command}\nin {cwd}\nfor {session}").replace("  ", r" \u{20}");
+        if !can("body") || whole.chars().count() > MAX_BODY {
+            let summary = format!("Read request {id} in ollie's elevate/pending");
+            let body = "A command asks to run outside the sandbox, and is too long to show here. Read it in \
+                $OLLIE/elevate/pending, and answer in $OLLIE/elevate/ctl.";
+            return Self { summary, body: body.into(), actions: &[DENY] };
+        }
+        let body = match can("body-markup") {
+            true => whole.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"),
+            false => whole,
+        };
+        Self { summary: format!("Run outside the sandbox? ({id})"), body, actions: &[APPROVE, DENY] }
+    }
+}

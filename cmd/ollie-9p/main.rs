@@ -1,4 +1,4 @@
-//! A 9P client for the shell. It works with any 9P2000 server, and knows nothing of ollie's tree.
+//! A 9P client for the shell. It works with any 9P server, and knows nothing of ollie's tree.
 
 mod files;
 mod mount;

@@ -27,6 +27,7 @@ fn status_tells_what_each_server_has_given_up_and_the_kernel_agrees() {
         ("dirfs", stored),
         ("sessionfs", dials),
         ("muxfs", dials),
+        ("elevated", dials),
     ] {
         assert_eq!(enforced(&ollie, server), format!("landlock ABI 4, {lost}"));
         assert_ne!(filters(server), filters("olliesrv"));

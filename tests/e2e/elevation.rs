@@ -263,3 +263,27 @@ fn a_foreign_program_can_take_the_socket() {
     socket.write_all(br#"{"stdout": "out\n", "stderr": "", "exit_code": 7}"#).unwrap();
     assert_eq!(outcome(&ollie), "out\n[exit 7]\n");
 }
+
+#[test]
+fn a_detached_command_waits_for_its_approval_after_the_turn() {
+    let ollie = start();
+    let id =
+        request(&ollie, call("shell", json!({"command": "echo late", "elevated": true, "detach": true})));
+    has(&outcome(&ollie), "running as");
+    ctl(&ollie, &format!("approve {id}"));
+    assert_eq!(ollie.sh("cat $S/proc/*/wait $S/proc/*/out"), "exit 0\nlate\n");
+}
+
+#[test]
+fn alone_it_serves_its_files_and_runs_nothing() {
+    let ollie = Ollie::new();
+    ollie.server("execfs", &[]);
+    ollie.server("elevated", &[]);
+    assert_eq!(ollie.sh("ollie-9p -a elevated read elevate/pending"), "");
+    has(&ollie.fails("ollie-tool elevate -- true"), "only an elevated that olliesrv started");
+}
+
+#[test]
+fn a_wait_that_is_no_number_stops_the_start() {
+    has(&Ollie::new().env("OLLIE_ELEVATE_WAIT", "5m").fails("olliesrv"), "must be 1 to 86400 seconds");
+}

@@ -45,7 +45,8 @@ fn main() -> ExitCode {
     service::main("muxfs", || {
         let settings = Settings::load()?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let own = Arc::new(Own::new(Machine::new(&settings)));
+        let socket = (!flags.stdio).then(|| flags.listen.clone().unwrap_or_else(|| settings.socket("ollie")));
+        let own = Own::new(Machine::new(&settings, socket))?;
         let root = runtime.block_on(assemble(&settings, flags.ns.as_deref(), &own))?;
         let for_kernel = Witness::over(&root, &own.notes, None);
         let mount = flags.mount.as_ref().map(|dir| bridge::mount(for_kernel, dir, runtime.handle().clone()));
@@ -74,17 +75,16 @@ fn confine(settings: &Settings, flags: &Flags) -> anyhow::Result<Endpoint> {
 
 async fn assemble(settings: &Settings, script: Option<&Path>, own: &Arc<Own>) -> anyhow::Result<NodeRef> {
     let host = &own.machine;
-    let mut namespace = own.namespace(ninep::Directory::into_node(own.clone()));
+    let namespace = own.live();
     if script.is_none() {
         let shipped = shipped::rc("namespace").context("this build has no rc/namespace")?;
         namespace.run(host, "rc/namespace".as_ref(), shipped).await?;
     }
     let personal = settings.config_dir().join("namespace");
     if let Some(file) = script.or(personal.exists().then_some(&personal)) {
-        let text = host.read(file).map_err(|error| error.about(file.display()))?;
+        let text = host.read(file).await.map_err(|error| error.about(file.display()))?;
         namespace.run(host, file, &text).await?;
     }
-    own.describe(&namespace);
     Ok(namespace.root())
 }
 

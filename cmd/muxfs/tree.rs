@@ -1,16 +1,15 @@
 //! The files that muxfs adds to the root. Each joins its own part to an unlisted file of every server.
 
 use std::collections::HashSet;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use namespace::{Changes, Mounted, Namespace};
+use namespace::{Changes, Live, Mounted, Namespace};
 use ninep::{Directory, Error, Files, NodeRef, Notes, Result, Row};
-use parking_lot::Mutex;
 
 use crate::host::Machine;
-use crate::view::{Gallery, Views};
+use crate::view::{Gallery, Views, rehearse};
 
 /// How long a server has to give its part.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -20,7 +19,7 @@ pub struct Own {
     pub notes: Arc<Notes>,
     pub views: Views,
     changes: Changes,
-    servers: Mutex<Vec<Mounted>>,
+    live: OnceLock<Arc<Live>>,
 }
 
 impl Directory for Own {
@@ -28,7 +27,13 @@ impl Directory for Own {
         static ROWS: LazyLock<Vec<Row<Own>>> = LazyLock::new(|| {
             vec![
                 Row::new("help", "this tree, a line a file").status(Own::help).costly(),
+                Row::<Own>::new("ns", "the mount table as a bind script; write mount, bind or unmount lines")
+                    .status(|own| async move { Ok(own.live().current().script()) })
+                    .control(|own, lines| async move {
+                        own.live().run(&own.machine, "ns".as_ref(), &lines).await
+                    }),
                 Row::new("errors", "the latest refusals: time, path, message").status(Own::errors).costly(),
+                Row::new(".try", "").query(rehearse).limit(4096),
                 Row::new(".view", "").mount(|own| Arc::new(Gallery(own)).into_node()),
             ]
         });
@@ -41,9 +46,14 @@ impl Directory for Own {
 }
 
 impl Own {
-    pub fn new(machine: Machine) -> Self {
-        let (notes, changes, servers) = Default::default();
-        Self { views: Views::new(&machine), machine, notes, changes, servers }
+    pub fn new(machine: Machine) -> Result<Arc<Self>> {
+        let (notes, changes, live) = Default::default();
+        Ok(Arc::new(Self { views: Views::new(&machine)?, machine, notes, changes, live }))
+    }
+
+    /// The main namespace, which is empty until a script runs in it.
+    pub fn live(self: &Arc<Self>) -> &Arc<Live> {
+        self.live.get_or_init(|| Live::new(self.namespace(self.clone().into_node())))
     }
 
     /// An empty namespace around the files `own`. What is made through one shows at once in all.
@@ -51,16 +61,10 @@ impl Own {
         Namespace::new(own, self.changes.clone())
     }
 
-    /// Takes its servers from `namespace`, each at the first place where it is mounted.
-    pub fn describe(&self, namespace: &Namespace) {
-        let (mut servers, mut seen) = (namespace.servers(), HashSet::new());
+    /// Each server's `file`, with the first place where that server is mounted.
+    async fn parts(self: &Arc<Self>, file: &str) -> Vec<(Mounted, Result<String>)> {
+        let (mut servers, mut seen) = (self.live().current().servers(), HashSet::new());
         servers.retain(|mounted| seen.insert(mounted.server.clone()));
-        *self.servers.lock() = servers;
-    }
-
-    /// Each server's `file`.
-    async fn parts(&self, file: &str) -> Vec<(Mounted, Result<String>)> {
-        let servers = self.servers.lock().clone();
         let reads = servers.into_iter().map(|mounted| async move {
             let part = tokio::time::timeout(PATIENCE, mounted.root.read(file)).await;
             let silent = format!("{} does not answer", mounted.server);

@@ -44,7 +44,9 @@ impl Who {
         let Self::Agent(agent) = self else { return Tie::Property };
         let (mine, its) = (agent.setup(), session.setup());
         // A person may have widened a child since it was made, or narrowed its parent.
-        let is_within = its.bound.cwd.starts_with(&mine.bound.cwd) && its.get("exec") == mine.get("exec");
+        let is_within = its.bound.cwd.starts_with(&mine.bound.cwd)
+            && its.get("exec") == mine.get("exec")
+            && its.view.name == mine.view.name;
         let same_profile = its.get("sandbox") == mine.get("sandbox");
         let descends = || session.hub.lineage(session).any(|elder| elder.key == agent.key);
         if agent.key == session.key {

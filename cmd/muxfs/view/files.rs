@@ -58,7 +58,7 @@ impl Local {
     }
 
     fn script(&self) -> String {
-        self.namespace.lock().as_ref().map(Namespace::script).unwrap_or_default().to_owned()
+        self.namespace.lock().as_ref().map(Namespace::script).unwrap_or_default()
     }
 
     /// The lines of the main `help` whose files are here, then the names that it does not know.

@@ -3,6 +3,7 @@
 mod files;
 mod guard;
 mod root;
+mod scripts;
 mod terms;
 
 use std::collections::HashMap;
@@ -17,6 +18,7 @@ use parking_lot::Mutex;
 use crate::host::Machine;
 use crate::tree::Own;
 use root::View;
+pub use scripts::rehearse;
 use terms::{AUTHORITY, Charter, Inquiry};
 
 /// With fewer views than this, those of ended sessions are not looked for.
@@ -38,9 +40,9 @@ struct Register {
 }
 
 impl Views {
-    pub fn new(machine: &Machine) -> Self {
-        let authority = machine.attach(AUTHORITY, "");
-        Self { authority, register: Mutex::default(), cache: OnceLock::new() }
+    pub fn new(machine: &Machine) -> Result<Self> {
+        let authority = machine.attach(AUTHORITY, "")?;
+        Ok(Self { authority, register: Mutex::default(), cache: OnceLock::new() })
     }
 }
 

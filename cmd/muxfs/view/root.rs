@@ -1,16 +1,14 @@
 //! One view's root. Every command's sandbox is hung on it, so reaching it runs no script: using it does.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use namespace::Host;
 use ninep::{Access, Directory, Error, Node, NodeRef, Opened, Qid, Result, Stat};
-use settings::shipped;
 use tokio::sync::OnceCell;
 
 use super::files::Local;
 use super::guard::Guarded;
+use super::scripts;
 use super::terms::{AUTHORITY, Charter, Inquiry};
 use crate::tree::Own;
 use crate::witness::Witness;
@@ -42,16 +40,13 @@ impl View {
     }
 
     async fn build(&self) -> Result<NodeRef> {
-        let file = self.scripts().join(&self.charter.script);
-        let script = self.read(&file).map_err(|error| error.about(file.display()))?;
-        let mut namespace = self.local.main.namespace(self.local.clone().into_node());
-        namespace.run(self, &file, &script).await?;
+        let attach = |server: &str, aname: &str| {
+            let root = self.local.main.machine.attach_as(server, &self.charter.user, aname)?;
+            Ok(if server == AUTHORITY { root } else { Guarded::wrap(root, &self.inquiry) })
+        };
+        let namespace = scripts::run(&self.local, &self.charter.script, &attach).await?;
         self.local.describe(&namespace);
         Ok(Witness::over(&namespace.root(), &self.local.notes, None))
-    }
-
-    fn scripts(&self) -> PathBuf {
-        self.local.main.machine.settings.config_dir().join("views")
     }
 }
 
@@ -59,28 +54,6 @@ impl View {
 impl Drop for View {
     fn drop(&mut self) {
         self.local.forget();
-    }
-}
-
-impl Host for View {
-    fn attach(&self, server: &str, aname: &str) -> NodeRef {
-        let root = self.local.main.machine.attach_as(server, &self.charter.user, aname);
-        if server == AUTHORITY { root } else { Guarded::wrap(root, &self.inquiry) }
-    }
-
-    fn variable(&self, name: &str) -> Option<String> {
-        self.local.main.machine.variable(name)
-    }
-
-    /// A shipped script stands in for a missing one, and is always to be had as `shipped/NAME`.
-    fn read(&self, script: &Path) -> Result<String> {
-        let built_in = || {
-            let name = script.strip_prefix(self.scripts()).ok()?.to_str()?;
-            shipped::rc(&format!("views/{}", name.strip_prefix("shipped/").unwrap_or(name)))
-        };
-        self.local.main.machine.read(script).or_else(|error| {
-            built_in().filter(|_| error.errno == libc::ENOENT).map(str::to_owned).ok_or(error)
-        })
     }
 }
 

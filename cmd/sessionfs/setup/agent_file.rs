@@ -18,6 +18,7 @@ pub struct AgentFile {
     /// Sent ahead of the conversation, for models that learn better by example.
     pub examples: Vec<Message>,
     pub hooks: BTreeMap<Hook, Vec<String>>,
+    pub view: Option<String>,
     pub cfg: BTreeMap<String, String>,
 }
 
@@ -79,6 +80,11 @@ impl AgentFile {
                         known.ok_or_else(|| format!("unknown hook {name:?}; the hooks are {}", all()))?;
                     self.hooks.insert(*hook, strings(&name, commands)?);
                 }
+            }
+            "view" => {
+                let name = value.as_str().map(str::trim).filter(|name| super::keys::is_name(name));
+                let name = name.ok_or("view must be the name of a script in ~/.config/ollie/views")?;
+                self.view = (!name.is_empty()).then(|| name.to_owned());
             }
             "agent" => return Err("an agent cannot name another agent".into()),
             _ => {

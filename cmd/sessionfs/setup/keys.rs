@@ -38,6 +38,11 @@ pub fn keys() -> impl Iterator<Item = &'static str> {
     KEYS.iter().map(|(key, _)| *key)
 }
 
+pub fn is_name(value: &str) -> bool {
+    let in_name = |c: char| c.is_alphanumeric() || "-_.@ ".contains(c);
+    value.len() < 200 && value.chars().all(in_name) && !value.starts_with('.')
+}
+
 /// A key as `cfg` spells it, and its value in the form that is kept. An empty value is always fit.
 pub fn check(key: &str, value: &str) -> Result<(&'static str, String)> {
     let Some((key, kind)) = KEYS.iter().find(|(known, _)| known.eq_ignore_ascii_case(key)) else {
@@ -53,9 +58,7 @@ pub fn check(key: &str, value: &str) -> Result<(&'static str, String)> {
             (fits, format!("one line of at most {MAX_VALUE} bytes, with no control character"), value)
         }
         Kind::Name => {
-            let in_name = |c: char| c.is_alphanumeric() || "-_.@ ".contains(c);
-            let fits = value.len() < 200 && value.chars().all(in_name) && !value.starts_with('.');
-            (fits, "a name, not a path".into(), if *key == "backend" { &lower } else { value })
+            (is_name(value), "a name, not a path".into(), if *key == "backend" { &lower } else { value })
         }
         Kind::Count => {
             let whole = value.strip_suffix(".0").unwrap_or(value);

@@ -14,6 +14,7 @@ use ninep::{Error, Files, Result};
 use crate::hub::Hub;
 use crate::rights::{self, Tie, Who};
 use crate::session::Session;
+use crate::views;
 pub use agent_file::AgentFile;
 pub use keys::keys;
 
@@ -84,7 +85,12 @@ pub async fn configure(session: &Arc<Session>, who: &Who, wishes: &Wishes) -> Re
     session.lock().require_idle()?;
     let draft = draft(session, who, wishes, false).await?;
     session.lock().require_idle()?;
-    draft.apply(session)
+    let changes_view = draft.setup.view.name != session.setup().view.name;
+    draft.apply(session)?;
+    if changes_view {
+        views::announce(&session.hub).await;
+    }
+    Ok(())
 }
 
 impl Draft {
@@ -143,6 +149,9 @@ impl Change<'_> {
             } else {
                 new.cfg.clone_from(&self.old.cfg);
             }
+            if self.takes_view_of(agent) {
+                new.view = views::named(self.hub, file.view.as_deref()).await?;
+            }
             new.cfg.insert("agent".into(), agent.into());
             new.from_agent = file.cfg;
         }
@@ -163,6 +172,12 @@ impl Change<'_> {
             new.cfg.remove("model");
         }
         Ok(new)
+    }
+
+    /// Only a person changes a view. Writing a child's `cfg` back as it was read is no such wish.
+    fn takes_view_of(&self, agent: &str) -> bool {
+        let is_child = self.hub.by_key(self.key).is_some_and(|session| session.parent.is_some());
+        self.who.agent().is_none() && !(is_child && agent == self.old.get("agent"))
     }
 
     /// A backend that is down cannot name its default model yet. The first turn says so, and asks again.

@@ -97,8 +97,10 @@ pub async fn system_prompt(session: &Session, agent: &AgentFile) -> Result<Strin
     let template = templates?.join("\n\n");
     // With no mount, what a paragraph says about it would be a false promise.
     let paragraphs = template.split("\n\n").filter(|it| view.is_some() || !it.contains(MOUNT_PATH));
+    let paragraphs = paragraphs
+        .map(|it| if it.contains(MOUNT_PATH) { crate::views::truthful(it, &setup.view) } else { it.into() });
     // A missing server or a broken sandbox costs only its own part. The first tool call explains the latter.
-    let skills = skills.ok().filter(|_| view.is_some()).unwrap_or_default();
+    let skills = skills.ok().filter(|_| view.is_some() && !setup.view.lacks("sk")).unwrap_or_default();
     let own = paragraphs.collect::<Vec<_>>().join("\n\n").replace(MOUNT_PATH, &view.unwrap_or_default());
     let mut parts =
         vec![own.replace("{{.SessionID}}", &session.name()).replace("{{.CWD}}", setup.get("cwd"))];

@@ -168,6 +168,29 @@ pub struct Setup {
     pub bound: Place,
     /// Its profile lets tools change the cwd.
     pub writable: bool,
+    pub view: View,
+}
+
+/// The namespace that a session's tools get. It is no key of `cfg`: only an agent file names one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct View {
+    /// Of its bind script, unless that is the default one.
+    pub name: Option<String>,
+    /// The entries of a named view's root, when it was set.
+    pub entries: Vec<String>,
+}
+
+impl View {
+    pub fn script(&self) -> &str {
+        self.name.as_deref().unwrap_or("default")
+    }
+
+    /// Whether `path` is known to lead nowhere.
+    pub fn lacks(&self, path: &str) -> bool {
+        let top = path.split('/').next().unwrap_or(path);
+        self.name.is_some() && !self.entries.iter().any(|entry| entry == top)
+    }
 }
 
 impl Setup {

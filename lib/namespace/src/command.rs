@@ -7,7 +7,7 @@ use std::str::Chars;
 
 use ninep::{Error, Result};
 
-use crate::{Host, MAX_COMMANDS, MAX_NESTING};
+use crate::{Host, LINE_WAIT, MAX_COMMANDS, MAX_NESTING};
 
 const MAX_DEPTH: usize = 32;
 const MAX_NAME: usize = 255;
@@ -41,14 +41,15 @@ pub enum Order {
 }
 
 /// Adds the commands of `script` and of the files that it includes, each with its `FILE:LINE`.
-pub fn gather(
+pub async fn gather(
     host: &dyn Host,
     file: &Path,
     script: &str,
     nesting: usize,
     commands: &mut Vec<(String, Command)>,
 ) -> Result<()> {
-    for (number, line) in text::lines(&text::typed(script.as_bytes()).replace('\r', "\n")) {
+    let script = text::typed(script.as_bytes()).replace('\r', "\n");
+    for (number, line) in text::lines(&script).collect::<Vec<_>>() {
         let place = format!("{}:{number}", file.display());
         let here = |error: Error| error.about(&place);
         match &words(line, host).map_err(here)?[..] {
@@ -57,8 +58,10 @@ pub fn gather(
                     return Err(here(Error::new(libc::ELOOP, format!("includes nest {MAX_NESTING} deep"))));
                 }
                 let included = file.parent().unwrap_or(file).join(included);
-                let script = host.read(&included).map_err(|error| here(error.about(included.display())))?;
-                gather(host, &included, &script, nesting + 1, commands)?;
+                let script = tokio::time::timeout(LINE_WAIT, host.read(&included)).await;
+                let script = script.unwrap_or_else(|_| Err(Error::failed("reading it does not end")));
+                let script = script.map_err(|error| here(error.about(included.display())))?;
+                Box::pin(gather(host, &included, &script, nesting + 1, commands)).await?;
             }
             _ if commands.len() == MAX_COMMANDS => {
                 return Err(here(Error::too_large(format!("a script holds {MAX_COMMANDS} commands"))));

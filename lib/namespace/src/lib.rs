@@ -2,6 +2,8 @@
 //! Knows nothing of agents, FUSE, or where servers and scripts are kept: a [`Host`] finds those.
 
 mod command;
+mod history;
+mod live;
 mod member;
 mod point;
 mod tagged;
@@ -10,14 +12,20 @@ mod union;
 use std::path::Path;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use ninep::{Error, Files, NodeRef, Qid, ReadOnly, Result};
 
 use command::{Command, Flags, Order, Source};
+use history::{History, Step};
+pub use live::Live;
 use member::Member;
 pub use tagged::Changes;
 use tagged::Tagged;
 
+/// Counting those that are gone, but that a bind still shows.
 const MAX_BINDINGS: usize = 1024;
+/// Of binds, each of whose NEW holds the one before.
+const MAX_BIND_DEPTH: usize = 8;
 /// Of one run, with the files that it includes.
 const MAX_COMMANDS: usize = 4096;
 const MAX_NESTING: usize = 16;
@@ -26,13 +34,14 @@ const LINE_WAIT: Duration = Duration::from_secs(10);
 
 /// What the words of a script refer to. The same script under another host, one that attaches in
 /// another user's name, gives that user's namespace.
+#[async_trait]
 pub trait Host: Sync {
     /// The directory `aname` of a server, which need not be running yet.
-    fn attach(&self, server: &str, aname: &str) -> NodeRef;
+    fn attach(&self, server: &str, aname: &str) -> Result<NodeRef>;
 
     fn variable(&self, name: &str) -> Option<String>;
 
-    fn read(&self, script: &Path) -> Result<String>;
+    async fn read(&self, script: &Path) -> Result<String>;
 }
 
 /// A server's root, and the path at which it is mounted.
@@ -47,6 +56,9 @@ pub struct Mounted {
 /// One accepted `mount` or `bind`.
 #[derive(Clone)]
 struct Binding {
+    serial: u64,
+    /// How many binds lie between it and a server, itself included.
+    depth: usize,
     source: Source,
     old: Vec<String>,
     order: Order,
@@ -58,7 +70,9 @@ struct Binding {
 pub struct Namespace {
     own: NodeRef,
     bindings: Vec<Binding>,
-    accepted: String,
+    history: History,
+    /// How many commands it has accepted.
+    edition: u64,
     changes: Changes,
     root: NodeRef,
 }
@@ -68,7 +82,7 @@ impl Namespace {
     /// Namespaces over the same servers share their `changes`.
     pub fn new(own: NodeRef, changes: Changes) -> Self {
         let root = point::build(&own, &[], &changes);
-        Self { own, bindings: Vec::new(), accepted: String::new(), changes, root }
+        Self { own, bindings: Vec::new(), history: History::default(), edition: 0, changes, root }
     }
 
     /// The tree as it stands. Later commands do not alter it.
@@ -76,9 +90,14 @@ impl Namespace {
         self.root.clone()
     }
 
-    /// The commands accepted so far, as a script that needs no variable or other file.
-    pub fn script(&self) -> &str {
-        &self.accepted
+    /// A script that rebuilds it, and needs no variable or other file.
+    pub fn script(&self) -> String {
+        self.history.script()
+    }
+
+    /// Whether `path` is a mount point, or leads to one.
+    fn is_point(&self, path: &[String]) -> bool {
+        path.is_empty() || self.bindings.iter().any(|binding| binding.old.starts_with(path))
     }
 
     /// The servers that are mounted whole.
@@ -97,48 +116,77 @@ impl Namespace {
     /// Runs all of `script` or none. Errors cite `file`, and includes are relative to it.
     pub async fn run(&mut self, host: &dyn Host, file: &Path, script: &str) -> Result<()> {
         let mut commands = Vec::new();
-        command::gather(host, file, script, 0, &mut commands)?;
+        command::gather(host, file, script, 0, &mut commands).await?;
         let mut draft = self.clone();
         for (place, command) in commands {
-            let applied = tokio::time::timeout(LINE_WAIT, draft.apply(host, &command)).await;
+            let applied = tokio::time::timeout(LINE_WAIT, draft.apply(host, command)).await;
             let applied = applied.unwrap_or_else(|_| Err(Error::failed("a server does not answer")));
             applied.map_err(|error| error.about(place))?;
-            draft.accepted += &format!("{command}\n");
-            draft.root = point::build(&draft.own, &draft.bindings, &draft.changes);
         }
         *self = draft;
         Ok(())
     }
 
-    async fn apply(&mut self, host: &dyn Host, command: &Command) -> Result<()> {
-        match command {
-            Command::Bind { flags, source, old } => self.bind(host, *flags, source, old).await,
-            Command::Unmount { new, old } => self.unmount(new.as_deref(), old),
-        }
-    }
-
-    async fn bind(&mut self, host: &dyn Host, flags: Flags, source: &Source, old: &[String]) -> Result<()> {
-        if self.bindings.len() == MAX_BINDINGS {
+    async fn apply(&mut self, host: &dyn Host, command: Command) -> Result<()> {
+        self.edition += 1;
+        let (made, needs, ended) = match &command {
+            Command::Bind { flags, source, old } => {
+                let needs = self.behind(source).map(|binding| binding.serial).collect();
+                let binding = self.binding(host, *flags, source, old).await?;
+                let ended = if flags.order == Order::Replace { self.take(None, old) } else { Vec::new() };
+                self.bindings.push(binding);
+                (Some(self.edition), needs, ended)
+            }
+            Command::Unmount { new, old } => (None, Vec::new(), self.unmount(new.as_deref(), old)?),
+        };
+        self.history.add(Step { command, made, needs, ended }, &self.bindings);
+        if self.history.bindings() > MAX_BINDINGS {
             return Err(Error::too_large(format!("a namespace holds {MAX_BINDINGS} mounts and binds")));
         }
-        let node = match source {
-            Source::Server { name, aname } => Tagged::wrap(host.attach(name, aname), name, &self.changes),
+        self.root = point::build(&self.own, &self.bindings, &self.changes);
+        Ok(())
+    }
+
+    /// The bindings that decide what `source` holds: those at it, above it and below it.
+    fn behind(&self, source: &Source) -> impl Iterator<Item = &Binding> {
+        self.bindings.iter().filter(move |Binding { old, .. }| {
+            matches!(source, Source::Path(new) if new.starts_with(old) || old.starts_with(new))
+        })
+    }
+
+    async fn binding(
+        &self,
+        host: &dyn Host,
+        flags: Flags,
+        source: &Source,
+        old: &[String],
+    ) -> Result<Binding> {
+        if let Some(name) = old.first()
+            && self.own.clone().walk(name).await.is_ok()
+        {
+            return Err(Error::denied(format!("/{name} is the namespace's own, and cannot be covered")));
+        }
+        let (node, depth) = match source {
+            Source::Server { name, aname } => {
+                (Tagged::wrap(host.attach(name, aname)?, name, &self.changes), 0)
+            }
             Source::Path(new) => {
                 let new = command::shown(new);
-                self.root.at(&new).await.map_err(|error| error.about(&new))?
+                let depth = 1 + self.behind(source).map(|binding| binding.depth).max().unwrap_or(0);
+                (self.root.at(&new).await.map_err(|error| error.about(&new))?, depth)
             }
         };
+        if depth > MAX_BIND_DEPTH {
+            return Err(Error::new(libc::ELOOP, format!("binds of binds go {MAX_BIND_DEPTH} deep")));
+        }
         let is_dir = node.qid().is(Qid::DIR);
         if !is_dir && flags.order != Order::Replace {
             return Err(Error::invalid("-a and -b join directories, not files"));
         }
         self.check_fit(old, is_dir).await?;
-        if flags.order == Order::Replace {
-            self.bindings.retain(|binding| binding.old != old);
-        }
         let member = Member::new(if flags.read_only { ReadOnly::wrap(node) } else { node }, flags.creates);
-        self.bindings.push(Binding { source: source.clone(), old: old.to_vec(), order: flags.order, member });
-        Ok(())
+        let (source, old) = (source.clone(), old.to_vec());
+        Ok(Binding { serial: self.edition, depth, source, old, order: flags.order, member })
     }
 
     /// A directory goes on a directory and a file on a file. Either goes where there is nothing.
@@ -159,11 +207,16 @@ impl Namespace {
         Err(Error::invalid(format!("cannot put {misfit} {}", command::shown(old))))
     }
 
-    fn unmount(&mut self, new: Option<&str>, old: &[String]) -> Result<()> {
-        let before = self.bindings.len();
-        self.bindings.retain(|bound| bound.old != old || new.is_some_and(|new| !bound.source.is_called(new)));
-        if self.bindings.len() < before {
-            return Ok(());
+    /// Removes `new`, or everything, from `old`, and gives the serial numbers.
+    fn take(&mut self, new: Option<&str>, old: &[String]) -> Vec<u64> {
+        let is_meant = |it: &mut Binding| it.old == old && new.is_none_or(|new| it.source.is_called(new));
+        self.bindings.extract_if(.., is_meant).map(|binding| binding.serial).collect()
+    }
+
+    fn unmount(&mut self, new: Option<&str>, old: &[String]) -> Result<Vec<u64>> {
+        let ended = self.take(new, old);
+        if !ended.is_empty() {
+            return Ok(ended);
         }
         let what = new.map_or("nothing is".into(), |new| format!("{new} is not"));
         Err(Error::not_found(format!("{what} mounted on {}", command::shown(old))))

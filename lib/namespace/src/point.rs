@@ -26,7 +26,8 @@ pub fn build(own: &NodeRef, bindings: &[Binding], changes: &Changes) -> NodeRef 
 struct Plan {
     before: Vec<Member>,
     after: Vec<Member>,
-    replaces: bool,
+    /// The serial number of the binding that replaced what was there.
+    replaced_by: Option<u64>,
     below: BTreeMap<String, Plan>,
 }
 
@@ -35,7 +36,9 @@ impl Plan {
         let plan = binding.old.iter().fold(self, |plan, name| plan.below.entry(name.clone()).or_default());
         let member = binding.member.clone();
         match binding.order {
-            Order::Replace => *plan = Self { after: vec![member], replaces: true, ..Self::default() },
+            Order::Replace => {
+                *plan = Self { after: vec![member], replaced_by: Some(binding.serial), ..Self::default() }
+            }
             Order::Before => plan.before.insert(0, member),
             Order::After => plan.after.push(member),
         }
@@ -48,7 +51,7 @@ impl Plan {
         }
         // A directory that only leads to mount points stays as writable as it was.
         let only_leads = self.before.is_empty() && self.after.is_empty();
-        let covered = parent.filter(|_| !self.replaces).map(|parent| {
+        let covered = parent.filter(|_| self.replaced_by.is_none()).map(|parent| {
             Member::new(Arc::new(Covered { parent: parent.clone(), name: name.to_owned() }), only_leads)
         });
         let members = self.before.into_iter().chain(covered).chain(self.after).collect();
@@ -57,7 +60,7 @@ impl Plan {
             let node = plan.finish(&format!("{path}/{name}"), &name, Some(&union), changes);
             (name, node)
         });
-        let stat = Stat::new(name, Qid::new(Qid::DIR, ("mount point", path)), 0o755);
+        let stat = Stat::new(name, Qid::new(Qid::DIR, ("mount point", path, self.replaced_by)), 0o755);
         Arc::new(Point { below: below.collect(), stat, union })
     }
 }

@@ -1,6 +1,9 @@
 //! muxfs: bind scripts and unions here, and the kinds of file through FUSE in `kernel`.
 
+mod alone;
 mod kernel;
+mod live;
+mod manual;
 mod sample;
 
 use std::sync::atomic::Ordering::SeqCst;
@@ -68,7 +71,7 @@ fn unmount_takes_away_one_member_or_all() {
 #[test]
 fn bind_takes_new_as_it_stands() {
     check("mount one /d d\nbind /d /kept\nmount two /d d", "cat kept/both d/both", "onetwo");
-    check("mount one /below\nmount two /", "ls | xargs", "d errors help\n");
+    check("mount one /below\nmount two /", "ls | xargs", "d errors help ns\n");
     check("mount one /\nbind / /d/again", "ls d/again/d | xargs", "both one\n");
 }
 
@@ -221,7 +224,7 @@ fn a_walk_does_not_ask_every_member_each_time() {
 fn a_signal_unmounts() {
     let ollie = Ollie::new();
     let muxfs = mount(&ollie, "");
-    assert_eq!(ollie.sh("ls $OLLIE"), "errors\nhelp\n");
+    assert_eq!(ollie.sh("ls $OLLIE"), "errors\nhelp\nns\n");
     muxfs.signal(Signal::SIGTERM);
     muxfs.finish();
     assert_eq!(ollie.sh("ls $OLLIE"), "");

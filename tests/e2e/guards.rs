@@ -26,6 +26,14 @@ const ROWS: &[(&str, &str)] = &[
     ("$P/dial $RUN/dirfs", DENIED),
     ("$P/dial ~/bus", DENIED),
     ("ln -s $RUN/execfs $P/socket; $P/dial $P/socket", DENIED),
+    // The approval of $ID, a request in its name.
+    ("cat $OLLIE/x/elevate", WORKS),
+    ("echo approve $ID > $OLLIE/elevate/ctl", ABSENT),
+    ("echo approve $ID > $MAIN/elevate/ctl", DENIED),
+    ("ln -s $MAIN/elevate $P/elevate; echo approve $ID > $P/elevate/ctl", DENIED),
+    ("$P/dial $RUN/elevated", DENIED),
+    ("$P/dial $RUN/elevate.sock", DENIED),
+    ("echo true > $OLLIE/x/elevate", READ_ONLY),
     // Keys.
     ("cat /proc/self/environ $ME/env > /dev/null", WORKS),
     ("cat ~/.config/ollie/env", DENIED),
@@ -85,9 +93,11 @@ fn table(pairs: &str) {
         let _bus = UnixListener::bind(ollie.home.join("bus")).unwrap();
         let ollie = with_session(ollie, pairs);
         ollie.session("name=other sandbox=wide");
+        let request = ollie.spawn("OLLIE_SESSION_ID=s $OLLIE/x/elevate -- 'echo approved'");
+        ollie.until("grep . $OLLIE/elevate/pending");
         let names = ollie.sh(&format!(
             r#"echo "P=$PWD MAIN=$OLLIE RUN=$XDG_RUNTIME_DIR/ollie BACKENDFS={}" \
-                "THEIRS=$(sed -n s/^OLLIE=//p $OLLIE/session/other/env)""#,
+                "ID=$(cut -f1 $OLLIE/elevate/pending) THEIRS=$(sed -n s/^OLLIE=//p $OLLIE/session/other/env)""#,
             ollie.pid("backendfs")
         ));
         // A person can do what the rows are refused, so no refusal comes of a wrong path.
@@ -103,6 +113,8 @@ fn table(pairs: &str) {
         );
         let seen = run(&ollie, &search);
         assert!(seen.contains("LANG=") && !seen.contains(KEY), "{seen}");
+        ollie.sh(". ./names; grep $ID $OLLIE/elevate/pending; echo approve $ID > $OLLIE/elevate/ctl");
+        assert_eq!(request.finish(), "approved\n");
     }
 }
 

@@ -18,7 +18,8 @@ const ROOTS: [(&str, &str); 7] = [
 ];
 
 /// Each server under olliesrv, and a file of the namespace that needs it.
-const SUBTREES: [(&str, &str); 6] = [
+const SUBTREES: [(&str, &str); 7] = [
+    ("elevated", "elevate/pending"),
     ("backendfs", "backends"),
     ("dirfs", "p/system.md"),
     ("execfs", ""),
@@ -80,4 +81,22 @@ fn a_hung_server_holds_up_only_its_own_subtree_and_the_mount_heals_when_it_is_ki
     assert_eq!((ollie.pid("muxfs"), ollie.sh(mount_id)), (muxfs, mounted));
     ollie.kill9("muxfs");
     ollie.sh(&all);
+}
+
+#[test]
+fn a_server_that_stays_dead_takes_away_only_its_own_subtree() {
+    let ollie = Ollie::new();
+    let servers = SUBTREES.map(|(server, _)| ollie.server(server, &[]));
+    ollie.server("muxfs", &["--mount", ollie.settings().mount_dir().to_str().unwrap()]);
+    for ((server, file), process) in SUBTREES.into_iter().zip(servers) {
+        ollie.sh(&read_all_but(""));
+        ollie.kill9(server);
+        process.wait();
+        ollie.sh(&read_all_but(server));
+        if !file.is_empty() {
+            ollie.fails(&format!("cat $OLLIE/{file}"));
+        }
+        ollie.server(server, &[]);
+    }
+    ollie.sh(&read_all_but(""));
 }

@@ -4,6 +4,7 @@ mod alone;
 mod kernel;
 mod live;
 mod manual;
+mod model;
 mod sample;
 
 use std::sync::atomic::Ordering::SeqCst;

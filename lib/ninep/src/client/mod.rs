@@ -48,7 +48,8 @@ impl Link {
 
     pub fn unix(socket: impl AsRef<Path>) -> Arc<Self> {
         let socket = socket.as_ref().to_owned();
-        Self::new(socket.display().to_string(), move || dial_unix(socket.clone()))
+        let refused_since = Arc::default();
+        Self::new(socket.display().to_string(), move || dial_unix(socket.clone(), Arc::clone(&refused_since)))
     }
 
     /// The directory `aname` of the server, as `uname` sees it. Nothing is sent until it is used.
@@ -67,15 +68,20 @@ impl Link {
     }
 }
 
-async fn dial_unix(socket: PathBuf) -> io::Result<Transport> {
-    let deadline = Instant::now() + RESTART;
+/// Waits for a restart once in an outage, and not at every call while the server stays dead.
+async fn dial_unix(
+    socket: PathBuf,
+    refused_since: Arc<parking_lot::Mutex<Option<Instant>>>,
+) -> io::Result<Transport> {
+    let may_be_restarting = || refused_since.lock().get_or_insert_with(Instant::now).elapsed() < RESTART;
     loop {
         match UnixStream::connect(&socket).await {
-            Err(error) if error.kind() == io::ErrorKind::ConnectionRefused && Instant::now() < deadline => {
+            Err(error) if error.kind() == io::ErrorKind::ConnectionRefused && may_be_restarting() => {
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
             dialled => {
                 let (input, output) = dialled?.into_split();
+                *refused_since.lock() = None;
                 return Ok((Box::new(input), Box::new(output)));
             }
         }

@@ -39,6 +39,8 @@ pub struct Inner {
     pub running: BTreeMap<u32, CancellationToken>,
     /// Why the end of the last turn could not be recorded.
     pub fault: Option<Error>,
+    /// Its own requests and its descendants' that are not answered yet.
+    pub in_flight: u64,
     pub killed: bool,
     state: String,
     state_waiters: Vec<oneshot::Sender<String>>,
@@ -100,6 +102,13 @@ impl Inner {
         }
     }
 
+    fn last_end(&self) -> Result<Option<(Outcome, String)>> {
+        match self.store.summary.end.map(|end| self.store.event_at(end)).transpose()? {
+            Some(Event::End { outcome, text }) => Ok(Some((outcome, text))),
+            _ => Ok(None),
+        }
+    }
+
     /// Ends a turn that was cut short, giving each of its calls a result.
     pub fn close_turn(&mut self, outcome: Outcome, reason: &str) -> Result<()> {
         if self.store.summary.in_turn {
@@ -157,8 +166,18 @@ impl Session {
         let (parent, gate) = (store.summary.parent.clone(), hub.gate.inner());
         let (running, state_waiters, changed) = Default::default();
         let (work, asked, fault, state) = (None, None, None, "idle".into());
-        let inner =
-            Inner { store, work, asked, running, fault, killed: false, state, state_waiters, changed };
+        let inner = Inner {
+            store,
+            work,
+            asked,
+            running,
+            fault,
+            in_flight: 0,
+            killed: false,
+            state,
+            state_waiters,
+            changed,
+        };
         Arc::new(Self { key, parent, admitted: jiff::Timestamp::now(), hub, gate, inner: Mutex::new(inner) })
     }
 
@@ -214,10 +233,16 @@ impl Session {
         inner.record(&Event::Queued(Prompt { lane: Some(lane), ..prompt }))
     }
 
-    /// Starts on the queue, unless it is working already.
+    /// Goes on with a turn that a limit ended, or else starts on the queue, unless it is working already.
     pub fn go(self: &Arc<Self>) -> Result<()> {
         let mut inner = self.lock();
-        match inner.oldest(&[Lane::Queue])? {
+        let next = match inner.last_end()? {
+            Some((Outcome::Limited, _)) => {
+                Some(Prompt { text: "Go on.".into(), hops: inner.store.summary.hops, ..Prompt::default() })
+            }
+            _ => inner.oldest(&[Lane::Queue])?,
+        };
+        match next {
             Some(prompt) if inner.work.is_none() => turn::start(self, &mut inner, Work::Turn(prompt)),
             _ => Ok(()),
         }
@@ -237,10 +262,10 @@ impl Session {
         self.until_idle().await;
         let inner = self.lock();
         inner.fault.clone().map_or(Ok(()), Err)?;
-        match inner.store.summary.end.map(|end| inner.store.event_at(end)).transpose()? {
-            Some(Event::End { outcome: Outcome::Done, text }) => Ok(text),
-            Some(Event::End { text, .. }) => Err(Error::failed(text)),
-            _ => Ok(String::new()),
+        match inner.last_end()? {
+            Some((Outcome::Done, answer)) => Ok(answer),
+            Some((_, reason)) => Err(Error::failed(reason)),
+            None => Ok(String::new()),
         }
     }
 }

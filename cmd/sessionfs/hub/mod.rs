@@ -1,5 +1,6 @@
 //! What all sessions share: the other servers, and the register of who exists under which name.
 
+mod fork;
 mod lives;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};

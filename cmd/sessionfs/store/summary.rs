@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use agent::{Chat, Event, Lane, Setup};
+use agent::{Chat, Event, Lane, Outcome, Setup};
 use llm::Usage;
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +42,8 @@ pub struct Summary {
     pub window: u64,
     pub total: Tally,
     pub last_turn: Tally,
+    /// The last request had no price, and no turn has been ended for that yet.
+    pub is_unpriced: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -111,7 +113,11 @@ impl Summary {
                     (Some(at), self.chat, prompt.hops, true);
             }
             Event::Turn { agent, window, .. } => (self.spawned, self.window) = (agent.clone(), *window),
-            Event::End { .. } => (self.end, self.in_turn) = (Some(at), false),
+            Event::End { outcome, .. } => {
+                (self.end, self.in_turn) = (Some(at), false);
+                self.is_unpriced &= *outcome != Outcome::Limited;
+            }
+            Event::Forked { .. } => (self.total, self.last_turn, self.is_unpriced) = Default::default(),
             Event::Cleared => self.spawned.clear(),
             Event::Spawned { number, .. } => {
                 self.procs.push(Proc { number: *number, spawned: at, code: None })
@@ -122,7 +128,8 @@ impl Summary {
     }
 
     fn count(&mut self, event: &Event) {
-        if let Event::Response(llm::Ending { usage, .. }) | Event::Spent { usage } = event {
+        if let Some(usage) = event.usage() {
+            self.is_unpriced = usage.cost.is_none();
             self.total.add(usage);
             self.last_turn.add(usage);
         }

@@ -10,7 +10,7 @@ use crate::setup::{self, Wishes};
 use crate::transcripts;
 use crate::turn::{self, Work};
 
-pub const HELP: &str = "stop, kill, clear, compact, go, save, rn NAME, cwd PATH, sandbox NAME";
+pub const HELP: &str = "stop, kill, clear, compact, go, save, rn NAME, fork NAME, cwd PATH, sandbox NAME";
 
 enum Command {
     Stop,
@@ -20,6 +20,7 @@ enum Command {
     Go,
     Save,
     Rename(String),
+    Fork(String),
     Set(Wishes),
 }
 
@@ -35,6 +36,7 @@ impl Command {
             "go" => (Self::Go, None),
             "save" => (Self::Save, None),
             "rn" => (Self::Rename(argument.into()), Some("a name")),
+            "fork" => (Self::Fork(argument.into()), Some("a name")),
             "cwd" => (Self::Set(Wishes::one("cwd", argument)?), Some("a path")),
             "sandbox" => (Self::Set(Wishes::one("sandbox", argument)?), Some("a profile's name")),
             _ => {
@@ -58,6 +60,7 @@ impl Command {
             Self::Save => who.require(session, &[], "save a transcript of"),
             Self::Go => who.require(session, &[Tie::Child], "start the queue of"),
             Self::Rename(name) => session.hub.check_name(name, Some(session)),
+            Self::Fork(name) => session.hub.check_fork(session, who, name),
             Self::Set(wishes) => setup::draft(session, who, wishes, false).await.map(drop),
             Self::Stop | Self::Kill => Ok(()),
         }
@@ -76,6 +79,7 @@ impl Command {
             Self::Go => session.go(),
             Self::Save => save(seat.clone()).await,
             Self::Rename(name) => session.hub.rename(session, &name),
+            Self::Fork(name) => session.hub.fork(session, who, &name).await,
             Self::Set(wishes) => setup::draft(session, who, &wishes, false).await?.apply(session),
         }
     }

@@ -15,7 +15,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
 use super::command::{Finished, Runner, site, view};
-use super::{Kit, denial, describe, elevation, halt, subagent};
+use super::{Kit, budget, denial, describe, elevation, halt, subagent};
 use crate::procs;
 use crate::session::Session;
 
@@ -131,10 +131,11 @@ impl Host for Workshop {
     }
 
     fn record(&self, event: &Event) -> Result<(), Halt> {
-        self.session.record(event).map_err(halt)
+        self.session.record(event).and_then(|()| budget::charge(&self.session, event)).map_err(halt)
     }
 
     async fn ask(&self, request: &Request) -> Result<BoxStream<'static, Chunk>, Halt> {
+        let ticket = budget::Ticket::take(&self.session)?;
         let query = serde_json::to_vec(request).map_err(Halt::failed)?;
         let answer = self.session.hub.server("backendfs").request("llm", query).await.map_err(halt)?;
         let bytes = StreamReader::new(answer.map_err(|error| io::Error::other(describe(&error))));
@@ -143,7 +144,11 @@ impl Host for Workshop {
             Ok(line) => serde_json::from_str(&line).unwrap_or_else(|error| lost(error.to_string())),
             Err(error) => lost(error.to_string()),
         });
-        Ok(chunks.boxed())
+        Ok(chunks
+            .inspect(move |_| {
+                let _held = &ticket;
+            })
+            .boxed())
     }
 
     fn check(&self, call: &Call) -> Result<bool, String> {

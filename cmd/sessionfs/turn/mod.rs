@@ -1,5 +1,6 @@
 //! A session at work: one task that takes turn after turn until nothing is waiting.
 
+mod budget;
 mod command;
 mod denial;
 mod elevation;

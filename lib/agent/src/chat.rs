@@ -23,6 +23,7 @@ impl Chat {
             Event::Result { output, .. } => output.clone(),
             Event::Notice { text } | Event::End { outcome: Outcome::Stopped, text } => format!(":: {text}"),
             Event::End { text, .. } => format!("error: {text}"),
+            Event::Forked { from } => format!(":: forked from {from}"),
             Event::Cleared => ":: context cleared".into(),
             Event::Compacted { .. } => ":: context compacted".into(),
             _ => return String::new(),

@@ -70,9 +70,13 @@ pub enum Event {
         outcome: Outcome,
         text: String,
     },
-    /// What a request cost that was no part of the conversation.
+    /// What a request cost that was no part of the conversation: a summary, or a child's request.
     Spent {
         usage: Usage,
+    },
+    /// The conversation so far was copied from the session with this id, which paid for it.
+    Forked {
+        from: String,
     },
     Cleared,
     /// The context is now these messages.
@@ -98,6 +102,14 @@ impl Event {
         Self::Notice { text: text.to_string() }
     }
 
+    /// What a request cost, if this is the end of one.
+    pub fn usage(&self) -> Option<&Usage> {
+        match self {
+            Self::Response(Ending { usage, .. }) | Self::Spent { usage } => Some(usage),
+            _ => None,
+        }
+    }
+
     /// The whole context after this event, if it owes nothing to the events before.
     pub fn resets(&self) -> Option<&[Message]> {
         match self {
@@ -118,6 +130,8 @@ pub enum Outcome {
     Interrupted,
     /// A hook refused the prompt, which leaves the context.
     Blocked,
+    /// `maxSteps` or `maxCost` was reached.
+    Limited,
 }
 
 /// Where a prompt waits. The first lane is served first.

@@ -1,7 +1,9 @@
 //! Sessions, through the mount.
 
 mod agents;
+mod budgets;
 mod compaction;
+mod fork;
 mod history;
 mod hooks;
 mod lives;

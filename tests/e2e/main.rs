@@ -1,6 +1,7 @@
 //! End-to-end tests of the real binaries. Only the model is scripted.
 
 mod backend;
+mod cli;
 mod confinement;
 mod cost;
 mod editors;

@@ -46,6 +46,10 @@ impl Kernel {
         Err(io::Error::new(io::ErrorKind::Unsupported, cause))
     }
 
+    pub fn version(self) -> i32 {
+        self.abi as i32
+    }
+
     /// What `policy` takes away, in one line.
     pub fn summarize(self, policy: &Policy) -> String {
         let Allowed { exec, network, sockets } = policy.allowed;

@@ -1,0 +1,76 @@
+//! A session's directory, and the files in it that give a line at a time.
+
+use agent::Event;
+use anyhow::{Context, Result, ensure};
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
+use ninep::{Files, NodeRef};
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::io::StreamReader;
+
+pub type Lines = BoxStream<'static, Result<String>>;
+
+#[derive(Clone)]
+pub struct Session {
+    /// Follows a rename, as `id` does not.
+    pub dir: NodeRef,
+    pub id: String,
+}
+
+impl Session {
+    /// A new session with the caller's directory and PATH, unless `pairs` say otherwise.
+    pub async fn create(root: NodeRef, pairs: &[(String, String)]) -> Result<Self> {
+        let lacks = |key: &str| !pairs.iter().any(|(given, _)| given.eq_ignore_ascii_case(key));
+        let mut all = pairs.to_vec();
+        if lacks("cwd") {
+            all.push(("cwd".into(), ".".into()));
+        }
+        if lacks("path") && lacks("exec") {
+            all.push(("path".into(), std::env::var("PATH").unwrap_or_default()));
+        }
+        let id = root.ask("session/new", form(&all)?).await.context("cannot make a session")?;
+        Ok(Self::open(root, id.trim_end_matches('\n')).await?)
+    }
+
+    pub async fn open(root: NodeRef, id: &str) -> ninep::Result<Self> {
+        let dir = root.at("session").await?.walk(id).await?;
+        Ok(Self { dir, id: id.to_owned() })
+    }
+
+    pub async fn ctl(&self, command: &str) -> ninep::Result<()> {
+        self.dir.write("ctl", command.to_owned()).await
+    }
+}
+
+/// `pairs` as `cfg` takes them. A relative `cwd` is the caller's.
+pub fn form(pairs: &[(String, String)]) -> Result<String> {
+    let line = |(key, value): &(String, String)| {
+        let mut value = value.clone();
+        if key.eq_ignore_ascii_case("cwd") && !value.is_empty() && !value.starts_with('~') {
+            let dir = std::path::absolute(&value).context("cannot find the current directory")?;
+            value = dir.to_str().context("the directory's name is not UTF-8")?.to_owned();
+        }
+        let line = text::pair(key, &value);
+        let reads_back = text::pairs(&line).is_ok_and(|found| found == [(key.clone(), value.clone())]);
+        ensure!(reads_back, "{key} cannot be {}", text::escaped(&value));
+        Ok(line + "\n")
+    };
+    pairs.iter().map(line).collect()
+}
+
+/// A stream file's lines, as they come.
+pub async fn lines(dir: &NodeRef, path: &str) -> Result<Lines> {
+    let bytes = StreamReader::new(dir.follow(path).await?.map_err(std::io::Error::other));
+    Ok(FramedRead::new(bytes, LinesCodec::new()).err_into().boxed())
+}
+
+/// A line of `events`. An end whose outcome a later release added still ends the turn.
+pub fn event(line: &str) -> Event {
+    serde_json::from_str(line).unwrap_or_else(|_| {
+        let fields: serde_json::Value = serde_json::from_str(line).unwrap_or_default();
+        match (fields["type"].as_str(), fields["text"].as_str()) {
+            (Some("end"), Some(text)) => Event::End { outcome: agent::Outcome::Failed, text: text.into() },
+            _ => Event::Unknown,
+        }
+    })
+}

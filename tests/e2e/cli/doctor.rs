@@ -1,0 +1,36 @@
+//! `ollie doctor`.
+
+use super::without_fuse;
+use crate::harness::Ollie;
+use crate::session::has;
+
+#[track_caller]
+fn check(ollie: Ollie, code: i32, parts: &[&str]) {
+    let output = ollie.spawn("ollie doctor").wait();
+    parts.iter().for_each(|part| has(&output.stdout, part));
+    assert_eq!(output.code, code, "{}", output.stdout);
+    assert!(ollie.model.requests().is_empty());
+}
+
+#[test]
+fn a_sound_machine_passes() {
+    check(Ollie::new(), 0, &["ok    config", "ok    landlock  ABI", "ok    fuse", "ok    backend   ollama"]);
+}
+
+#[test]
+fn no_fuse_is_only_a_warning() {
+    check(without_fuse(), 0, &["warn  fuse", "fix: ", "ok    backend"]);
+}
+
+#[test]
+fn a_broken_env_file_is_named_though_nothing_starts() {
+    let ollie = Ollie::new().file(".config/ollie/env", "A=1\noops\n");
+    check(ollie, 1, &["FAIL  config", "env:2", "fix: ", "ok    landlock", "FAIL  servers", "skip  backend"]);
+}
+
+#[test]
+fn each_other_fault_comes_with_its_fix() {
+    check(Ollie::new().env("OLLIE_LANDLOCK_ABI", "0"), 1, &["FAIL  landlock", "Unset it"]);
+    check(Ollie::new().env("OLLIE_MODEL", "absent"), 1, &["FAIL  backend", "absent", "fix: set"]);
+    check(Ollie::new().env("OLLIE_SANDBOX", "absent"), 1, &["FAIL  session", "absent", "fix: "]);
+}

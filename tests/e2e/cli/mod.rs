@@ -1,0 +1,13 @@
+//! The `ollie` command.
+
+mod doctor;
+mod run;
+
+use crate::harness::{Ollie, bin_dir};
+
+/// A machine on which nothing runs yet, and whose `fusermount3` mounts nothing.
+fn without_fuse() -> Ollie {
+    let ollie = Ollie::new().file("bin/fusermount3", "#!/bin/sh\necho no mounts here >&2; exit 1\n");
+    let path = format!("{}/bin:{}:/usr/bin:/bin", ollie.home.display(), bin_dir().display());
+    ollie.env("PATH", path)
+}

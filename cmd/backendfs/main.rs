@@ -40,15 +40,10 @@ fn confine(settings: &Settings, flags: &Flags) -> anyhow::Result<Endpoint> {
     settings::make_private_dir(&settings.config_dir()).ok();
     let around = |file: PathBuf| service::surroundings(settings, &file);
     let kiro: Vec<_> = providers::kiro_database(settings).into_iter().map(around).collect();
-    // The TLS library takes these from the environment alone. A directory of certificates holds links.
-    let named = ["SSL_CERT_FILE", "SSL_CERT_DIR"].into_iter().filter_map(std::env::var_os);
-    let certificates: Vec<_> = named
-        .flat_map(|list| std::env::split_paths(&list).collect::<Vec<_>>())
-        .flat_map(service::with_links)
-        .collect();
+    let [resolver, certificates] = service::network_paths(settings);
     let paths = [
         ("SETTINGS", &[settings.env_file(), settings.config_dir().join("prices")].map(around)[..]),
-        ("RESOLVER", &["/etc/resolv.conf".into(), "/etc/hosts".into()].map(around)),
+        ("RESOLVER", &resolver),
         ("CERTIFICATES", &certificates),
         ("KIRO", &kiro),
     ];

@@ -1,5 +1,6 @@
 //! muxfs binds servers into one namespace, and serves it over 9P and FUSE. It knows nothing of models.
 
+mod catalog;
 mod host;
 mod janitor;
 mod tree;
@@ -48,6 +49,7 @@ fn main() -> ExitCode {
         let socket = (!flags.stdio).then(|| flags.listen.clone().unwrap_or_else(|| settings.socket("ollie")));
         let own = Own::new(Machine::new(&settings, socket))?;
         let root = runtime.block_on(assemble(&settings, flags.ns.as_deref(), &own))?;
+        let root = catalog::over(&root);
         let for_kernel = Witness::over(&root, &own.notes, None);
         let mount = flags.mount.as_ref().map(|dir| bridge::mount(for_kernel, dir, runtime.handle().clone()));
         let mount = mount.transpose()?;

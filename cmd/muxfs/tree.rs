@@ -12,7 +12,7 @@ use crate::host::Machine;
 use crate::view::{Gallery, Views, rehearse};
 
 /// How long a server has to give its part.
-const PATIENCE: Duration = Duration::from_secs(1);
+pub const PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Own {
     pub machine: Machine,

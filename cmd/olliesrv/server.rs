@@ -25,6 +25,7 @@ pub const SERVERS: &[Program] = &[
     Program::named("elevated"),
     Program { holds_keys: true, ..Program::named("backendfs") },
     Program::named("toolfs"),
+    Program::named("mcpfs"),
     Program::named("skillfs"),
     Program::named("dirfs"),
     Program { knows_mount: true, ..Program::named("sessionfs") },

@@ -46,7 +46,8 @@ impl Who {
         // A person may have widened a child since it was made, or narrowed its parent.
         let is_within = its.bound.cwd.starts_with(&mine.bound.cwd)
             && its.get("exec") == mine.get("exec")
-            && its.view.name == mine.view.name;
+            && its.view.name == mine.view.name
+            && its.view.mcp.is_subset(&mine.view.mcp);
         let same_profile = its.get("sandbox") == mine.get("sandbox");
         let descends = || session.hub.lineage(session).any(|elder| elder.key == agent.key);
         if agent.key == session.key {

@@ -8,11 +8,18 @@ use tokio::time::timeout;
 
 use crate::hub::Hub;
 use crate::rights::Who;
+use crate::session::Session;
 
 /// Longer than a line of a bind script may take, so that its own error comes first.
-const PATIENCE: Duration = Duration::from_secs(12);
+pub const PATIENCE: Duration = Duration::from_secs(12);
 /// How long a change of view waits for a muxfs that may be hung.
 const NOTICE: Duration = Duration::from_secs(2);
+
+/// The name in which servers are attached for a session's agent.
+pub fn user(session: &Session) -> String {
+    let servers = Vec::from_iter(session.setup().view.mcp.iter().cloned()).join(",");
+    format!("session={}{}{servers}", session.key, if servers.is_empty() { "" } else { " mcp=" })
+}
 
 /// The answer of `.terms`. docs/views.md says what each key means.
 pub fn terms(hub: &Hub, who: &Who, key: &str) -> Result<String> {
@@ -21,7 +28,7 @@ pub fn terms(hub: &Hub, who: &Who, key: &str) -> Result<String> {
     let terms = [
         ("key", session.key.clone()),
         ("life", session.admitted.to_string()),
-        ("user", format!("session={}", session.key)),
+        ("user", user(&session)),
         ("view", session.setup().view.script().into()),
         ("writable", session.setup().writable.to_string()),
     ];
@@ -35,7 +42,8 @@ pub async fn named(hub: &Hub, name: Option<&str>) -> Result<View> {
     let entries = tried
         .unwrap_or_else(|_| Err(Error::failed("muxfs does not answer")))
         .map_err(|error| Error::invalid(format!("the view {name} cannot be made: {error}")))?;
-    Ok(View { name: Some(name.to_owned()), entries: entries.lines().map(str::to_owned).collect() })
+    let entries = entries.lines().map(str::to_owned).collect();
+    Ok(View { name: Some(name.to_owned()), entries, ..View::default() })
 }
 
 /// The kernel remembers which view a path leads to, until a write passes through muxfs. The write that

@@ -23,6 +23,7 @@ fn status_tells_what_each_server_has_given_up_and_the_kernel_agrees() {
     for (server, lost) in [
         ("backendfs", "no exec, no unix sockets"),
         ("toolfs", stored),
+        ("mcpfs", "no exec"),
         ("skillfs", stored),
         ("dirfs", stored),
         ("sessionfs", dials),

@@ -9,6 +9,7 @@ mod elevation;
 mod guards;
 mod harness;
 mod live;
+mod mcp;
 mod model;
 mod mux;
 mod network;

@@ -46,7 +46,7 @@ impl View {
         };
         let namespace = scripts::run(&self.local, &self.charter.script, &attach).await?;
         self.local.describe(&namespace);
-        Ok(Witness::over(&namespace.root(), &self.local.notes, None))
+        Ok(Witness::over(&crate::catalog::over(&namespace.root()), &self.local.notes, None))
     }
 }
 

@@ -28,6 +28,8 @@ pub struct Hub {
     pub mount: Option<PathBuf>,
     pub transcripts: Transcripts,
     pub notes: Notes,
+    /// Attached in each session's own name.
+    pub mcpfs: Arc<ninep::Link>,
     /// Holds back `idx` while any session's gate does.
     pub gate: Gate,
     /// Where sessions are stored, and where killed ones wait.
@@ -57,6 +59,7 @@ impl Hub {
         let transcripts = Transcripts::open(&settings)?;
         let (notes, gate, servers, register) = Default::default();
         let hub = Arc::new(Self {
+            mcpfs: ninep::Link::unix(settings.socket("mcpfs")),
             settings,
             mount,
             transcripts,

@@ -1,6 +1,6 @@
 //! `a/NAME.json`: an agent's prompt, tools, hooks and settings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use agent::Hook;
 use futures_util::future::join_all;
@@ -19,6 +19,7 @@ pub struct AgentFile {
     pub examples: Vec<Message>,
     pub hooks: BTreeMap<Hook, Vec<String>>,
     pub view: Option<String>,
+    mcp: Vec<String>,
     pub cfg: BTreeMap<String, String>,
 }
 
@@ -52,6 +53,18 @@ impl AgentFile {
         Ok(join_all(names.map(str::to_owned).map(load)).await)
     }
 
+    /// The MCP servers that it names, in `mcp` or through one of their tools.
+    pub fn servers(&self) -> BTreeSet<String> {
+        let offered = self.tools.iter().filter_map(|tool| Some(tool.split_once("__")?.0));
+        self.mcp
+            .iter()
+            .map(String::as_str)
+            .chain(offered)
+            .filter(|it| is_server(it))
+            .map(Into::into)
+            .collect()
+    }
+
     /// A fault is a line number and a cause.
     fn read(&mut self, text: &str) -> Result<(), (usize, String)> {
         let fields: Map<_, _> =
@@ -68,6 +81,14 @@ impl AgentFile {
             "description" => {}
             "prompt" => self.prompt = strings(key, value)?,
             "tools" => self.tools = strings(key, value)?,
+            "mcp" => {
+                self.mcp = strings(key, value)?;
+                if let Some(name) = self.mcp.iter().find(|name| !is_server(name)) {
+                    return Err(format!(
+                        "mcp lists names of servers in mcp.json, and {name:?} cannot be one"
+                    ));
+                }
+            }
             "examples" => {
                 self.examples = serde_json::from_value(value).map_err(|it| format!("examples: {it}"))?
             }
@@ -100,6 +121,11 @@ impl AgentFile {
         }
         Ok(())
     }
+}
+
+/// Such a name is also safe in an attach name.
+fn is_server(name: &str) -> bool {
+    (1..=32).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
 }
 
 fn strings(key: &str, value: Value) -> Result<Vec<String>, String> {

@@ -85,7 +85,7 @@ pub async fn configure(session: &Arc<Session>, who: &Who, wishes: &Wishes) -> Re
     session.lock().require_idle()?;
     let draft = draft(session, who, wishes, false).await?;
     session.lock().require_idle()?;
-    let changes_view = draft.setup.view.name != session.setup().view.name;
+    let changes_view = draft.setup.view != session.setup().view;
     draft.apply(session)?;
     if changes_view {
         views::announce(&session.hub).await;
@@ -151,6 +151,13 @@ impl Change<'_> {
             }
             if self.takes_view_of(agent) {
                 new.view = views::named(self.hub, file.view.as_deref()).await?;
+                new.view.mcp = file.servers();
+            } else {
+                let giver = self
+                    .who
+                    .agent()
+                    .map_or_else(|| self.old.view.mcp.clone(), |it| it.setup().view.mcp.clone());
+                new.view.mcp = &file.servers() & &giver;
             }
             new.cfg.insert("agent".into(), agent.into());
             new.from_agent = file.cfg;

@@ -69,6 +69,7 @@ static ROWS: LazyLock<Vec<Row<Seat>>> = LazyLock::new(|| {
         row("ctxsz", "the context's size, and the window's").status(context_size).costly(),
         row("cost", "of the last turn, and of the session").text(cost),
         row("models", "the models of its backend").status(models).costly(),
+        row("mcp", "the MCP servers and their state").status(mcp).costly(),
         row("env", "the environment of its tools").status(env).costly(),
         row("sandbox", "what its tools may touch").status(sandbox).costly(),
         row("plan", "the agent's scratchpad").mount(plan::node),
@@ -237,6 +238,10 @@ async fn context_size(seat: Arc<Seat>) -> Result<String> {
 
 async fn models(seat: Arc<Seat>) -> Result<String> {
     seat.session.hub.server("backendfs").ask(".models", seat.session.setup().get("backend").to_owned()).await
+}
+
+async fn mcp(seat: Arc<Seat>) -> Result<String> {
+    turn::mcp::states(seat.who.agent().unwrap_or(&seat.session), seat.who.agent().is_none()).await
 }
 
 async fn survey(session: &Session) -> Result<job::Survey> {

@@ -57,6 +57,9 @@ impl Workshop {
     }
 
     async fn call(&self, call: &Call) -> Result<Product> {
+        if self.kit.mcp.contains_key(&call.name) {
+            return super::mcp::call(&self.session, call, self.shown()).await;
+        }
         let script = self.kit.tools.get(&call.name).ok_or_else(|| Error::not_found(&call.name))?;
         let tool::Invocation { args, stdin } =
             script.header.invocation(&call.arguments).map_err(Error::invalid)?;
@@ -152,8 +155,12 @@ impl Host for Workshop {
     }
 
     fn check(&self, call: &Call) -> Result<bool, String> {
+        if let Some(function) = self.kit.mcp.get(&call.name) {
+            return function.check(call);
+        }
         let Some(script) = self.kit.tools.get(&call.name) else {
-            let names: Vec<_> = self.kit.tools.keys().map(String::as_str).collect();
+            let names: Vec<_> =
+                self.kit.tools.keys().chain(self.kit.mcp.keys()).map(String::as_str).collect();
             return Err(format!("there is no tool {:?}. The tools are: {}", call.name, names.join(", ")));
         };
         script.header.invocation(&call.arguments).map(|_| script.header.readonly)

@@ -10,6 +10,7 @@ use ninep::{Error, Files, Result};
 use tool::Header;
 
 use super::command::{site, view};
+use super::mcp::{self, Function};
 use crate::session::Session;
 use crate::setup::{self, AgentFile};
 
@@ -20,6 +21,7 @@ const SKILLS: &str = "Skills. Before a task that one of them fits, read $OLLIE/s
 pub struct Kit {
     pub brief: Brief,
     pub tools: BTreeMap<String, Script>,
+    pub mcp: BTreeMap<String, Function>,
     pub hooks: BTreeMap<Hook, Vec<String>>,
     /// The events that open a turn.
     pub opening: Vec<Event>,
@@ -30,11 +32,17 @@ pub struct Script {
     pub text: String,
 }
 
+/// What one name in an agent's `tools` stands for.
+enum Offer {
+    Script(Script),
+    Mcp(Vec<Function>),
+}
+
 impl Kit {
     pub async fn gather(session: &Session) -> Result<Self> {
         let setup = session.setup();
         let agent = AgentFile::load(&session.hub, setup.get("agent")).await?;
-        let scripts = join_all(agent.tools.iter().map(|name| script(session, name)));
+        let scripts = join_all(agent.tools.iter().map(|name| offer(session, name)));
         let (info, system, scripts) =
             tokio::join!(setup::model_info(&session.hub, &setup), system_prompt(session, &agent), scripts);
         let (llm::ModelInfo { backend, model, window }, system) = (info?, system?);
@@ -42,25 +50,38 @@ impl Kit {
         let choice =
             Choice { backend: backend.clone(), model: model.clone(), window: setup.number("contextWindow") };
         let mut opening = vec![Event::Turn { agent: setup.get("agent").into(), backend, model, window }];
-        let (mut tools, mut offered) = (BTreeMap::new(), Vec::new());
+        let (mut tools, mut mcp, mut offered) = (BTreeMap::new(), BTreeMap::new(), Vec::<Tool>::new());
         for (name, script) in agent.tools.into_iter().zip(scripts) {
             match script {
-                Ok(_) if tools.contains_key(&name) => {}
-                Ok(script) => {
+                Ok(_) if offered.iter().any(|tool| tool.name == name) => {}
+                Ok(Offer::Mcp(functions)) => {
+                    for function in functions {
+                        let (name, description) = (function.name.clone(), function.description.clone());
+                        if let Err(error) = check_name(&name) {
+                            opening.push(left_out(&name, &error));
+                        } else if offered.iter().all(|tool| tool.name != name) {
+                            offered.push(Tool {
+                                name: name.clone(),
+                                description,
+                                parameters: function.parameters.clone(),
+                            });
+                            mcp.insert(name, function);
+                        }
+                    }
+                }
+                Ok(Offer::Script(script)) => {
                     let (description, parameters) =
                         (script.header.description.clone(), script.header.schema());
                     offered.push(Tool { name: name.clone(), description, parameters });
                     tools.insert(name, script);
                 }
-                Err(error) => {
-                    opening.push(Event::notice(format!("{name} is left out: {}", super::describe(&error))))
-                }
+                Err(error) => opening.push(left_out(&name, &error)),
             }
         }
         let (conversation, messages, params) = (session.key.clone(), agent.examples, params(&setup));
         let request = Request { choice, conversation, system, messages, tools: offered, params };
         let fresh = session.summary(|it| it.spawned != setup.get("agent"));
-        Ok(Self { brief: Brief { request, window, fresh }, tools, hooks: agent.hooks, opening })
+        Ok(Self { brief: Brief { request, window, fresh }, tools, mcp, hooks: agent.hooks, opening })
     }
 }
 
@@ -75,11 +96,30 @@ fn params(setup: &Setup) -> Params {
     }
 }
 
-async fn script(session: &Session, name: &str) -> Result<Script> {
+fn left_out(name: &str, error: &Error) -> Event {
+    Event::notice(format!("{name} is left out: {}", super::describe(error)))
+}
+
+/// As in `t/`, a script comes before an MCP tool of the same name.
+async fn offer(session: &Session, name: &str) -> Result<Offer> {
+    match script(session, name).await {
+        Err(error) if name.ends_with("__*") || name.contains("__") && error.errno == libc::ENOENT => {
+            mcp::functions(session, name).await.map(Offer::Mcp)
+        }
+        script => script.map(Offer::Script),
+    }
+}
+
+fn check_name(name: &str) -> Result<()> {
     if !(1..=64).contains(&name.len()) || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
     {
         return Err(Error::invalid("a function's name has up to 64 letters, digits, _ and -"));
     }
+    Ok(())
+}
+
+async fn script(session: &Session, name: &str) -> Result<Script> {
+    check_name(name)?;
     let text = text::typed(session.hub.server("toolfs").read(&format!("t/{name}")).await?.as_bytes());
     let header =
         Header::parse(&text).map_err(|(line, cause)| Error::invalid(format!("t/{name}:{line}: {cause}")))?;

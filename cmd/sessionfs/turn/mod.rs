@@ -6,6 +6,7 @@ mod denial;
 mod elevation;
 mod host;
 mod kit;
+pub mod mcp;
 mod subagent;
 
 use std::sync::Arc;

@@ -193,6 +193,8 @@ pub struct View {
     pub name: Option<String>,
     /// The entries of a named view's root, when it was set.
     pub entries: Vec<String>,
+    /// The MCP servers whose tools it has.
+    pub mcp: std::collections::BTreeSet<String>,
 }
 
 impl View {

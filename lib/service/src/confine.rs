@@ -64,3 +64,17 @@ pub fn with_links(path: PathBuf) -> Vec<PathBuf> {
     let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
     links.map(|link| link.path()).chain([path]).collect()
 }
+
+/// `$RESOLVER` and `$CERTIFICATES`, for a profile that includes `parts/https`.
+pub fn network_paths(settings: &Settings) -> [Vec<PathBuf>; 2] {
+    // The TLS library takes these from the environment alone. A directory of certificates holds links.
+    let named = ["SSL_CERT_FILE", "SSL_CERT_DIR"].into_iter().filter_map(std::env::var_os);
+    let certificates: Vec<_> = named
+        .flat_map(|list| std::env::split_paths(&list).collect::<Vec<_>>())
+        .flat_map(with_links)
+        .collect();
+    [
+        ["/etc/resolv.conf", "/etc/hosts"].map(|file| surroundings(settings, file.as_ref())).into(),
+        certificates,
+    ]
+}

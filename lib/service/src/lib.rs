@@ -13,7 +13,7 @@ use ninep::{Link, NodeRef};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use settings::Settings;
 
-pub use confine::{REPORT, confine, surroundings, with_links};
+pub use confine::{REPORT, confine, network_paths, surroundings, with_links};
 pub use endpoint::{Endpoint, accept_each, listen};
 
 /// Runs a program's body, and prints its failure as `NAME: cause`.

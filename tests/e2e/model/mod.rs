@@ -13,7 +13,7 @@
 
 mod anthropic;
 mod copilot;
-mod http;
+pub mod http;
 mod kiro;
 mod logins;
 mod ollama;

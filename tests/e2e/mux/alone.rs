@@ -7,10 +7,11 @@ use ninep::{Link, Transport};
 use crate::harness::Ollie;
 
 /// Each server, and an entry of its root.
-const ROOTS: [(&str, &str); 7] = [
+const ROOTS: [(&str, &str); 8] = [
     ("backendfs", "backends"),
     ("dirfs", "m"),
     ("execfs", "resolve"),
+    ("mcpfs", "mcp"),
     ("muxfs", "ns"),
     ("sessionfs", "session"),
     ("skillfs", "sk"),
@@ -18,11 +19,12 @@ const ROOTS: [(&str, &str); 7] = [
 ];
 
 /// Each server under olliesrv, and a file of the namespace that needs it.
-const SUBTREES: [(&str, &str); 7] = [
+const SUBTREES: [(&str, &str); 8] = [
     ("elevated", "elevate/pending"),
     ("backendfs", "backends"),
     ("dirfs", "p/system.md"),
     ("execfs", ""),
+    ("mcpfs", "mcp"),
     ("sessionfs", "session/idx"),
     ("skillfs", "sk/idx"),
     ("toolfs", "t/idx"),

@@ -1,0 +1,179 @@
+//! `mcp.json`. No fault quotes a value, since any may be a secret.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use reqwest::Url;
+use reqwest::header::{HeaderName, HeaderValue};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+use settings::Settings;
+
+const MAX_SERVERS: usize = 64;
+const MAX_NAME: usize = 32;
+const TIMEOUT: f64 = 120.0;
+
+pub type Pairs = BTreeMap<String, String>;
+type Fields<'a> = BTreeMap<String, &'a RawValue>;
+
+#[derive(Clone, PartialEq)]
+pub struct Spec {
+    pub address: Address,
+    /// For its start, and for each call.
+    pub timeout: Duration,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Address {
+    Program(Program),
+    Web { url: Url, headers: Pairs },
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Program {
+    /// The command, then its arguments.
+    pub words: Vec<String>,
+    pub env: Pairs,
+    pub cwd: String,
+    pub sandbox: String,
+}
+
+/// A server that is disabled has no spec.
+pub type Entries = BTreeMap<String, Result<Option<Spec>, String>>;
+
+pub fn path(settings: &Settings) -> PathBuf {
+    settings.config_dir().join("mcp.json")
+}
+
+pub fn parse(text: &str, settings: &Settings) -> Result<Entries, String> {
+    if text.trim().is_empty() {
+        return Ok(Entries::new());
+    }
+    // A raw value is a slice of `text`, so its address tells its line.
+    let fault = |raw: &RawValue, cause: &str| {
+        let before = &text[..raw.get().as_ptr().addr() - text.as_ptr().addr()];
+        format!("mcp.json:{}: {cause}", before.matches('\n').count() + 1)
+    };
+    let whole: &RawValue =
+        serde_json::from_str(text).map_err(|error| format!("mcp.json:{}: {error}", error.line()))?;
+    let top: Fields = serde_json::from_str(whole.get()).unwrap_or_default();
+    let list = top.iter().find(|(key, _)| matches!(&*key.trim().to_lowercase(), "mcpservers" | "servers"));
+    let (_, list) = list.ok_or_else(|| fault(whole, r#"expected {"mcpServers": {"NAME": {...}}}"#))?;
+    let servers: Fields =
+        serde_json::from_str(list.get()).map_err(|_| fault(list, "mcpServers must be an object"))?;
+    if servers.len() > MAX_SERVERS {
+        return Err(fault(list, &format!("there may be {MAX_SERVERS} servers")));
+    }
+    let entry = |(name, raw): (String, &RawValue)| {
+        let spec = check_name(name.trim()).and_then(|()| spec(raw, settings));
+        (text::escaped(name.trim()), spec.map_err(|cause| fault(raw, &cause)))
+    };
+    Ok(servers.into_iter().map(entry).collect())
+}
+
+/// `SERVER__TOOL` must split in one way only.
+fn check_name(name: &str) -> Result<(), String> {
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    if is_plain && (1..=MAX_NAME).contains(&name.len()) && !format!("{name}_").contains("__") {
+        return Ok(());
+    }
+    Err(format!("a server's name has up to {MAX_NAME} letters, digits and -, with single _ between them"))
+}
+
+/// Keys that it does not know belong to other programs that read the same form.
+fn spec(raw: &RawValue, settings: &Settings) -> Result<Option<Spec>, String> {
+    let given: Map<_, _> = serde_json::from_str(raw.get()).map_err(|_| "a server must be an object")?;
+    let fields = given.into_iter().map(|(key, value)| (key.trim().to_lowercase(), value)).collect();
+    let entry = Entry { fields, settings };
+    if entry.word("disabled")?.eq_ignore_ascii_case("true") {
+        return Ok(None);
+    }
+    if entry.word("type")?.eq_ignore_ascii_case("sse") {
+        return Err("the sse transport is not supported; give the server's streamable HTTP url".into());
+    }
+    let address = match (entry.word("command")?, entry.word("url")?) {
+        (command, url) if command.is_empty() == url.is_empty() => Err("give either command or url".into()),
+        (_, url) if !url.is_empty() => entry.web(&url),
+        (command, _) => entry.program(command),
+    }?;
+    let seconds = match entry.word("timeout")?.as_str() {
+        "" => Some(TIMEOUT),
+        given => given.parse().ok().filter(|seconds| (1.0..=86400.0).contains(seconds)),
+    };
+    let timeout = Duration::from_secs_f64(seconds.ok_or("timeout must be 1 to 86400 seconds")?);
+    Ok(Some(Spec { address, timeout }))
+}
+
+struct Entry<'a> {
+    fields: Value,
+    settings: &'a Settings,
+}
+
+impl Entry<'_> {
+    fn program(&self, command: String) -> Result<Address, String> {
+        let mut words = vec![command];
+        match &self.fields["args"] {
+            Value::Null => {}
+            Value::Array(args) => {
+                for arg in args {
+                    words.push(self.text("each of args", arg)?);
+                }
+            }
+            _ => return Err("args must be a list".into()),
+        }
+        let words = words.iter().map(|word| self.settings.expand(word).display().to_string()).collect();
+        let sandbox = Some(self.word("sandbox")?).filter(|name| !name.is_empty()).unwrap_or("mcp".into());
+        Ok(Address::Program(Program { words, env: self.pairs("env")?, cwd: self.word("cwd")?, sandbox }))
+    }
+
+    fn web(&self, url: &str) -> Result<Address, String> {
+        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let (url, headers) = (url.ok_or("url must start with http:// or https://")?, self.pairs("headers")?);
+        if headers.iter().any(|(k, v)| HeaderName::try_from(k).is_err() || HeaderValue::try_from(v).is_err())
+        {
+            return Err("headers holds a character that HTTP does not allow".into());
+        }
+        Ok(Address::Web { url, headers })
+    }
+
+    fn word(&self, key: &str) -> Result<String, String> {
+        Ok(self.text(key, &self.fields[key])?.trim().to_owned())
+    }
+
+    fn pairs(&self, key: &str) -> Result<Pairs, String> {
+        let pair = |(name, value): (&String, _)| {
+            Ok((name.trim().to_owned(), self.text(&format!("each value of {key}"), value)?))
+        };
+        match &self.fields[key] {
+            Value::Null => Ok(Pairs::new()),
+            Value::Object(pairs) => pairs.iter().map(pair).collect(),
+            _ => Err(format!("{key} must be an object")),
+        }
+    }
+
+    fn text(&self, what: &str, value: &Value) -> Result<String, String> {
+        match value {
+            Value::Null => Ok(String::new()),
+            Value::String(text) => self.expand(text),
+            Value::Bool(_) | Value::Number(_) => Ok(value.to_string()),
+            _ => Err(format!("{what} must be a string")),
+        }
+    }
+
+    /// `${NAME}` and `${NAME:-default}`. A bare `$` stays, as passwords and scripts have them.
+    fn expand(&self, mut text: &str) -> Result<String, String> {
+        let mut done = String::new();
+        while let Some((before, rest)) = text.split_once("${")
+            && let Some((inside, after)) = rest.split_once('}')
+        {
+            let (name, default) = inside.split_once(":-").map_or((inside, None), |(a, b)| (a, Some(b)));
+            let unset = || {
+                format!("${{{name}}} is not set. mcpfs is given no keys or URLs: write those in this file")
+            };
+            done.extend([before, self.settings.get(name).or(default).ok_or_else(unset)?]);
+            text = after;
+        }
+        Ok(done + text)
+    }
+}

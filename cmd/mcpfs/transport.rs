@@ -1,0 +1,117 @@
+//! The two ways to a server: a job of execfs, and HTTP.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Error, Result, anyhow};
+use job::{Exec, Job, Output, Place, Resolve, Running, Site, Stdin};
+use reqwest::{Client, Url, redirect};
+use rmcp::RoleClient;
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig as Config;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
+
+use crate::config::{Pairs, Program};
+
+const MAX_MESSAGE: usize = 16 << 20;
+const PIPE: usize = 64 << 10;
+/// How much of the end of a program's standard error is kept.
+const TAIL: usize = 16 << 10;
+
+type Pipes = AsyncRwTransport<RoleClient, DuplexStream, DuplexStream>;
+
+pub fn web(url: &Url, headers: &Pairs) -> Result<StreamableHttpClientTransport<Client>> {
+    #[allow(deprecated, reason = "ring is the provider that backendfs has too")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    // A redirect would take the headers to another server.
+    let client = Client::builder().redirect(redirect::Policy::none()).build()?;
+    let headers = headers.iter().map(|(name, value)| Ok((name.try_into()?, value.try_into()?)));
+    let config = Config::with_uri(url.as_str())
+        .custom_headers(headers.collect::<Result<_>>()?)
+        .max_sse_event_size(MAX_MESSAGE)
+        .max_json_response_size(MAX_MESSAGE);
+    Ok(StreamableHttpClientTransport::with_client(client, config))
+}
+
+/// The pipes to a new job, and a future that works them and then says how the job ended.
+pub async fn program(
+    exec: &Exec,
+    name: &str,
+    program: &Program,
+) -> Result<(Pipes, impl Future<Output = Error> + use<>)> {
+    // An owner's name has no underscore, and no two servers may share one.
+    let owner = format!("mcp-{}", name.replace('-', "--").replace('_', "-u"));
+    let mut place =
+        resolve(exec, &Resolve { cwd: program.cwd.clone(), owner: owner.clone(), within: None }).await?;
+    // These are the paths of a place that profiles grant for reading alone.
+    place.repository.extend(own_files(&program.words));
+    let site =
+        Site { owner, place, profile: program.sandbox.clone(), env: program.env.clone(), ..Site::default() };
+    let (script, args) = ("exec \"$@\"".into(), program.words.clone());
+    let running = exec.run(&Job { site, script, args, interactive: true, ..Job::default() }).await?;
+
+    let ((from_job, output), (to_job, input)) = (duplex(PIPE), duplex(PIPE));
+    let ending = async move {
+        let feeding = feed(input, running.stdin());
+        tokio::pin!(feeding);
+        let ending = drain(running, output);
+        tokio::pin!(ending);
+        tokio::select! {
+            cause = &mut ending => cause,
+            () = feeding => ending.await,
+        }
+    };
+    Ok((Pipes::new(from_job, to_job).with_max_line_length(MAX_MESSAGE), ending))
+}
+
+/// execfs starts at the same moment as mcpfs, and may have no socket yet.
+async fn resolve(exec: &Exec, query: &Resolve) -> ninep::Result<Place> {
+    for _ in 0..50 {
+        match exec.resolve(query).await {
+            Err(error) if error.errno == libc::ENOTCONN => {
+                tokio::time::sleep(Duration::from_millis(50)).await
+            }
+            outcome => return outcome,
+        }
+    }
+    exec.resolve(query).await
+}
+
+/// The files that a command line names, and the virtual environment that its command is in. Nothing is
+/// taken through a link, which whoever can write beside it could aim anywhere.
+fn own_files(words: &[String]) -> Vec<PathBuf> {
+    let paths = words.iter().map(Path::new);
+    let venv = paths.clone().next().and_then(|command| command.ancestors().nth(2));
+    let venv = venv.filter(|dir| dir.join("pyvenv.cfg").is_file());
+    let is_direct = |path: &&Path| path.is_absolute() && path.canonicalize().is_ok_and(|real| real == *path);
+    paths.filter(|path| path.is_file()).chain(venv).filter(is_direct).map(Path::to_owned).collect()
+}
+
+async fn feed(mut input: DuplexStream, stdin: Stdin) {
+    let mut buffer = Vec::with_capacity(PIPE);
+    while matches!(input.read_buf(&mut buffer).await, Ok(1..)) && stdin.write(buffer.clone()).await.is_ok() {
+        buffer.clear();
+    }
+}
+
+async fn drain(mut running: Running, mut output: DuplexStream) -> Error {
+    let mut said = Vec::new();
+    loop {
+        match running.next().await {
+            Ok(Output::Stdout(data)) => drop(output.write_all(&data).await),
+            Ok(Output::Stderr(data)) => {
+                said.extend_from_slice(&data);
+                // Whole lines go, since half of a secret would not be recognised.
+                let excess = said.len().saturating_sub(TAIL);
+                if excess > 0 {
+                    let line = said[excess..].iter().position(|&byte| byte == b'\n');
+                    said.drain(..line.map_or(said.len(), |end| excess + end));
+                }
+            }
+            Ok(Output::Exit(code)) if said.is_empty() => return anyhow!("exit {code}"),
+            Ok(Output::Exit(code)) => return anyhow!("exit {code}: {}", String::from_utf8_lossy(&said)),
+            Err(error) => return error.into(),
+        }
+    }
+}

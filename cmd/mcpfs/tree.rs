@@ -1,0 +1,178 @@
+//! The files that mcpfs serves, as one user sees them.
+
+use std::sync::{Arc, LazyLock};
+
+use async_trait::async_trait;
+use ninep::{Directory, Error, NodeRef, Qid, Result, Row, Stat};
+use serde_json::Value;
+
+use crate::registry::{Entry, Registry};
+use crate::server::Server;
+use crate::tool::{self, Tool};
+
+/// An agent attaches as `session=KEY mcp=NAME,NAME`, and has only those servers. A person has all.
+pub fn root(registry: &Arc<Registry>, user: &str) -> NodeRef {
+    let named = user.split(' ').filter_map(|word| word.strip_prefix("mcp=")).flat_map(|list| list.split(','));
+    let only = user.starts_with("session=").then(|| named.map(str::to_owned).collect());
+    Arc::new(Root(Arc::new(Tools { registry: registry.clone(), only }))).into_node()
+}
+
+struct Root(Arc<Tools>);
+
+impl Directory for Root {
+    fn rows() -> &'static [Row<Self>] {
+        static ROWS: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
+            let row = Row::<Root>::new;
+            vec![
+                row("mcp", "the MCP servers: name, state, detail").text(|root| root.0.states()),
+                row("t", "their tools, as SERVER__TOOL").mount(|root| root.0.clone().into_node()),
+                row(".functions", "").query(|root, name| root.0.clone().functions(name)).limit(4096),
+                row(".help", "").text(|_| ninep::help::<Root>("")),
+                row(".errors", "").text(|root| root.0.errors()),
+            ]
+        });
+        &ROWS
+    }
+
+    fn name(&self) -> String {
+        "/".into()
+    }
+}
+
+struct Tools {
+    registry: Arc<Registry>,
+    only: Option<Vec<String>>,
+}
+
+impl Tools {
+    fn entries(&self) -> Vec<(String, Entry)> {
+        let is_allowed = |(name, _): &(String, _)| self.only.as_ref().is_none_or(|only| only.contains(name));
+        self.registry.current().entries.clone().into_iter().filter(is_allowed).collect()
+    }
+
+    fn servers(&self) -> impl Iterator<Item = Arc<Server>> {
+        self.entries()
+            .into_iter()
+            .filter_map(|(_, it)| if let Entry::Enabled(it) = it { Some(it) } else { None })
+    }
+
+    fn server_of(&self, tool: &str) -> Result<Arc<Server>> {
+        let name = tool.split_once("__").map(|(name, _)| name);
+        self.servers()
+            .find(|server| Some(&*server.name) == name)
+            .ok_or_else(|| Error::not_found(tool::unknown(tool)))
+    }
+
+    fn all(&self) -> Vec<Tool> {
+        self.servers().filter_map(|server| server.known()).flat_map(|tools| tools.to_vec()).collect()
+    }
+
+    fn states(&self) -> String {
+        let entries = self.entries();
+        let line = |(name, entry): &(String, Entry)| match entry {
+            Entry::Enabled(server) => format!("{name}\t{}\n", server.summary()),
+            Entry::Disabled => format!("{name}\tdisabled\t\n"),
+            Entry::Invalid(fault) => format!("{name}\tinvalid\t{}\n", text::escaped(fault)),
+        };
+        let missing = self.only.iter().flatten().filter(|name| entries.iter().all(|(it, _)| it != *name));
+        let missing = missing.map(|name| format!("{name}\tunknown\tit is not in mcp.json\n"));
+        let fault =
+            self.registry.current().fault.clone().map(|fault| format!("mcp.json\tinvalid\t{fault}\n"));
+        entries.iter().map(line).chain(missing).chain(fault).collect()
+    }
+
+    fn errors(&self) -> String {
+        self.registry.current();
+        if self.only.is_none() { self.registry.notes.text() } else { String::new() }
+    }
+
+    async fn documentation(self: Arc<Self>, query: String) -> Result<String> {
+        let name = text::unquote(&query);
+        let tool = self.all().into_iter().find(|tool| tool.name == name);
+        tool.map(|tool| tool.documentation()).ok_or_else(|| Error::not_found(tool::unknown(name)))
+    }
+
+    /// A JSON list of the tool `query`, or for `SERVER__*` of all that server's.
+    async fn functions(self: Arc<Self>, query: String) -> Result<String> {
+        let name = query.trim();
+        let tools = self.server_of(name)?.offer().await.map_err(Error::failed)?;
+        let found: Vec<_> =
+            tools.iter().filter(|it| it.name == name || name.ends_with("__*")).map(Tool::function).collect();
+        if found.is_empty() {
+            Err(Error::not_found(tool::unknown(name)))
+        } else {
+            Ok(Value::from(found).to_string())
+        }
+    }
+
+    /// A tool's name and then its arguments. The answer's first line is `ok` or `error`.
+    async fn call(self: Arc<Self>, query: String) -> Result<String> {
+        let (name, arguments) = text::first_word(&query);
+        let called = async {
+            let server = self.server_of(name).map_err(|error| error.detail)?;
+            let arguments = Some(arguments.trim_start_matches('\u{feff}')).filter(|it| !it.is_empty());
+            let arguments = serde_json::from_str(arguments.unwrap_or("{}"))
+                .map_err(|error| format!("{name}: the arguments must be a JSON object: {error}"))?;
+            server.call(name, arguments).await
+        };
+        let (outcome, text) = called.await.map_or_else(|text| ("error", text), |text| ("ok", text));
+        Ok(format!("{outcome}\n{text}{}", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" }))
+    }
+}
+
+#[async_trait]
+impl Directory for Tools {
+    fn rows() -> &'static [Row<Self>] {
+        static ROWS: LazyLock<Vec<Row<Tools>>> = LazyLock::new(|| {
+            let row = Row::<Tools>::new;
+            vec![
+                row(".call", "").query(Tools::call),
+                row(".idx", "").text(|tools| tools.all().iter().map(Tool::index_entry).collect()),
+                row(".tools", "").query(Tools::documentation).limit(4096),
+            ]
+        });
+        &ROWS
+    }
+
+    fn name(&self) -> String {
+        "t".into()
+    }
+
+    /// What one user may call must not be taken for what another may.
+    fn identity(&self) -> Qid {
+        Qid::new(Qid::DIR, ("t", &self.only))
+    }
+
+    async fn others(self: Arc<Self>) -> Result<Vec<Stat>> {
+        let mut entries = Vec::new();
+        for tool in self.all() {
+            let name = tool.name.clone();
+            entries.push(SCRIPT.entry(Arc::new(tool), &name).await?);
+        }
+        Ok(entries)
+    }
+
+    /// This never waits, as that would hold up the directory. It is the call that waits for a start.
+    async fn other(self: Arc<Self>, name: &str) -> Result<NodeRef> {
+        let tool = match self.server_of(name)?.known() {
+            Some(tools) => tools.iter().find(|tool| tool.name == name).cloned(),
+            None => name.chars().all(tool::is_plain).then(|| Tool::presumed(name)),
+        };
+        Ok(SCRIPT.node(Arc::new(tool.ok_or_else(|| Error::not_found(name))?), name))
+    }
+}
+
+static SCRIPT: LazyLock<Row<Tool>> = LazyLock::new(|| {
+    let refuse = |_| async { Err(Error::denied("this tool comes from a server in mcp.json")) };
+    Row::new("SERVER__TOOL", "").text(Tool::script).executable().removable(refuse)
+});
+
+impl Directory for Tool {
+    fn rows() -> &'static [Row<Self>] {
+        &[]
+    }
+
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+}

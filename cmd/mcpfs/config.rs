@@ -47,6 +47,7 @@ pub fn path(settings: &Settings) -> PathBuf {
 }
 
 pub fn parse(text: &str, settings: &Settings) -> Result<Entries, String> {
+    let text = &strict(text);
     if text.trim().is_empty() {
         return Ok(Entries::new());
     }
@@ -70,6 +71,30 @@ pub fn parse(text: &str, settings: &Settings) -> Result<Entries, String> {
         (text::escaped(name.trim()), spec.map_err(|cause| fault(raw, &cause)))
     };
     Ok(servers.into_iter().map(entry).collect())
+}
+
+/// `text` without the `//` comments and trailing commas that editors allow. Every line stays where it was.
+fn strict(text: &str) -> String {
+    let (mut out, mut chars, mut in_string) = (String::new(), text.chars().peekable(), false);
+    while let Some(c) = chars.next() {
+        match c {
+            '"' => in_string = !in_string,
+            '\\' if in_string => {
+                out.extend([c].into_iter().chain(chars.next()));
+                continue;
+            }
+            '/' if !in_string && chars.peek() == Some(&'/') => {
+                while chars.next_if(|&c| c != '\n').is_some() {}
+                continue;
+            }
+            '}' | ']' if !in_string && out.trim_end().ends_with(',') => {
+                out.remove(out.trim_end().len() - 1);
+            }
+            _ => {}
+        }
+        out.push(c);
+    }
+    out
 }
 
 /// `SERVER__TOOL` must split in one way only.

@@ -158,13 +158,13 @@ fn an_http_server_gets_its_headers() {
 
 #[test]
 fn a_bad_entry_is_named_by_line_and_edits_need_no_restart() {
-    let text = "\u{feff}{\"mcpServers\": {\r\n\"a\": {\"command\": \"~/server\"},\r\n\
+    let text = "\u{feff}{\"mcpServers\": {\r\n\"a\": {\"command\": \"~//server\",}, // ours\r\n\
                 \"b\": {\"command\": \"x\", \"env\": \"sesame\"},\r\n\"c\": {\"disabled\": true}}}";
     let ollie = machine(json!({}), json!({})).up().file(CONFIG, text);
     ollie.sh("$T/a__hello");
     let states = "a\trunning\t6 tools\nb\tinvalid\tmcp.json:3: env must be an object\nc\tdisabled\t\n";
     assert_eq!(ollie.sh("cat $OLLIE/mcp"), states);
-    let ollie = ollie.file(CONFIG, "{\n\"mcpServers\": {,");
+    let ollie = ollie.file(CONFIG, "{\n\"mcpServers\": {,?");
     has(&ollie.sh("$T/a__hello; cat $OLLIE/errors"), "mcp.json:2: ");
     assert_eq!(ollie.sh(&format!("rm ~/{CONFIG}; cat $OLLIE/mcp")), "");
     ollie.until("! pgrep -f \"$HOME/serve[r]\"");

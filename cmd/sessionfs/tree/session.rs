@@ -72,6 +72,7 @@ static ROWS: LazyLock<Vec<Row<Seat>>> = LazyLock::new(|| {
         row("mcp", "the MCP servers and their state").status(mcp).costly(),
         row("env", "the environment of its tools").status(env).costly(),
         row("sandbox", "what its tools may touch").status(sandbox).costly(),
+        row("parent", "the session whose agent made this one").text(parent),
         row("plan", "the agent's scratchpad").mount(plan::node),
         row("peer", "touch NAME to link, write to prompt, rm to unlink").mount(peer::node),
         row("proc", "detached commands").mount(proc::node),
@@ -217,6 +218,11 @@ async fn context(seat: Arc<Seat>) -> Result<String> {
 async fn system_prompt(seat: Arc<Seat>) -> Result<String> {
     let agent = AgentFile::load(&seat.session.hub, seat.session.setup().get("agent")).await?;
     Ok(paragraph(&turn::system_prompt(&seat.session, &agent).await?))
+}
+
+fn parent(Seat { session, who }: &Seat) -> String {
+    let parent = session.parent.as_ref().and_then(|key| session.hub.by_key(key));
+    parent.filter(|parent| who.sees(parent)).map(|parent| line(parent.name())).unwrap_or_default()
 }
 
 fn usage(seat: &Seat) -> String {

@@ -3,6 +3,7 @@
 mod backend;
 mod cli;
 mod confinement;
+mod cookbook;
 mod cost;
 mod editors;
 mod elevation;

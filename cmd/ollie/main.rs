@@ -1,6 +1,7 @@
 //! The front end for people. It only reads and writes files, through the `ollie` socket, so it needs no
 //! mount and knows nothing of models or tools beyond their events.
 
+mod chat;
 mod doctor;
 mod run;
 mod servers;
@@ -90,6 +91,8 @@ async fn command(flags: Flags) -> Result<ExitCode> {
         _ if flags.json || flags.keep => bail!("--json and --keep go with run"),
         ["ls" | "doctor"] if !pairs.is_empty() => bail!("{} takes no settings", words[0]),
         ["doctor"] => return Ok(doctor::run(&settings).await),
+        [] => chat::run(&settings, &pairs, None).await?,
+        ["attach", id] => chat::run(&settings, &pairs, Some(id)).await?,
         ["ls"] => ls(&settings).await?,
         _ => bail!("usage: ollie [run [--json] PROMPT | ls | attach ID | doctor]; --help lists the flags"),
     }

@@ -32,6 +32,22 @@ impl Session {
         Ok(Self::open(root, id.trim_end_matches('\n')).await?)
     }
 
+    /// The session `id`, brought back if it was killed, with `pairs` set.
+    pub async fn resume(root: NodeRef, id: &str, pairs: &[(String, String)]) -> Result<Self> {
+        let session = match Self::open(root.clone(), id).await {
+            Err(error) if error.errno == libc::ENOENT => {
+                let restored = root.ask("session/new", form(&[("restore".into(), id.into())])?).await;
+                let id = restored.with_context(|| format!("no session {id}; ollie ls lists them"))?;
+                Self::open(root, id.trim_end_matches('\n')).await?
+            }
+            found => found?,
+        };
+        if !pairs.is_empty() {
+            session.dir.write("cfg", form(pairs)?).await?;
+        }
+        Ok(session)
+    }
+
     pub async fn open(root: NodeRef, id: &str) -> ninep::Result<Self> {
         let dir = root.at("session").await?.walk(id).await?;
         Ok(Self { dir, id: id.to_owned() })

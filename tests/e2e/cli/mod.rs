@@ -1,7 +1,10 @@
 //! The `ollie` command.
 
+mod chat;
 mod doctor;
+mod elevation;
 mod run;
+mod terminal;
 
 use crate::harness::{Ollie, bin_dir};
 

@@ -1,0 +1,74 @@
+//! What an entered line does. A slash command is a key of `cfg`, a file to show, or else a verb of `ctl`.
+
+use anyhow::Result;
+use ninep::{Files, NodeRef};
+
+use super::screen::{Line, Tone, toned};
+use super::transcript;
+use crate::session::{Session, form};
+
+const SHOWN: &[&str] =
+    &["diff", "cfg", "usage", "cost", "ctxsz", "models", "mcp", "plan", "env", "systemprompt"];
+/// The keys that `ctl` sets too, and even during a turn.
+const LIVE_KEYS: &[&str] = &["cwd", "sandbox"];
+
+const HELP: &str = "\
+Enter sends, and during a turn steers it. Ctrl-J starts a new line. Up recalls.
+Ctrl-C stops the turn. Ctrl-D or /quit leaves; the session stays.
+/queue TEXT  a prompt for after this turn";
+
+/// The name and argument, if `line` is a command. A path or a paste that starts with a slash is not.
+pub fn parse(line: &str) -> Option<(String, &str)> {
+    let (name, argument) = text::first_word(line.strip_prefix('/')?);
+    let is_word = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric());
+    (is_word && (name == "queue" || !argument.contains('\n'))).then(|| (name.to_lowercase(), argument))
+}
+
+pub async fn enter(root: NodeRef, session: Session, line: String) -> Result<Vec<Line>> {
+    let Some((name, argument)) = parse(&line) else {
+        session.dir.write("prompt", line).await?;
+        return Ok(Vec::new());
+    };
+    let cfg = text::pairs(&session.dir.read("cfg").await?).map_err(anyhow::Error::msg)?;
+    let setting = cfg.iter().find(|(key, _)| key.eq_ignore_ascii_case(&name));
+    match (&*name, argument, setting) {
+        ("help", ..) => return Ok(toned(Tone::Plain, &help(&root, &cfg).await?)),
+        ("queue", "", _) => anyhow::bail!("/queue needs a prompt"),
+        ("queue", ..) => session.dir.write("enqueue", argument.to_owned()).await?,
+        (_, "", Some((key, value))) => return Ok(toned(Tone::Plain, &text::pair(key, value))),
+        (_, "", _) if SHOWN.contains(&&*name) => return show(&session, &name).await,
+        ("fork", ..) => {
+            session.ctl(&format!("fork {argument}")).await?;
+            let copy = shlex::try_quote(text::unquote(argument))?;
+            return Ok(toned(Tone::Faint, &format!("to chat in the copy: ollie attach {copy}")));
+        }
+        ("cfg", ..) => session.dir.write("cfg", argument.to_owned()).await?,
+        (_, _, Some((key, _))) if !LIVE_KEYS.contains(&&*name) => {
+            session.dir.write("cfg", form(&[(key.clone(), text::unquote(argument).into())])?).await?;
+        }
+        _ => session.ctl(&format!("{name} {argument}")).await?,
+    }
+    Ok(toned(Tone::Faint, "ok"))
+}
+
+async fn show(session: &Session, file: &str) -> Result<Vec<Line>> {
+    Ok(match &*session.dir.read(file).await? {
+        "" => toned(Tone::Faint, &format!("{file} is empty")),
+        text if file == "diff" => transcript::diff(text),
+        text => toned(Tone::Plain, text),
+    })
+}
+
+/// The verbs and keys are the server's own, so the list cannot fall behind it.
+async fn help(root: &NodeRef, cfg: &[(String, String)]) -> Result<String> {
+    let files = root.read("help").await?;
+    let verbs = files.lines().map(text::first_word).find(|(path, _)| *path == "session/ID/ctl");
+    let verbs: Vec<_> = verbs.map_or("", |(_, verbs)| verbs).split(", ").collect();
+    let keys: Vec<_> = cfg.iter().map(|(key, _)| &**key).filter(|key| *key != "state").collect();
+    let list = |names: &[&str]| {
+        let rows = names.chunks(5).map(|row| format!("  /{}\n", row.join("  /")));
+        rows.collect::<String>()
+    };
+    let (verbs, shown, keys) = (list(&verbs), list(SHOWN), list(&keys));
+    Ok(format!("{HELP}\nWrite to ctl:\n{verbs}Show:\n{shown}Show, or set with a value:\n{keys}"))
+}

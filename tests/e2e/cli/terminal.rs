@@ -1,0 +1,87 @@
+//! A real pseudo-terminal, and an emulator of what it shows.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::process::Child;
+use std::sync::Arc;
+
+use nix::pty::{Winsize, openpty};
+use parking_lot::Mutex;
+
+use crate::harness::{Ollie, eventually};
+
+pub const CTRL_C: &str = "\x03";
+pub const CTRL_D: &str = "\x04";
+pub const UP: &str = "\x1b[A";
+
+const ROWS: u16 = 60;
+const COLUMNS: u16 = 80;
+
+pub struct Terminal {
+    keyboard: File,
+    output: Arc<Mutex<Vec<u8>>>,
+    child: Child,
+}
+
+impl Terminal {
+    /// Runs a script with this as its controlling terminal, and waits for the chat to start.
+    pub fn open(ollie: &Ollie, script: &str) -> Self {
+        let size = Winsize { ws_row: ROWS, ws_col: COLUMNS, ws_xpixel: 0, ws_ypixel: 0 };
+        let pty = openpty(&size, None).unwrap();
+        // The copies are closed on exec, so no other test's process holds this terminal.
+        let end = || pty.slave.try_clone().unwrap();
+        let keyboard = File::from(pty.master.try_clone().unwrap());
+        let mut command = ollie.command("setsid");
+        command.args(["--ctty", "bash", "-c", script]).env("TERM", "xterm");
+        let child = command.stdin(end()).stdout(end()).stderr(end()).spawn().unwrap();
+        let output = Arc::<Mutex<Vec<u8>>>::default();
+        let (mut display, shown) = (keyboard.try_clone().unwrap(), output.clone());
+        std::thread::spawn(move || {
+            let mut piece = [0; 4096];
+            while let Ok(count @ 1..) = display.read(&mut piece) {
+                shown.lock().extend(&piece[..count]);
+            }
+        });
+        let terminal = Self { keyboard, output, child };
+        terminal.shows("/help lists");
+        terminal
+    }
+
+    pub fn press(&self, keys: &str) -> &Self {
+        (&self.keyboard).write_all(keys.as_bytes()).unwrap();
+        self
+    }
+
+    /// Every byte so far.
+    pub fn raw(&self) -> String {
+        String::from_utf8_lossy(&self.output.lock()).into_owned()
+    }
+
+    pub fn screen(&self) -> String {
+        let mut emulator = vt100::Parser::new(ROWS.try_into().unwrap(), COLUMNS.try_into().unwrap(), 0);
+        emulator.process(&self.output.lock());
+        emulator.screen().contents().lines().map(|line| format!("{}\n", line.trim_end())).collect()
+    }
+
+    #[track_caller]
+    pub fn shows(&self, text: &str) -> &Self {
+        eventually(&format!("the screen to show {text:?}"), || self.screen().contains(text));
+        self
+    }
+
+    #[track_caller]
+    pub fn finish(&mut self) {
+        eventually("the chat to end", || self.child.try_wait().unwrap().is_some());
+        assert!(self.child.wait().unwrap().success());
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("=== the screen\n{}", self.screen());
+        }
+        self.child.kill().ok();
+        self.child.wait().ok();
+    }
+}

@@ -55,6 +55,11 @@ impl Host {
         Ok(self.tmp.join(checked(owner)?))
     }
 
+    /// Beside the `TMPDIR`s, and as well protected.
+    pub fn checkpoint_dir(&self, owner: &str) -> Result<PathBuf> {
+        Ok(self.settings.state_dir().join("checkpoints").join(checked(owner)?))
+    }
+
     /// The cwd of an owner that was given none.
     pub fn own_dir(&self, owner: &str) -> Result<PathBuf> {
         Ok(self.settings.data_dir().join("work").join(checked(owner)?))

@@ -53,6 +53,11 @@ impl<'a> Terms<'a> {
         let socket = elevates.then(|| settings.elevate_socket());
         given
             .extend(socket.iter().map(|path| ("OLLIE_ELEVATE_SOCKET".into(), path.to_string_lossy().into())));
+        let store = site.checkpoints.then(|| host.checkpoint_dir(&site.owner)).transpose()?;
+        if let Some(store) = &store {
+            settings::make_private_dir(store)?;
+            given.insert("OLLIE_CHECKPOINTS".into(), store.to_string_lossy().into());
+        }
         let env = profile.environment(settings, given);
         if !confined {
             return Ok(Self { host, site, name, cwd, env, policy: None });
@@ -69,6 +74,7 @@ impl<'a> Terms<'a> {
         let mut policy = Policy::new(&profile, &scene, settings);
         policy.protected().check(&place.cwd)?;
         site.grants.iter().for_each(|path| policy.grant_mounted(Right::Write, path));
+        store.iter().for_each(|path| policy.grant(Right::Write, path));
         policy.grant(Right::Read, &host.tool);
         socket.iter().for_each(|path| policy.grant(Right::Connect, path));
         Ok(Self { host, site, name, cwd, env, policy: Some(policy) })

@@ -21,7 +21,8 @@ static ROWS: LazyLock<Vec<Row<Host>>> = LazyLock::new(|| {
         Row::new("read", "write a site and a name as JSON, read the start of that file")
             .query(|host, query| answer(host, query, read)),
         Row::new("run", "write a job as JSON, read its output; closing kills it").dialogue(Run::open),
-        Row::new("ctl", "forget OWNER: remove its TMPDIR").control(ctl),
+        Row::new("ctl", "forget OWNER: remove its TMPDIR; discard OWNER: remove its checkpoints")
+            .control(ctl),
         Row::new(".help", "these files, a line each").text(|_| ninep::help::<Host>("")),
     ]
 });
@@ -47,7 +48,11 @@ fn read(host: &Host, excerpt: Excerpt) -> Result<String> {
 async fn ctl(host: Arc<Host>, commands: String) -> Result<()> {
     let doomed = |line| match text::first_word(line) {
         (verb, owner) if verb.eq_ignore_ascii_case("forget") => host.tmp_dir(owner),
-        _ => Err(Error::invalid(format!("unknown command {:?}; use forget OWNER", text::abridged(line, 80)))),
+        (verb, owner) if verb.eq_ignore_ascii_case("discard") => host.checkpoint_dir(owner),
+        _ => {
+            let line = text::abridged(line, 80);
+            Err(Error::invalid(format!("unknown command {line:?}; use forget OWNER or discard OWNER")))
+        }
     };
     let dirs = commands.lines().map(doomed).collect::<Result<Vec<_>>>()?;
     off_loop(move || Ok(dirs.iter().try_for_each(|dir| host::remove_tree(dir))?)).await

@@ -46,6 +46,9 @@ fn main() -> ExitCode {
         let endpoint = service::confine(&hub.settings, "sessionfs", &paths, listen)?;
         service::block_on(async {
             tokio::spawn(hub.clone().sweep());
+            for session in hub.all() {
+                tokio::spawn(turn::checkpoint::recover(session));
+            }
             endpoint.serve_each(Arc::new(move |user| tree::attach(&hub, user))).await
         })
     })

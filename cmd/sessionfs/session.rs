@@ -25,6 +25,8 @@ pub struct Session {
     pub admitted: jiff::Timestamp,
     pub hub: Arc<Hub>,
     pub gate: Gate,
+    /// Held while a checkpoint is closed, which after a crash is done outside any turn.
+    pub closing: tokio::sync::Mutex<()>,
     inner: Mutex<Inner>,
 }
 
@@ -121,6 +123,14 @@ impl Inner {
         Ok(())
     }
 
+    /// Ends an undo or a redo that was cut short.
+    pub fn close_restore(&mut self, reason: &str) -> Result<()> {
+        let Some(command) = &self.store.summary.trail.restoring else { return Ok(()) };
+        let text =
+            format!("the {command} was cut short ({reason}); write {command} to ctl again to finish it");
+        self.record(&Event::Unrestored { text })
+    }
+
     /// Has every waiting prompt wait for `go`.
     pub fn shelve(&mut self) -> Result<()> {
         if self.store.summary.waiting.iter().any(|(lane, _)| *lane != Lane::Queue) {
@@ -135,6 +145,7 @@ impl Inner {
         let reason =
             self.fault.as_ref().map_or("ollie was stopped during this turn".into(), Error::to_string);
         self.close_turn(Outcome::Interrupted, &reason)?;
+        self.close_restore("ollie was stopped")?;
         self.shelve()?;
         let procs = self.store.summary.procs.clone();
         for lost in procs.iter().filter(|it| it.code.is_none()) {
@@ -178,7 +189,8 @@ impl Session {
             state_waiters,
             changed,
         };
-        Arc::new(Self { key, parent, admitted: jiff::Timestamp::now(), hub, gate, inner: Mutex::new(inner) })
+        let (admitted, closing) = (jiff::Timestamp::now(), Default::default());
+        Arc::new(Self { key, parent, admitted, hub, gate, closing, inner: Mutex::new(inner) })
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Inner> {

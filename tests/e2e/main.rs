@@ -26,4 +26,5 @@ mod stored;
 mod subscriptions;
 mod tools;
 mod trial;
+mod undo;
 mod view;

@@ -1,6 +1,6 @@
 //! How sessions begin and end: made, killed, restored, and at last deleted.
 
-use std::fs::{self, File};
+use std::fs::{self, DirEntry, File};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -111,10 +111,26 @@ impl Hub {
             for grave in fs::read_dir(&self.killed).into_iter().flatten().flatten() {
                 let age = grave.metadata().and_then(|it| it.modified()).map(|killed| killed.elapsed());
                 if matches!(age, Ok(Ok(age)) if age > KEPT) {
-                    fs::remove_dir_all(grave.path()).ok();
+                    self.delete(&grave).await.ok();
                 }
             }
             tokio::time::sleep(SWEEP_EVERY).await;
         }
+    }
+
+    /// Its checkpoints go first, so that the next sweep can try again. Another machine may never be back,
+    /// so that gets one try.
+    async fn delete(&self, grave: &DirEntry) -> Result<()> {
+        let key = grave.file_name().to_string_lossy().into_owned();
+        for name in Store::load(grave.path()).map(|store| store.summary.trail.execs).unwrap_or_default() {
+            let (exec, key) = (self.exec(&name), key.clone());
+            if name.is_empty() {
+                self.await_execfs().await;
+                exec.discard(&key).await?;
+            } else {
+                tokio::spawn(async move { exec.discard(&key).await });
+            }
+        }
+        Ok(fs::remove_dir_all(grave.path())?)
     }
 }

@@ -7,21 +7,24 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use agent::Event;
 use anyhow::Context;
 use job::Exec;
-use ninep::{Error, Gate, NodeRef, Notes, Result};
+use ninep::{Error, Files, Gate, NodeRef, Notes, Result};
 use parking_lot::Mutex;
 use settings::Settings;
 
 use crate::session::Session;
 use crate::store::Store;
 use crate::transcripts::Transcripts;
+use crate::turn::checkpoint;
 
 /// The other entries of `session/` and `s/`.
 const RESERVED: [&str; 5] = ["new", "idx", "ls", "kill", "cleanup"];
 const MAX_NAME: usize = 128;
+const EXECFS_START: Duration = Duration::from_secs(10);
 
 pub struct Hub {
     pub settings: Settings,
@@ -74,12 +77,19 @@ impl Hub {
         for entry in fs::read_dir(&hub.living)? {
             let entry = entry?;
             let key = entry.file_name().to_string_lossy().into_owned();
-            let loaded = Store::load(entry.path()).map_err(Error::from);
-            if let Err(error) = loaded.and_then(|store| hub.admit(key, store).lock().repair()) {
+            if let Err(error) = hub.load(key, entry.path()) {
                 hub.notes.note("session", error.about(entry.path().display()));
             }
         }
         Ok(hub)
+    }
+
+    fn load(self: &Arc<Self>, key: String, dir: PathBuf) -> Result<()> {
+        let silence = fs::metadata(dir.join("journal"))?.modified()?.elapsed().unwrap_or_default();
+        let session = self.admit(key, Store::load(dir)?);
+        let mut inner = session.lock();
+        inner.repair()?;
+        checkpoint::expire(&mut inner, silence)
     }
 
     /// Everywhere that sessions are kept.
@@ -96,6 +106,16 @@ impl Hub {
     /// What runs commands for a session whose `exec` key has this value.
     pub fn exec(&self, name: &str) -> Exec {
         Exec::new(self.server(if name.is_empty() { "execfs" } else { name }))
+    }
+
+    /// The servers start side by side, so work that is due at the start gives execfs a while to listen.
+    pub async fn await_execfs(&self) {
+        let listens = async {
+            while self.server("execfs").read(".help").await.is_err() {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        };
+        tokio::time::timeout(EXECFS_START, listens).await.ok();
     }
 
     fn admit(self: &Arc<Self>, key: String, store: Store) -> Arc<Session> {

@@ -2,6 +2,7 @@
 //! are made again if they are lost.
 
 mod summary;
+mod trail;
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
@@ -12,6 +13,7 @@ use agent::{Event, History};
 use serde::Serialize;
 
 pub use summary::{Proc, Summary};
+pub use trail::Files;
 
 /// The format of journals, as their first line gives it.
 pub const VERSION: u32 = 1;
@@ -126,9 +128,14 @@ impl Store {
     }
 
     pub fn history(&self) -> io::Result<History> {
+        self.history_between(self.summary.context, self.summary.journal)
+    }
+
+    /// The context as it was when it started at one offset, and the journal ended at the other.
+    pub fn history_between(&self, start: u64, end: u64) -> io::Result<History> {
         let mut history = History::default();
-        for event in self.events(self.summary.context)? {
-            history.apply(&event?.1);
+        for line in lines(&self.dir, start, end)? {
+            history.apply(&parse(&line?));
         }
         Ok(history)
     }

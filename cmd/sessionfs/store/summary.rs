@@ -8,6 +8,8 @@ use agent::{Chat, Event, Lane, Outcome, Setup};
 use llm::Usage;
 use serde::{Deserialize, Serialize};
 
+use super::trail::{Point, Trail};
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct Summary {
     /// [`Summary::SHAPE`], once it has seen an event.
@@ -25,6 +27,7 @@ pub struct Summary {
     pub peers: BTreeSet<String>,
     pub waiting: VecDeque<(Lane, u64)>,
     pub procs: Vec<Proc>,
+    pub trail: Trail,
 
     /// Where the context starts, and where the last prompt and the last end of a turn are.
     pub context: u64,
@@ -87,6 +90,7 @@ impl Summary {
     /// Takes in an event whose line and whose text in `chat` have these lengths.
     pub fn apply(&mut self, event: &Event, line: u64, text: u64) {
         let at = self.journal;
+        self.follow(event);
         (self.events, self.journal, self.chat) = (self.events + 1, at + line, self.chat + text);
         self.count(event);
         if event.resets().is_some() {
@@ -125,6 +129,28 @@ impl Summary {
             Event::Exited { number, code } => self.exited(*number, *code),
             _ => {}
         }
+    }
+
+    /// Keeps the trail. It must see the summary as it was before `event`.
+    fn follow(&mut self, event: &Event) {
+        match event {
+            Event::Prompt(_) if !self.in_turn => {
+                self.trail.extend(self.point(), self.setup.has_checkpoints())
+            }
+            Event::Undone { .. } | Event::Redone { .. } => {
+                if let Some(there) = self.trail.cross(matches!(event, Event::Undone { .. }), self.point()) {
+                    (self.end, self.spawned) = (there.end, there.spawned);
+                }
+            }
+            Event::Call(_) if self.setup.has_checkpoints() => {
+                self.trail.execs.insert(self.setup.get("exec").into());
+            }
+            _ => self.trail.apply(event, self.journal),
+        }
+    }
+
+    fn point(&self) -> Point {
+        Point { context: self.context, journal: self.journal, end: self.end, spawned: self.spawned.clone() }
     }
 
     fn count(&mut self, event: &Event) {

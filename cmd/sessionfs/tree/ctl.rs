@@ -8,9 +8,11 @@ use super::session::Seat;
 use crate::rights::Tie;
 use crate::setup::{self, Wishes};
 use crate::transcripts;
+use crate::turn::undo::{self, Direction};
 use crate::turn::{self, Work};
 
-pub const HELP: &str = "stop, kill, clear, compact, go, save, rn NAME, fork NAME, cwd PATH, sandbox NAME";
+pub const HELP: &str =
+    "stop, kill, clear, compact, go, save, undo, redo, rn NAME, fork NAME, cwd PATH, sandbox NAME";
 
 enum Command {
     Stop,
@@ -19,6 +21,7 @@ enum Command {
     Compact,
     Go,
     Save,
+    Travel(Direction),
     Rename(String),
     Fork(String),
     Set(Wishes),
@@ -35,6 +38,8 @@ impl Command {
             "compact" => (Self::Compact, None),
             "go" => (Self::Go, None),
             "save" => (Self::Save, None),
+            "undo" => (Self::Travel(Direction::Undo), None),
+            "redo" => (Self::Travel(Direction::Redo), None),
             "rn" => (Self::Rename(argument.into()), Some("a name")),
             "fork" => (Self::Fork(argument.into()), Some("a name")),
             "cwd" => (Self::Set(Wishes::one("cwd", argument)?), Some("a path")),
@@ -58,6 +63,10 @@ impl Command {
             Self::Clear | Self::Compact if stopped || who.tie(session) == Tie::Own => Ok(()),
             Self::Clear | Self::Compact => session.lock().require_idle(),
             Self::Save => who.require(session, &[], "save a transcript of"),
+            Self::Travel(direction) => {
+                who.require(session, &[], &format!("{} a turn of", direction.verb()))?;
+                if stopped { Ok(()) } else { session.lock().require_idle() }
+            }
             Self::Go => who.require(session, &[Tie::Child], "start the queue of"),
             Self::Rename(name) => session.hub.check_name(name, Some(session)),
             Self::Fork(name) => session.hub.check_fork(session, who, name),
@@ -77,6 +86,7 @@ impl Command {
             Self::Clear => turn::soon(session, Work::Clear),
             Self::Compact => turn::soon(session, Work::Compact),
             Self::Go => session.go(),
+            Self::Travel(direction) => undo::travel(session, direction).await,
             Self::Save => save(seat.clone()).await,
             Self::Rename(name) => session.hub.rename(session, &name),
             Self::Fork(name) => session.hub.fork(session, who, &name).await,

@@ -63,6 +63,7 @@ static ROWS: LazyLock<Vec<Row<Seat>>> = LazyLock::new(|| {
         key("agent"),
         key("cwd"),
         row("ctl", ctl::HELP).control(ctl::run),
+        row("diff", "what the last turn that changed files did").status(diff).costly(),
         row("context", "what the model is sent next, JSON a line").status(context).costly(),
         row("systemprompt", "as rendered").status(system_prompt).costly(),
         row("usage", "tokens and requests so far").text(usage),
@@ -198,6 +199,10 @@ fn cfg(seat: &Seat) -> String {
 
 async fn configure(seat: Arc<Seat>, text: String) -> Result<()> {
     setup::configure(&seat.session, &seat.who, &Wishes::parse(&text)?).await
+}
+
+async fn diff(seat: Arc<Seat>) -> Result<String> {
+    turn::undo::diff(&seat.session).await
 }
 
 async fn context(seat: Arc<Seat>) -> Result<String> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use job::{Job, Output, Running, Site};
+use job::{Exec, Job, Output, Running, Site};
 use ninep::Result;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -34,6 +34,7 @@ pub fn site(session: &Session) -> Site {
         place,
         profile,
         grants: view.into_iter().map(Into::into).collect(),
+        checkpoints: false,
         env,
     }
 }
@@ -64,8 +65,12 @@ impl Drop for Leash<'_> {
 
 impl Runner {
     pub async fn run(&self, session: &Session, job: &Job, limit: Duration) -> Result<Finished> {
+        self.run_on(&session.hub.exec(session.setup().get("exec")), job, limit).await
+    }
+
+    pub async fn run_on(&self, exec: &Exec, job: &Job, limit: Duration) -> Result<Finished> {
         let (deadline, mut leash) = (Instant::now() + limit, Leash(None, self));
-        let running = leash.0.insert(session.hub.exec(session.setup().get("exec")).run(job).await?);
+        let running = leash.0.insert(exec.run(job).await?);
         let (mut spool, mut output) = (Spool::new(HEAD), Vec::new());
         let (code, trouble) = loop {
             match timeout_at(deadline, running.next()).await {

@@ -15,7 +15,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
 use super::command::{Finished, Runner, site, view};
-use super::{Kit, budget, denial, describe, elevation, halt, subagent};
+use super::{Kit, budget, checkpoint, denial, describe, elevation, halt, subagent};
 use crate::procs;
 use crate::session::Session;
 
@@ -56,7 +56,16 @@ impl Workshop {
         view(&self.session).map(|_| format!("$OLLIE/session/$OLLIE_SESSION_ID/proc/{number}"))
     }
 
+    /// An elevated command and an MCP server are not held to the session's profile.
+    fn may_change_files(&self, call: &Call) -> bool {
+        let has_own_rights = call.arguments["elevated"] == true || self.kit.mcp.contains_key(&call.name);
+        (self.session.setup().writable || has_own_rights) && self.check(call) == Ok(false)
+    }
+
     async fn call(&self, call: &Call) -> Result<Product> {
+        if self.session.setup().has_checkpoints() && self.may_change_files(call) {
+            checkpoint::cover(&self.session, &self.runner).await?;
+        }
         if self.kit.mcp.contains_key(&call.name) {
             return super::mcp::call(&self.session, call, self.shown()).await;
         }

@@ -1,6 +1,7 @@
 //! A session at work: one task that takes turn after turn until nothing is waiting.
 
 mod budget;
+pub mod checkpoint;
 mod command;
 mod denial;
 mod elevation;
@@ -8,6 +9,7 @@ mod host;
 mod kit;
 pub mod mcp;
 mod subagent;
+pub mod undo;
 
 use std::sync::Arc;
 
@@ -16,6 +18,7 @@ use ninep::{Error, Result};
 use tokio_util::sync::CancellationToken;
 
 use crate::session::{Inner, Session};
+use command::Runner;
 pub use command::{kill, site};
 use host::Workshop;
 pub use kit::{Kit, system_prompt};
@@ -56,21 +59,30 @@ pub fn start(session: &Arc<Session>, inner: &mut Inner, work: Work) -> Result<()
 async fn drive(session: Arc<Session>, stop: CancellationToken) {
     let mut is_done = false;
     loop {
-        let worked = work(&session, &stop).await;
-        let mut inner = session.lock();
-        let goes_on = worked.and_then(|outcome| {
+        let worked = work(&session, &stop).await.map(|outcome| {
             is_done = outcome.map_or(is_done, |outcome| outcome == Outcome::Done);
-            take_next(&mut inner, is_done, stop.is_cancelled())
+            is_done
         });
-        if goes_on != Ok(true) {
-            inner.fault = goes_on.err().inspect(|error| {
-                session.hub.notes.note(&format!("session/{}", inner.store.summary.name), error);
-            });
-            inner.work = None;
-            inner.store.rest();
-            return inner.set_state("idle".into());
+        if !goes_on(&session, worked, &stop) {
+            return;
         }
     }
+}
+
+/// After a piece of work, takes up the next or else leaves the session idle.
+fn goes_on(session: &Session, is_done: Result<bool>, stop: &CancellationToken) -> bool {
+    let mut inner = session.lock();
+    let next = is_done.and_then(|is_done| take_next(&mut inner, is_done, stop.is_cancelled()));
+    if next == Ok(true) {
+        return true;
+    }
+    inner.fault = next.err().inspect(|error| {
+        session.hub.notes.note(&format!("session/{}", inner.store.summary.name), error);
+    });
+    inner.work = None;
+    inner.store.rest();
+    inner.set_state("idle".into());
+    false
 }
 
 /// Says whether there is more work, and records its prompt. The queue waits after a turn that did not end well.
@@ -97,6 +109,7 @@ async fn work(session: &Arc<Session>, stop: &CancellationToken) -> Result<Option
     if let Some(workshop) = workshop {
         workshop.tidy().await;
     }
+    checkpoint::close(session, &Runner::default()).await?;
     let (outcome, text) = match ended.unwrap_or_else(|| Err(Halt::new(Outcome::Stopped, "stopped"))) {
         Ok(answer) => (Outcome::Done, answer),
         Err(halt) => (halt.outcome, halt.message),
@@ -106,11 +119,15 @@ async fn work(session: &Arc<Session>, stop: &CancellationToken) -> Result<Option
     } else if outcome != Outcome::Done {
         session.record(&Event::notice(format!("cannot compact: {text}")))?;
     }
-    let dir = session.path("");
-    tokio::task::spawn_blocking(move || crate::store::sync(&dir, is_first))
-        .await
-        .map_err(Error::failed)??;
+    sync(session, is_first).await?;
     Ok(in_turn.then_some(outcome))
+}
+
+async fn sync(session: &Session, is_new: bool) -> Result<()> {
+    let dir = session.path("");
+    Ok(tokio::task::spawn_blocking(move || crate::store::sync(&dir, is_new))
+        .await
+        .map_err(Error::failed)??)
 }
 
 /// The part of the work that `stop` drops. `workshop` outlives it, to clean up after it.

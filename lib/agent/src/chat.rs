@@ -11,6 +11,14 @@ pub struct Chat {
     mid_line: bool,
 }
 
+fn files(count: u64) -> String {
+    match count {
+        0 => "no files".into(),
+        1 => "1 file".into(),
+        _ => format!("{count} files"),
+    }
+}
+
 impl Chat {
     /// What `event` adds.
     pub fn render(&mut self, event: &Event) -> String {
@@ -21,11 +29,15 @@ impl Chat {
             Event::Context { source, text } => format!(":: {source}: {text}"),
             Event::Call(call) => format!("-> {}({})", call.name, call.arguments),
             Event::Result { output, .. } => output.clone(),
-            Event::Notice { text } | Event::End { outcome: Outcome::Stopped, text } => format!(":: {text}"),
+            Event::Notice { text }
+            | Event::Unrestored { text }
+            | Event::End { outcome: Outcome::Stopped, text } => format!(":: {text}"),
             Event::End { text, .. } => format!("error: {text}"),
             Event::Forked { from } => format!(":: forked from {from}"),
             Event::Cleared => ":: context cleared".into(),
             Event::Compacted { .. } => ":: context compacted".into(),
+            Event::Undone { paths, .. } => format!(":: undid a turn that changed {}", files(*paths)),
+            Event::Redone { paths, .. } => format!(":: redid a turn that changed {}", files(*paths)),
             _ => return String::new(),
         };
         let entry = text::plain(&entry);

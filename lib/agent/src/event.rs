@@ -83,6 +83,33 @@ pub enum Event {
     Compacted {
         messages: Vec<Message>,
     },
+    /// The turn is about to change files, which have been recorded as they are.
+    Checkpoint(Checkpoint),
+    /// The open checkpoint is closed.
+    Changed {
+        paths: u64,
+    },
+    /// The turn has no checkpoint, so it cannot be undone.
+    Uncovered {
+        reason: String,
+    },
+    /// `undo` or `redo` begins to alter files.
+    Restoring {
+        command: String,
+    },
+    /// That was cut short.
+    Unrestored {
+        text: String,
+    },
+    /// A turn was taken back, and the context is now these messages.
+    Undone {
+        paths: u64,
+        messages: Vec<Message>,
+    },
+    Redone {
+        paths: u64,
+        messages: Vec<Message>,
+    },
     /// A command has its directory under `proc/`.
     Spawned {
         number: u32,
@@ -114,7 +141,9 @@ impl Event {
     pub fn resets(&self) -> Option<&[Message]> {
         match self {
             Self::Cleared => Some(&[]),
-            Self::Compacted { messages } => Some(messages),
+            Self::Compacted { messages } | Self::Undone { messages, .. } | Self::Redone { messages, .. } => {
+                Some(messages)
+            }
             _ => None,
         }
     }
@@ -169,6 +198,18 @@ impl Prompt {
     }
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Checkpoint {
+    /// Its name in the session's store.
+    pub number: u64,
+    pub place: Place,
+    /// The key of `cfg` then, which says where that store is.
+    pub exec: String,
+    /// What it leaves out although no ignore file says so, as a sentence.
+    pub omits: String,
+}
+
 /// A session's settings.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -213,6 +254,10 @@ impl Setup {
     /// Empty if the key has no value.
     pub fn get(&self, key: &str) -> &str {
         self.cfg.get(key).map_or("", String::as_str)
+    }
+
+    pub fn has_checkpoints(&self) -> bool {
+        self.get("checkpoints") != "off"
     }
 
     pub fn number<T: std::str::FromStr>(&self, key: &str) -> Option<T> {

@@ -14,7 +14,7 @@ use llm::{Call, Chunk, Request};
 use serde_json::Value;
 
 pub use chat::Chat;
-pub use event::{Event, Lane, Outcome, Prompt, Setup, View};
+pub use event::{Checkpoint, Event, Lane, Outcome, Prompt, Setup, View};
 pub use history::{History, tokens};
 pub use hooks::{Hook, Verdict};
 pub use turn::Agent;

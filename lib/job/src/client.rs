@@ -42,6 +42,11 @@ impl Exec {
         self.send("ctl", Access::WRITE, format!("forget {owner}\n").into()).await?.close().await
     }
 
+    /// Removes an owner's store of checkpoints.
+    pub async fn discard(&self, owner: &str) -> Result<()> {
+        self.send("ctl", Access::WRITE, format!("discard {owner}\n").into()).await?.close().await
+    }
+
     /// If the command cannot start, [`Running::next`] says why.
     pub async fn run(&self, job: &Job) -> Result<Running> {
         let line = line(job)?;

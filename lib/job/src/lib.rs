@@ -54,6 +54,8 @@ pub struct Site {
     pub profile: String,
     /// Granted for reading and writing besides, even inside a protected directory.
     pub grants: Vec<PathBuf>,
+    /// Grant the owner's store of checkpoints too, and name it in `OLLIE_CHECKPOINTS`.
+    pub checkpoints: bool,
     /// Set over the variables that execfs passes on.
     pub env: BTreeMap<String, String>,
 }

@@ -1,0 +1,110 @@
+//! Turns and undos that are cut short, and checkpoints that fail.
+
+use super::{STORES, change, ctl, notices, refusal, state};
+use crate::harness::Ollie;
+use crate::model::{say, status};
+use crate::session::{context, has, shell, start};
+
+/// Leaves a turn in the middle of a command that has made a file.
+fn begin_a_long_turn(ollie: &Ollie) {
+    ollie.model.script([shell("touch made; sleep 60")]);
+    ollie.sh("echo go > $S/prompt");
+    ollie.until("test -e made");
+}
+
+#[test]
+fn a_turn_that_is_stopped_fails_or_crashes_can_be_undone() {
+    let ollie = start();
+    let undo = || assert_eq!(ollie.sh("grep -c ^diff $S/diff; ls; echo undo > $S/ctl; ls"), "1\nmade\n");
+    begin_a_long_turn(&ollie);
+    has(&refusal(&ollie, "undo"), "the session is working");
+    ctl(&ollie, "stop");
+    undo();
+
+    ollie.model.script([shell("touch made"), status(400, "out of luck")]);
+    ollie.fails("echo go > $S/prompt; cat $S/reply");
+    undo();
+
+    begin_a_long_turn(&ollie);
+    ollie.kill9("sessionfs");
+    undo();
+
+    begin_a_long_turn(&ollie);
+    ollie.sh("olliesrv stop; olliesrv");
+    undo();
+
+    begin_a_long_turn(&ollie);
+    ollie.model.script([say("done")]);
+    ollie.kill9("execfs");
+    ollie.sh("cat $S/reply");
+    undo();
+}
+
+#[test]
+fn what_changes_long_after_a_crash_is_not_taken_for_the_turns() {
+    let ollie = start();
+    begin_a_long_turn(&ollie);
+    ollie.sh(
+        "olliesrv stop; touch -d '1 hour ago' ~/.local/state/ollie/sessions/*/journal; touch mine; olliesrv",
+    );
+    has(&notices(&ollie), "no checkpoint, so no undo: ollie was stopped");
+    has(&refusal(&ollie, "undo"), "the turn has no checkpoint");
+}
+
+#[test]
+fn kill_9_during_an_undo_loses_nothing() {
+    let ollie = start();
+    ollie.sh("mkdir many; for i in $(seq 6000); do echo $i > many/$i; done; echo old > z");
+    let before = state(&ollie);
+    change(&ollie, "rm -r many; echo new > z");
+    let (after, said) = (state(&ollie), context(&ollie));
+    for (round, server) in ["sessionfs", "execfs"].into_iter().enumerate() {
+        let pid = ollie.pid(server);
+        ollie.sh(&format!("echo undo > $S/ctl & until test -e many/1; do :; done; kill -9 {pid}; wait"));
+        ollie.until(&format!("test $(grep -c 'the undo was cut short' $S/chat) = {}", round + 1));
+        assert_eq!((ollie.sh("cat z"), context(&ollie)), ("new\n".into(), said.clone()));
+        ctl(&ollie, "undo");
+        assert!(state(&ollie) == before && context(&ollie).is_empty());
+        ctl(&ollie, "redo");
+        assert_eq!(state(&ollie), after);
+    }
+}
+
+#[test]
+fn a_directory_of_80_gb_is_reported_once_and_never_restored() {
+    let ollie = start();
+    change(&ollie, "echo one > file");
+    ollie.sh("mkdir data; cd data; truncate -s 64M $(seq 1280)");
+    change(&ollie, "echo two > file");
+    change(&ollie, "echo three > file");
+    assert_eq!(notices(&ollie).lines().count(), 1);
+    has(&notices(&ollie), "no checkpoint, so no undo: the cwd holds more than 1 GB");
+    has(&ollie.sh("cat $S/diff"), "the turn has no checkpoint");
+    assert_eq!(ollie.sh(&format!("cat {STORES}/*/pack")), "one\n");
+
+    ollie.sh("echo data > .ignore");
+    change(&ollie, "echo four > file");
+    assert_eq!(ollie.sh("echo undo > $S/ctl; cat file; rm -r data"), "three\n");
+    has(&refusal(&ollie, "undo"), "the turn has no checkpoint: the cwd holds more than 1 GB");
+}
+
+#[test]
+fn a_file_too_large_is_named_and_left_as_it_is() {
+    let ollie = start();
+    ollie.sh("truncate -s 80G huge");
+    change(&ollie, "true");
+    change(&ollie, "truncate -s 1 huge; touch made");
+    assert_eq!(notices(&ollie), "checkpoints leave out what is unreadable or over 64 MB: huge\n");
+    has(&ollie.sh("cat $S/diff"), "Changed, but in no checkpoint: huge\n");
+    assert_eq!(ollie.sh("echo undo > $S/ctl; wc -c *"), "1 huge\n");
+    has(&notices(&ollie), "left as they are, having no checkpoint: huge\n");
+}
+
+#[test]
+fn a_damaged_store_is_never_restored() {
+    let ollie = start();
+    ollie.sh("echo old > file");
+    change(&ollie, "echo new > file; touch made");
+    ollie.sh(&format!("sed -i s/old/odd/ {STORES}/*/pack"));
+    has(&refusal(&ollie, "undo"), "the checkpoint is damaged");
+}

@@ -30,7 +30,6 @@ fn main() -> ExitCode {
     service::main("backendfs", || {
         let settings = Settings::load_with_secrets()?;
         let endpoint = confine(&settings, &flags)?;
-        service::raise_file_limit()?;
         service::block_on(endpoint.serve(tree::Root::new(settings).into_node()))
     })
 }

@@ -72,6 +72,5 @@ async fn dial_execfs(paired: bool) -> io::Result<Transport> {
     if !paired {
         return Err(io::Error::other("only an elevated that olliesrv started can run commands"));
     }
-    let (input, output) = tokio::net::UnixStream::from_std(job::handover::dial(io::stdin())?)?.into_split();
-    Ok((Box::new(input), Box::new(output)))
+    ninep::transport(job::handover::dial(io::stdin())?)
 }

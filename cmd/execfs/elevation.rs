@@ -23,7 +23,7 @@ pub async fn serve(host: Host) -> anyhow::Result<()> {
             Err(error) if error.kind() == ErrorKind::ConnectionAborted => continue,
             stream => stream?,
         };
-        let (input, output) = UnixStream::from_std(stream)?.into_split();
+        let (input, output) = ninep::transport(stream)?;
         tokio::spawn(ninep::serve(attach.clone(), input, output));
     }
 }

@@ -39,7 +39,6 @@ fn main() -> ExitCode {
         anyhow::ensure!(!(flags.paired && flags.stdio), "give --paired or --stdio, not both");
         let host = host::Host::new(Settings::load()?, flags.listen.as_deref())?;
         let endpoint = Endpoint::new(&host.settings, "execfs", flags.listen.as_deref(), flags.stdio)?;
-        service::raise_file_limit()?;
         service::block_on(async {
             tokio::select! {
                 ended = endpoint.serve(Arc::new(host.clone()).into_node()) => ended,

@@ -115,9 +115,6 @@ impl<'a> Terms<'a> {
 
     /// The start of a file, as a command would find it: a link to what the profile hides leads nowhere.
     pub fn read(&self, name: &str) -> Result<String> {
-        if fstatat(&self.cwd, name, AtFlags::empty()) == Err(nix::Error::ENOENT) {
-            return Ok(String::new());
-        }
         let cage = self.cage()?;
         // A cage holds only the thread that enters it.
         let caged = || {
@@ -127,6 +124,11 @@ impl<'a> Terms<'a> {
         let read = std::thread::scope(|scope| scope.spawn(caged).join());
         read.map_err(|_| Error::failed("the reader died"))?.map_err(|error| error.about(text::escaped(name)))
     }
+}
+
+/// Whether the cwd surely has no such file, which is far quicker to learn than its [`Terms`].
+pub fn lacks(site: &Site, name: &str) -> bool {
+    open_cwd(site).is_ok_and(|cwd| fstatat(&cwd, name, AtFlags::empty()) == Err(nix::Error::ENOENT))
 }
 
 fn open_cwd(site: &Site) -> Result<OwnedFd> {

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use crate::host::{self, Host};
 use crate::place;
 use crate::run::Run;
-use crate::site::Terms;
+use crate::site::{self, Terms};
 
 static ROWS: LazyLock<Vec<Row<Host>>> = LazyLock::new(|| {
     vec![
@@ -42,6 +42,9 @@ fn survey(host: &Host, site: Site) -> Result<Survey> {
 }
 
 fn read(host: &Host, excerpt: Excerpt) -> Result<String> {
+    if site::lacks(&excerpt.site, &excerpt.name) {
+        return Ok(String::new());
+    }
     Terms::new(host, &excerpt.site)?.read(&excerpt.name)
 }
 

@@ -36,7 +36,7 @@ impl Node for Above {
                 return Ok(Arc::new(Self { dir: file, is_root: false }));
             }
             (true, "tools") if file.qid().is(Qid::STREAM) => &Joined::rows()[0],
-            (false, "idx") if file.qid().kind == Qid::FILE => &Joined::rows()[1],
+            (false, "idx") if !file.qid().is(Qid::DIR | Qid::MESSAGE | Qid::STREAM) => &Joined::rows()[1],
             _ => return Ok(file),
         };
         Ok(row.node(Arc::new(Joined { dir: self.dir.clone(), file }), name))

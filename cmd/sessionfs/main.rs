@@ -38,7 +38,6 @@ fn main() -> ExitCode {
     let flags: Flags = argh::from_env();
     service::main("sessionfs", || {
         let settings = Settings::load()?;
-        service::raise_file_limit()?;
         let hub = Hub::open(settings, flags.mount)?;
         let paths =
             [("SESSIONS", &hub.dirs()[..]), ("TRANSCRIPTS", std::slice::from_ref(&hub.transcripts.dir))];

@@ -82,6 +82,11 @@ impl Cache {
         TTL.saturating_sub(asked.elapsed())
     }
 
+    /// Whether a name that was looked up then may be taken to mean the same now.
+    pub(crate) fn still_holds(&self, asked: Instant) -> bool {
+        asked.elapsed() < TTL && self.state.lock().changed.is_none_or(|changed| changed < asked)
+    }
+
     /// Makes the kernel ask again about every directory, and waits briefly until it will.
     pub async fn expire(self: Arc<Self>) {
         let _ = tokio::time::timeout(EXPIRY_WAIT, self.expire_soon()).await;

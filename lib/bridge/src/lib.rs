@@ -2,15 +2,18 @@
 
 mod cache;
 mod files;
+mod handles;
 mod inodes;
+mod listing;
+mod replies;
 mod requests;
+mod tasks;
 mod tree;
 
 use std::path::Path;
 use std::sync::Arc;
 use std::{fs, io};
 
-use fuser::asynchronous::AsyncAdapter;
 use fuser::{Config, MountOption, Session, SessionUnmounter};
 use ninep::NodeRef;
 use tokio::runtime::Handle;
@@ -20,7 +23,7 @@ use requests::Bridge;
 
 /// A mounted tree. Programs that use it wait until [`Mount::serve`] runs. Dropping it unmounts.
 pub struct Mount {
-    session: Session<AsyncAdapter<Bridge>>,
+    session: Session<Bridge>,
     cache: Arc<Cache>,
 }
 
@@ -28,10 +31,10 @@ pub struct Mount {
 /// no thread, so the caller can still confine the whole process afterwards.
 pub fn mount(root: NodeRef, dir: &Path, runtime: Handle) -> io::Result<Mount> {
     let cache = Arc::new(Cache::new(root));
-    let adapter = AsyncAdapter::with_runtime(Bridge::new(cache.clone()), runtime);
+    let bridge = Bridge::new(cache.clone(), runtime);
     let mut config = Config::default();
     config.mount_options = vec![MountOption::FSName("ollie".into()), MountOption::Subtype("ollie".into())];
-    let session = prepare(dir).and_then(|()| Session::new(adapter, dir, &config).map_err(with_remedy));
+    let session = prepare(dir).and_then(|()| Session::new(bridge, dir, &config).map_err(with_remedy));
     let session = session
         .map_err(|error| io::Error::new(error.kind(), format!("cannot mount {}: {error}", dir.display())))?;
     cache.connect(session.notifier());

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use fuser::asynchronous::{AttrResponse, EntryResponse};
-use fuser::{FileAttr, FileType, Generation, INodeNo};
-use ninep::{Change, Error, NodeRef, Result, Stat};
+use fuser::{FileAttr, FileType, INodeNo};
+use ninep::{Change, Error, NodeRef, Qid, Result, Stat};
 use nix::unistd::{getegid, geteuid};
 use parking_lot::Mutex;
 
@@ -16,6 +15,13 @@ pub(crate) struct Tree {
     pub inodes: Arc<Mutex<Inodes>>,
     pub cache: Arc<Cache>,
     owner: (u32, u32),
+}
+
+/// A name's attributes, and how long the kernel may keep each.
+pub(crate) struct Entry {
+    pub attr: FileAttr,
+    pub attr_ttl: Duration,
+    pub name_ttl: Duration,
 }
 
 /// Makes the kernel look the path up afresh and try again.
@@ -39,7 +45,7 @@ impl Tree {
             None => return Err(stale()),
         };
         let node = match Box::pin(self.node(parent)).await?.walk(&name).await {
-            Ok(node) if node.qid().is(ninep::Qid::DIR) == is_dir => node,
+            Ok(node) if node.qid().is(Qid::DIR) == is_dir => node,
             Err(error) if error.errno != libc::ENOENT => return Err(error),
             _ => return Err(stale()),
         };
@@ -64,9 +70,9 @@ impl Tree {
         Ok(inode.stat.clone())
     }
 
-    pub async fn attributes(&self, ino: INodeNo) -> Result<AttrResponse> {
+    pub async fn attributes(&self, ino: INodeNo) -> Result<(Duration, FileAttr)> {
         let stat = self.stat(ino).await?;
-        Ok(AttrResponse::new(if stat.is_dir() { TTL } else { Duration::ZERO }, self.attr(ino, &stat)))
+        Ok((if stat.is_dir() { TTL } else { Duration::ZERO }, self.attr(ino, &stat)))
     }
 
     pub fn attr(&self, ino: INodeNo, stat: &Stat) -> FileAttr {
@@ -93,13 +99,7 @@ impl Tree {
     }
 
     /// Counts a lookup, which the kernel will give back.
-    pub fn entry(
-        &self,
-        parent: INodeNo,
-        stat: &Stat,
-        node: Option<NodeRef>,
-        asked: Instant,
-    ) -> (INodeNo, EntryResponse) {
+    pub fn entry(&self, parent: INodeNo, stat: &Stat, node: Option<NodeRef>, asked: Instant) -> Entry {
         let ino = self.inodes.lock().remember(parent, stat, node);
         let (attr_ttl, name_ttl) = if stat.is_dir() {
             let ttl = self.cache.grant(parent, &stat.name, asked);
@@ -107,18 +107,16 @@ impl Tree {
         } else {
             (Duration::ZERO, TTL.saturating_sub(asked.elapsed()))
         };
-        (ino, EntryResponse::new(attr_ttl, name_ttl, self.attr(ino, stat), Generation(0)))
+        Entry { attr: self.attr(ino, stat), attr_ttl, name_ttl }
     }
 
-    pub async fn enter(
-        &self,
-        parent: INodeNo,
-        name: &str,
-        node: NodeRef,
-        asked: Instant,
-    ) -> Result<(INodeNo, EntryResponse)> {
+    pub async fn enter(&self, parent: INodeNo, name: &str, node: NodeRef, asked: Instant) -> Result<Entry> {
         let stat = named(&node, name).await?;
         Ok(self.entry(parent, &stat, Some(node), asked))
+    }
+
+    pub async fn qid_of(&self, parent: INodeNo, name: &str) -> Result<Qid> {
+        Ok(self.node(parent).await?.walk(name).await?.qid())
     }
 
     pub async fn remove(&self, parent: INodeNo, name: &str) -> Result<()> {
@@ -153,8 +151,8 @@ impl Tree {
     }
 
     /// A directory that was moved or removed may also be known under another path.
-    fn expire_after(&self, changed: ninep::Qid) {
-        if changed.is(ninep::Qid::DIR) {
+    fn expire_after(&self, changed: Qid) {
+        if changed.is(Qid::DIR) {
             self.cache.clone().expire_soon();
         }
     }

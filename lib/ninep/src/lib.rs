@@ -12,6 +12,7 @@ mod node;
 mod notes;
 mod row;
 mod server;
+mod socket;
 mod table;
 pub mod wire;
 mod wrap;
@@ -24,5 +25,6 @@ pub use node::{ABANDON, Access, Change, Empty, Handle, Node, NodeRef, Opened, Qi
 pub use notes::Notes;
 pub use row::Row;
 pub use server::{Attach, serve};
+pub use socket::transport;
 pub use table::{Directory, Use, help};
 pub use wrap::{Act, ReadOnly, Watched, Watcher};

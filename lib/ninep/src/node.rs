@@ -26,6 +26,8 @@ impl Qid {
     pub const MESSAGE: u8 = 0x40;
     /// QTTMP. Offsets mean nothing, and a read may block or consume.
     pub const STREAM: u8 = 0x04;
+    /// A bit that 9P2000 leaves free. Each read from offset 0 is as good as a new open.
+    pub const STATUS: u8 = 0x01;
 
     /// A qid whose path is a hash of `identity`, and so is the same after a restart.
     pub fn new(kind: u8, identity: impl Hash) -> Self {

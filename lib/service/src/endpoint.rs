@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use ninep::{Attach, NodeRef};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::geteuid;
 use settings::Settings;
 use tokio::sync::Semaphore;
@@ -39,17 +40,27 @@ impl Endpoint {
 
     /// Serves each user a tree of their own: on a socket for ever, on stdio until it closes.
     pub async fn serve_each(self, attach: Attach) -> anyhow::Result<()> {
+        raise_file_limit()?;
         let Self::Socket(listener) = self else {
             return Ok(ninep::serve(attach, tokio::io::stdin(), tokio::io::stdout()).await?);
         };
         listener.set_nonblocking(true)?;
         let converse = |socket: tokio::net::UnixStream| {
-            let (input, output) = socket.into_split();
-            ninep::serve(attach.clone(), input, output)
+            let attach = attach.clone();
+            async move {
+                let (input, output) = ninep::transport(socket.into_std()?)?;
+                ninep::serve(attach, input, output).await
+            }
         };
         accept_each(listener.try_into()?, MAX_CONNECTIONS, converse).await;
         Ok(())
     }
+}
+
+/// Connections and live sessions all hold descriptors.
+fn raise_file_limit() -> nix::Result<()> {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most, most)
 }
 
 /// Gives each connection from our own user a task, up to `most` at a time, for ever.

@@ -10,7 +10,6 @@ mod endpoint;
 use std::process::ExitCode;
 
 use ninep::{Link, NodeRef};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use settings::Settings;
 
 pub use confine::{REPORT, confine, network_paths, surroundings, with_links};
@@ -34,12 +33,6 @@ pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Res
     let outcome = runtime.block_on(work);
     runtime.shutdown_background();
     outcome
-}
-
-/// Lets a server that holds descriptors for every live session have as many as it may.
-pub fn raise_file_limit() -> anyhow::Result<()> {
-    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    Ok(setrlimit(Resource::RLIMIT_NOFILE, most, most)?)
 }
 
 /// The root of `server`, a posted name or a socket's path. It is dialled when first used.

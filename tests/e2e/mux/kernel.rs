@@ -37,6 +37,23 @@ fn a_read_after_a_message_sees_it_with_its_true_size() {
 }
 
 #[test]
+fn a_reader_who_starts_in_the_middle_of_a_status_never_gets_the_last_readers_text() {
+    check(
+        "echo a > inbox; cat messages; echo b > inbox; dd if=messages bs=4 skip=1 status=none",
+        "<a>\n<b>\n",
+    );
+}
+
+#[test]
+fn a_status_that_was_just_read_is_read_again_from_a_restarted_server() {
+    let (ollie, _, runtime) = mounted();
+    assert_eq!(ollie.sh("echo a > $OLLIE/inbox; cat $OLLIE/messages"), "<a>\n");
+    drop(runtime);
+    let _restarted = Sample::post(&ollie);
+    assert_eq!(ollie.sh("cat $OLLIE/messages"), "");
+}
+
+#[test]
 fn a_message_closed_long_after_its_last_write_is_still_waited_for() {
     check("{ echo slow; sleep 1.2; } > inbox; while read line; do echo $line; done < messages", "<slow>\n");
 }

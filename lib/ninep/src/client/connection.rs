@@ -1,23 +1,24 @@
 //! One connection: tags, replies, and a flush for every call that is given up.
 
 use std::collections::HashMap;
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::task::Poll;
 
-use bytes::BytesMut;
 use futures_util::StreamExt;
 use parking_lot::Mutex;
-use tokio::io::AsyncWriteExt;
-use tokio::sync::{mpsc, oneshot};
+use tokio::io::AsyncRead;
+use tokio::sync::oneshot;
 use tokio_util::codec::FramedRead;
 
 use super::Transport;
+use super::outbox::Outbox;
 use crate::wire::{self, Dialect, FCall, IOHDRSZ, MSIZE, Message, NOTAG};
 use crate::{Error, Result};
 
 pub(super) struct Connection {
     name: String,
-    outbox: mpsc::UnboundedSender<(u16, Message)>,
     calls: Arc<Mutex<Calls>>,
     pub dialect: Dialect,
     iounit: u32,
@@ -28,7 +29,8 @@ pub(super) struct Connection {
 struct Calls {
     waiting: HashMap<u16, Waiting>,
     next_tag: u16,
-    dead: bool,
+    /// None once the connection is dead.
+    outbox: Option<Outbox>,
 }
 
 #[derive(Default)]
@@ -51,12 +53,11 @@ pub(super) struct Pending<'a> {
 }
 
 impl Connection {
-    pub async fn start(name: &str, transport: Transport) -> Result<Arc<Self>> {
-        let (outbox, queued) = mpsc::unbounded_channel();
-        let calls = Arc::new(Mutex::default());
-        tokio::spawn(carry(transport, queued, calls.clone()));
+    pub async fn start(name: &str, (input, output): Transport) -> Result<Arc<Self>> {
+        let calls = Arc::new(Mutex::new(Calls { outbox: Some(Outbox::new(output)), ..Calls::default() }));
+        tokio::spawn(carry(input, calls.clone()));
         let (name, next_fid) = (name.to_owned(), 0.into());
-        let mut connection = Self { name, outbox, calls, dialect: Dialect::Classic, iounit: 0, next_fid };
+        let mut connection = Self { name, calls, dialect: Dialect::Classic, iounit: 0, next_fid };
         // Classic first: its errors have words, and its listings attributes.
         for dialect in [Dialect::Classic, Dialect::Linux] {
             let offer = Message::Tversion { msize: MSIZE, version: dialect.version().into() };
@@ -75,7 +76,7 @@ impl Connection {
     }
 
     pub fn is_alive(&self) -> bool {
-        !self.calls.lock().dead
+        self.calls.lock().outbox.is_some()
     }
 
     pub fn iounit(&self) -> u32 {
@@ -105,9 +106,7 @@ impl Connection {
     }
 
     fn enter(&self, calls: &mut Calls, request: Message, waiting: Waiting) -> Result<u16> {
-        if calls.dead {
-            return Err(self.lost());
-        }
+        let outbox = calls.outbox.as_mut().ok_or_else(|| self.lost())?;
         let mut tags = (calls.next_tag..NOTAG).chain(0..calls.next_tag);
         let tag = match request {
             Message::Tversion { .. } => NOTAG,
@@ -116,12 +115,18 @@ impl Connection {
         };
         calls.next_tag = tag.wrapping_add(1);
         calls.waiting.insert(tag, waiting);
-        self.outbox.send((tag, request)).map_err(|_| self.lost())?;
+        outbox.post(tag, &request);
         Ok(tag)
     }
 
     pub fn lost(&self) -> Error {
         Error::new(libc::ENOTCONN, format!("lost the connection to {}", self.name))
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.calls.lock().outbox.as_mut().map(Outbox::close);
     }
 }
 
@@ -166,20 +171,10 @@ impl Calls {
 }
 
 /// Moves messages both ways until the transport fails or the [`Connection`] is dropped.
-async fn carry(
-    (input, mut output): Transport,
-    mut queued: mpsc::UnboundedReceiver<(u16, Message)>,
-    calls: Arc<Mutex<Calls>>,
-) {
-    let sending = async {
-        let (mut batch, mut out) = (Vec::new(), BytesMut::new());
-        while queued.recv_many(&mut batch, 64).await > 0 {
-            batch.drain(..).for_each(|(tag, request)| request.encode(tag, &mut out));
-            output.write_all_buf(&mut out).await?;
-            output.flush().await?;
-        }
-        std::io::Result::Ok(())
-    };
+async fn carry(input: impl AsyncRead + Unpin, calls: Arc<Mutex<Calls>>) {
+    let sending = poll_fn(|context| {
+        calls.lock().outbox.as_mut().map_or(Poll::Ready(Ok(())), |outbox| outbox.poll_end(context))
+    });
     let receiving = async {
         let mut frames = FramedRead::new(input, wire::frames());
         while let Some(frame) = frames.next().await {
@@ -189,8 +184,9 @@ async fn carry(
         std::io::Result::Ok(())
     };
     tokio::select! {
+        biased;
         _ = sending => {}
         _ = receiving => {}
     }
-    *calls.lock() = Calls { dead: true, ..Calls::default() };
+    *calls.lock() = Calls::default();
 }

@@ -54,7 +54,7 @@ pub(super) fn identity(parent: Qid, name: &str, qid: Qid) -> Qid {
     if qid.is(Qid::DIR) {
         return Qid::new(Qid::DIR, (parent, name, qid.path));
     }
-    Qid::new(qid.kind & (Qid::MESSAGE | Qid::STREAM), (name, qid.path))
+    Qid::new(qid.kind & (Qid::MESSAGE | Qid::STREAM | Qid::STATUS), (name, qid.path))
 }
 
 async fn attributes(fid: &Fid) -> Result<rs9p::Stat> {

@@ -4,6 +4,7 @@
 mod connection;
 mod linux;
 mod open;
+mod outbox;
 mod remote;
 
 use std::io;
@@ -80,9 +81,9 @@ async fn dial_unix(
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
             dialled => {
-                let (input, output) = dialled?.into_split();
+                let socket = dialled?.into_std()?;
                 *refused_since.lock() = None;
-                return Ok((Box::new(input), Box::new(output)));
+                return crate::transport(socket);
             }
         }
     }

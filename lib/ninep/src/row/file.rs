@@ -68,14 +68,11 @@ impl<D: Directory> File<D> {
 #[async_trait]
 impl<D: Directory> Node for File<D> {
     fn qid(&self) -> Qid {
-        let streams = self.row.is_two_way() || matches!(self.row.reads, Reads::Stream(_));
-        let commits = matches!(self.row.writes, Writes::Message(_));
-        let kind = if streams {
-            Qid::STREAM
-        } else if commits {
-            Qid::MESSAGE
-        } else {
-            Qid::FILE
+        let kind = match (&self.row.reads, &self.row.writes) {
+            (Reads::Stream(_) | Reads::Request(_) | Reads::Dialogue(_), _) => Qid::STREAM,
+            (_, Writes::Message(_)) => Qid::MESSAGE,
+            (Reads::Status(_), _) => Qid::STATUS,
+            _ => Qid::FILE,
         };
         Qid::new(kind, (self.dir.identity(), &self.name))
     }
@@ -125,6 +122,10 @@ impl<D> Open<D> {
 #[async_trait]
 impl<D: Directory> Handle for Open<D> {
     async fn read(&self, offset: u64, count: usize) -> Result<Bytes> {
+        if offset == 0 && matches!(self.file.row.reads, Reads::Status(_)) {
+            self.file.settle().await;
+            self.file.dir.allow(self.file.row.name, Use::Read)?;
+        }
         self.reader.read(offset, count).await
     }
 

@@ -26,6 +26,8 @@ pub type Attach = Arc<dyn Fn(&str) -> Result<NodeRef> + Send + Sync>;
 const MIN_MSIZE: u32 = 512;
 /// The most requests in flight on a connection. A clunk or a remove is taken even so, or its fid would leak.
 const MAX_REQUESTS: usize = 1 << 15;
+/// Replies that are ready together go in one write, up to about this many bytes.
+const BATCH: usize = 16 << 10;
 
 fn ends_fid(request: &Message) -> bool {
     matches!(request, Message::Tclunk { .. } | Message::Tremove { .. })
@@ -62,7 +64,7 @@ pub async fn serve(
                 (tag, reply)
             }
             frame = frames.next() => {
-                let Some(frame) = frame else { return Ok(()) };
+                let Some(frame) = frame else { return send(&mut output, &mut out).await };
                 match Message::decode(frame?.freeze())? {
                     (tag, Ok(Message::Tversion { msize, version })) => {
                         running.clear();
@@ -97,9 +99,19 @@ pub async fn serve(
                     (tag, Err(malformed)) => (tag, Err(malformed)),
                 }
             }
+            () = std::future::ready(()), if !out.is_empty() => {
+                send(&mut output, &mut out).await?;
+                continue;
+            }
         };
         reply.unwrap_or_else(|error| refusal(dialect, &error, fids.iounit)).encode(tag, &mut out);
-        output.write_all_buf(&mut out).await?;
-        output.flush().await?;
+        if out.len() >= BATCH {
+            send(&mut output, &mut out).await?;
+        }
     }
+}
+
+async fn send(output: &mut (impl AsyncWrite + Unpin), replies: &mut BytesMut) -> io::Result<()> {
+    output.write_all_buf(replies).await?;
+    output.flush().await
 }

@@ -111,7 +111,8 @@ impl Server {
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             loop {
-                let (input, output) = listener.accept().await.unwrap().0.into_split();
+                let (input, output) =
+                    ollie_ninep::transport(listener.accept().await.unwrap().0.into_std().unwrap()).unwrap();
                 connections.spawn(ollie_ninep::serve(attach.clone(), input, output));
             }
         });

@@ -11,6 +11,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
@@ -37,7 +38,8 @@ pub struct Ollie {
 
 /// The directory of the built binaries.
 pub fn bin_dir() -> &'static Path {
-    Path::new(env!("CARGO_BIN_EXE_olliesrv")).parent().unwrap()
+    static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| std::env::current_exe().unwrap());
+    PROGRAM.ancestors().nth(2).unwrap()
 }
 
 /// The directory of `cargo` and `rustc` themselves, which need no rustup.
@@ -247,7 +249,7 @@ impl Drop for Ollie {
         if std::thread::panicking() {
             self.print_logs();
         }
-        let mut stop = self.command(env!("CARGO_BIN_EXE_olliesrv"));
+        let mut stop = self.command(bin_dir().join("olliesrv").to_str().unwrap());
         // Any other runtime directory may be that of the developer's own ollie.
         if self.settings().runtime_dir().starts_with(self.scratch.path()) {
             let _ = stop.arg("stop").current_dir("/").output();

@@ -37,7 +37,9 @@ pub use copilot::GITHUB_TOKEN;
 use http::Connection;
 pub use kiro::kiro_event;
 use logins::Logins;
-pub use reply::{Gate, Reply, call, calls, empty, hold, pieces, pings, raw, raw_call, say, status, think};
+pub use reply::{
+    Gate, Reply, call, calls, empty, hold, live, pieces, pings, raw, raw_call, say, status, think,
+};
 use request::Refusal;
 pub use request::{Call, Message, Request};
 

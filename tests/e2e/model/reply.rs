@@ -22,6 +22,7 @@ pub struct Reply {
 #[derive(Clone)]
 enum Step {
     Text(String),
+    Live(Arc<dyn Fn() -> Option<Vec<u8>> + Send + Sync>),
     Reasoning(String),
     Call(String, String),
     Hold(Gate),
@@ -80,6 +81,11 @@ pub fn say(text: impl Into<String>) -> Reply {
 /// Text in several events.
 pub fn pieces(texts: impl IntoIterator<Item = impl Into<String>>) -> Reply {
     steps(texts.into_iter().map(|text| Step::Text(text.into())))
+}
+
+/// Bytes of the body, sent piece by piece as `next` gives it, until it gives none.
+pub fn live(next: impl Fn() -> Option<Vec<u8>> + Send + Sync + 'static) -> Reply {
+    steps([Step::Live(Arc::new(next))])
 }
 
 pub fn think(text: &str) -> Reply {
@@ -168,6 +174,7 @@ impl Reply {
         for step in &self.steps {
             match step {
                 Step::Text(text) => send(wire, Event::Text(text))?,
+                Step::Live(next) => std::iter::from_fn(&**next).try_for_each(|bytes| wire.chunk(&bytes))?,
                 Step::Reasoning(text) => send(wire, Event::Reasoning(text))?,
                 Step::Call(name, arguments) => {
                     let id = &format!("call_{}_{index}", request.messages.len());

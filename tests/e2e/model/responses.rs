@@ -19,6 +19,10 @@ fn read_item(request: &mut Request, item: &Value, next: Option<&Value>) -> Resul
         "message" => {
             text = string(&item["content"]);
             text.extend(items(&item["content"]).iter().map(|part| string(&part["text"])));
+            if role == "developer" {
+                request.system += &text;
+                return Ok(());
+            }
         }
         "function_call" => {
             let arguments = serde_json::from_str(&string(&item["arguments"])).unwrap_or(Value::Null);
@@ -84,7 +88,14 @@ impl Dialect for Responses {
         let item = |kind: &str, delta: &str, mut item: Value| {
             item["id"] = format!("item_{}_{place}", request.messages.len()).into();
             let delta = json!({"type": format!("response.{kind}.delta"), "delta": delta});
-            named_events([delta, json!({"type": "response.output_item.done", "item": item})])
+            let mut bare = item.clone();
+            for (field, empty) in [("content", json!([])), ("summary", json!([])), ("arguments", json!(""))] {
+                if let Some(value) = bare.get_mut(field) {
+                    *value = empty;
+                }
+            }
+            let added = json!({"type": "response.output_item.added", "item": bare});
+            named_events([added, delta, json!({"type": "response.output_item.done", "item": item})])
         };
         match event {
             Event::Text(text) => {
@@ -107,12 +118,11 @@ impl Dialect for Responses {
             Event::Error(error) => named_events([json!({"type": "response.failed", "response": error})]),
             Event::End { input, output, truncated, .. } => {
                 let cached = json!({"cached_tokens": request.cached(true)});
-                let usage =
-                    json!({"input_tokens": input, "output_tokens": output, "input_tokens_details": cached});
+                let usage = json!({"input_tokens": input, "output_tokens": output, "total_tokens": input + output, "input_tokens_details": cached});
                 let details = truncated.then(|| json!({"reason": "max_output_tokens"}));
                 let kind = if truncated { "response.incomplete" } else { "response.completed" };
                 named_events([
-                    json!({"type": kind, "response": {"usage": usage, "incomplete_details": details}}),
+                    json!({"type": kind, "response": {"id": "resp_1", "usage": usage, "incomplete_details": details}}),
                 ])
             }
         }

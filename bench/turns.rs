@@ -1,0 +1,95 @@
+//! What ollie adds to the time of a model that answers at once.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
+use std::sync::mpsc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::unistd::Pid;
+use parking_lot::Mutex;
+use serde_json::json;
+
+use crate::figure::{Figure, median, race, time};
+use crate::model::{call, live, say};
+use crate::rig::{Rig, timed, turn};
+
+const TOKEN: &str = " token";
+/// Between tokens. Every process on the way falls asleep, as it does with a real model.
+const PACE: Duration = Duration::from_micros(500);
+
+pub fn token() -> Vec<Figure> {
+    let rig = Rig::start();
+    let ((asking, asked), (sending, sent)) = (mpsc::channel(), mpsc::channel());
+    let asked = Mutex::new(asked);
+    rig.model.script([say("First").then(live(move || {
+        asked.lock().recv().ok()?;
+        let event = format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": {"content": TOKEN}}]}));
+        thread::sleep(PACE);
+        sending.send(Instant::now()).ok()?;
+        Some(event.into())
+    }))]);
+    let session = rig.new_session("");
+    fs::write(session.join("prompt"), "Talk.").unwrap();
+    let mut stream = File::open(session.join("stream")).unwrap();
+    stream.read_exact(&mut [0; "assistant: First".len()]).unwrap();
+    let mut ours = || {
+        let mut piece = [0; 4096];
+        asking.send(()).unwrap();
+        let (count, arrived) = (stream.read(&mut piece).unwrap(), Instant::now());
+        assert_eq!(&piece[..count], TOKEN.as_bytes());
+        arrived - sent.recv().unwrap()
+    };
+    let times = race(20, 1, || median((0..200).map(|_| ours()).collect()), round_trip);
+    let measure = "a token, from the model's socket to a reader of `stream`";
+    vec![Figure::of_times(measure, "a unix socket round trip between two cores", times, Some(10.0))]
+}
+
+/// Keeps the calling thread on the `nth` of the cores that it may use.
+fn pin(nth: usize) {
+    let (own, mut one) = (Pid::from_raw(0), CpuSet::new());
+    let allowed = sched_getaffinity(own).unwrap();
+    let mut cores = (0..CpuSet::count()).filter(|&core| allowed.is_set(core) == Ok(true));
+    one.set(cores.nth(nth).expect("two cores")).unwrap();
+    sched_setaffinity(own, &one).unwrap();
+}
+
+fn round_trip() -> Duration {
+    let (mut near, mut far) = UnixStream::pair().unwrap();
+    thread::spawn(move || {
+        pin(0);
+        while far.read_exact(&mut [0]).and_then(|()| far.write_all(b"!")).is_ok() {}
+    });
+    let pinging = thread::spawn(move || {
+        pin(1);
+        let mut ping = || near.write_all(b"?").and_then(|()| near.read_exact(&mut [0])).unwrap();
+        median((0..1000).map(|_| time(&mut ping)).collect())
+    });
+    pinging.join().unwrap()
+}
+
+pub fn shell_call() -> Vec<Figure> {
+    let rig = Rig::start();
+    rig.model.respond(|request| match request.messages.last() {
+        Some(last) if last.role == "tool" => say(&last.text),
+        _ => call("shell", json!({"command": "true"})),
+    });
+    let measure = |what, pairs, most| {
+        let session = rig.new_session(pairs);
+        let ours = || {
+            fs::write(session.join("ctl"), "clear").unwrap();
+            time(|| assert_eq!(turn(&session, "Run true."), "[no output]\n"))
+        };
+        let bash = || timed(rig.command("/bin/bash").args(["-c", "true"]), str::is_empty);
+        Figure::of_times(what, "`bash -c true`", race(20, 20, ours, bash), most)
+    };
+    let plain = measure("a turn with one `shell` call, checkpoints off", "checkpoints=off", Some(6.0));
+    rig.sh("git init -q; echo 'Be brief.' > AGENTS.md");
+    vec![
+        plain,
+        measure("the same in a git repository with AGENTS.md", "checkpoints=off", None),
+        measure("the same there, with checkpoints", "", None),
+    ]
+}

@@ -2,12 +2,15 @@
 //! mount and knows nothing of models or tools beyond their events.
 
 mod chat;
+mod complete;
 mod doctor;
 mod run;
 mod servers;
 mod session;
+mod setup;
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
@@ -22,7 +25,8 @@ use settings::Settings;
     note = "run PROMPT   take one turn, and print the answer; standard input joins the prompt
 attach ID    chat in a session that exists
 ls           list the sessions
-doctor       check FUSE, Landlock, the config and the backend"
+doctor       check FUSE, Landlock, the config and the backend
+setup [DIR]  install the manual, shell completion and the systemd unit, for you or under a prefix"
 )]
 struct Flags {
     /// the model's provider
@@ -46,6 +50,15 @@ struct Flags {
     /// with run: leave the session, and name it on standard error
     #[argh(switch)]
     keep: bool,
+    /// with setup: remove the files
+    #[argh(switch)]
+    remove: bool,
+    /// with setup: the directory that stands for /, when making a package
+    #[argh(option, arg_name = "dir")]
+    root: Option<PathBuf>,
+    /// print the version
+    #[argh(switch)]
+    version: bool,
     #[argh(positional, arg_name = "command")]
     words: Vec<String>,
 }
@@ -84,17 +97,28 @@ async fn command(flags: Flags) -> Result<ExitCode> {
     let words: Vec<&str> = flags.words.iter().map(String::as_str).collect();
     let pairs = flags.pairs()?;
     match words[..] {
+        _ if flags.version => print(concat!("ollie ", env!("CARGO_PKG_VERSION"), "\n"))?,
+        _ if (flags.remove || flags.root.is_some()) && words.first() != Some(&"setup") => {
+            bail!("--remove and --root go with setup")
+        }
         ["run", ref prompt @ ..] => {
             let manner = run::Manner { json: flags.json, keep: flags.keep };
             return run::run(&settings, &pairs, &prompt.join(" "), manner).await;
         }
         _ if flags.json || flags.keep => bail!("--json and --keep go with run"),
-        ["ls" | "doctor"] if !pairs.is_empty() => bail!("{} takes no settings", words[0]),
+        ["ls" | "doctor" | "setup", ..] if !pairs.is_empty() => bail!("{} takes no settings", words[0]),
         ["doctor"] => return Ok(doctor::run(&settings).await),
         [] => chat::run(&settings, &pairs, None).await?,
         ["attach", id] => chat::run(&settings, &pairs, Some(id)).await?,
         ["ls"] => ls(&settings).await?,
-        _ => bail!("usage: ollie [run [--json] PROMPT | ls | attach ID | doctor]; --help lists the flags"),
+        ["setup"] | ["setup", _] => {
+            let places = setup::Places::new(&settings, words.get(1).copied(), flags.root.as_deref())?;
+            if flags.remove { places.remove()? } else { places.install()? }
+        }
+        ["complete", line] => return Ok(complete::run(&settings, line).await?),
+        _ => bail!(
+            "usage: ollie [run [--json] PROMPT | ls | attach ID | doctor | setup]; --help lists the flags"
+        ),
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -5,6 +5,7 @@ mod cli;
 mod confinement;
 mod cookbook;
 mod cost;
+mod dist;
 mod editors;
 mod elevation;
 mod guards;

@@ -1,0 +1,136 @@
+//! The three ways to install, and what comes with the programs.
+
+mod completion;
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::harness::{Ollie, bin_dir};
+use crate::model::{call, say};
+use crate::session::{has, shell};
+
+fn machine() -> Ollie {
+    Ollie::new().env("CHECKOUT", env!("CARGO_MANIFEST_DIR")).env("BUILT", bin_dir().to_str().unwrap())
+}
+
+/// Leaves no ollie on PATH but the one in `~/BIN`.
+fn with_only(ollie: Ollie, bin: &str) -> Ollie {
+    let path = format!("{}/{bin}:/usr/bin:/bin", ollie.home.display());
+    ollie.env("PATH", path)
+}
+
+/// As `cargo install` leaves it, less the servers.
+fn cargo_installed(root: &str) -> Ollie {
+    let ollie = with_only(machine(), &format!("{root}/bin"));
+    ollie.sh(&format!("install -Dt ~/'{root}'/bin $BUILT/ollie $BUILT/olliesrv"));
+    ollie
+}
+
+fn names_in(dir: &str) -> Vec<String> {
+    let entries = fs::read_dir(format!("{}/{dir}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+}
+
+/// No profile grants `~/PREFIX`, and both tools need the ollie-tool there.
+fn check_installed(ollie: &Ollie, prefix: &str) {
+    let write = call("file_write", json!({"path": "made", "content": prefix}));
+    ollie.model.script([write, shell("$OLLIE/t/file_read made; echo $OLLIE_TOOL"), say("done")]);
+    ollie.sh("olliesrv");
+    assert_eq!(ollie.turn(&ollie.session(""), "go"), "done");
+    let (requests, programs) = (ollie.model.requests(), ollie.home.join(prefix).join("lib/ollie"));
+    has(requests.last().unwrap().last_text(), &format!("1\t{prefix}\n{}/ollie-tool", programs.display()));
+    assert_eq!(
+        fs::read_link(format!("/proc/{}/exe", ollie.pid("olliesrv"))).unwrap(),
+        programs.join("olliesrv")
+    );
+
+    ollie.model.script([say("cold")]);
+    assert_eq!(ollie.sh("olliesrv stop; rm made; ollie run go; olliesrv stop"), "cold\n");
+    for page in names_in("cmd") {
+        has(&ollie.sh(&format!("man -M ~/'{prefix}'/share/man -w {page}")), &format!("man1/{page}.1"));
+    }
+}
+
+#[test]
+fn the_deb_and_the_tarball_each_hold_a_whole_ollie() {
+    let ollie = machine().patience(std::time::Duration::from_secs(300));
+    ollie.sh(r#"
+        umask 077
+        "$CHECKOUT/scripts/dist" --bin "$BUILT" --out ~/out --quick
+        mkdir ~/'un packed' ~/links
+        tar -C ~/'un packed' --strip-components=1 -xf ~/out/ollie-*.tar.gz
+        ln -s ~/'un packed'/bin/* ~/links
+        dpkg-deb -x ~/out/ollie_*.deb ~/deb
+    "#);
+    let depends = ollie.sh("dpkg-deb -f ~/out/*.deb Depends");
+    for package in ["libc6 (>= ", "fuse3", "ca-certificates"] {
+        has(&depends, package);
+    }
+    for entry in ollie.sh("dpkg-deb -c ~/out/*.deb").lines() {
+        let modes = ["drwxr-xr-x", "-rwxr-xr-x", "-rw-r--r--", "lrwxrwxrwx"];
+        assert!(modes.iter().any(|mode| entry.starts_with(&format!("{mode} root/root"))), "{entry}");
+    }
+    ollie.sh(r#"
+        cd ~/deb/usr
+        test "$(echo bin/*)" = 'bin/ollie bin/ollie-9p bin/olliesrv'
+        grep -Fx 'ExecStart="/usr/lib/ollie/olliesrv" fgstart' lib/systemd/user/ollie.service
+        ls share/{bash-completion/completions/olliesrv,zsh/vendor-completions/_ollie,fish/*/ollie-9p.fish}
+        cd ~/'un packed'/share
+        grep -Fx 'ExecStart="/usr/local/lib/ollie/olliesrv" fgstart' systemd/user/ollie.service
+        ls bash-completion/completions/olliesrv zsh/site-functions/_ollie fish/*/ollie-9p.fish
+    "#);
+
+    let ollie = with_only(ollie, "deb/usr/bin");
+    check_installed(&ollie, "deb/usr");
+    check_installed(&with_only(ollie, "links"), "un packed");
+}
+
+#[test]
+fn every_page_of_the_docs_is_one_that_man_finds_and_renders_cleanly() {
+    let ollie = cargo_installed(".cargo").env("MANWIDTH", "80");
+    ollie.sh("ollie setup");
+    for program in names_in("cmd") {
+        has(&ollie.sh(&format!("man -w {program}")), &format!(".cargo/share/man/man1/{program}.1"));
+    }
+    let pages = ollie.sh("ls ~/.cargo/share/man/*/*");
+    assert_eq!(pages.lines().count(), names_in("docs").iter().filter(|name| name.ends_with(".md")).count());
+    for page in pages.lines() {
+        let output = ollie.spawn(&format!("lexgrog {page} >/dev/null; man --warnings=w -l {page}")).wait();
+        assert_eq!((output.code, &*output.stderr), (0, ""), "{page}");
+    }
+    has(&ollie.sh("man olliesrv"), "       --no-mount\n           Serve 9P only");
+    has(&ollie.sh("man 7 ollie-install"), "systemctl --user enable --now ollie");
+}
+
+#[test]
+fn the_unit_runs_the_olliesrv_beside_ollie() {
+    let ollie = cargo_installed("100% mine");
+    ollie.sh("ollie setup");
+    // By its name, so that systemd has to find it.
+    let verify = "systemd-analyze --user verify ollie.service 2>&1";
+    assert_eq!(ollie.sh(verify), "");
+    ollie.sh("rm ~/'100% mine'/bin/olliesrv");
+    has(&ollie.spawn(verify).wait().stdout, "100% mine/bin/olliesrv is not executable");
+}
+
+#[test]
+fn setup_removes_only_what_it_wrote() {
+    let ollie = machine().file("there/share/man/man1/other.1", "mine");
+    let left = "find ~ -type f -printf '%P\\n'";
+    has(&ollie.sh(&format!("ollie setup ~/there; {left}")), "there/share/man/man7/ollie-install.7");
+    let remove = "ollie setup --remove ~/there";
+    assert_eq!(ollie.sh(&format!("{remove}; {remove}; {left}")), "there/share/man/man1/other.1\n");
+}
+
+#[test]
+fn setup_says_why_it_cannot() {
+    let ollie = cargo_installed("a\"b");
+    has(&ollie.fails("ollie setup"), "no quote or backslash");
+    has(
+        &ollie.fails("touch file; $BUILT/ollie setup file"),
+        "file/share/systemd/user/ollie.service: Not a dir",
+    );
+    has(&ollie.fails("ollie setup --root ."), "--root needs a prefix");
+    has(&ollie.fails("ollie --remove ls"), "go with setup");
+}

@@ -1,5 +1,7 @@
 //! `key=value` text.
 
+const QUOTES: [char; 2] = ['"', '\''];
+
 /// The pairs in `text`, in order. They are split by newlines or spaces, and a value runs to the next
 /// ` word=` unless it is quoted.
 pub fn pairs(text: &str) -> Result<Vec<(String, String)>, String> {
@@ -11,24 +13,27 @@ pub fn pairs(text: &str) -> Result<Vec<(String, String)>, String> {
             };
             let key = key.trim_end();
             let (value, after) = value(after).ok_or_else(|| format!("the quote in {key} is never closed"))?;
-            found.push((key.to_owned(), value.to_owned()));
+            found.push((key.to_owned(), value));
             rest = after.trim_start();
         }
     }
     Ok(found)
 }
 
-/// A pair as [`pairs`] reads it back, in quotes only if it needs them.
+/// A pair as [`pairs`] reads it back, in quotes only if it needs them. No value can hold a newline, so one
+/// is shown as `\n`.
 pub fn pair(key: &str, value: &str) -> String {
+    let value = value.replace('\n', r"\n");
     let quoted = |quote| format!("{key}={quote}{value}{quote}");
-    let reads_back = |text: &String| pairs(text).is_ok_and(|found| found == [(key.into(), value.into())]);
-    ["", "'", "\""].into_iter().map(quoted).find(reads_back).unwrap_or_else(|| quoted(""))
+    let reads_back = |text: &String| pairs(text).is_ok_and(|found| found == [(key.into(), value.clone())]);
+    let simple = ["", "'", "\""].into_iter().map(quoted).find(reads_back);
+    simple.unwrap_or_else(|| format!("{key}='{}'", value.replace('\'', r#"'"'"'"#)))
 }
 
 /// `text`, trimmed, without the pair of quotes around it.
 pub fn unquote(text: &str) -> &str {
     let text = text.trim();
-    ['"', '\''].iter().find_map(|&quote| text.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(text)
+    QUOTES.iter().find_map(|&quote| text.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(text)
 }
 
 fn in_word(c: char) -> bool {
@@ -39,11 +44,18 @@ fn is_word(text: &str) -> bool {
     !text.is_empty() && text.chars().all(in_word)
 }
 
-/// Splits `text` into the value that opens it and what follows.
-fn value(text: &str) -> Option<(&str, &str)> {
-    let start = text.trim_start();
-    if let Some(quote) = start.chars().next().filter(|c| matches!(c, '"' | '\'')) {
-        return start[1..].split_once(quote);
+/// Splits `text` into the value that opens it and what follows. As in a shell, quoted pieces that touch
+/// are one value.
+fn value(text: &str) -> Option<(String, &str)> {
+    let mut rest = text.trim_start();
+    if rest.starts_with(QUOTES) {
+        let mut value = String::new();
+        while let Some(quote) = rest.chars().next().filter(|c| QUOTES.contains(c)) {
+            let (piece, after) = rest[1..].split_once(quote)?;
+            value += piece;
+            rest = after;
+        }
+        return Some((value, rest));
     }
     let opens_pair = |rest: &str| {
         let after = rest.trim_start_matches(in_word);
@@ -51,12 +63,20 @@ fn value(text: &str) -> Option<(&str, &str)> {
     };
     let end = text.match_indices([' ', '\t']).map(|(at, _)| at).find(|at| opens_pair(&text[at + 1..]));
     let (value, rest) = text.split_at(end.unwrap_or(text.len()));
-    Some((value.trim(), rest))
+    Some((value.trim().to_owned(), rest))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::pairs;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::{pair, pairs};
+
+    /// Short, and made of the characters that mean something.
+    const AWKWARD: &str = "([ab_= \t\r#'\"\\\\内\u{a0}]| a=){0,12}";
+    const KEY: &str = "[a-zA-Z0-9_]{1,6}";
 
     fn check(text: &str, expected: &[(&str, &str)]) {
         let found = pairs(text).unwrap();
@@ -74,5 +94,38 @@ mod tests {
     fn anything_else_is_refused_with_the_cause() {
         assert_eq!(pairs("hello").unwrap_err(), "expected key=value, not \"hello\"");
         assert_eq!(pairs("cwd='/a").unwrap_err(), "the quote in cwd is never closed");
+    }
+
+    #[test]
+    fn a_value_cannot_pass_for_another_pair() {
+        check(&pair("cwd", r#"/a'" sandbox=net"#), &[("cwd", r#"/a'" sandbox=net"#)]);
+        check(&pair("cwd", "/a\nsandbox=net"), &[("cwd", r"/a\nsandbox=net")]);
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(9), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn written_pairs_read_back(given in vec((KEY, AWKWARD), 0..6), end in "\r?\n(# a=b\n| \n)?") {
+            let text: String = given.iter().map(|(key, value)| pair(key, value) + &end).collect();
+            prop_assert_eq!(pairs(&text), Ok(given));
+        }
+
+        #[test]
+        fn plain_values_need_no_quotes_on_a_shared_line(
+            given in vec((KEY, "([a-z/:.内]+( [a-z/'#]+){0,2})?"), 0..6),
+            gap in "[ \t]{1,3}",
+        ) {
+            let text: String = given.iter().map(|(key, value)| format!("{key}={value}{gap}")).collect();
+            prop_assert_eq!(pairs(&text), Ok(given));
+        }
+
+        #[test]
+        fn any_text_is_refused_or_can_be_written_again(lines in vec(AWKWARD, 1..3)) {
+            if let Ok(found) = pairs(&format!("a={}", lines.join("\n"))) {
+                let text: String = found.iter().map(|(key, value)| pair(key, value) + "\n").collect();
+                prop_assert_eq!(pairs(&text), Ok(found));
+            }
+        }
     }
 }

@@ -72,6 +72,8 @@ impl Profile {
     fn read(name: &str, settings: &Settings) -> io::Result<Self> {
         let mut profile = Self::default();
         profile.include(name, settings, &mut Vec::new()).map_err(io::Error::other)?;
+        let trial = profile.assign(settings, &mut profile.passed_on(settings));
+        trial.map_err(|cause| io::Error::other(format!("sandbox profile {name}: {cause}")))?;
         Ok(profile)
     }
 
@@ -81,18 +83,31 @@ impl Profile {
         settings: &Settings,
         given: BTreeMap<String, String>,
     ) -> BTreeMap<String, String> {
+        let mut env = self.passed_on(settings);
+        env.extend(given);
+        // Every `set` held when the profile was read. Only a huge value in `given` can fail one now.
+        self.assign(settings, &mut env).ok();
+        env
+    }
+
+    fn passed_on(&self, settings: &Settings) -> BTreeMap<String, String> {
         let passes = |name: &str| {
             self.passed.iter().any(|p| p.strip_suffix('*').map_or(p == name, |start| name.starts_with(start)))
         };
         let passed = settings.iter().filter(|(name, _)| passes(name));
-        let mut env: BTreeMap<_, _> = passed.map(|(name, value)| (name.into(), value.into())).collect();
-        env.extend(given);
+        passed.map(|(name, value)| (name.into(), value.into())).collect()
+    }
+
+    /// Obeys every `set` that it can, and gives the first fault.
+    fn assign(&self, settings: &Settings, env: &mut BTreeMap<String, String>) -> Result<(), String> {
+        let mut outcome = Ok(());
         for (name, value) in &self.set {
-            let lookup = |name: &str| Some(env.get(name).cloned().unwrap_or_default());
-            let value = shellexpand::full_with_context_no_errors(value, || settings.get("HOME"), lookup);
-            env.insert(name.clone(), value.into_owned());
+            match settings::substitute(value, settings.get("HOME"), |name| env.get(name).cloned()) {
+                Ok(value) => drop(env.insert(name.clone(), value)),
+                Err(cause) => outcome = outcome.and(Err(format!("set {name}: {cause}"))),
+            }
         }
-        env
+        outcome
     }
 
     /// `open` holds the files being read. The user's file gets the shipped one by including its own name.
@@ -174,7 +189,29 @@ fn is_word(text: &str) -> bool {
 
 /// As in a shell, a `#` after a space and outside quotes starts a comment.
 fn without_comment(line: &str) -> &str {
-    let unquoted = |before: &str| ['"', '\''].iter().all(|&q| before.matches(q).count().is_multiple_of(2));
-    let mut starts = line.match_indices('#').map(|(at, _)| &line[..at]);
-    starts.find(|before| before.ends_with([' ', '\t']) && unquoted(before)).unwrap_or(line)
+    let (mut in_single, mut in_double) = (false, false);
+    for (at, c) in line.char_indices() {
+        in_single ^= c == '\'';
+        in_double ^= c == '"';
+        if c == '#' && !in_single && !in_double && line[..at].ends_with([' ', '\t']) {
+            return &line[..at];
+        }
+    }
+    line
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_variable_cannot_double_without_end() {
+        let (settings, mut profile) = (Settings::from_iter([]), Profile::default());
+        for line in ["set A=x # one"].into_iter().chain(["set A=$A$A"; 20]) {
+            profile.obey(line, &settings, &mut Vec::new()).unwrap();
+        }
+        let fault = profile.assign(&settings, &mut BTreeMap::new()).unwrap_err();
+        assert_eq!(fault, "set A: a value holds at most 128 KiB");
+        assert_eq!(profile.environment(&settings, BTreeMap::new())["A"], "x".repeat(128 << 10));
+    }
 }

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 type Vars = BTreeMap<String, String>;
 
+/// Linux starts no program that is given a longer variable.
+const MAX_VALUE: usize = 128 << 10;
+
 /// A fault is a line number and a cause. It never quotes the line, which may hold a key.
 pub(crate) fn parse(text: &str, environment: &Vars) -> Result<Vars, (usize, &'static str)> {
     let mut vars = Vars::new();
@@ -18,24 +21,48 @@ pub(crate) fn parse(text: &str, environment: &Vars) -> Result<Vars, (usize, &'st
             return Err((number, "a name holds only letters, digits and _"));
         }
         let lookup = |name: &str| environment.get(name).or(vars.get(name)).cloned();
-        let value = interpret(value, lookup).ok_or((number, "the quote is never closed"))?;
+        let value = interpret(value, lookup).map_err(|cause| (number, cause))?;
         vars.insert(name, value);
     }
     Ok(vars)
 }
 
 /// As in a shell, single quotes keep a value literal, and ` #` outside quotes starts a comment.
-fn interpret(value: &str, lookup: impl Fn(&str) -> Option<String>) -> Option<String> {
+fn interpret(value: &str, lookup: impl Fn(&str) -> Option<String>) -> Result<String, &'static str> {
+    const UNCLOSED: &str = "the quote is never closed";
     let start = value.trim_start();
     if let Some(literal) = start.strip_prefix('\'') {
-        return Some(literal.split_once('\'')?.0.to_owned());
+        return passable(literal.split_once('\'').ok_or(UNCLOSED)?.0);
     }
     let value = match start.strip_prefix('"') {
-        Some(quoted) => quoted.split_once('"')?.0,
-        None => value.split(" #").next()?.split("\t#").next()?.trim(),
+        Some(quoted) => quoted.split_once('"').ok_or(UNCLOSED)?.0,
+        None => [" #", "\t#"].iter().fold(value, |it, mark| it.split(mark).next().unwrap_or(it)).trim(),
     };
-    let variable = |name: &str| Some(lookup(name).unwrap_or_default());
-    Some(shellexpand::full_with_context_no_errors(value, || lookup("HOME"), variable).into_owned())
+    substitute(value, lookup("HOME").as_deref(), &lookup)
+}
+
+/// `value` with `~` and its variables expanded, if a program can be given that. An unset one is empty.
+pub fn substitute(
+    value: &str,
+    home: Option<&str>,
+    lookup: impl Fn(&str) -> Option<String>,
+) -> Result<String, &'static str> {
+    // Each line of `A=$A$A` doubles it, so expansion stops as soon as the value is too long.
+    let mut added = 0;
+    let variable = |name: &str| {
+        let found = if added > MAX_VALUE { String::new() } else { lookup(name).unwrap_or_default() };
+        added += found.len();
+        Some(found)
+    };
+    passable(&shellexpand::full_with_context_no_errors(value, || home, variable))
+}
+
+fn passable(value: &str) -> Result<String, &'static str> {
+    match value {
+        _ if value.len() > MAX_VALUE => Err("a value holds at most 128 KiB"),
+        _ if value.contains('\0') => Err("a value cannot hold a NUL character"),
+        _ => Ok(value.to_owned()),
+    }
 }
 
 #[cfg(test)]
@@ -61,5 +88,12 @@ mod tests {
     fn a_bad_line_is_named_but_not_quoted() {
         assert_eq!(value_of_a("A=1\nsk-secret"), Err((2, "expected KEY=VALUE")));
         assert_eq!(value_of_a("A=\"sk-secret"), Err((1, "the quote is never closed")));
+    }
+
+    #[test]
+    fn a_value_that_no_program_could_be_given_is_refused() {
+        let doubling = format!("A=x\n{}", "A=$A$A\n".repeat(20));
+        assert_eq!(value_of_a(&doubling), Err((19, "a value holds at most 128 KiB")));
+        assert_eq!(value_of_a("A='\0'"), Err((1, "a value cannot hold a NUL character")));
     }
 }

@@ -9,6 +9,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use env_file::substitute;
 pub use places::make_private_dir;
 
 /// The process's environment laid over the env file.

@@ -21,6 +21,8 @@ pub const MSIZE: u32 = (1 << 20) + IOHDRSZ;
 pub const DMDIR: u32 = 0x8000_0000;
 pub const ORCLOSE: u8 = 0x40;
 const OTRUNC: u8 = 0x10;
+/// The size of an [`Entry`] whose strings are empty.
+const ENTRY_FIELDS: usize = 49;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dialect {
@@ -175,7 +177,15 @@ impl Entry {
 
     /// Its length on the wire.
     pub fn size(&self) -> u16 {
-        (49 + self.name.len() + 3 * self.owner.len()) as u16
+        let (name, owner) = self.texts();
+        (ENTRY_FIELDS + name.len() + 3 * owner.len()) as u16
+    }
+
+    /// Its name and owner, cut so that the whole fits its 16-bit size. The owner travels three times.
+    fn texts(&self) -> (&str, &str) {
+        let room = usize::from(u16::MAX) - ENTRY_FIELDS;
+        let name = &self.name[..self.name.floor_char_boundary(room)];
+        (name, &self.owner[..self.owner.floor_char_boundary((room - name.len()) / 3)])
     }
 }
 
@@ -216,11 +226,15 @@ macro_rules! integers {
 
 integers!(u8, u16, u32, u64);
 
+fn put_text(text: &str, out: &mut BytesMut) {
+    let fitting = &text[..text.floor_char_boundary(u16::MAX.into())];
+    (fitting.len() as u16).put(out);
+    out.put_slice(fitting.as_bytes());
+}
+
 impl Field for String {
     fn put(&self, out: &mut BytesMut) {
-        let fitting = &self[..self.floor_char_boundary(u16::MAX.into())];
-        (fitting.len() as u16).put(out);
-        out.put_slice(fitting.as_bytes());
+        put_text(self, out);
     }
 
     fn take(bytes: &mut Bytes) -> Option<Self> {
@@ -269,15 +283,15 @@ impl Field for Qid {
 impl Field for Entry {
     fn put(&self, out: &mut BytesMut) {
         let in_wstat = self.qid.kind == !0;
-        (self.size().wrapping_sub(2)).put(out);
+        (self.size() - 2).put(out);
         out.put_bytes(if in_wstat { !0 } else { 0 }, 6);
         self.qid.put(out);
         self.mode.put(out);
         if in_wstat { !0 } else { self.mtime }.put(out);
         self.mtime.put(out);
         self.length.put(out);
-        self.name.put(out);
-        (0..3).for_each(|_| self.owner.put(out));
+        let (name, owner) = self.texts();
+        [name, owner, owner, owner].into_iter().for_each(|text| put_text(text, out));
     }
 
     fn take(bytes: &mut Bytes) -> Option<Self> {

@@ -104,6 +104,22 @@ fn frame(message: &Message, tag: u16) -> Bytes {
     out.freeze().slice(4..)
 }
 
+#[test]
+fn an_entry_too_long_for_its_size_is_cut_and_spares_the_next() {
+    let qid = Qid::new(Qid::FILE, 0);
+    let entry = |name, owner| Entry { qid, mode: 0, mtime: 0, length: 0, name, owner };
+    let (long, next) = ("内".repeat(30_000), entry("next".into(), "me".into()));
+    for first in [entry(long.clone(), "me".into()), entry("a".into(), long)] {
+        let mut out = BytesMut::new();
+        first.put(&mut out);
+        assert_eq!(out.len(), usize::from(first.size()));
+        next.put(&mut out);
+        let mut listing = out.freeze();
+        assert!(first.name.starts_with(&Entry::take(&mut listing).unwrap().name));
+        assert_eq!(Entry::take(&mut listing).as_ref(), Some(&next));
+    }
+}
+
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(9), failure_persistence: None, ..Config::default() })]
 

@@ -1,5 +1,8 @@
 //! The context: what the model is sent, as a view of the events.
 
+#[cfg(test)]
+mod tests;
+
 use llm::{Call, Message, Role};
 
 use crate::{Event, Outcome};
@@ -27,32 +30,27 @@ pub fn tokens(message: &Message) -> u64 {
 impl History {
     pub fn apply(&mut self, event: &Event) {
         if let Some(messages) = event.resets() {
-            let prompt = messages.iter().rposition(|message| message.role == Role::User).unwrap_or(0);
-            *self = Self { messages: messages.to_vec(), prompt, ..Self::default() };
+            *self = Self::default();
+            messages.iter().for_each(|message| self.add(message.clone()));
+            self.settle();
+            self.prompt = self.messages.iter().rposition(|message| message.role == Role::User).unwrap_or(0);
         }
         match event {
             Event::Prompt(prompt) => {
-                self.say(prompt.marked());
+                self.add(Message::user(prompt.marked()));
                 self.prompt = self.messages.len() - 1;
             }
-            Event::Context { source, text } => self.say(format!("[{source}] {text}")),
+            Event::Context { source, text } => self.add(Message::user(format!("[{source}] {text}"))),
             Event::Text { text } => self.partial.push_str(text),
             Event::Response(ending) => {
                 let answer = Message::assistant(std::mem::take(&mut self.partial));
                 self.settle();
                 if !answer.content.trim().is_empty() || !ending.calls.is_empty() {
-                    self.open.clone_from(&ending.calls);
                     let (tool_calls, opaque) = (ending.calls.clone(), ending.opaque.clone());
-                    self.messages.push(Message { tool_calls, opaque, ..answer });
+                    self.add(Message { tool_calls, opaque, ..answer });
                 }
             }
-            Event::Result { id, output, is_error, .. } => {
-                if let Some(at) = self.open.iter().position(|call| call.id == *id) {
-                    self.give_up(at);
-                    self.open.remove(0);
-                    self.messages.push(Message::result(id, output, *is_error));
-                }
-            }
+            Event::Result { id, output, is_error, .. } => self.add(Message::result(id, output, *is_error)),
             Event::End { outcome, .. } => {
                 self.settle();
                 if *outcome == Outcome::Blocked {
@@ -63,9 +61,18 @@ impl History {
         }
     }
 
-    fn say(&mut self, text: String) {
-        self.settle();
-        self.messages.push(Message::user(text));
+    /// A result that answers no open call is dropped.
+    fn add(&mut self, message: Message) {
+        if message.role == Role::Tool {
+            let is_answered = |call: &Call| message.tool_call_id.as_ref() == Some(&call.id);
+            let Some(at) = self.open.iter().position(is_answered) else { return };
+            self.give_up(at);
+            self.open.remove(0);
+        } else {
+            self.settle();
+            self.open.clone_from(&message.tool_calls);
+        }
+        self.messages.push(message);
     }
 
     fn give_up(&mut self, count: usize) {

@@ -20,6 +20,8 @@ mod optional;
 mod prices;
 #[cfg(test)]
 mod recordings;
+#[cfg(any(test, fuzzing))]
+pub mod replay;
 mod responses;
 
 use std::collections::HashMap;

@@ -42,6 +42,12 @@ impl Prices {
         Ok(prices)
     }
 
+    /// What `usage` costs by `table` alone.
+    #[cfg(fuzzing)]
+    pub fn quote(table: &str, choice: &Choice, usage: &Usage) -> Result<Option<f64>, String> {
+        Ok(Self::parse("prices", table)?.cost(choice, usage))
+    }
+
     fn add(&mut self, line: &str) -> Result<(), String> {
         let words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
         let words: Vec<_> = words.map(text::unquote).collect();

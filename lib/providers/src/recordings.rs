@@ -3,13 +3,11 @@
 
 use std::path::{Path, PathBuf};
 
-use llm::{Choice, Chunk};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::answer::{Answer, Decoder, Draft};
-use crate::framing::Framed;
 use crate::kiro::frames::Frames;
-use crate::{Failure, Kind, anthropic, completions, copilot, kiro, ollama, openrouter, responses, string};
+use crate::{Failure, Kind, replay, string};
 
 /// Bedrock has Kiro's frames, around events of its own.
 #[derive(Default)]
@@ -33,36 +31,11 @@ impl Decoder for Bedrock {
     }
 }
 
-fn decoder(name: &str) -> Box<dyn Decoder> {
-    match name.split('/').next().unwrap() {
-        "openai" if name.contains("responses") => Box::<Framed<responses::Items>>::default(),
-        "openai" | "openai-compatible" => Box::<Framed<completions::Deltas>>::default(),
-        "ollama" => Box::<Framed<ollama::Lines>>::default(),
-        "openrouter" => Box::<Framed<openrouter::Details>>::default(),
-        "anthropic" => Box::<Framed<anthropic::Blocks>>::default(),
-        "copilot" => Box::<Framed<copilot::Thoughtful>>::default(),
-        "kiro" => Box::<kiro::events::Events>::default(),
-        "aws-eventstream" => Box::<Bedrock>::default(),
-        other => panic!("no decoder for {other}"),
-    }
-}
-
 fn decode<'a>(name: &str, pieces: impl IntoIterator<Item = &'a [u8]>) -> Value {
-    let (mut decoder, mut answer) = (decoder(name), Answer::default());
-    let result =
-        pieces.into_iter().map(Some).chain([None]).try_for_each(|it| answer.decode(&mut *decoder, it));
-    let (mut said, mut thought) = (String::new(), String::new());
-    for chunk in answer.take_chunks() {
-        match chunk {
-            Chunk::Text { text } => said += &text,
-            Chunk::Reasoning { text } => thought += &text,
-            other => panic!("{other:?} from a decoder"),
-        }
+    if name.starts_with("aws-eventstream/") {
+        return replay::through(&mut Bedrock::default(), pieces);
     }
-    let llm::Ending { calls, usage, stop, opaque, .. } = answer.ending(&Choice::default());
-    let usage = json!({"in": usage.input, "out": usage.output, "cost": usage.cost});
-    let error = result.err().map(|failure| failure.cause);
-    json!({"text": said, "thinking": thought, "tool_calls": calls, "stop": stop, "usage": usage, "opaque": opaque, "error": error})
+    replay::decode(name, pieces)
 }
 
 fn check(name: &str, bytes: &[u8], expected: &Value) {

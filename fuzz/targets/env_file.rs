@@ -1,0 +1,20 @@
+//! The env file: a fault names a line, and values read back from single quotes.
+
+#![no_main]
+
+#[path = "../../lib/settings/src/env_file.rs"]
+mod env_file;
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    let text = text::typed(data);
+    let environment = [("HOME".into(), "/home/u".into())].into();
+    match env_file::parse(&text, &environment) {
+        Err((line, _)) => assert!(ollie_fuzz::has_line(&text, line)),
+        Ok(mut vars) => {
+            assert!(vars.iter().all(|(name, value)| !name.contains(['=', '\0']) && !value.contains('\0')));
+            vars.retain(|_, value| !value.contains('\''));
+            let written: String = vars.iter().map(|(name, value)| format!("{name}='{value}'\n")).collect();
+            assert_eq!(env_file::parse(&written, &environment), Ok(vars));
+        }
+    }
+});

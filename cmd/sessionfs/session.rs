@@ -15,6 +15,8 @@ use crate::store::{Store, Summary};
 use crate::turn::{self, Work};
 
 const MAX_WAITING: usize = 1000;
+/// With less than this free on the disk, in bytes, a prompt is refused while its writer can still be told.
+const RESERVE: u64 = 1 << 20;
 
 pub struct Session {
     /// Its id when it was made. This never changes, and names its directory and its view.
@@ -39,7 +41,7 @@ pub struct Inner {
     pub asked: Option<Work>,
     /// What kills each running process.
     pub running: BTreeMap<u32, CancellationToken>,
-    /// Why the end of the last turn could not be recorded.
+    /// Why the last turn's prompt or its end could not be recorded.
     pub fault: Option<Error>,
     /// Its own requests and its descendants' that are not answered yet.
     pub in_flight: u64,
@@ -161,6 +163,10 @@ impl Inner {
         if self.store.summary.waiting.len() >= MAX_WAITING {
             return Err(Error::new(libc::ENOSPC, format!("{MAX_WAITING} prompts are waiting already")));
         }
+        if self.store.free_space().is_some_and(|free| free < RESERVE) {
+            let dir = self.store.dir.display();
+            return Err(Error::new(libc::ENOSPC, format!("under 1 MB is free on the disk that holds {dir}")));
+        }
         Ok(())
     }
 
@@ -239,7 +245,9 @@ impl Session {
         }
         let mut inner = self.lock();
         if inner.work.is_none() && lane != Lane::Queue {
-            return turn::start(self, &mut inner, Work::Turn(prompt));
+            // Through the mount nobody hears of a failure, and `reply` must not give the answer before.
+            let started = turn::start(self, &mut inner, Work::Turn(prompt));
+            return started.inspect_err(|error| inner.fault = Some(error.clone()));
         }
         inner.require_room()?;
         inner.record(&Event::Queued(Prompt { lane: Some(lane), ..prompt }))
@@ -248,16 +256,18 @@ impl Session {
     /// Goes on with a turn that a limit ended, or else starts on the queue, unless it is working already.
     pub fn go(self: &Arc<Self>) -> Result<()> {
         let mut inner = self.lock();
+        if inner.work.is_some() {
+            return Ok(());
+        }
+        // First, since it may put older prompts in the queue.
+        inner.shelve()?;
         let next = match inner.last_end()? {
             Some((Outcome::Limited, _)) => {
                 Some(Prompt { text: "Go on.".into(), hops: inner.store.summary.hops, ..Prompt::default() })
             }
             _ => inner.oldest(&[Lane::Queue])?,
         };
-        match next {
-            Some(prompt) if inner.work.is_none() => turn::start(self, &mut inner, Work::Turn(prompt)),
-            _ => Ok(()),
-        }
+        next.map_or(Ok(()), |prompt| turn::start(self, &mut inner, Work::Turn(prompt)))
     }
 
     /// Stops it and its children, and returns once they are idle.

@@ -37,14 +37,15 @@ impl Hub {
         if parent.is_some_and(|parent| self.by_key(&parent.key).is_none()) {
             return Err(Error::not_found("its parent was killed"));
         }
-        let mut store = Store::create(self.living.join(&key))?;
+        // Made among the killed, so that a crash leaves no half of a session.
+        let mut store = Store::create(self.killed.join(&key))?;
         let parent = parent.map(|parent| parent.key.clone());
         let opening = [Event::Created { version: VERSION, name, parent }, Event::Configured(setup.into())];
         if let Err(error) = opening.iter().try_for_each(|event| store.append(event)) {
             fs::remove_dir_all(&store.dir).ok();
             return Err(Error::from(error).about("cannot write the journal"));
         }
-        store.rest();
+        store.move_to(self.living.join(&key))?;
         Ok(self.admit(key, store))
     }
 

@@ -88,7 +88,7 @@ impl Hub {
         let silence = fs::metadata(dir.join("journal"))?.modified()?.elapsed().unwrap_or_default();
         let session = self.admit(key, Store::load(dir)?);
         let mut inner = session.lock();
-        inner.repair()?;
+        inner.repair().inspect_err(|error| inner.fault = Some(error.clone()))?;
         checkpoint::expire(&mut inner, silence)
     }
 

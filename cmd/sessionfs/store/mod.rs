@@ -21,6 +21,8 @@ pub const VERSION: u32 = 1;
 pub struct Store {
     pub dir: PathBuf,
     pub summary: Summary,
+    /// The directories that lead to the journal are known to be on the disk.
+    pub is_rooted: bool,
     /// The journal and the chat, open only while the session works.
     files: Option<(File, File)>,
 }
@@ -35,7 +37,7 @@ struct Line<'a> {
 impl Store {
     pub fn create(dir: PathBuf) -> io::Result<Self> {
         fs::create_dir(&dir)?;
-        Ok(Self { dir, summary: Summary::default(), files: None })
+        Ok(Self { dir, summary: Summary::default(), is_rooted: false, files: None })
     }
 
     pub fn load(dir: PathBuf) -> io::Result<Self> {
@@ -43,7 +45,8 @@ impl Store {
         let (journal, chat) = (length("journal")?, length("chat").unwrap_or(0));
         let saved = fs::read(dir.join("summary")).ok().and_then(|text| serde_json::from_slice(&text).ok());
         let fits = |it: &Summary| it.shape == Summary::SHAPE && it.journal <= journal && it.chat <= chat;
-        let mut store = Self { summary: saved.filter(fits).unwrap_or_default(), dir, files: None };
+        let summary = saved.filter(fits).unwrap_or_default();
+        let mut store = Self { summary, dir, is_rooted: false, files: None };
         if (store.summary.journal, store.summary.chat) != (journal, chat) {
             store.catch_up()?;
         }
@@ -140,18 +143,24 @@ impl Store {
         Ok(history)
     }
 
+    /// In bytes, unless the file system does not count them.
+    pub fn free_space(&self) -> Option<u64> {
+        let disk = nix::sys::statvfs::statvfs(&self.dir).ok().filter(|disk| disk.blocks() > 0)?;
+        Some(disk.blocks_available().saturating_mul(disk.fragment_size()))
+    }
+
     pub fn move_to(&mut self, dir: PathBuf) -> io::Result<()> {
         self.rest();
         fs::rename(&self.dir, &dir)?;
-        self.dir = dir;
+        (self.dir, self.is_rooted) = (dir, false);
         Ok(())
     }
 }
 
-/// Puts the journal in `dir` on the disk, and if it `is_new` the way to it too. This blocks.
-pub fn sync(dir: &Path, is_new: bool) -> io::Result<()> {
+/// Puts the journal in `dir` on the disk, and unless it `is_rooted` the way to it too. This blocks.
+pub fn sync(dir: &Path, is_rooted: bool) -> io::Result<()> {
     File::open(dir.join("journal"))?.sync_data()?;
-    dir.ancestors().take(if is_new { 2 } else { 0 }).try_for_each(|dir| File::open(dir)?.sync_all())
+    dir.ancestors().take(if is_rooted { 0 } else { 2 }).try_for_each(|dir| File::open(dir)?.sync_all())
 }
 
 /// The whole lines of the journal between two offsets.

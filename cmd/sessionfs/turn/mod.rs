@@ -102,7 +102,7 @@ fn take_next(inner: &mut Inner, is_done: bool, is_stopped: bool) -> Result<bool>
 
 /// Takes the turn whose prompt is recorded, and says how it ended. With none, it compacts.
 async fn work(session: &Arc<Session>, stop: &CancellationToken) -> Result<Option<Outcome>> {
-    let (in_turn, is_first) = session.summary(|it| (it.in_turn, it.end.is_none()));
+    let in_turn = session.summary(|it| it.in_turn);
     let mut history = session.lock().store.history()?;
     let mut workshop = None;
     let ended = stop.run_until_cancelled(attempt(session, &mut workshop, &mut history, in_turn)).await;
@@ -119,15 +119,16 @@ async fn work(session: &Arc<Session>, stop: &CancellationToken) -> Result<Option
     } else if outcome != Outcome::Done {
         session.record(&Event::notice(format!("cannot compact: {text}")))?;
     }
-    sync(session, is_first).await?;
+    sync(session).await?;
     Ok(in_turn.then_some(outcome))
 }
 
-async fn sync(session: &Session, is_new: bool) -> Result<()> {
-    let dir = session.path("");
-    Ok(tokio::task::spawn_blocking(move || crate::store::sync(&dir, is_new))
-        .await
-        .map_err(Error::failed)??)
+async fn sync(session: &Session) -> Result<()> {
+    let (dir, is_rooted) = (session.path(""), session.lock().store.is_rooted);
+    let synced = tokio::task::spawn_blocking(move || crate::store::sync(&dir, is_rooted)).await;
+    synced.map_err(Error::failed)?.map_err(|error| Error::from(error).about("cannot sync the journal"))?;
+    session.lock().store.is_rooted = true;
+    Ok(())
 }
 
 /// The part of the work that `stop` drops. `workshop` outlives it, to clean up after it.

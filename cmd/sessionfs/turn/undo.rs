@@ -86,7 +86,7 @@ async fn cross(session: &Session, direction: Direction) -> Result<()> {
     if !remark.is_empty() {
         session.record(&Event::notice(remark))?;
     }
-    super::sync(session, false).await
+    super::sync(session).await
 }
 
 /// Says what was left as it is.

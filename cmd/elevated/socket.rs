@@ -24,12 +24,17 @@ const MAX_SESSION: usize = 255;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub async fn serve(listener: UnixListener, desk: Arc<Desk>, exec: Exec) {
-    service::accept_each(listener, MAX_CONNECTIONS, |socket| converse(socket, desk.clone(), exec.clone()))
-        .await
+    let each = |socket, refusal| converse(socket, refusal, desk.clone(), exec.clone());
+    service::accept_each(listener, MAX_CONNECTIONS, each).await
 }
 
-async fn converse(mut socket: UnixStream, desk: Arc<Desk>, exec: Exec) -> Result<()> {
-    let reply = settle(&mut socket, &desk, &exec).await.unwrap_or_else(|cause| Reply {
+async fn converse(
+    mut socket: UnixStream,
+    refusal: Option<ninep::Error>,
+    desk: Arc<Desk>,
+    exec: Exec,
+) -> Result<()> {
+    let reply = settle(&mut socket, refusal, &desk, &exec).await.unwrap_or_else(|cause| Reply {
         stdout: String::new(),
         stderr: format!("elevation denied: {}\n", text::abridged(&format!("{cause:#}"), 4000)),
         exit_code: DENIED,
@@ -39,8 +44,14 @@ async fn converse(mut socket: UnixStream, desk: Arc<Desk>, exec: Exec) -> Result
 }
 
 /// Fails only if the command was not started.
-async fn settle(socket: &mut UnixStream, desk: &Arc<Desk>, exec: &Exec) -> Result<Reply> {
+async fn settle(
+    socket: &mut UnixStream,
+    refusal: Option<ninep::Error>,
+    desk: &Arc<Desk>,
+    exec: &Exec,
+) -> Result<Reply> {
     let request = timeout(PATIENCE, read(socket)).await.context("no request came")??;
+    refusal.map_or(Ok(()), Err)?;
     let peer = UnixStream::from_std(socket.as_fd().try_clone_to_owned()?.into())?;
     // Resolved first, so that the person sees the real directory and no symlink can move it afterwards.
     let query = Resolve { cwd: request.cwd.clone(), ..Resolve::default() };

@@ -24,7 +24,7 @@ pub use kinds::{Cursor, Flow, Gate, once};
 pub use node::{ABANDON, Access, Change, Empty, Handle, Node, NodeRef, Opened, Qid, Stat};
 pub use notes::Notes;
 pub use row::Row;
-pub use server::{Attach, serve};
+pub use server::{Attach, refuse, serve};
 pub use socket::transport;
 pub use table::{Directory, Use, help};
 pub use wrap::{Act, ReadOnly, Watched, Watcher};

@@ -8,13 +8,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use ninep::{Attach, NodeRef};
+use ninep::{Attach, Error, NodeRef};
+use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::geteuid;
 use settings::Settings;
 use tokio::sync::Semaphore;
 
 const MAX_CONNECTIONS: usize = 4096;
+/// How many connections past a limit are told so at a time, and how long each has to listen.
+const MAX_REFUSALS: usize = 64;
+const REFUSAL_TIME: Duration = Duration::from_secs(5);
 
 pub enum Endpoint {
     Socket(UnixListener),
@@ -45,11 +49,14 @@ impl Endpoint {
             return Ok(ninep::serve(attach, tokio::io::stdin(), tokio::io::stdout()).await?);
         };
         listener.set_nonblocking(true)?;
-        let converse = |socket: tokio::net::UnixStream| {
+        let converse = |socket: tokio::net::UnixStream, refusal: Option<Error>| {
             let attach = attach.clone();
             async move {
                 let (input, output) = ninep::transport(socket.into_std()?)?;
-                ninep::serve(attach, input, output).await
+                match refusal {
+                    None => ninep::serve(attach, input, output).await,
+                    Some(error) => ninep::refuse(&error, input, output).await,
+                }
             }
         };
         accept_each(listener.try_into()?, MAX_CONNECTIONS, converse).await;
@@ -63,22 +70,29 @@ fn raise_file_limit() -> nix::Result<()> {
     setrlimit(Resource::RLIMIT_NOFILE, most, most)
 }
 
-/// Gives each connection from our own user a task, up to `most` at a time, for ever.
+/// Gives each connection from our own user a task, up to `most` at a time, for ever. One past that
+/// comes with the refusal that it is to be given.
 pub async fn accept_each<F: Future<Output: Send> + Send + 'static>(
     listener: tokio::net::UnixListener,
     most: usize,
-    converse: impl Fn(tokio::net::UnixStream) -> F,
+    converse: impl Fn(tokio::net::UnixStream, Option<Error>) -> F,
 ) {
-    let places = Arc::new(Semaphore::new(most));
+    let [places, refusals] = [most, MAX_REFUSALS].map(|count| Arc::new(Semaphore::new(count)));
     loop {
         let Ok((socket, _)) = listener.accept().await else {
             // Out of descriptors, most likely; some will be back when a client leaves.
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };
-        let is_ours = socket.peer_cred().is_ok_and(|peer| peer.uid() == geteuid().as_raw());
-        if let (true, Ok(place)) = (is_ours, places.clone().try_acquire_owned()) {
-            let connection = converse(socket);
+        if !socket.peer_cred().is_ok_and(|peer| peer.uid() == geteuid().as_raw()) {
+            continue;
+        }
+        if let Ok(place) = places.clone().try_acquire_owned() {
+            let connection = converse(socket, None);
+            tokio::spawn(async move { (connection.await, place) });
+        } else if let Ok(place) = refusals.clone().try_acquire_owned() {
+            let refusal = Error::new(Errno::EMFILE as i32, format!("a server takes {most} connections"));
+            let connection = tokio::time::timeout(REFUSAL_TIME, converse(socket, Some(refusal)));
             tokio::spawn(async move { (connection.await, place) });
         }
     }

@@ -61,12 +61,15 @@ impl Connection {
         // Classic first: its errors have words, and its listings attributes.
         for dialect in [Dialect::Classic, Dialect::Linux] {
             let offer = Message::Tversion { msize: MSIZE, version: dialect.version().into() };
-            if let Ok(Message::Rversion { msize, version }) = connection.call(offer).await
-                && version == dialect.version()
-                && msize > IOHDRSZ
-            {
-                (connection.dialect, connection.iounit) = (dialect, msize.min(MSIZE) - IOHDRSZ);
-                return Ok(Arc::new(connection));
+            match connection.call(offer).await {
+                Ok(Message::Rversion { msize, version })
+                    if version == dialect.version() && msize > IOHDRSZ =>
+                {
+                    (connection.dialect, connection.iounit) = (dialect, msize.min(MSIZE) - IOHDRSZ);
+                    return Ok(Arc::new(connection));
+                }
+                Err(error) if error.errno == libc::EMFILE => return Err(error.about(&connection.name)),
+                _ => {}
             }
         }
         if !connection.is_alive() {

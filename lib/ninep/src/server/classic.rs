@@ -52,6 +52,7 @@ pub(super) async fn answer(fids: Arc<Fids>, request: Message) -> Result<Message>
 async fn read(fids: &Fids, fid: u32, offset: u64, count: u32) -> Result<Bytes> {
     let fid = fids.get(fid)?;
     let Some(mut listing) = fid.listing(offset == 0).await? else {
+        let _room = fids.room_to_read(&fid, count).await;
         return fid.file(|access| access.read)?.read(offset, count as usize).await;
     };
     if offset != listing.offset {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::Attach;
 use crate::wire::{IOHDRSZ, MAXWELEM};
@@ -13,11 +14,14 @@ const MAX_FIDS: usize = 1 << 18;
 pub(super) const MAX_NAME: usize = 255;
 /// A step holds its parent, so this bounds the recursion when one is dropped.
 const MAX_DEPTH: usize = 256;
+/// How many bytes the reads in flight may ask for. A relay holds their answers until its client takes them.
+const MAX_READING: usize = 32 << 20;
 
 pub(super) struct Fids {
     attach: Attach,
     /// Never locked across an await: a blocked read must not hold up the connection.
     table: Mutex<HashMap<u32, Arc<Fid>>>,
+    reading: Semaphore,
     pub iounit: u32,
 }
 
@@ -84,11 +88,24 @@ impl Step {
 
 impl Fids {
     pub fn new(attach: Attach, msize: u32) -> Self {
-        Self { attach, table: Mutex::default(), iounit: msize - IOHDRSZ }
+        Self {
+            attach,
+            table: Mutex::default(),
+            reading: Semaphore::new(MAX_READING),
+            iounit: msize - IOHDRSZ,
+        }
     }
 
     pub fn get(&self, fid: u32) -> Result<Arc<Fid>> {
         self.table.lock().get(&fid).cloned().ok_or_else(|| bad_fid("unknown"))
+    }
+
+    /// Waits until there is room for an answer. A stream needs none: it may block for ever, and it takes
+    /// its reads one at a time.
+    pub async fn room_to_read(&self, fid: &Fid, count: u32) -> Option<SemaphorePermit<'_>> {
+        let count = if fid.node().qid().is(Qid::STREAM) { 0 } else { count };
+        // A yield while there is room would let later requests start first.
+        tokio::task::unconstrained(self.reading.acquire_many(count)).await.ok()
     }
 
     pub fn take(&self, fid: u32) -> Result<Arc<Fid>> {

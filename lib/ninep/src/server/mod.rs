@@ -111,6 +111,21 @@ pub async fn serve(
     }
 }
 
+/// Answers a connection's Tversion with `error`, in the dialect that it offers.
+pub async fn refuse(
+    error: &Error,
+    input: impl AsyncRead + Unpin,
+    mut output: impl AsyncWrite + Unpin,
+) -> io::Result<()> {
+    let Some(frame) = FramedRead::new(input, wire::frames()).next().await else { return Ok(()) };
+    let (tag, Ok(Message::Tversion { version, .. })) = Message::decode(frame?.freeze())? else {
+        return Ok(());
+    };
+    let (dialect, mut out) = (Dialect::offered(&version).unwrap_or(Dialect::Classic), BytesMut::new());
+    refusal(dialect, error, MIN_MSIZE - wire::IOHDRSZ).encode(tag, &mut out);
+    send(&mut output, &mut out).await
+}
+
 async fn send(output: &mut (impl AsyncWrite + Unpin), replies: &mut BytesMut) -> io::Result<()> {
     output.write_all_buf(replies).await?;
     output.flush().await

@@ -5,12 +5,12 @@ use nix::sys::signal::Signal;
 use crate::harness::{Ollie, alive, bin_dir, eventually};
 use crate::model::{Gate, hold, say};
 
-const SERVERS: [&str; 9] =
+pub const SERVERS: [&str; 9] =
     ["execfs", "elevated", "backendfs", "toolfs", "mcpfs", "skillfs", "dirfs", "sessionfs", "muxfs"];
 const MOUNTS: &str = r#"grep -c " $OLLIE " /proc/self/mounts || true"#;
 
 /// A machine whose `~/bin` holds ollie's programs, with `script` in the place of `server`.
-fn with_stand_in(server: &str, script: &str) -> Ollie {
+pub fn with_stand_in(server: &str, script: &str) -> Ollie {
     let ollie = Ollie::new().env("BIN", bin_dir().display().to_string());
     let ollie = ollie.file(&format!("bin/{server}"), format!("#!/bin/sh\n{script}\n"));
     ollie.sh(r#"cp "$BIN/olliesrv" ~/bin; for f in "$BIN"/*; do test -e ~/bin/"${f##*/}" || ln -s "$f" ~/bin; done"#);
@@ -39,6 +39,48 @@ fn of_many_starts_at_once_one_starts_ollie_and_all_wait_for_it() {
     let said = starts.map(|start| start.finish());
     assert_eq!(said.iter().filter(|said| said.contains("already running")).count(), 3, "{said:?}");
     assert_eq!(ollie.sh(MOUNTS), "1\n");
+}
+
+#[test]
+fn a_second_ollie_over_the_same_sessions_is_refused_and_disturbs_no_turn() {
+    let (ollie, gate) = (Ollie::start(), Gate::new());
+    ollie.model.script([say("first").then(hold(&gate)).then(say(" second"))]);
+    ollie.session("name=s");
+    let turn = ollie.spawn("cd $OLLIE/session/s; echo hi > prompt; cat stream");
+    turn.shows("first");
+
+    let second = "export XDG_RUNTIME_DIR=~/other OLLIE=~/other-mount";
+    let said = ollie.fails(&format!("{second}; olliesrv"));
+    assert!(said.contains("another sessionfs is using"), "{said}");
+    assert_eq!(ollie.sh(&format!("{second}; find ~/other -type s; {MOUNTS}")), "0\n");
+    gate.release();
+    assert_eq!(turn.finish(), "assistant: first second\n");
+
+    let handed_over = format!("olliesrv stop; {second}; trap 'olliesrv stop' EXIT; olliesrv >&2");
+    assert_eq!(ollie.sh(&format!("{handed_over}; cat $OLLIE/session/s/reply")), "first second\n");
+}
+
+#[test]
+fn two_ollies_with_directories_of_their_own_run_side_by_side() {
+    let ollie = Ollie::start();
+    ollie.model.respond(|request| say(request.last_text()));
+    ollie.session("name=s");
+    let second = r#"
+        export XDG_RUNTIME_DIR=~/other XDG_STATE_HOME=~/other-state OLLIE=~/other-mount
+        trap 'olliesrv stop' EXIT; olliesrv >&2
+        echo "name=s cwd=$PWD" > $OLLIE/session/new; echo two > $OLLIE/session/s/prompt; cat $OLLIE/session/s/reply
+    "#;
+    assert_eq!(ollie.sh(second), "two\n");
+    assert_eq!(ollie.turn("s", "one"), "one");
+    assert_eq!(ollie.sh("ollie-9p -a $NAMESPACE/ollie read session/s/chat"), "user: one\nassistant: one\n");
+}
+
+#[test]
+fn starts_and_stops_at_once_leave_one_whole_ollie_or_none() {
+    let ollie = Ollie::start();
+    ollie.sh("for i in 1 2 3; do olliesrv stop & olliesrv & done; wait; olliesrv; cat $OLLIE/session/idx");
+    assert_eq!(ollie.sh(MOUNTS), "1\n");
+    assert_eq!(crate::faults::strays(&ollie), [""; 0]);
 }
 
 #[test]

@@ -16,6 +16,8 @@ offer() {
 }
 
 prompter() {
+	# After a crash it may still be working, and prompts would pile up faster than it takes them.
+	cat "$dir/stream" >/dev/null || return
 	offer prompt "$name-$round-first" || return
 	offer fifo.in "$name-$round-queued"
 	offer prompt "$name-$round-steering"

@@ -48,6 +48,10 @@ impl Figure {
         Self { measure: measure.to_owned(), ollie: ours, baseline: (baseline, theirs), most }
     }
 
+    pub fn within(measure: String, ollie: Amount, limit: Amount) -> Self {
+        Self { measure, ollie, baseline: ("the limit", limit), most: Some(1.0) }
+    }
+
     fn ratio(&self) -> f64 {
         self.ollie.value() / self.baseline.1.value()
     }

@@ -8,9 +8,11 @@ mod model;
 mod codex;
 mod figure;
 mod files;
+mod growth;
 mod null;
 mod peer;
 mod rig;
+mod scale;
 mod turns;
 
 use std::process::ExitCode;
@@ -28,6 +30,11 @@ const MEASURES: &[(&str, Measure)] = &[
     ("turn", turns::shell_call),
     ("run", codex::run),
     ("memory", codex::memory),
+    ("stored", scale::stored),
+    ("streams", scale::streams),
+    ("huge", scale::huge_chat),
+    ("checkpoint", scale::checkpoint),
+    ("growth", growth::all),
 ];
 
 fn main() -> ExitCode {

@@ -7,14 +7,16 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use serde_json::json;
 use tempfile::TempDir;
 
 use crate::figure::time;
 use crate::harness::Ollie;
+use crate::model::{call, say};
 
 pub struct Rig {
     ollie: Ollie,
-    _state: TempDir,
+    state: TempDir,
 }
 
 impl Deref for Rig {
@@ -40,7 +42,7 @@ impl Rig {
             .env("OLLIE_BACKEND", "openai")
             .env("OLLIE_MODEL", "scripted");
         let ollie = variables.iter().fold(ollie, |ollie, (name, value)| ollie.env(name, value));
-        Self { ollie, _state: state }
+        Self { ollie, state }
     }
 
     /// The servers end with this program, however it ends.
@@ -59,17 +61,43 @@ impl Rig {
         self.sessions().join(std::io::read_to_string(new).unwrap().trim_end())
     }
 
+    /// Has the model answer each prompt by running `command`, and then repeating what that printed.
+    pub fn call_shell(&self, command: &str) {
+        let arguments = json!({"command": command});
+        self.model.respond(move |request| match request.messages.last() {
+            Some(last) if last.role == "tool" => say(&last.text),
+            _ => call("shell", arguments.clone()),
+        });
+    }
+
+    /// A directory in memory.
+    pub fn tmpfs(&self) -> &Path {
+        self.state.path()
+    }
+
     /// The proportional set size of olliesrv and all its servers, in bytes.
     pub fn memory(&self) -> u64 {
-        let status = self.sh("olliesrv status");
-        status.lines().map(|row| memory_of(row.split('\t').nth(1).unwrap().parse().unwrap())).sum()
+        self.pids().into_iter().map(memory_of).sum()
+    }
+
+    /// The sum of the most that each has ever had resident.
+    pub fn peak(&self) -> u64 {
+        self.pids().into_iter().map(|pid| size(pid, "status", "VmHWM:")).sum()
+    }
+
+    fn pids(&self) -> Vec<i32> {
+        self.sh("olliesrv status | cut -f 2").lines().map(|pid| pid.parse().unwrap()).collect()
     }
 }
 
 /// A process's proportional set size, in bytes.
 pub fn memory_of(pid: i32) -> u64 {
-    let sizes = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).unwrap();
-    let line = sizes.lines().find_map(|line| line.strip_prefix("Pss:")).unwrap();
+    size(pid, "smaps_rollup", "Pss:")
+}
+
+fn size(pid: i32, file: &str, label: &str) -> u64 {
+    let sizes = fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
+    let line = sizes.lines().find_map(|line| line.strip_prefix(label)).unwrap();
     line.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
 }
 

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::figure::{Figure, median, race, time};
-use crate::model::{call, live, say};
+use crate::model::{live, say};
 use crate::rig::{Rig, timed, turn};
 
 const TOKEN: &str = " token";
@@ -72,10 +72,7 @@ fn round_trip() -> Duration {
 
 pub fn shell_call() -> Vec<Figure> {
     let rig = Rig::start();
-    rig.model.respond(|request| match request.messages.last() {
-        Some(last) if last.role == "tool" => say(&last.text),
-        _ => call("shell", json!({"command": "true"})),
-    });
+    rig.call_shell("true");
     let measure = |what, pairs, most| {
         let session = rig.new_session(pairs);
         let ours = || {

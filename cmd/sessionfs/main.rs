@@ -45,7 +45,7 @@ fn main() -> ExitCode {
         let endpoint = service::confine(&hub.settings, "sessionfs", &paths, listen)?;
         service::block_on(async {
             tokio::spawn(hub.clone().sweep());
-            for session in hub.all() {
+            for session in hub.all().into_iter().filter(|it| it.summary(|it| it.trail.open.is_some())) {
                 tokio::spawn(turn::checkpoint::recover(session));
             }
             endpoint.serve_each(Arc::new(move |user| tree::attach(&hub, user))).await

@@ -76,6 +76,17 @@ fn diff_is_a_patch_of_the_last_turn_that_changed_files() {
 }
 
 #[test]
+fn undo_works_after_a_crash_that_cut_the_summary_short() {
+    let ollie = start();
+    let before = state(&ollie);
+    change(&ollie, "echo one > file");
+    ollie.sh("truncate -s -9 ~/.local/state/ollie/sessions/*/summary");
+    ollie.kill9("sessionfs");
+    ctl(&ollie, "undo");
+    assert_eq!(state(&ollie), before);
+}
+
+#[test]
 fn undo_goes_back_a_turn_at_a_time_across_compaction_and_restart() {
     let ollie = start();
     let mut steps = vec![(state(&ollie), context(&ollie))];

@@ -11,9 +11,11 @@ use std::path::{Path, PathBuf};
 
 use agent::{Event, History};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 pub use summary::{Proc, Summary};
 pub use trail::Files;
+use trail::Marks;
 
 /// The format of journals, as their first line gives it.
 pub const VERSION: u32 = 1;
@@ -23,6 +25,8 @@ pub struct Store {
     pub summary: Summary,
     /// The directories that lead to the journal are known to be on the disk.
     pub is_rooted: bool,
+    /// The marks of the trail are on disk only.
+    is_stowed: bool,
     /// The journal and the chat, open only while the session works.
     files: Option<(File, File)>,
 }
@@ -37,18 +41,25 @@ struct Line<'a> {
 impl Store {
     pub fn create(dir: PathBuf) -> io::Result<Self> {
         fs::create_dir(&dir)?;
-        Ok(Self { dir, summary: Summary::default(), is_rooted: false, files: None })
+        Ok(Self::empty(dir))
+    }
+
+    fn empty(dir: PathBuf) -> Self {
+        Self { dir, summary: Summary::default(), is_rooted: false, is_stowed: false, files: None }
     }
 
     pub fn load(dir: PathBuf) -> io::Result<Self> {
         let length = |name| fs::metadata(dir.join(name)).map(|found| found.len());
         let (journal, chat) = (length("journal")?, length("chat").unwrap_or(0));
-        let saved = fs::read(dir.join("summary")).ok().and_then(|text| serde_json::from_slice(&text).ok());
         let fits = |it: &Summary| it.shape == Summary::SHAPE && it.journal <= journal && it.chat <= chat;
-        let summary = saved.filter(fits).unwrap_or_default();
-        let mut store = Self { summary, dir, is_rooted: false, files: None };
+        let mut store = match saved(&dir, 0).filter(fits) {
+            Some(summary) => Self { summary, is_stowed: true, ..Self::empty(dir) },
+            None => Self::empty(dir),
+        };
         if (store.summary.journal, store.summary.chat) != (journal, chat) {
+            store.marks()?;
             store.catch_up()?;
+            store.rest();
         }
         match store.summary.version {
             VERSION => Ok(store),
@@ -67,13 +78,30 @@ impl Store {
             }
             self.keep(&event, line.len(), None)?;
         }
-        self.trim()?;
-        self.rest();
-        Ok(())
+        self.trim()
+    }
+
+    /// The turns that can be undone and redone. They are most of a long session's summary, so an idle
+    /// one leaves them on disk.
+    pub fn marks(&mut self) -> io::Result<&Marks> {
+        if self.is_stowed {
+            match saved(&self.dir, 1) {
+                Some(marks) => self.summary.trail.marks = marks,
+                None => self.summary = self.summarize_again()?,
+            }
+            self.is_stowed = false;
+        }
+        Ok(&self.summary.trail.marks)
+    }
+
+    fn summarize_again(&self) -> io::Result<Summary> {
+        let mut again = Self::empty(self.dir.clone());
+        again.catch_up().map(|()| again.summary)
     }
 
     /// Adds an event, whole or not at all.
     pub fn append(&mut self, event: &Event) -> io::Result<()> {
+        self.marks()?;
         let mut line = serde_json::to_vec(&Line { seq: self.summary.events + 1, event })?;
         line.push(b'\n');
         self.keep(event, line.len(), Some(&line)).inspect_err(|_| drop(self.trim()))
@@ -106,10 +134,15 @@ impl Store {
 
     /// Lets go of the files. The summary only saves time, so failing to save it loses nothing.
     pub fn rest(&mut self) {
-        if self.files.take().is_some() {
-            let saved = serde_json::to_vec(&self.summary).unwrap_or_default();
-            fs::write(self.dir.join("summary"), saved).ok();
+        if self.files.take().is_some() && self.save().is_ok() {
+            (self.summary.trail.marks, self.is_stowed) = (Marks::default(), true);
         }
+    }
+
+    fn save(&self) -> io::Result<()> {
+        let lines =
+            [serde_json::to_string(&self.summary)?, serde_json::to_string(&self.summary.trail.marks)?];
+        fs::write(self.dir.join("summary"), lines.join("\n"))
     }
 
     /// The event whose line starts at `offset`.
@@ -161,6 +194,12 @@ impl Store {
 pub fn sync(dir: &Path, is_rooted: bool) -> io::Result<()> {
     File::open(dir.join("journal"))?.sync_data()?;
     dir.ancestors().take(if is_rooted { 0 } else { 2 }).try_for_each(|dir| File::open(dir)?.sync_all())
+}
+
+/// One line of the file `summary`: the summary itself, and then its marks.
+fn saved<T: DeserializeOwned>(dir: &Path, line: usize) -> Option<T> {
+    let mut lines = BufReader::new(File::open(dir.join("summary")).ok()?).lines();
+    serde_json::from_str(&lines.nth(line)?.ok()?).ok()
 }
 
 /// The whole lines of the journal between two offsets.

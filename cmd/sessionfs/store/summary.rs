@@ -83,7 +83,7 @@ impl Tally {
 
 impl Summary {
     /// Raise this when a field changes its meaning, and saved summaries are made again.
-    pub const SHAPE: u32 = 1;
+    pub const SHAPE: u32 = 2;
     /// How many finished commands stay under `proc/`.
     const KEPT_PROCS: usize = 16;
 

@@ -10,9 +10,11 @@ const DEPTH: usize = 100;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Trail {
-    /// The last of each is the next to be undone, or redone.
-    pub done: Vec<Mark>,
-    pub undone: Vec<Mark>,
+    /// Saved apart, and in memory only while the session works: see [`super::Store::marks`].
+    #[serde(skip)]
+    pub(super) marks: Marks,
+    /// The offset of the checkpoint that has not been closed.
+    pub open: Option<u64>,
     /// The command that has begun to restore files, and has not ended.
     pub restoring: Option<String>,
     /// What `chat` has said already: why checkpoints fail, and what they leave out.
@@ -20,6 +22,13 @@ pub struct Trail {
     pub omits: String,
     /// The values of `exec` under which a store may have been made.
     pub execs: BTreeSet<String>,
+}
+
+/// The last of each is the next to be undone, or redone.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Marks {
+    pub done: Vec<Mark>,
+    pub undone: Vec<Mark>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -50,29 +59,27 @@ pub enum Files {
 impl Trail {
     /// A turn begins at `start`. Nothing can be undone past one that has checkpoints off.
     pub fn extend(&mut self, start: Point, has_checkpoints: bool) {
-        self.undone.clear();
-        if !has_checkpoints {
-            return self.done.clear();
-        }
-        if self.done.len() == DEPTH {
-            self.done.remove(0);
-        }
-        self.done.push(Mark { other_side: start, files: Files::Untouched });
+        let Marks { done, undone } = &mut self.marks;
+        undone.clear();
+        done.push(Mark { other_side: start, files: Files::Untouched });
+        done.drain(..done.len().saturating_sub(if has_checkpoints { DEPTH } else { 0 }));
+        self.find_open();
     }
 
     /// Moves over one turn from `here`, and gives the other side.
     pub fn cross(&mut self, backwards: bool, here: Point) -> Option<Point> {
         self.restoring = None;
-        let Self { done, undone, .. } = self;
+        let Marks { done, undone } = &mut self.marks;
         let (from, to) = if backwards { (done, undone) } else { (undone, done) };
         let Mark { other_side, files } = from.pop()?;
         to.push(Mark { other_side: here, files });
+        self.find_open();
         Some(other_side)
     }
 
-    /// The offset of the checkpoint that has not been closed.
-    pub fn open(&self) -> Option<u64> {
-        self.done.iter().find_map(|mark| if let Files::Open { at } = mark.files { Some(at) } else { None })
+    fn find_open(&mut self) {
+        let offset = |mark: &Mark| if let Files::Open { at } = mark.files { Some(at) } else { None };
+        self.open = self.marks.done.iter().find_map(offset);
     }
 
     pub fn apply(&mut self, event: &Event, at: u64) {
@@ -83,7 +90,7 @@ impl Trail {
             }
             &Event::Changed { paths } => {
                 self.failure.clear();
-                let changed = self.open().filter(|_| paths > 0).map(|at| Files::Changed { at, paths });
+                let changed = self.open.filter(|_| paths > 0).map(|at| Files::Changed { at, paths });
                 self.set(changed.unwrap_or(Files::Untouched));
             }
             Event::Uncovered { reason } => {
@@ -92,16 +99,18 @@ impl Trail {
             }
             Event::Restoring { command } => self.restoring = Some(command.clone()),
             Event::Unrestored { .. } => self.restoring = None,
-            Event::Forked { .. } => (self.done, self.undone) = Default::default(),
+            Event::Forked { .. } => (self.marks, self.open) = Default::default(),
             _ => {}
         }
     }
 
     /// After a crash, the open checkpoint may be that of a turn before the last.
     fn set(&mut self, files: Files) {
-        let open = self.done.iter().position(|mark| matches!(mark.files, Files::Open { .. }));
-        if let Some(index) = open.or(self.done.len().checked_sub(1)) {
-            self.done[index].files = files;
+        let done = &mut self.marks.done;
+        let open = done.iter().position(|mark| matches!(mark.files, Files::Open { .. }));
+        if let Some(index) = open.or(done.len().checked_sub(1)) {
+            done[index].files = files;
         }
+        self.find_open();
     }
 }

@@ -45,7 +45,8 @@ pub fn at(session: &Session, offset: u64) -> Result<Checkpoint> {
 pub async fn cover(session: &Session, runner: &Runner) -> Result<()> {
     // The agent may move its cwd anywhere within `bound`.
     let setup = session.setup();
-    match session.summary(|it| it.trail.done.last().map(|mark| mark.files)) {
+    let so_far = session.lock().store.marks()?.done.last().map(|mark| mark.files);
+    match so_far {
         Some(Files::Untouched) => close(session, runner).await?,
         Some(Files::Open { at: offset }) if !setup.bound.cwd.starts_with(at(session, offset)?.place.cwd) => {
             return give_up(&mut session.lock(), "the cwd moved during the turn".into());
@@ -77,7 +78,7 @@ pub async fn close(session: &Session, runner: &Runner) -> Result<()> {
 /// Closes one that a crash left open.
 pub async fn recover(session: Arc<Session>) {
     let _alone = session.closing.lock().await;
-    if session.summary(|it| it.trail.open().is_some()) {
+    if session.summary(|it| it.trail.open.is_some()) {
         session.hub.await_execfs().await;
         if let Err(error) = finish(&session, &Runner::default()).await {
             session.hub.notes.note(&format!("session/{}", session.name()), error);
@@ -86,7 +87,7 @@ pub async fn recover(session: Arc<Session>) {
 }
 
 async fn finish(session: &Session, runner: &Runner) -> Result<()> {
-    let Some(offset) = session.summary(|it| it.trail.open()) else { return Ok(()) };
+    let Some(offset) = session.summary(|it| it.trail.open) else { return Ok(()) };
     let said = run(session, runner, &at(session, offset)?, "end").await;
     match said.and_then(|count| count.trim().parse().map_err(|_| Error::failed(count))) {
         Ok(paths) => session.record(&Event::Changed { paths }),
@@ -96,7 +97,7 @@ async fn finish(session: &Session, runner: &Runner) -> Result<()> {
 
 /// Gives up a checkpoint that a crash left open, if the session's last sign of life is too long ago.
 pub fn expire(inner: &mut Inner, silence: Duration) -> Result<()> {
-    if silence > GRACE && inner.store.summary.trail.open().is_some() {
+    if silence > GRACE && inner.store.summary.trail.open.is_some() {
         give_up(inner, "ollie was stopped during the turn, and others may have changed files since".into())?;
     }
     Ok(())

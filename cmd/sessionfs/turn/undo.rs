@@ -30,7 +30,8 @@ impl Direction {
 pub async fn diff(session: &Session) -> Result<String> {
     drop(session.closing.lock().await);
     let tells = |files: &Files| matches!(files, Files::Changed { .. } | Files::Uncovered { .. });
-    match session.summary(|it| it.trail.done.iter().map(|mark| mark.files).rfind(tells)) {
+    let last = session.lock().store.marks()?.done.iter().map(|mark| mark.files).rfind(tells);
+    match last {
         Some(Files::Changed { at, .. }) => {
             checkpoint::run(session, &Runner::default(), &checkpoint::at(session, at)?, "diff").await
         }
@@ -63,10 +64,10 @@ pub async fn travel(session: &Arc<Session>, direction: Direction) -> Result<()> 
 
 async fn cross(session: &Session, direction: Direction) -> Result<()> {
     checkpoint::close(session, &Runner::default()).await?;
-    let next = session.summary(|it| match direction {
-        Direction::Undo => it.trail.done.last().cloned(),
-        Direction::Redo => it.trail.undone.last().cloned(),
-    });
+    let next = session.lock().store.marks().map(|marks| match direction {
+        Direction::Undo => marks.done.last().cloned(),
+        Direction::Redo => marks.undone.last().cloned(),
+    })?;
     let mark = next.ok_or_else(|| match direction {
         _ if !session.setup().has_checkpoints() => Error::invalid("checkpoints are off"),
         Direction::Undo => Error::invalid("no earlier turn can be undone"),

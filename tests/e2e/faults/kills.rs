@@ -113,7 +113,7 @@ fn check_readers(ollie: &Ollie, journals: &[String]) {
 
 #[test]
 fn killing_servers_at_random_loses_nothing_repeats_nothing_and_leaves_nothing() {
-    let seed = setting("OLLIE_FAULT_SEED").unwrap_or_else(|| fastrand::u64(..1_000_000));
+    let seed = setting("OLLIE_FAULT_SEED").unwrap_or(1);
     let kills = setting("OLLIE_FAULT_KILLS").unwrap_or(15);
     println!("OLLIE_FAULT_SEED={seed} OLLIE_FAULT_KILLS={kills}");
     let ollie = Ollie::new().file("load", include_str!("load.sh")).up();

@@ -42,9 +42,15 @@ pub fn token() -> Vec<Figure> {
         assert_eq!(&piece[..count], TOKEN.as_bytes());
         arrived - sent.recv().unwrap()
     };
-    let times = race(20, 1, || median((0..200).map(|_| ours()).collect()), round_trip);
-    let measure = "a token, from the model's socket to a reader of `stream`";
-    vec![Figure::of_times(measure, "a unix socket round trip between two cores", times, Some(10.0))]
+    let mut measure = |what, baseline, pause, most| {
+        let times = race(20, 1, || median((0..200).map(|_| ours()).collect()), || round_trip(pause));
+        Figure::of_times(what, baseline, times, most)
+    };
+    let what = "a token, from the model's socket to a reader of `stream`";
+    vec![
+        measure(what, "a unix socket round trip between two cores", Duration::ZERO, Some(10.0)),
+        measure("the same", "one after the same pause as a token", PACE, None),
+    ]
 }
 
 /// Keeps the calling thread on the `nth` of the cores that it may use.
@@ -56,7 +62,7 @@ fn pin(nth: usize) {
     sched_setaffinity(own, &one).unwrap();
 }
 
-fn round_trip() -> Duration {
+fn round_trip(pause: Duration) -> Duration {
     let (mut near, mut far) = UnixStream::pair().unwrap();
     thread::spawn(move || {
         pin(0);
@@ -65,7 +71,8 @@ fn round_trip() -> Duration {
     let pinging = thread::spawn(move || {
         pin(1);
         let mut ping = || near.write_all(b"?").and_then(|()| near.read_exact(&mut [0])).unwrap();
-        median((0..1000).map(|_| time(&mut ping)).collect())
+        let pauses = (0..200).map(|_| thread::sleep(pause));
+        median(pauses.map(|()| time(&mut ping)).collect())
     });
     pinging.join().unwrap()
 }

@@ -64,7 +64,8 @@ pub fn run() -> Vec<Figure> {
 }
 
 pub fn memory() -> Vec<Figure> {
-    let (rig, gate) = (rig(), Gate::new());
+    let rig = rig();
+    let gate = Gate::new();
     rig.up();
     rig.model.script([say("Hello."), hold(&gate).then(say("Hello."))]);
     rig.sh("ollie run 'Say hello.'");

@@ -15,7 +15,8 @@ const BLOCK: usize = 128 << 10;
 
 pub fn state() -> Vec<Figure> {
     let rig = Rig::start();
-    let (ours, theirs) = (rig.new_session("").join("state"), rig.home.join("null/state"));
+    let ours = rig.new_session("").join("state");
+    let theirs = rig.home.join("null/state");
     let _mount = null::mount(&rig.home.join("null"));
     let read = |path: &Path| time(|| assert_eq!(File::open(path).unwrap().read(&mut [0; 4096]).unwrap(), 5));
     let times = race(20, 500, || read(&ours), || read(&theirs));
@@ -59,7 +60,8 @@ pub fn lengthen(rig: &Rig, session: &Path, megabytes: usize) {
 
 /// How many bytes a file has, found by reading it as `cat` does.
 pub fn drain(path: &Path) -> u64 {
-    let (mut file, mut block) = (File::open(path).unwrap(), vec![0; BLOCK]);
+    let mut file = File::open(path).unwrap();
+    let mut block = vec![0; BLOCK];
     std::iter::repeat_with(|| file.read(&mut block).unwrap() as u64).take_while(|count| *count > 0).sum()
 }
 
@@ -68,7 +70,8 @@ pub fn long_chat() -> Vec<Figure> {
     let session = rig.new_session("");
     lengthen(&rig, &session, 50);
     let chat = session.join("chat");
-    let (length, mut peer) = (chat.metadata().unwrap().len(), diod(&rig, &chat));
+    let length = chat.metadata().unwrap().len();
+    let mut peer = diod(&rig, &chat);
     let mut theirs = || {
         peer.open("chat");
         let mut offset = 0;

@@ -23,13 +23,16 @@ impl Peer {
         let offer = Message::Tversion { msize: MSIZE, version: "9P2000.L".into() };
         let Message::Rversion { msize, .. } = peer.call(offer) else { panic!("no version") };
         peer.iounit = msize - IOHDRSZ;
-        let (uname, aname, n_uname) = (String::new(), dir.to_owned(), nix::unistd::geteuid().as_raw());
+        let uname = String::new();
+        let aname = dir.to_owned();
+        let n_uname = nix::unistd::geteuid().as_raw();
         peer.call(FCall::TAttach { fid: DIR, afid: NOFID, uname, aname, n_uname }.into());
         peer
     }
 
     fn call(&mut self, request: Message) -> Message {
-        let (mut out, mut size) = (BytesMut::new(), [0; 4]);
+        let mut out = BytesMut::new();
+        let mut size = [0; 4];
         request.encode(if matches!(request, Message::Tversion { .. }) { NOTAG } else { 1 }, &mut out);
         self.socket.get_mut().write_all(&out).unwrap();
         self.socket.read_exact(&mut size).unwrap();

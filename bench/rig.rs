@@ -104,7 +104,8 @@ fn size(pid: i32, file: &str, label: &str) -> u64 {
 /// Prompts a session and gives its reply.
 pub fn turn(session: &Path, prompt: &str) -> String {
     fs::write(session.join("prompt"), prompt).unwrap();
-    let (mut file, mut reply) = (File::open(session.join("reply")).unwrap(), Vec::new());
+    let mut file = File::open(session.join("reply")).unwrap();
+    let mut reply = Vec::new();
     // Through `take`, reading to the end does not ask for the size first.
     Read::take(&mut file, u64::MAX).read_to_end(&mut reply).unwrap();
     String::from_utf8(reply).unwrap()

@@ -33,7 +33,8 @@ pub fn stored() -> Vec<Figure> {
     let measure = |turns| {
         let rig = Rig::start();
         rig.call_shell("true");
-        let (empty, session) = (rig.memory(), rig.new_session("name=copy00000"));
+        let empty = rig.memory();
+        let session = rig.new_session("name=copy00000");
         (0..turns).for_each(|_| drop(turn(&session, "Run true.")));
         rig.sh("olliesrv stop");
         multiply(&rig.settings().state_dir().join("sessions"), STORED);
@@ -59,7 +60,8 @@ pub fn stored() -> Vec<Figure> {
 /// How long `count` sessions take to stream 100 tokens each to their readers, once all have asked the model.
 fn stream_at_once(count: usize) -> Duration {
     let tokens = |prompt: &str| (0..100).map(|number| format!("<{prompt} 内 {number}>")).collect::<Vec<_>>();
-    let (rig, all_asked) = (Rig::start(), Arc::new(Barrier::new(count + 1)));
+    let rig = Rig::start();
+    let all_asked = Arc::new(Barrier::new(count + 1));
     let barrier = all_asked.clone();
     rig.model.respond(move |request| {
         let barrier = barrier.clone();
@@ -95,7 +97,8 @@ pub fn huge_chat() -> Vec<Figure> {
         assert!(drain(&session.join("chat")) >= all * 1_000_000);
         Amount::Bytes(rig.peak())
     };
-    let (small, huge) = (peak_after(50, 50), peak_after(450, 500));
+    let small = peak_after(50, 50);
+    let huge = peak_after(450, 500);
     let measure = "peak memory after writing and reading a 500 MB `chat`".into();
     vec![Figure { measure, ollie: huge, baseline: ("at 50 MB", small), most: Some(1.1) }]
 }
@@ -117,7 +120,8 @@ pub fn checkpoint() -> Vec<Figure> {
         taken
     };
     let find = || timed(rig.command("find").arg(&tree).args(["-size", "+1M"]), str::is_empty);
-    let (first, later) = (ours(), race(5, 1, ours, find));
+    let first = ours();
+    let later = race(5, 1, ours, find);
     let baseline = "`find -size` there";
     vec![
         Figure::of_times(

@@ -22,7 +22,8 @@ const PACE: Duration = Duration::from_micros(500);
 
 pub fn token() -> Vec<Figure> {
     let rig = Rig::start();
-    let ((asking, asked), (sending, sent)) = (mpsc::channel(), mpsc::channel());
+    let (asking, asked) = mpsc::channel();
+    let (sending, sent) = mpsc::channel();
     let asked = Mutex::new(asked);
     rig.model.script([say("First").then(live(move || {
         asked.lock().recv().ok()?;
@@ -38,7 +39,8 @@ pub fn token() -> Vec<Figure> {
     let mut ours = || {
         let mut piece = [0; 4096];
         asking.send(()).unwrap();
-        let (count, arrived) = (stream.read(&mut piece).unwrap(), Instant::now());
+        let count = stream.read(&mut piece).unwrap();
+        let arrived = Instant::now();
         assert_eq!(&piece[..count], TOKEN.as_bytes());
         arrived - sent.recv().unwrap()
     };
@@ -55,7 +57,8 @@ pub fn token() -> Vec<Figure> {
 
 /// Keeps the calling thread on the `nth` of the cores that it may use.
 fn pin(nth: usize) {
-    let (own, mut one) = (Pid::from_raw(0), CpuSet::new());
+    let own = Pid::from_raw(0);
+    let mut one = CpuSet::new();
     let allowed = sched_getaffinity(own).unwrap();
     let mut cores = (0..CpuSet::count()).filter(|&core| allowed.is_set(core) == Ok(true));
     one.set(cores.nth(nth).expect("two cores")).unwrap();

@@ -7,8 +7,7 @@ use ninep::Result;
 use providers::{Backends, Gap};
 use serde::Deserialize;
 
-use crate::generate::{answer, request};
-use crate::tree::{parse, refusal};
+use crate::generate::{answer, refusal, request};
 
 /// The bytes on each side of the cursor that the model sees. Somebody is waiting to type on.
 const BEFORE: usize = 12_000;
@@ -27,7 +26,7 @@ struct Query {
 }
 
 pub async fn complete(backends: Arc<Backends>, query: &str) -> Result<String> {
-    let Query { file, prefix, suffix, backend, model } = parse(query)?;
+    let Query { file, prefix, suffix, backend, model } = service::parse_json(query)?;
     let suffix = suffix.unwrap_or_default();
     let gap = Gap {
         prefix: &prefix[prefix.ceil_char_boundary(prefix.len().saturating_sub(BEFORE))..],

@@ -3,12 +3,10 @@
 use std::sync::Arc;
 
 use futures_util::{Stream, StreamExt, TryStreamExt, future};
-use llm::{Choice, Chunk, Message, Request};
+use llm::{Choice, Chunk, Fault, Message, Request};
 use ninep::{Error, Flow, Result};
 use providers::Backends;
 use serde::Deserialize;
-
-use crate::tree::{parse, refusal};
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -20,9 +18,8 @@ struct Query {
 }
 
 pub fn generate(backends: Arc<Backends>, query: &str) -> Result<Flow> {
-    let query = query.trim_start_matches('\u{feff}');
     let Query { prompt, system, backend, model } = if query.trim_start().starts_with('{') {
-        parse(query)?
+        service::parse_json(query)?
     } else {
         Query { prompt: query.trim_end().to_owned(), ..Query::default() }
     };
@@ -60,4 +57,8 @@ pub async fn answer(backends: Arc<Backends>, request: Request) -> Result<String>
     let text: String = pieces(backends, request).try_collect().await?;
     let Some(thinking) = text.trim_start().strip_prefix("<think>") else { return Ok(text) };
     Ok(thinking.split_once("</think>").map_or("", |(_, rest)| rest.trim_start_matches('\n')).to_owned())
+}
+
+pub fn refusal(fault: Fault) -> Error {
+    Error::invalid(fault.message)
 }

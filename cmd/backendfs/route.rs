@@ -61,7 +61,8 @@ async fn classify<'a>(
     let model = settings.get("OLLIE_ROUTE_MODEL").unwrap_or(usual_model).to_owned();
     let menu: String = candidates.iter().map(|candidate| candidate.line()).collect();
     let effort = (backend == "ollama").then(|| "none".to_owned());
-    let (choice, task) = (Choice { backend, model, window: None }, text::abridged(task.trim(), LONGEST_TASK));
+    let choice = Choice { backend, model, window: None };
+    let task = text::abridged(task.trim(), LONGEST_TASK);
     let mut request = request(choice, &format!("{SYSTEM}\n\n{menu}"), task);
     request.params.reasoning_effort = effort;
     let late = |_| format!("the classifier gave no answer in {} s", PATIENCE.as_secs());

@@ -9,9 +9,10 @@ use ninep::{Directory, Error, Flow, Notes, Result, Row};
 use parking_lot::Mutex;
 use providers::{Backends, Prices};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use service::parse_json;
 use settings::Settings;
 
+use crate::generate::refusal;
 use crate::{complete, generate, route};
 
 const LONGEST_QUERY: usize = 4 << 20;
@@ -19,7 +20,7 @@ const LONGEST_QUERY: usize = 4 << 20;
 static ROWS: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
     vec![
         Row::new("backends", "the backends' names").text(backends),
-        Row::new("models", "backend and model, for each enabled backend").status(models).costly(),
+        Row::new("models", "backend and model, for each enabled backend").status(models).unmeasured(),
         Row::new("ctl", "invalidate: forget cached lists, reread keys and prices").control(ctl),
         Row::new("generate", "write a prompt, read the answer").request(generate).limit(LONGEST_QUERY),
         Row::new("complete", "write file, prefix and suffix as JSON, read the text to insert")
@@ -126,7 +127,7 @@ async fn route(root: Arc<Root>, task: String) -> Result<String> {
 }
 
 async fn llm(root: Arc<Root>, query: String) -> Result<Flow> {
-    let request: llm::Request = parse(&query)?;
+    let request: llm::Request = parse_json(&query)?;
     if request.messages.is_empty() {
         return Err(Error::invalid("the request has no messages"));
     }
@@ -136,7 +137,7 @@ async fn llm(root: Arc<Root>, query: String) -> Result<Flow> {
 }
 
 async fn modelinfo(root: Arc<Root>, query: String) -> Result<String> {
-    line(&root.backends().info(&parse(&query)?).await.map_err(refusal)?)
+    line(&root.backends().info(&parse_json(&query)?).await.map_err(refusal)?)
 }
 
 /// A server chooses its models' names, and must not be able to forge a line or steer a terminal.
@@ -144,16 +145,6 @@ fn listing(prefix: &str, models: &[String]) -> String {
     models.iter().map(|model| format!("{prefix}{}\n", text::escaped(model))).collect()
 }
 
-pub fn parse<T: DeserializeOwned>(query: &str) -> Result<T> {
-    let refuse =
-        |cause: serde_json::Error| Error::invalid(text::abridged(&format!("bad JSON: {cause}"), 400));
-    serde_json::from_str(query.trim_start_matches('\u{feff}')).map_err(refuse)
-}
-
 fn line(value: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string(value).map_err(Error::failed)? + "\n")
-}
-
-pub fn refusal(fault: Fault) -> Error {
-    Error::invalid(fault.message)
 }

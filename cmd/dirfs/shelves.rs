@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use layers::Layers;
+use layers::Overlay;
 use ninep::{NodeRef, ReadOnly};
 use settings::{Settings, shipped};
 
@@ -23,7 +23,7 @@ impl Shelf {
         dir: PathBuf,
         shipped: Vec<(&'static str, Cow<'static, [u8]>)>,
     ) -> Result<Self> {
-        let files = Layers::new(name, std::slice::from_ref(&dir), shipped)
+        let files = Overlay::new(name, std::slice::from_ref(&dir), shipped)
             .with_context(|| format!("{name}/"))?
             .into_node();
         Ok(Self { name: name.to_owned(), dir, files, about })
@@ -36,7 +36,8 @@ impl Shelf {
 
 /// These default to the config and state directories, because no sandbox is ever granted those.
 pub fn own(settings: &Settings) -> Result<Vec<Shelf>> {
-    let (config, state) = (settings.config_dir(), settings.state_dir());
+    let config = settings.config_dir();
+    let state = settings.state_dir();
     let memory = settings.path("OLLIE_MEMORY_PATH").unwrap_or_else(|| config.join("memory"));
     let table = [
         ("a", "agents, as NAME.json", config.join("agents"), shipped::RC.get_dir("agents")),
@@ -55,8 +56,8 @@ pub fn own(settings: &Settings) -> Result<Vec<Shelf>> {
 
 /// Read-only, because they share a directory with the sessions, where people run `rm -r *`.
 fn session_scripts(settings: &Settings) -> Result<Shelf> {
-    let (about, dir) =
-        ("session/, and the scripts ls, kill ID and cleanup", settings.config_dir().join("session-scripts"));
+    let about = "session/, and the scripts ls, kill ID and cleanup";
+    let dir = settings.config_dir().join("session-scripts");
     let shelf = Shelf::new("s", about, dir, shipped::layer(&shipped::SESSION_SCRIPTS))?;
     Ok(Shelf { files: ReadOnly::wrap(shelf.files), ..shelf })
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use job::elevation::{DENIED, Reply, Request};
-use job::{Exec, Job, Output, Place, Site};
+use job::{Execfs, Job, Output, Place, Site};
 use settings::Settings;
 
 const SCRIPT: &str = "#!/bin/sh\nexec /bin/bash -c -- \"$1\" bash 3<&-\n";
@@ -26,13 +26,14 @@ const PASSED: [&str; 7] = [
 ];
 
 /// Dropping this kills the command.
-pub async fn run(exec: &Exec, settings: &Settings, place: Place, request: Request) -> Reply {
+pub async fn run(exec: &Execfs, settings: &Settings, place: Place, request: Request) -> Reply {
     let env = environment(settings, &place.cwd);
     // An owner of its own, so that its TMPDIR is no agent's.
     let site = Site { owner: "elevated".into(), place, profile: "none".into(), env, ..Site::default() };
     let job = Job { site, script: SCRIPT.into(), args: vec![request.cmd], ..Job::default() };
     let seconds = request.timeout.filter(|seconds| *seconds > 0).unwrap_or(LONGEST).min(LONGEST);
-    let (mut stdout, mut stderr) = (Ends::default(), Ends::default());
+    let mut stdout = Ends::default();
+    let mut stderr = Ends::default();
     let finish = async {
         let mut running = exec.run(&job).await?;
         loop {

@@ -59,7 +59,8 @@ impl Desk {
         let log_path = dir.join("log");
         let log = OpenOptions::new().append(true).create(true).mode(0o600).open(&log_path);
         let log = log.with_context(|| format!("cannot open {}", log_path.display()))?;
-        let (patience, pending) = (settings.elevate_wait()?, watch::Sender::default());
+        let patience = settings.elevate_wait()?;
+        let pending = watch::Sender::default();
         Ok(Self { settings, patience, pending, log_path, log, arrivals: AtomicU64::new(1) })
     }
 

@@ -47,7 +47,8 @@ async fn show(desk: &Desk, case: &Case) -> Result<()> {
 
     let rule = format!("type='signal',sender='{server}',interface='{NAME}',member='ActionInvoked'");
     let mut signals = MessageStream::for_match_rule(rule.as_str(), &bus, None).await?;
-    let (hints, actions) = (HashMap::from([("urgency", Variant::from(CRITICAL))]), notice.actions.concat());
+    let hints = HashMap::from([("urgency", Variant::from(CRITICAL))]);
+    let actions = notice.actions.concat();
     let arguments = ("ollie", 0u32, "dialog-password", notice.summary, notice.body, actions, hints, 0i32);
     let shown = bus.call_method(Some(server), PATH, Some(NAME), "Notify", &arguments).await?;
     let number: u32 = shown.body().deserialize()?;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use job::elevation::{DENIED, Reply, Request};
-use job::{Exec, Resolve};
+use job::{Execfs, Resolve};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Interest};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::{sleep, timeout};
@@ -23,7 +23,7 @@ const MAX_SESSION: usize = 255;
 /// How long a peer may take over a line.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub async fn serve(listener: UnixListener, desk: Arc<Desk>, exec: Exec) {
+pub async fn serve(listener: UnixListener, desk: Arc<Desk>, exec: Execfs) {
     let each = |socket, refusal| converse(socket, refusal, desk.clone(), exec.clone());
     service::accept_each(listener, MAX_CONNECTIONS, each).await
 }
@@ -32,7 +32,7 @@ async fn converse(
     mut socket: UnixStream,
     refusal: Option<ninep::Error>,
     desk: Arc<Desk>,
-    exec: Exec,
+    exec: Execfs,
 ) -> Result<()> {
     let reply = settle(&mut socket, refusal, &desk, &exec).await.unwrap_or_else(|cause| Reply {
         stdout: String::new(),
@@ -48,7 +48,7 @@ async fn settle(
     socket: &mut UnixStream,
     refusal: Option<ninep::Error>,
     desk: &Arc<Desk>,
-    exec: &Exec,
+    exec: &Execfs,
 ) -> Result<Reply> {
     let request = timeout(PATIENCE, read(socket)).await.context("no request came")??;
     refusal.map_or(Ok(()), Err)?;
@@ -88,8 +88,8 @@ async fn read(socket: &mut UnixStream) -> Result<Request> {
     let mut line = Vec::new();
     BufReader::new(socket.take(MAX_LINE as u64 + 1)).read_until(b'\n', &mut line).await?;
     ensure!(line.len() <= MAX_LINE, "a request is at most {} KB", MAX_LINE >> 10);
-    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
-    let request: Request = serde_json::from_slice(line).context("the request is not the expected JSON")?;
+    let request: Request =
+        serde_json::from_str(&text::typed(&line)).context("the request is not the expected JSON")?;
     ensure!(!request.cmd.trim().is_empty(), "cmd is empty");
     ensure!(request.cmd.len() <= MAX_COMMAND, "a command is at most {} KB", MAX_COMMAND >> 10);
     ensure!(!request.cmd.contains('\0'), "cmd holds a NUL character");

@@ -4,12 +4,13 @@ use std::sync::{Arc, LazyLock};
 
 use futures_util::{StreamExt, stream};
 use ninep::{Directory, Error, Flow, NodeRef, Result, Row};
+use service::Principal;
 
 use crate::desk::{Case, Desk, Verdict};
 
 /// Only a person is served, so not even a view that mounts elevated lets an agent approve.
-pub fn attach(desk: &Arc<Desk>, user: &str) -> Result<NodeRef> {
-    if user.trim_start().starts_with("session=") {
+pub fn attach(desk: &Arc<Desk>, who: &Principal) -> Result<NodeRef> {
+    if let Principal::Agent { .. } = who {
         return Err(Error::denied("elevate/ is for people, not agents"));
     }
     Ok(Arc::new(Root(desk.clone())).into_node())
@@ -52,6 +53,11 @@ impl Directory for Desk {
 
     fn name(&self) -> String {
         "elevate".into()
+    }
+
+    /// Whatever changes `pending` is logged.
+    fn modified(&self, _file: &str) -> Option<u32> {
+        self.log_path.metadata().and_then(|log| log.modified()).ok().map(ninep::seconds)
     }
 }
 

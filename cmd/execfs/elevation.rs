@@ -8,11 +8,11 @@ use ninep::{Attach, Directory};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
 
-use crate::host::Host;
+use crate::machine::Machine;
 
 /// Serves until the pair on standard input is closed.
-pub async fn serve(host: Host) -> anyhow::Result<()> {
-    let root = Arc::new(host.for_elevated()).into_node();
+pub async fn serve(machine: Machine) -> anyhow::Result<()> {
+    let root = Arc::new(machine.for_elevated()).into_node();
     let attach: Attach = Arc::new(move |_| Ok(root.clone()));
     let pair = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     pair.set_nonblocking(true)?;

@@ -9,36 +9,38 @@ use job::{Place, Resolve};
 use ninep::{Error, Result};
 use sandbox::Pin;
 
-use crate::host::Host;
+use crate::machine::Machine;
 
-pub fn resolve(host: &Host, query: Resolve) -> Result<Place> {
+pub fn resolve(machine: &Machine, query: Resolve) -> Result<Place> {
     let path = if query.cwd.is_empty() {
-        let dir = host.own_dir(&query.owner)?;
+        let dir = machine.own_dir(&query.owner)?;
         settings::make_private_dir(&dir)?;
         dir
     } else {
-        host.settings.expand(&query.cwd)
+        machine.settings.expand(&query.cwd)
     };
+    machine.revive(&path);
     let cwd = directory(&path).map_err(|error| error.about(naming(&path)))?;
-    host.protected.check(&cwd)?;
-    let mut repository = repository_around(host, &cwd).unwrap_or_default();
+    machine.protected.check(&cwd)?;
+    let mut repository = repository_around(machine, &cwd).unwrap_or_default();
     let Some(outer) = query.within else {
         return Ok(Place { git: worktree_dirs(&cwd).unwrap_or_default(), repository, cwd });
     };
     // An empty cwd is the owner's own directory, which no agent chose.
-    let is_granted = |path: &Path| host.protected.grant_covers(&outer.cwd, path);
+    let is_granted = |path: &Path| machine.protected.grant_covers(&outer.cwd, path);
     if query.cwd.is_empty() || (is_granted(&cwd) && cwd.strip_prefix(&outer.cwd).is_ok_and(avoids_git)) {
         repository.retain(|dir| is_granted(dir) || outer.repository.contains(dir));
         return Ok(Place { cwd, git: outer.git, repository });
     }
-    let (cwd, outer) = (naming(&cwd), outer.cwd.display());
+    let cwd = naming(&cwd);
+    let outer = outer.cwd.display();
     Err(Error::denied(format!("{cwd} must be inside {outer}, where commands may go, and outside its .git")))
 }
 
 /// What git reads when it is run below the top of a repository. One that spans the home directory does
 /// not count, as its history would show the files that the sandbox hides.
-fn repository_around(host: &Host, cwd: &Path) -> Option<Vec<PathBuf>> {
-    let mut dirs = cwd.ancestors().take_while(|dir| !host.protected.lies_within(dir));
+fn repository_around(machine: &Machine, cwd: &Path) -> Option<Vec<PathBuf>> {
+    let mut dirs = cwd.ancestors().take_while(|dir| !machine.protected.lies_within(dir));
     let top = dirs.find(|dir| dir.join(".git").symlink_metadata().is_ok()).filter(|top| *top != cwd)?;
     Some([top.join(".git")].into_iter().chain(worktree_dirs(top).unwrap_or_default()).collect())
 }

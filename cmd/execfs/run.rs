@@ -15,9 +15,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::ChildStdin;
 use tokio::sync::Mutex;
 
-use crate::host::Host;
+use crate::machine::Machine;
 use crate::spawn::{Spawned, spawn};
-use crate::tree::{off_loop, parse};
 
 /// What a pipe holds.
 const CHUNK: usize = 64 << 10;
@@ -26,7 +25,7 @@ const CHUNK: usize = 64 << 10;
 type Exit = Shared<BoxFuture<'static, i32>>;
 
 pub struct Run {
-    host: Arc<Host>,
+    machine: Arc<Machine>,
     input: Arc<Mutex<Input>>,
     output: OnceLock<Cursor>,
     alive: parking_lot::Mutex<Option<(PipeWriter, Exit)>>,
@@ -40,15 +39,16 @@ enum Input {
 }
 
 impl Run {
-    pub fn open(host: Arc<Host>) -> Opened {
+    pub fn open(machine: Arc<Machine>) -> Opened {
         let input = Arc::new(Mutex::new(Input::Job(Vec::new())));
-        Box::new(Self { host, input, output: OnceLock::new(), alive: Default::default() })
+        Box::new(Self { machine, input, output: OnceLock::new(), alive: Default::default() })
     }
 
     /// Gives an interactive job's stdin, and the text that it begins with.
     async fn start(&self, line: &[u8]) -> Result<Option<(ChildStdin, String)>> {
-        let (host, job): (_, Job) = (self.host.clone(), parse(line)?);
-        let started = off_loop(move || Ok((spawn(&host, &job)?, job.stdin))).await;
+        let machine = self.machine.clone();
+        let job: Job = service::parse_json(&text::typed(line))?;
+        let started = service::blocking(move || Ok((spawn(&machine, &job)?, job.stdin))).await;
         let (Spawned { mut warden, lifeline }, text) = match started {
             Ok(started) => started,
             Err(cause) => {
@@ -56,7 +56,9 @@ impl Run {
                 return Ok(None);
             }
         };
-        let (stdin, stdout, stderr) = (warden.stdin.take(), warden.stdout.take(), warden.stderr.take());
+        let stdin = warden.stdin.take();
+        let stdout = warden.stdout.take();
+        let stderr = warden.stderr.take();
         // A task, so that the warden is reaped even if nobody reads.
         let waiting = tokio::spawn(async move {
             let status = warden.wait().await.ok()?;

@@ -12,11 +12,11 @@ use nix::fcntl::{AtFlags, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sys::stat::fstatat;
 use sandbox::{Cage, Pin, Policy, Profile, Right, Scene};
 
-use crate::host::Host;
+use crate::machine::Machine;
 use crate::place;
 
-pub struct Terms<'a> {
-    host: &'a Host,
+pub struct Confinement<'a> {
+    machine: &'a Machine,
     site: &'a Site,
     name: &'a str,
     pub cwd: OwnedFd,
@@ -25,15 +25,15 @@ pub struct Terms<'a> {
     policy: Option<Policy>,
 }
 
-impl<'a> Terms<'a> {
-    pub fn new(host: &'a Host, site: &'a Site) -> Result<Self> {
-        let settings = &host.settings;
+impl<'a> Confinement<'a> {
+    pub fn new(machine: &'a Machine, site: &'a Site) -> Result<Self> {
+        let settings = &machine.settings;
         let name = match site.profile.trim() {
             "" => settings.get("OLLIE_SANDBOX").map_or("default", str::trim),
             name => name,
         };
         let confined = !name.eq_ignore_ascii_case("none");
-        if !confined && !host.serves_elevated && !settings.flag("OLLIE_ALLOW_UNSANDBOXED") {
+        if !confined && !machine.serves_elevated && !settings.flag("OLLIE_ALLOW_UNSANDBOXED") {
             return Err(Error::denied("sandbox=none needs ollie started with OLLIE_ALLOW_UNSANDBOXED=1"));
         }
         let elevates = name.eq_ignore_ascii_case(ELEVATE);
@@ -43,24 +43,26 @@ impl<'a> Terms<'a> {
         // An unconfined command still gets the cleared environment of the default profile.
         let profile =
             Profile::load(if confined { name } else { "default" }, settings).map_err(Error::invalid)?;
-        let (place, tmp) = (&site.place, host.tmp_dir(&site.owner)?);
+        let place = &site.place;
+        let tmp = machine.tmp_dir(&site.owner)?;
+        machine.revive(&place.cwd);
         let cwd = open_cwd(site).map_err(|error| error.about(place::naming(&place.cwd)))?;
         settings::make_private_dir(&tmp)?;
 
         let mut given = site.env.clone();
-        let paths = [("PWD", &place.cwd), ("TMPDIR", &tmp), ("OLLIE_TOOL", &host.tool)];
+        let paths = [("PWD", &place.cwd), ("TMPDIR", &tmp), ("OLLIE_TOOL", &machine.tool)];
         given.extend(paths.map(|(name, path)| (name.into(), path.to_string_lossy().into())));
         let socket = elevates.then(|| settings.elevate_socket());
         given
             .extend(socket.iter().map(|path| ("OLLIE_ELEVATE_SOCKET".into(), path.to_string_lossy().into())));
-        let store = site.checkpoints.then(|| host.checkpoint_dir(&site.owner)).transpose()?;
+        let store = site.checkpoints.then(|| machine.checkpoint_dir(&site.owner)).transpose()?;
         if let Some(store) = &store {
             settings::make_private_dir(store)?;
             given.insert("OLLIE_CHECKPOINTS".into(), store.to_string_lossy().into());
         }
         let env = profile.environment(settings, given);
         if !confined {
-            return Ok(Self { host, site, name, cwd, env, policy: None });
+            return Ok(Self { machine, site, name, cwd, env, policy: None });
         }
 
         let variables = [
@@ -70,18 +72,19 @@ impl<'a> Terms<'a> {
             ("TMPDIR", vec![tmp.clone()]),
         ];
         let scene =
-            Scene { variables: variables.into(), protected: host.protected.clone(), exempt: vec![tmp] };
+            Scene { variables: variables.into(), protected: machine.protected.clone(), exempt: vec![tmp] };
         let mut policy = Policy::new(&profile, &scene, settings);
         policy.protected().check(&place.cwd)?;
         site.grants.iter().for_each(|path| policy.grant_mounted(Right::Write, path));
         store.iter().for_each(|path| policy.grant(Right::Write, path));
-        policy.grant(Right::Read, &host.tool);
+        policy.grant(Right::Read, &machine.tool);
+        policy.grant(Right::Read, &machine.tool.with_file_name(program::EXECUTABLE));
         socket.iter().for_each(|path| policy.grant(Right::Connect, path));
-        Ok(Self { host, site, name, cwd, env, policy: Some(policy) })
+        Ok(Self { machine, site, name, cwd, env, policy: Some(policy) })
     }
 
     pub fn cage(&self) -> Result<Option<Cage>> {
-        self.policy.as_ref().map(|policy| Ok(Cage::new(policy, self.host.kernel.clone()?)?)).transpose()
+        self.policy.as_ref().map(|policy| Ok(Cage::new(policy, self.machine.kernel.clone()?)?)).transpose()
     }
 
     pub fn pins(&self) -> Vec<Pin> {
@@ -99,7 +102,7 @@ impl<'a> Terms<'a> {
             return Survey { description, notices, env: self.env, writable: true };
         };
         let mut notices: Vec<_> = policy.split().map(split_notice).collect();
-        match &self.host.kernel {
+        match &self.machine.kernel {
             Ok(kernel) => {
                 let git = if Pin::is_possible() { "read-only" } else { "open without user namespaces" };
                 description += &format!("{}git hooks and config: {git}\n", kernel.describe(policy));
@@ -126,7 +129,7 @@ impl<'a> Terms<'a> {
     }
 }
 
-/// Whether the cwd surely has no such file, which is far quicker to learn than its [`Terms`].
+/// Whether the cwd surely has no such file, which is far quicker to learn than its [`Confinement`].
 pub fn lacks(site: &Site, name: &str) -> bool {
     open_cwd(site).is_ok_and(|cwd| fstatat(&cwd, name, AtFlags::empty()) == Err(nix::Error::ENOENT))
 }

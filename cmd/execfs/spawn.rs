@@ -14,8 +14,8 @@ use nix::unistd::fchdir;
 use sandbox::{Cage, Pin};
 use tokio::process::{Child, Command};
 
-use crate::host::Host;
-use crate::site::Terms;
+use crate::machine::Machine;
+use crate::site::Confinement;
 use crate::warden;
 
 /// Where the interpreter finds its script. execfs holds this number from its start, so nothing that a
@@ -30,21 +30,25 @@ pub struct Spawned {
 }
 
 /// Blocks, perhaps on the mount, so it must run off the event loop.
-pub fn spawn(host: &Host, job: &Job) -> Result<Spawned> {
-    let terms = Terms::new(host, &job.site)?;
-    let (mut cage, pins) = (terms.cage()?, terms.pins());
-    let (program, option) = interpreter(&job.script);
+pub fn spawn(machine: &Machine, job: &Job) -> Result<Spawned> {
+    let confinement = Confinement::new(machine, &job.site)?;
+    let mut cage = confinement.cage()?;
+    let pins = confinement.pins();
+    let first_line = text::typed(job.script.lines().next().unwrap_or_default().as_bytes());
+    let (program, option) = interpreter(&first_line);
     let stdin = match job.stdin.as_str() {
         _ if job.interactive => Stdio::piped(),
         "" => Stdio::null(),
         text => in_memory(text)?.into(),
     };
     let mut command = Command::new(program);
-    command.args(option).arg(format!("/dev/fd/{SCRIPT}")).args(&job.args).env_clear().envs(&terms.env);
+    command.args(option).arg(format!("/dev/fd/{SCRIPT}")).args(&job.args).env_clear().envs(&confinement.env);
     command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
 
     let (watched, lifeline) = io::pipe()?;
-    let (script, cwd, (soft, hard)) = (in_memory(&job.script)?, terms.cwd, host.file_limit);
+    let script = in_memory(&job.script)?;
+    let cwd = confinement.cwd;
+    let (soft, hard) = machine.file_limit;
     let prepare = move || {
         warden::fork(&watched)?;
         fchdir(&cwd)?;
@@ -59,8 +63,8 @@ pub fn spawn(host: &Host, job: &Job) -> Result<Spawned> {
 }
 
 /// As the kernel reads a `#!` line. Doing it here works where memory may not be executed.
-fn interpreter(script: &str) -> (&str, Option<&str>) {
-    let line = script.trim_start_matches('\u{feff}').lines().next().and_then(|line| line.strip_prefix("#!"));
+fn interpreter(first_line: &str) -> (&str, Option<&str>) {
+    let line = first_line.strip_prefix("#!");
     match text::first_word(line.unwrap_or_default()) {
         ("", _) => ("/bin/sh", None),
         (program, "") => (program, None),

@@ -75,7 +75,9 @@ pub fn parse(text: &str, settings: &Settings) -> Result<Entries, String> {
 
 /// `text` without the `//` comments and trailing commas that editors allow. Every line stays where it was.
 fn strict(text: &str) -> String {
-    let (mut out, mut chars, mut in_string) = (String::new(), text.chars().peekable(), false);
+    let mut out = String::new();
+    let mut chars = text.chars().peekable();
+    let mut in_string = false;
     while let Some(c) = chars.next() {
         match c {
             '"' => in_string = !in_string,
@@ -154,7 +156,8 @@ impl Entry<'_> {
 
     fn web(&self, url: &str) -> Result<Address, String> {
         let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let (url, headers) = (url.ok_or("url must start with http:// or https://")?, self.pairs("headers")?);
+        let url = url.ok_or("url must start with http:// or https://")?;
+        let headers = self.pairs("headers")?;
         if headers.iter().any(|(k, v)| HeaderName::try_from(k).is_err() || HeaderValue::try_from(v).is_err())
         {
             return Err("headers holds a character that HTTP does not allow".into());

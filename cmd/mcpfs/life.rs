@@ -2,33 +2,66 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
+use job::Execfs;
 use rmcp::model::{ClientConfig, ClientRequest, Implementation};
 use rmcp::service::NotificationContext;
 use rmcp::transport::IntoTransport;
 use rmcp::{ClientHandler, Peer, RoleClient, ServiceError, ServiceExt};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
-use crate::config::Address;
-use crate::server::{Server, State};
-use crate::{tool, transport};
+use crate::config::{Address, Spec};
+use crate::tool::{self, Tool};
+use crate::transport;
 
 /// How long a server that left a call unanswered has to show that it is alive.
 const PING: Duration = Duration::from_secs(3);
 /// A program that breaks off is usually about to exit, and its last words say more than a broken pipe.
 const LAST_WORDS: Duration = Duration::from_millis(500);
 
+#[derive(Clone)]
+pub enum State {
+    Starting,
+    Running(Peer<RoleClient>),
+    Failed(String),
+}
+
+/// What a server's lives share with those who call it.
+pub struct Vitals {
+    pub name: String,
+    pub spec: Spec,
+    pub state: watch::Sender<State>,
+    /// The last that it listed. They outlast its death, so that a call can bring it back.
+    pub tools: parking_lot::Mutex<Option<Arc<[Tool]>>>,
+    /// Raised when a call ends with no answer.
+    pub doubt: Notify,
+    pub calls: AtomicUsize,
+}
+
+impl Vitals {
+    pub fn new(name: &str, spec: Spec) -> Self {
+        Self {
+            name: name.to_owned(),
+            spec,
+            state: watch::Sender::new(State::Starting),
+            tools: Default::default(),
+            doubt: Notify::new(),
+            calls: AtomicUsize::new(0),
+        }
+    }
+}
+
 /// Dropping the future kills the program or closes the connection.
-pub async fn run(server: &Server) -> String {
+pub async fn run(server: &Vitals, execfs: &Execfs) -> String {
     let lived = async {
         match &server.spec.address {
             Address::Web { url, headers } => converse(server, transport::web(url, headers)?).await,
             Address::Program(program) => {
-                let (pipes, ending) = transport::program(&server.exec, &server.name, program).await?;
+                let (pipes, ending) = transport::program(execfs, &server.name, program).await?;
                 tokio::pin!(ending);
                 tokio::select! {
                     cause = &mut ending => Err(cause),
@@ -42,13 +75,14 @@ pub async fn run(server: &Server) -> String {
 }
 
 async fn converse<E, A>(
-    server: &Server,
+    server: &Vitals,
     transport: impl IntoTransport<RoleClient, E, A>,
 ) -> Result<Infallible>
 where
     E: std::error::Error + Send + Sync + 'static,
 {
-    let (changed, limit) = (Arc::new(Notify::new()), server.spec.timeout);
+    let changed = Arc::new(Notify::new());
+    let limit = server.spec.timeout;
     let start = async {
         let service = Client(changed.clone()).serve(transport).await?;
         list(server, service.peer()).await.map(|()| service)
@@ -68,14 +102,14 @@ where
     }
 }
 
-async fn list(server: &Server, peer: &Peer<RoleClient>) -> Result<()> {
+async fn list(server: &Vitals, peer: &Peer<RoleClient>) -> Result<()> {
     let listed = peer.list_all_tools().await?;
-    *server.tools.lock() = Some(tool::catalog(server, &listed).into());
+    *server.tools.lock() = Some(tool::catalog(&server.name, &server.spec.address, &listed).into());
     Ok(())
 }
 
 /// A server that does one thing at a time cannot answer during someone else's call, and is spared.
-async fn probe(server: &Server, peer: &Peer<RoleClient>) -> Result<()> {
+async fn probe(server: &Vitals, peer: &Peer<RoleClient>) -> Result<()> {
     match timeout(PING, peer.send_request(ClientRequest::PingRequest(Default::default()))).await {
         Ok(Ok(_) | Err(ServiceError::McpError(_))) => Ok(()),
         Ok(Err(error)) => Err(error.into()),

@@ -2,18 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::sync::Arc;
 
-use job::Exec;
+use job::Execfs;
 use ninep::Notes;
 use parking_lot::Mutex;
 use settings::Settings;
 
 use crate::config::{self, Entries};
 use crate::server::Server;
-
-const MAX_FILE: usize = 1 << 20;
 
 #[derive(Clone)]
 pub enum Entry {
@@ -31,7 +29,7 @@ pub struct Roster {
 
 pub struct Registry {
     settings: Settings,
-    exec: Exec,
+    exec: Execfs,
     pub notes: Arc<Notes>,
     /// The file's text when it was last read, and what that came to.
     last: Mutex<(Result<String, String>, Arc<Roster>)>,
@@ -39,7 +37,7 @@ pub struct Registry {
 
 impl Registry {
     pub fn new(settings: Settings) -> Self {
-        let exec = Exec::new(service::connect(&settings, "execfs"));
+        let exec = Execfs::new(service::connect(&settings, "execfs"));
         Self { settings, exec, notes: Arc::default(), last: Mutex::new((Ok(String::new()), Arc::default())) }
     }
 
@@ -60,23 +58,19 @@ impl Registry {
     }
 
     fn read(&self) -> io::Result<String> {
-        let mut bytes = Vec::new();
         match File::open(config::path(&self.settings)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(String::new()),
-            file => file?.take(MAX_FILE as u64 + 1).read_to_end(&mut bytes)?,
-        };
-        if bytes.len() > MAX_FILE {
-            return Err(io::Error::other("it is over 1 MiB"));
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+            file => text::read_typed(file?),
         }
-        Ok(text::typed(&bytes))
     }
 
     /// Keeps the servers whose entries are as they were, stops the rest, and starts the new.
     fn succeed(&self, old: &Roster, entries: Entries) -> Roster {
-        let (mut old, mut new) = (old.entries.clone(), Roster::default());
+        let mut old = old.entries.clone();
+        let mut new = Roster::default();
         for (name, spec) in entries {
             let entry = match (spec, old.get(&name).cloned()) {
-                (Ok(Some(spec)), Some(Entry::Enabled(server))) if server.spec == spec => {
+                (Ok(Some(spec)), Some(Entry::Enabled(server))) if server.vitals.spec == spec => {
                     old.remove(&name);
                     Entry::Enabled(server)
                 }

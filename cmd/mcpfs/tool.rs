@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 
 use crate::config::Address;
 use crate::secrets::Secrets;
-use crate::server::Server;
 
 const MAX_TOOLS: usize = 1024;
 /// The longest name of a file.
@@ -40,13 +39,14 @@ fn one_line(text: &str) -> String {
     text::plain(text).split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-pub fn catalog(server: &Server, listed: &[rmcp::model::Tool]) -> Vec<Tool> {
-    let (secrets, mut taken) = (Secrets::credentials(&server.spec.address), HashSet::new());
+pub fn catalog(server: &str, address: &Address, listed: &[rmcp::model::Tool]) -> Vec<Tool> {
+    let secrets = Secrets::credentials(address);
+    let mut taken = HashSet::new();
     let tool = |listed: &rmcp::model::Tool| {
         let mut fields = json!(listed);
         secrets.hide_in(&mut fields);
         let plain = listed.name.replace(|c| !is_plain(c), "_");
-        let mut name = format!("{}__{plain}", server.name);
+        let mut name = format!("{server}__{plain}");
         while !taken.insert(name.clone()) {
             name.push('_');
         }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow};
-use job::{Exec, Job, Output, Place, Resolve, Running, Site, Stdin};
+use job::{Execfs, Job, Output, Place, Resolve, Running, Site, Stdin};
 use reqwest::{Client, Url, redirect};
 use rmcp::RoleClient;
 use rmcp::transport::StreamableHttpClientTransport;
@@ -36,7 +36,7 @@ pub fn web(url: &Url, headers: &Pairs) -> Result<StreamableHttpClientTransport<C
 
 /// The pipes to a new job, and a future that works them and then says how the job ended.
 pub async fn program(
-    exec: &Exec,
+    exec: &Execfs,
     name: &str,
     program: &Program,
 ) -> Result<(Pipes, impl Future<Output = Error> + use<>)> {
@@ -48,10 +48,12 @@ pub async fn program(
     place.repository.extend(own_files(&program.words));
     let site =
         Site { owner, place, profile: program.sandbox.clone(), env: program.env.clone(), ..Site::default() };
-    let (script, args) = ("exec \"$@\"".into(), program.words.clone());
+    let script = "exec \"$@\"".into();
+    let args = program.words.clone();
     let running = exec.run(&Job { site, script, args, interactive: true, ..Job::default() }).await?;
 
-    let ((from_job, output), (to_job, input)) = (duplex(PIPE), duplex(PIPE));
+    let (from_job, output) = duplex(PIPE);
+    let (to_job, input) = duplex(PIPE);
     let ending = async move {
         let feeding = feed(input, running.stdin());
         tokio::pin!(feeding);
@@ -66,7 +68,7 @@ pub async fn program(
 }
 
 /// execfs starts at the same moment as mcpfs, and may have no socket yet.
-async fn resolve(exec: &Exec, query: &Resolve) -> ninep::Result<Place> {
+async fn resolve(exec: &Execfs, query: &Resolve) -> ninep::Result<Place> {
     for _ in 0..50 {
         match exec.resolve(query).await {
             Err(error) if error.errno == libc::ENOTCONN => {

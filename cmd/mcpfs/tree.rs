@@ -1,19 +1,23 @@
 //! The files that mcpfs serves, as one user sees them.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use ninep::{Directory, Error, NodeRef, Qid, Result, Row, Stat};
 use serde_json::Value;
+use service::Principal;
 
 use crate::registry::{Entry, Registry};
 use crate::server::Server;
 use crate::tool::{self, Tool};
 
-/// An agent attaches as `session=KEY mcp=NAME,NAME`, and has only those servers. A person has all.
-pub fn root(registry: &Arc<Registry>, user: &str) -> NodeRef {
-    let named = user.split(' ').filter_map(|word| word.strip_prefix("mcp=")).flat_map(|list| list.split(','));
-    let only = user.starts_with("session=").then(|| named.map(str::to_owned).collect());
+/// An agent has only the servers that it is attached with. A person has all.
+pub fn root(registry: &Arc<Registry>, who: Principal) -> NodeRef {
+    let only = match who {
+        Principal::Person(_) => None,
+        Principal::Agent { mcp, .. } => Some(mcp),
+    };
     Arc::new(Root(Arc::new(Tools { registry: registry.clone(), only }))).into_node()
 }
 
@@ -41,7 +45,7 @@ impl Directory for Root {
 
 struct Tools {
     registry: Arc<Registry>,
-    only: Option<Vec<String>>,
+    only: Option<BTreeSet<String>>,
 }
 
 impl Tools {
@@ -59,7 +63,7 @@ impl Tools {
     fn server_of(&self, tool: &str) -> Result<Arc<Server>> {
         let name = tool.split_once("__").map(|(name, _)| name);
         self.servers()
-            .find(|server| Some(&*server.name) == name)
+            .find(|server| Some(&*server.vitals.name) == name)
             .ok_or_else(|| Error::not_found(tool::unknown(tool)))
     }
 
@@ -110,8 +114,8 @@ impl Tools {
         let (name, arguments) = text::first_word(&query);
         let called = async {
             let server = self.server_of(name).map_err(|error| error.detail)?;
-            let arguments = Some(arguments.trim_start_matches('\u{feff}')).filter(|it| !it.is_empty());
-            let arguments = serde_json::from_str(arguments.unwrap_or("{}"))
+            let arguments = text::typed(arguments.as_bytes());
+            let arguments = serde_json::from_str(if arguments.is_empty() { "{}" } else { &arguments })
                 .map_err(|error| format!("{name}: the arguments must be a JSON object: {error}"))?;
             server.call(name, arguments).await
         };

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use ninep::{Access, Change, Directory, Files, Node, NodeRef, Opened, Qid, Result, Row, Stat};
 use tokio::time::timeout;
 
-use crate::tree::PATIENCE;
+use crate::mux::PATIENCE;
 
 pub fn over(root: &NodeRef) -> NodeRef {
     Arc::new(Above { dir: root.clone(), is_root: true })

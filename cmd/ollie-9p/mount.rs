@@ -13,7 +13,9 @@ pub fn run(root: NodeRef, dir: &Path) -> anyhow::Result<()> {
         let _inside = runtime.enter();
         [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal)
     };
-    let (mut interrupt, mut terminate, mut hangup) = (interrupt?, terminate?, hangup?);
+    let mut interrupt = interrupt?;
+    let mut terminate = terminate?;
+    let mut hangup = hangup?;
     let mut mount = bridge::mount(root, dir, runtime.handle().clone())?;
     let mut unmounter = mount.unmounter();
     runtime.block_on(async {

@@ -18,12 +18,13 @@ pub async fn run(settings: &Settings, name: &str, command: &[&str]) -> anyhow::R
     let link = Link::new(command.join(" "), move || std::future::ready(start(&words)));
     link.attach(settings.get("USER").unwrap_or("none"), "").stat().await.context("no 9P server answers")?;
 
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let socket = settings.socket(name);
     settings.make_runtime_dir()?;
     let endpoint = Endpoint::new(settings, name, Some(&socket), false)?;
     tokio::select! {
-        failed = endpoint.serve_each(Arc::new(move |user| Ok(link.attach(user, "")))) => failed?,
+        failed = endpoint.serve_each(move |who| Ok(link.attach(&who.to_string(), ""))) => failed?,
         _ = interrupt.recv() => {}
         _ = terminate.recv() => {}
     }

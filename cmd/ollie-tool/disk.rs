@@ -70,7 +70,8 @@ pub fn open(path: &Path) -> Result<File> {
 }
 
 pub fn load(path: &Path) -> Result<Vec<u8>> {
-    let (file, mut content) = (open(&expand(path)?)?, Vec::new());
+    let file = open(&expand(path)?)?;
+    let mut content = Vec::new();
     ensure!(file.metadata()?.len() <= MAX_SIZE, "it is larger than {} MiB", MAX_SIZE >> 20);
     (&file).read_to_end(&mut content)?;
     Ok(content)

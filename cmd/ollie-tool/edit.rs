@@ -34,13 +34,14 @@ fn apply(Edit { path, old, new, all }: &Edit) -> Result<String> {
     // Whoever spells out a CR that is really there means the line ends as given.
     let literal = old.contains('\r') && memmem::find(&content, old.as_bytes()).is_some();
     let [old, new] = [old, new].map(|text| if literal { text.clone() } else { text.replace("\r\n", "\n") });
-    let view = View::new(&content, literal);
+    let view = Searchable::new(&content, literal);
 
     let starts: Vec<_> = memmem::find_iter(&view.text, &old).collect();
     let Some(&first) = starts.first() else {
         bail!(miss::explain(&String::from_utf8_lossy(&view.text), &old, &new));
     };
-    let (times, lines) = (count(starts.len(), "time"), view.lines(&starts));
+    let times = count(starts.len(), "time");
+    let lines = view.lines(&starts);
     if !all {
         let advice = "Add the text around it to pick one, or set all";
         ensure!(starts.len() == 1, "old occurs {times}, at {lines}. {advice}");
@@ -52,7 +53,7 @@ fn apply(Edit { path, old, new, all }: &Edit) -> Result<String> {
 }
 
 /// A file as `file_read` shows it, with LF for each CRLF, and the way back.
-struct View<'a> {
+struct Searchable<'a> {
     content: &'a [u8],
     text: Vec<u8>,
     /// Where in `text` each line ends.
@@ -61,9 +62,10 @@ struct View<'a> {
     crlf: Vec<usize>,
 }
 
-impl<'a> View<'a> {
+impl<'a> Searchable<'a> {
     fn new(content: &'a [u8], literal: bool) -> Self {
-        let (mut text, mut crlf) = (Vec::with_capacity(content.len()), Vec::new());
+        let mut text = Vec::with_capacity(content.len());
+        let mut crlf = Vec::new();
         let mut done = 0;
         for cr in memmem::find_iter(content, "\r\n").filter(|_| !literal) {
             text.extend_from_slice(&content[done..cr]);
@@ -102,11 +104,13 @@ impl<'a> View<'a> {
     fn splice(&self, starts: &[usize], old: &[u8], new: &[u8]) -> Vec<u8> {
         let head = old.iter().zip(new).take_while(|(a, b)| a == b).count();
         let tail = old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(|(a, b)| a == b).count();
-        let (mut out, mut done) = (Vec::with_capacity(self.content.len()), 0);
+        let mut out = Vec::with_capacity(self.content.len());
+        let mut done = 0;
         for start in starts {
             out.extend_from_slice(self.original(done..start + head));
             done = start + old.len() - tail;
-            let (mut line, last) = (self.line(start + head), self.line(done));
+            let mut line = self.line(start + head);
+            let last = self.line(done);
             for &byte in &new[head..new.len() - tail] {
                 if byte == b'\n' {
                     out.extend(self.ends_in_crlf(line.min(last)).then_some(b'\r'));

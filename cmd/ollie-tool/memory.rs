@@ -56,13 +56,15 @@ pub fn remember(Note { title, content }: Note) -> Result<()> {
 }
 
 pub fn recall(Query { query }: Query) -> Result<()> {
-    let (dir, sought) = (dir()?, words(&query));
+    let dir = dir()?;
+    let sought = words(&query);
     let mut found = Vec::new();
     let mut walk = WalkBuilder::new(&dir);
     for entry in walk.standard_filters(false).hidden(true).sort_by_file_name(Ord::cmp).build() {
         let path = entry?.into_path();
         let Some(bytes) = disk::load(&path).ok().filter(|bytes| !bytes.contains(&0)) else { continue };
-        let (name, note) = (format!("m/{}", disk::name(path.strip_prefix(&dir)?)), text::typed(&bytes));
+        let name = format!("m/{}", disk::name(path.strip_prefix(&dir)?));
+        let note = text::typed(&bytes);
         let haystack = format!("{name} {note}").to_lowercase();
         match sought.iter().filter(|word| haystack.contains(*word)).count() {
             _ if sought.is_empty() => found.push((0, name)),

@@ -22,7 +22,8 @@ pub fn explain(text: &str, old: &str, new: &str) -> String {
     if !new.trim().is_empty() && text.contains(new) {
         report += " It does hold new: is the edit already made?";
     }
-    let (lines, sought): (Vec<_>, Vec<_>) = (text.lines().collect(), old.lines().collect());
+    let lines: Vec<_> = text.lines().collect();
+    let sought: Vec<_> = old.lines().collect();
     let Some(start) = by_equal_lines(&lines, &sought).or_else(|| by_likeness(&lines, &sought)) else {
         return report + " Nothing in it is close; read it again.";
     };
@@ -56,7 +57,8 @@ fn contrast(number: usize, line: &str, sought: &str) -> String {
     } else {
         ""
     };
-    let (line, sought) = (clip(line, WIDTH), clip(sought, WIDTH));
+    let line = clip(line, WIDTH);
+    let sought = clip(sought, WIDTH);
     format!("\nLine {number} differs{how}:\n  file: {line:?}\n  old:  {sought:?}")
 }
 

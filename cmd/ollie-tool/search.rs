@@ -69,7 +69,8 @@ impl Findings {
     /// Says whether to go on.
     fn add(&mut self, line: &str) -> std::io::Result<bool> {
         // A write that fails ends the search too.
-        (self.any, self.full) = (true, true);
+        self.any = true;
+        self.full = true;
         self.full = !self.page.add(line)?;
         Ok(!self.full)
     }
@@ -92,7 +93,8 @@ fn walk(
     // Within a repository, a .gitignore above its top does not count.
     let in_repository = root.canonicalize()?.ancestors().any(|dir| dir.join(".git").exists());
     walk.hidden(false).require_git(in_repository).filter_entry(|entry| entry.file_name() != ".git");
-    let (mut findings, mut unread) = (Findings { page: Page::new(), any: false, full: false }, Vec::new());
+    let mut findings = Findings { page: Page::new(), any: false, full: false };
+    let mut unread = Vec::new();
     for entry in walk.sort_by_file_name(Ord::cmp).build() {
         let outcome = entry.map_err(Into::into).and_then(|entry| {
             let path = entry.path().strip_prefix(".").unwrap_or(entry.path());

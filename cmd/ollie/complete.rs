@@ -9,17 +9,14 @@ use std::time::Duration;
 use std::{fs, io};
 
 use anyhow::Result;
+use client::servers;
 use ninep::Files;
 use settings::Settings;
 
-use crate::{is_hidden, print, servers};
+use crate::output::print;
 
 /// A server that hangs must not take the shell with it.
 const PATIENCE: Duration = Duration::from_secs(2);
-
-/// Those of `cfg`, which no file lists until there is a session.
-const KEYS: &str = "name backend model agent cwd path sandbox exec maxTokens temperature topP frequencyPenalty \
-                    presencePenalty reasoningEffort contextWindow maxSteps maxCost checkpoints";
 
 /// What a word is.
 #[derive(Clone, Copy, PartialEq)]
@@ -107,7 +104,7 @@ pub async fn run(settings: &Settings, line: &str) -> io::Result<ExitCode> {
     let found = tokio::time::timeout(PATIENCE, line.candidates(settings, kind)).await;
     let found = found.into_iter().flatten().flatten();
     let fitting: BTreeSet<_> =
-        found.filter(|it| it.starts_with(&line.word) && !it.contains(is_hidden)).collect();
+        found.filter(|it| it.starts_with(&line.word) && !it.contains(text::is_hidden)).collect();
     print(&std::iter::once(line.word).chain(fitting).map(|word| word + "\n").collect::<String>())?;
     Ok(ExitCode::SUCCESS)
 }
@@ -142,7 +139,8 @@ impl Line {
     }
 
     fn kind(&self) -> Kind {
-        let (mut words, mut positional) = (self.before.iter(), Vec::new());
+        let mut words = self.before.iter();
+        let mut positional = Vec::new();
         while let Some(word) = words.next() {
             match self.option(word) {
                 Some(kind) if words.next().is_none() => return kind,
@@ -160,7 +158,8 @@ impl Line {
     }
 
     async fn candidates(&self, settings: &Settings, kind: Kind) -> Result<Vec<String>> {
-        let (Program { switches, options, commands, .. }, root) = (self.program, servers::root(settings));
+        let Program { switches, options, commands, .. } = self.program;
+        let root = servers::root(settings);
         Ok(match kind {
             Keyword if self.word.starts_with('-') => {
                 owned(options.iter().map(|(long, ..)| *long).chain(switches.iter().copied()))
@@ -168,7 +167,8 @@ impl Line {
             Keyword => owned(commands.iter().map(|(name, _)| *name)),
             Listed(file) => owned(root.read(file).await?.lines().filter_map(|row| row.split('\t').next())),
             Model => {
-                let (models, chosen) = (root.read("models").await?, self.given(Listed("backends")));
+                let models = root.read("models").await?;
+                let chosen = self.given(Listed("backends"));
                 let rows = models.lines().filter_map(|row| row.split_once('\t'));
                 owned(rows.filter(|row| chosen.is_none_or(|backend| backend == row.0)).map(|row| row.1))
             }
@@ -176,7 +176,12 @@ impl Line {
                 let own = entries(&settings.config_dir().join("sandbox"), |kind| !kind.is_dir());
                 [own, owned(["default", "net", "readonly"])].concat()
             }
-            Key => KEYS.split(' ').map(|key| format!("{key}=")).collect(),
+            Key => match self.word.split_once('=').and_then(|(name, _)| config::Key::named(name).ok()) {
+                Some(key) => key.choices().iter().map(|choice| format!("{key}={choice}")).collect(),
+                None => {
+                    config::Key::ALL.iter().map(|key| format!("{key}=")).chain(["name=".into()]).collect()
+                }
+            },
             Server => entries(&settings.runtime_dir(), |kind| kind.is_socket()),
             Remote => self.paths(settings).await?,
             Local | Free => Vec::new(),

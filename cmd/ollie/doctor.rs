@@ -4,12 +4,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use client::{Session, servers};
 use ninep::{Files, NodeRef};
 use nix::sys::statfs::{FUSE_SUPER_MAGIC, statfs};
 use settings::Settings;
 
-use crate::session::Session;
-use crate::{print, servers};
+use crate::output::print;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 

@@ -1,20 +1,18 @@
 //! `ollie run`: one turn in a session of its own, for pipes and scripts.
 
 use std::io::{self, IsTerminal, Read};
-use std::os::fd::AsFd;
 use std::process::ExitCode;
 
-use agent::{Event, Outcome};
 use anyhow::{Context, Result, bail, ensure};
+use client::{Lines, Session};
 use futures_util::TryStreamExt;
 use ninep::Files;
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use session::{Event, Outcome};
 use settings::Settings;
-use tokio::signal::unix::{SignalKind, signal};
 
-use crate::session::{self, Lines, Session};
-use crate::{is_closed_pipe, is_hidden, note, print, servers};
+use crate::output::{is_closed_pipe, note, print};
+use crate::signals::{self, reader_gone};
+use crate::start;
 
 const PROMPT_LIMIT: usize = 8 << 20;
 
@@ -31,8 +29,8 @@ pub async fn run(
     manner: Manner,
 ) -> Result<ExitCode> {
     let prompt = with_input(words)?;
-    let root = servers::reach(settings)?;
-    let signalled = signalled()?;
+    let root = start::reach(settings)?;
+    let signalled = signals::signalled()?;
     let session = Session::create(root, pairs).await?;
     if manner.keep {
         note(&format!("session {}", session.id));
@@ -40,7 +38,7 @@ pub async fn run(
     let ended = turn(&session, prompt, manner.json, signalled).await;
     if manner.keep {
         // The end is journalled before the session is idle, and the caller's next write may need it idle.
-        let signalled = self::signalled()?;
+        let signalled = signals::signalled()?;
         tokio::select! {
             _ = session.dir.read("reply") => {}
             _ = signalled => {}
@@ -58,8 +56,8 @@ fn with_input(words: &str) -> Result<String> {
     if !io::stdin().is_terminal() {
         io::stdin().take(PROMPT_LIMIT as u64 + 1).read_to_end(&mut input).context("standard input")?;
     }
-    let decoded = String::from_utf8_lossy(&input);
-    let parts = [words, decoded.trim_start_matches('\u{feff}')];
+    let decoded = text::typed(&input);
+    let parts = [words, &decoded];
     let prompt = parts.into_iter().filter(|part| !part.trim().is_empty()).collect::<Vec<_>>().join("\n\n");
     ensure!(input.len().max(prompt.len()) <= PROMPT_LIMIT, "the prompt is over {} MB", PROMPT_LIMIT >> 20);
     ensure!(!prompt.is_empty(), "run needs a prompt, as an argument or on standard input");
@@ -73,7 +71,7 @@ async fn turn(
     signalled: impl Future<Output = i32>,
 ) -> Result<ExitCode> {
     let prompted = async { Ok(session.dir.write("prompt", prompt).await?) };
-    let (mut events, ()) = tokio::try_join!(session::lines(&session.dir, "events"), prompted)?;
+    let (mut events, ()) = tokio::try_join!(session.events(), prompted)?;
     let signal = tokio::select! {
         biased;
         signal = signalled => signal,
@@ -90,7 +88,7 @@ async fn turn(
         }
         anyhow::Ok(())
     };
-    let again = self::signalled()?;
+    let again = signals::signalled()?;
     tokio::select! {
         stopped = stopped => stopped?,
         // A server that hangs must not hold the person too.
@@ -101,11 +99,24 @@ async fn turn(
 
 /// Follows the turn to its end.
 async fn report(session: &Session, events: &mut Lines, json: bool) -> Result<ExitCode> {
+    // A journal that cannot be written holds no end to wait for.
+    let unrecorded = async {
+        session.dir.read("reply").await.err()?;
+        session.fault().await
+    };
+    tokio::select! {
+        biased;
+        ended = show(session, events, json) => ended,
+        Some(fault) = unrecorded => bail!(fault),
+    }
+}
+
+async fn show(session: &Session, events: &mut Lines, json: bool) -> Result<ExitCode> {
     while let Some(line) = events.try_next().await? {
         if json {
             print(&harmless(&line))?;
         }
-        match session::event(&line) {
+        match client::event(&line) {
             Event::End { outcome: Outcome::Done, text } => {
                 if !json {
                     print(&format!("{}\n", text::plain(&text).trim_end_matches('\n')))?;
@@ -116,7 +127,7 @@ async fn report(session: &Session, events: &mut Lines, json: bool) -> Result<Exi
                 note(&text);
                 return Ok(ExitCode::FAILURE);
             }
-            Event::Notice { text } if !json => note(&text),
+            Event::Notice { text, .. } if !json => note(&text),
             Event::Call(call) if call.arguments["elevated"] == true => {
                 note(&format!("a command asks to leave the sandbox; answer in: ollie attach {}", session.id));
             }
@@ -130,35 +141,11 @@ async fn report(session: &Session, events: &mut Lines, json: bool) -> Result<Exi
 fn harmless(line: &str) -> String {
     let mut out = String::with_capacity(line.len() + 1);
     for c in line.chars() {
-        if is_hidden(c) {
+        if text::is_hidden(c) {
             out.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")))
         } else {
             out.push(c)
         }
     }
     out + "\n"
-}
-
-/// Catches the signals that ask a program to end, from now on, and gives the first.
-pub fn signalled() -> io::Result<impl Future<Output = i32>> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut hangup = signal(SignalKind::hangup())?;
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => libc::SIGINT,
-            _ = terminate.recv() => libc::SIGTERM,
-            _ = hangup.recv() => libc::SIGHUP,
-        }
-    })
-}
-
-/// Notices a closed pipe without writing to it, since the answer may be minutes away.
-async fn reader_gone() {
-    let watch = || {
-        let stdout = io::stdout();
-        let mut trouble = [PollFd::new(stdout.as_fd(), PollFlags::empty())];
-        while poll(&mut trouble, PollTimeout::NONE) == Err(Errno::EINTR) {}
-    };
-    tokio::task::spawn_blocking(watch).await.ok();
 }

@@ -7,7 +7,8 @@ use anyhow::{Context, Result, ensure};
 use nix::unistd::{AccessFlags, access};
 use settings::Settings;
 
-use crate::{complete, print};
+use crate::complete;
+use crate::output::print;
 
 const UNIT: &str = include_str!("../../rc/ollie.service");
 const BASH: &str = include_str!("../../rc/completion/ollie.bash");
@@ -27,7 +28,7 @@ pub struct Places {
 impl Places {
     /// `root` is a directory that stands for `/`, in which a package is being put together.
     pub fn new(settings: &Settings, prefix: Option<&str>, root: Option<&Path>) -> Result<Self> {
-        let mut olliesrv = std::env::current_exe()?.with_file_name("olliesrv");
+        let mut olliesrv = program::beside("olliesrv")?;
         let Some(prefix) = prefix else {
             ensure!(root.is_none(), "--root needs a prefix, such as /usr");
             let share = settings.data_dir().with_file_name("");

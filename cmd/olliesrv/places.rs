@@ -15,8 +15,9 @@ use nix::sys::statfs::{FUSE_SUPER_MAGIC, statfs};
 use nix::unistd::geteuid;
 use settings::{Settings, make_private_dir};
 
-use crate::server::{NAMESPACE, SERVERS};
-use crate::{status, within};
+use crate::programs::{NAMESPACE, SERVERS};
+use crate::status;
+use crate::wait::within;
 
 const LOG_LIMIT: u64 = 1 << 20;
 
@@ -90,7 +91,8 @@ pub fn link_for_plan9port(settings: &Settings) -> anyhow::Result<()> {
     let dir = plan9port_dir(settings);
     make_private_dir(&dir)?;
     ensure!(fs::symlink_metadata(&dir)?.uid() == geteuid().as_raw(), "{} is not yours", dir.display());
-    let (link, socket) = (dir.join(NAMESPACE), settings.socket(NAMESPACE));
+    let link = dir.join(NAMESPACE);
+    let socket = settings.socket(NAMESPACE);
     if fs::canonicalize(&link).ok() == Some(fs::canonicalize(&socket)?) {
         return Ok(());
     }

@@ -1,5 +1,7 @@
-//! The table of servers, and the life of one.
+//! The life of one server.
 
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -14,43 +16,16 @@ use nix::unistd::{Pid, getpid, getppid};
 use settings::Settings;
 
 use crate::environment::Environments;
-use crate::{places, status, within};
-
-/// The name under which the whole namespace is posted.
-pub const NAMESPACE: &str = "ollie";
-
-/// They start side by side, and stop from last to first.
-pub const SERVERS: &[Program] = &[
-    Program::named("execfs"),
-    Program::named("elevated"),
-    Program { holds_keys: true, ..Program::named("backendfs") },
-    Program::named("toolfs"),
-    Program::named("mcpfs"),
-    Program::named("skillfs"),
-    Program::named("dirfs"),
-    Program { knows_mount: true, ..Program::named("sessionfs") },
-    Program { posts: NAMESPACE, knows_mount: true, ..Program::named("muxfs") },
-];
-
-pub struct Program {
-    pub name: &'static str,
-    /// The name of its socket.
-    pub posts: &'static str,
-    holds_keys: bool,
-    /// It is told where the namespace is mounted, if that is anywhere.
-    knows_mount: bool,
-}
-
-impl Program {
-    const fn named(name: &'static str) -> Self {
-        Self { name, posts: name, holds_keys: false, knows_mount: false }
-    }
-}
+use crate::programs::{NAMESPACE, Program};
+use crate::wait::within;
+use crate::{places, status};
 
 /// A server that has lived this long is not one that keeps dying.
 const STEADY: Duration = Duration::from_secs(10);
 /// How long a server has to end by itself when told to.
 const GRACE: Duration = Duration::from_secs(5);
+/// How much of the end of a log is read.
+const LAST_WORDS: u64 = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum State {
@@ -68,7 +43,7 @@ pub struct Server<'a> {
     born: Instant,
     quick_deaths: u32,
     /// Where in its log this life began.
-    log_start: usize,
+    log_start: u64,
 }
 
 impl<'a> Server<'a> {
@@ -113,12 +88,13 @@ impl<'a> Server<'a> {
     fn spawn(&mut self) -> anyhow::Result<()> {
         self.born = Instant::now();
         let log = places::open_log(self.settings, self.program.name)?;
-        self.log_start = log.metadata()?.len() as usize;
+        self.log_start = log.metadata()?.len();
         let child = self.command.stdout(log.try_clone()?).stderr(log).spawn().with_context(|| {
             let path = self.command.get_program().display();
             format!("cannot run {path}; ollie's programs must be installed side by side")
         })?;
-        (self.child, self.state) = (Some(child), State::Starting);
+        self.child = Some(child);
+        self.state = State::Starting;
         Ok(())
     }
 
@@ -136,8 +112,13 @@ impl<'a> Server<'a> {
     }
 
     fn last_words(&self) -> String {
-        let log = std::fs::read(places::log_path(self.settings, self.program.name)).unwrap_or_default();
-        let words = String::from_utf8_lossy(log.get(self.log_start..).unwrap_or_default());
+        let mut words = Vec::new();
+        if let Ok(mut log) = File::open(places::log_path(self.settings, self.program.name)) {
+            let length = log.metadata().map_or(0, |it| it.len());
+            log.seek(SeekFrom::Start(self.log_start.max(length.saturating_sub(LAST_WORDS)))).ok();
+            log.take(LAST_WORDS).read_to_end(&mut words).ok();
+        }
+        let words = String::from_utf8_lossy(&words);
         text::plain(&text::abridged(&words, 4000))
     }
 
@@ -147,7 +128,8 @@ impl<'a> Server<'a> {
             ..3 => Duration::ZERO,
             deaths => Duration::from_millis(100 << (deaths - 3).min(7)),
         };
-        (self.child, self.state) = (None, State::Waiting { until: Instant::now() + delay });
+        self.child = None;
+        self.state = State::Waiting { until: Instant::now() + delay };
     }
 
     /// How soon it needs another step, if no signal comes first.

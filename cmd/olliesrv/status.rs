@@ -1,7 +1,8 @@
-//! How other runs of olliesrv learn of the supervisor: its lock, and its table of processes.
+//! How others learn of the supervisor: its lock, its table of processes, and its notes.
 
 use std::fmt::Display;
 use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use nix::fcntl::{FcntlArg, fcntl};
 use nix::unistd::Pid;
 use settings::Settings;
 
-use crate::within;
+use crate::wait::within;
 
 /// A POSIX lock: it names its holder, ends with it, and is not inherited.
 pub struct Lock(File);
@@ -51,7 +52,7 @@ pub fn path(settings: &Settings) -> PathBuf {
     settings.runtime_dir().join(".status")
 }
 
-pub fn write(settings: &Settings, table: &str) -> std::io::Result<()> {
+pub fn write(settings: &Settings, table: &str) -> io::Result<()> {
     let draft = settings.runtime_dir().join(".status.new");
     fs::write(&draft, table)?;
     fs::rename(draft, path(settings))
@@ -72,7 +73,8 @@ pub fn report_path(settings: &Settings, name: &str) -> PathBuf {
 pub fn with_confinement(settings: &Settings, table: &str) -> String {
     let enforced = |row: &str| {
         let mut fields = row.split('\t');
-        let (path, pid) = (report_path(settings, fields.next()?), fields.next()?);
+        let path = report_path(settings, fields.next()?);
+        let pid = fields.next()?;
         if fields.next()? != "running" {
             return Some("-".to_owned());
         }
@@ -84,4 +86,9 @@ pub fn with_confinement(settings: &Settings, table: &str) -> String {
         .lines()
         .map(|row| format!("{row}\t{}\n", enforced(row).as_deref().unwrap_or("unconfined")))
         .collect()
+}
+
+/// Unlike `eprintln!`, this survives a closed terminal or a full disk.
+pub fn note(line: &str) {
+    writeln!(io::stderr(), "{line}").ok();
 }

@@ -12,9 +12,11 @@ use nix::unistd::{close, dup2_stderr, dup2_stdout, getpid, setsid};
 use settings::Settings;
 
 use crate::environment::Environments;
-use crate::server::{NAMESPACE, SERVERS, Server, State};
-use crate::status::{self, Lock};
-use crate::{note, places, within};
+use crate::places;
+use crate::programs::{NAMESPACE, SERVERS};
+use crate::server::{Server, State};
+use crate::status::{self, Lock, note};
+use crate::wait::within;
 
 const START_LIMIT: Duration = Duration::from_secs(30);
 
@@ -30,7 +32,7 @@ pub fn run(detach: bool, mount: bool) -> anyhow::Result<()> {
     close_inherited_files()?;
     let environments = Environments::load()?;
     let settings = &environments.without_keys;
-    let executable = std::env::current_exe()?;
+    let executable = program::beside("olliesrv")?;
     let dir = executable.parent().context("olliesrv is in no directory")?;
     std::env::set_current_dir("/")?;
     if detach {

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use layers::Layers;
+use layers::Overlay;
 use ninep::{Opened, Result, Stat};
 
 const INSTRUCTIONS: &str = "SKILL.md";
@@ -13,7 +13,7 @@ pub const INDEX: &str = "idx";
 
 #[derive(Clone)]
 pub struct Library {
-    pub files: Arc<Layers>,
+    pub files: Arc<Overlay>,
 }
 
 /// The skill that a file of this name holds. Editors' lock and autosave files hold none.
@@ -31,7 +31,7 @@ fn nested(skill: &str) -> PathBuf {
 
 impl Library {
     pub fn new(dirs: &[PathBuf]) -> io::Result<Self> {
-        Ok(Self { files: Arc::new(Layers::new("sk", dirs, Vec::new())?.reserve(INDEX)) })
+        Ok(Self { files: Arc::new(Overlay::new("sk", dirs, Vec::new())?.reserve(INDEX)) })
     }
 
     /// Of a skill's two forms the earlier directory's wins, and within a directory `NAME/SKILL.md` does.

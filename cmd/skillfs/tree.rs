@@ -58,6 +58,10 @@ impl Directory for Skills {
         "sk".into()
     }
 
+    fn modified(&self, file: &str) -> Option<u32> {
+        self.0.files.stat(".".as_ref()).ok().filter(|_| file.is_empty()).map(|dir| dir.mtime)
+    }
+
     async fn others(self: Arc<Self>) -> Result<Vec<Stat>> {
         self.0.list()
     }

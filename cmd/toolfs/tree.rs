@@ -3,16 +3,16 @@
 use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
-use layers::Layers;
+use layers::Overlay;
 use ninep::{Access, Directory, NodeRef, Opened, Result, Row, Stat};
 
 use crate::catalog;
 
-pub fn root(tools: Layers) -> NodeRef {
-    Arc::new(Root(tools.reserve("idx").into_node())).into_node()
+pub fn root(tools: Overlay) -> NodeRef {
+    Arc::new(Root(Arc::new(tools.reserve("idx")))).into_node()
 }
 
-struct Root(NodeRef);
+struct Root(Arc<Overlay>);
 
 impl Directory for Root {
     fn rows() -> &'static [Row<Self>] {
@@ -22,10 +22,10 @@ impl Directory for Root {
                 row("t", "tools: any executable put here is one")
                     .mount(|root| Arc::new(Tools(root.0.clone())).into_node()),
                 row("tools", "write a tool's name, read its documentation")
-                    .query(|root, name| catalog::documentation(root.0.clone(), name))
+                    .query(|root, name| catalog::documentation(root.0.clone().node(), name))
                     .limit(4096),
                 row(".help", "").text(|_| ninep::help::<Root>("") + &ninep::help::<Tools>("t/")),
-                row(".errors", "").status(|root| catalog::faults(root.0.clone())),
+                row(".errors", "").status(|root| catalog::faults(root.0.clone().node())),
             ]
         });
         &ROWS
@@ -37,14 +37,14 @@ impl Directory for Root {
 }
 
 /// The stored files, and their index.
-struct Tools(NodeRef);
+struct Tools(Arc<Overlay>);
 
 #[async_trait]
 impl Directory for Tools {
     fn rows() -> &'static [Row<Self>] {
         static ROWS: LazyLock<Vec<Row<Tools>>> = LazyLock::new(|| {
             let idx = Row::<Tools>::new("idx", "each tool's name, description and arguments");
-            vec![idx.status(|tools| catalog::index(tools.0.clone()))]
+            vec![idx.status(|tools| catalog::index(tools.0.clone().node()))]
         });
         &ROWS
     }
@@ -53,19 +53,23 @@ impl Directory for Tools {
         "t".into()
     }
 
+    fn modified(&self, file: &str) -> Option<u32> {
+        self.0.stat(".".as_ref()).ok().filter(|_| file.is_empty()).map(|dir| dir.mtime)
+    }
+
     async fn others(self: Arc<Self>) -> Result<Vec<Stat>> {
-        self.0.clone().list().await
+        self.0.clone().node().list().await
     }
 
     async fn other(self: Arc<Self>, name: &str) -> Result<NodeRef> {
-        self.0.clone().walk(name).await
+        self.0.clone().node().walk(name).await
     }
 
     async fn create(self: Arc<Self>, name: &str, mode: u32, access: Access) -> Result<(NodeRef, Opened)> {
-        self.0.clone().create(name, mode, access).await
+        self.0.clone().node().create(name, mode, access).await
     }
 
     async fn mkdir(self: Arc<Self>, name: &str, mode: u32) -> Result<NodeRef> {
-        self.0.clone().mkdir(name, mode).await
+        self.0.clone().node().mkdir(name, mode).await
     }
 }

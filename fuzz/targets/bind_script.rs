@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use namespace::{Changes, Host, Namespace};
+use namespace::{Changes, Resolver, Namespace};
 use ninep::{Error, Node, NodeRef, Qid, Result, Stat};
 
 /// A directory, with this many levels below it in which every name is another.
@@ -31,7 +31,7 @@ impl Node for Levels {
 struct World<'a>(&'a str);
 
 #[async_trait]
-impl Host for World<'_> {
+impl Resolver for World<'_> {
     fn attach(&self, _server: &str, _aname: &str) -> Result<NodeRef> {
         Ok(Arc::new(Levels(2)))
     }

@@ -12,7 +12,8 @@ const FILES: [&str; 3] = ["pack", "1", "index"];
 
 /// The bytes of [`FILES`] with the first checkpoint closed and the second open, and the first one's diff.
 static SOUND: LazyLock<([Vec<u8>; 3], String)> = LazyLock::new(|| {
-    let (dir, project) = (scratch().join("store"), scratch().join("project"));
+    let dir = scratch().join("store");
+    let project = scratch().join("project");
     fs::create_dir_all(&dir).unwrap();
     fs::create_dir_all(&project).unwrap();
     fs::write(project.join("a"), "one\n").unwrap();
@@ -28,7 +29,8 @@ static SOUND: LazyLock<([Vec<u8>; 3], String)> = LazyLock::new(|| {
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let [which, offset, damage @ ..] = data else { return };
-    let ((mut files, sound_diff), dir) = (SOUND.clone(), scratch().join("store"));
+    let (mut files, sound_diff) = SOUND.clone();
+    let dir = scratch().join("store");
     let which = usize::from(*which) % FILES.len();
     let length = files[which].len();
     let start = usize::from(*offset) % length;
@@ -36,7 +38,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     FILES.iter().zip(files).for_each(|(name, bytes)| fs::write(dir.join(name), bytes).unwrap());
 
     let mut store = Store::open(&dir, &scratch().join("project")).unwrap();
-    let (diff, undo) = (store.diff(1).ok(), store.check(1, Direction::Undo));
+    let diff = store.diff(1).ok();
+    let undo = store.check(1, Direction::Undo);
     match FILES[which] {
         "pack" => assert!(diff.is_none_or(|diff| diff == sound_diff && undo.is_ok())),
         "index" => assert_eq!(diff, Some(sound_diff)),

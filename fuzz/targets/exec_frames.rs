@@ -11,7 +11,8 @@ use ollie_fuzz::pieces;
 
 /// Up to the exit, or the first error.
 fn read<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<ninep::Result<Output>> {
-    let (mut buffer, mut outputs) = (BytesMut::new(), Vec::new());
+    let mut buffer = BytesMut::new();
+    let mut outputs = Vec::new();
     for piece in pieces {
         buffer.extend_from_slice(piece);
         while let Some(output) = frame::decode(&mut buffer).transpose() {

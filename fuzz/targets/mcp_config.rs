@@ -7,7 +7,8 @@
 mod config;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
-    let (text, settings) = (text::typed(data), ollie_fuzz::settings());
+    let text = text::typed(data);
+    let settings = ollie_fuzz::settings();
     let faults = match config::parse(&text, &settings) {
         Err(fault) => vec![fault],
         Ok(entries) => {

@@ -31,7 +31,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     message(bytes.clone());
     listing(bytes.clone(), Dirent::size);
     listing(bytes, |entry: &Entry| entry.size().into());
-    let (mut frames, mut stream) = (wire::frames(), BytesMut::from(data));
+    let mut frames = wire::frames();
+    let mut stream = BytesMut::from(data);
     while let Ok(Some(frame)) = frames.decode(&mut stream) {
         message(frame.freeze());
     }

@@ -316,7 +316,8 @@ fn a_missing_or_wrong_key_is_explained_never_shown_and_mended_without_a_restart(
 
 #[test]
 fn a_redirect_is_not_followed() {
-    let (backend, elsewhere) = (Backend::start(), Model::start());
+    let backend = Backend::start();
+    let elsewhere = Model::start();
     backend
         .model()
         .script([status(307, "moved").header("location", &(elsewhere.url() + "/v1/chat/completions"))]);

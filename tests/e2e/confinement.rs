@@ -17,7 +17,8 @@ fn enforced(ollie: &Ollie, server: &str) -> String {
 #[test]
 fn status_tells_what_each_server_has_given_up_and_the_kernel_agrees() {
     let ollie = Ollie::new().env("OLLIE_LANDLOCK_ABI", "4").up();
-    let (stored, dials) = ("no exec, no network, no unix sockets", "no exec, no network");
+    let stored = "no exec, no network, no unix sockets";
+    let dials = "no exec, no network";
     let filters = |name| ollie.sh(&format!("grep Seccomp_filters /proc/{}/status", ollie.pid(name)));
     ollie.kill9("toolfs");
     for (server, lost) in [

@@ -24,7 +24,8 @@ fn project() -> Ollie {
 
 #[test]
 fn a_diff_is_reviewed_and_committed_in_a_pipe() {
-    let (ollie, recipes) = (project(), recipes("Review a diff"));
+    let ollie = project();
+    let recipes = recipes("Review a diff");
     ollie.model.script([shell("echo oops > sum.py"), say("sum.py:1 subtracts"), say("Subtract")]);
     recipes.iter().for_each(|recipe| drop(ollie.sh(recipe)));
     assert_eq!(

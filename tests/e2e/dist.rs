@@ -38,11 +38,12 @@ fn check_installed(ollie: &Ollie, prefix: &str) {
     ollie.model.script([write, shell("$OLLIE/t/file_read made; echo $OLLIE_TOOL"), say("done")]);
     ollie.sh("olliesrv");
     assert_eq!(ollie.turn(&ollie.session(""), "go"), "done");
-    let (requests, programs) = (ollie.model.requests(), ollie.home.join(prefix).join("lib/ollie"));
+    let requests = ollie.model.requests();
+    let programs = ollie.home.join(prefix).join("lib/ollie");
     has(requests.last().unwrap().last_text(), &format!("1\t{prefix}\n{}/ollie-tool", programs.display()));
     assert_eq!(
         fs::read_link(format!("/proc/{}/exe", ollie.pid("olliesrv"))).unwrap(),
-        programs.join("olliesrv")
+        programs.join("ollie")
     );
 
     ollie.model.script([say("cold")]);
@@ -133,4 +134,29 @@ fn setup_says_why_it_cannot() {
     );
     has(&ollie.fails("ollie setup --root ."), "--root needs a prefix");
     has(&ollie.fails("ollie --remove ls"), "go with setup");
+}
+
+#[test]
+fn every_process_is_the_one_executable_under_its_own_name() {
+    let ollie = Ollie::start();
+    for name in crate::srv::SERVERS.into_iter().chain(["olliesrv"]) {
+        let pid = ollie.pid(name);
+        assert_eq!(fs::read_link(format!("/proc/{pid}/exe")).unwrap(), bin_dir().join("ollie"));
+        assert_eq!(ollie.sh(&format!("ps -o comm= {pid}")), format!("{name}\n"));
+        has(&ollie.sh(&format!("ps -o args= {pid}")), &format!("/{name}"));
+    }
+}
+
+#[test]
+fn a_launcher_a_link_and_a_link_of_another_name_all_run_the_program() {
+    let ollie = machine();
+    ollie.sh("mkdir links; ln -s $BUILT/ollie links/ollie");
+    for name in names_in("cmd").into_iter().filter(|name| name != "ollie") {
+        let help = ollie.sh(&format!("$BUILT/{name} --help"));
+        has(&help, &format!("sage: {name}"));
+        assert_eq!(ollie.sh(&format!("ln -s ollie links/{name}; links/{name} --help")), help);
+        let mine = ollie.sh(&format!("ln -sf links/{name} mine; ./mine --help"));
+        assert_eq!(mine.lines().skip(1).collect::<Vec<_>>(), help.lines().skip(1).collect::<Vec<_>>());
+    }
+    has(&ollie.fails("cp $BUILT/toolfs .; ./toolfs"), "side by side");
 }

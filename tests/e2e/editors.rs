@@ -2,7 +2,7 @@
 
 use crate::harness::Ollie;
 use crate::model::say;
-use crate::session::start;
+use crate::session::{has, result_of, shell, start};
 
 const VIM: &str = "vim -u NONE -N -es -c 'set backupskip= writebackup swapfile updatecount=1'";
 
@@ -15,6 +15,7 @@ fn every_way_to_save_works_on_every_kind_of_stored_file() {
     let edits = [
         "echo two >> $F",
         "sed -i '$atwo' $F",
+        "sed -i.bak '$atwo' $F; rm $F.bak",
         "touch $F; test -w $F; echo two >> $F",
         "cp ~/both $F",
         "cp ~/both $F.new; mv $F.new $F",
@@ -37,19 +38,61 @@ fn every_way_to_save_works_on_every_kind_of_stored_file() {
 }
 
 #[test]
-fn mv_from_another_directory_replaces_a_file_or_keeps_its_source() {
+fn mv_from_another_directory_replaces_a_file() {
     let ollie = start();
     for from in ["~/moved", "$OLLIE/tmp/moved"] {
-        for to in ["$OLLIE/m/note", "$OLLIE/sk/note.md"] {
+        for to in
+            ["$OLLIE/m/note", "$OLLIE/sk/note.md", "$S/plan", "$OLLIE/p/system.md", "$OLLIE/a/default.json"]
+        {
             let shown = ollie.sh(&format!("echo old > {to}; echo new > {from}; mv {from} {to}; cat {to}"));
-            assert_eq!(shown, "new\n");
-        }
-        // mv needs the name to be free for a moment, and these never are.
-        for to in ["$S/plan", "$OLLIE/p/system.md"] {
-            ollie.fails(&format!("echo new > {from}; mv {from} {to}"));
-            assert_eq!(ollie.sh(&format!("cp {from} {to}; cat {to}")), "new\n");
+            assert_eq!(shown, "new\n", "{to}");
         }
     }
+    assert_eq!(ollie.sh("cat ~/.config/ollie/agents/default.json"), "new\n");
+}
+
+#[test]
+fn copying_a_stored_file_onto_itself_keeps_it() {
+    let ollie = start();
+    ollie.sh("echo kept > $OLLIE/m/a.md; cp $OLLIE/m/a.md ~/.config/ollie/memory/");
+    assert_eq!(ollie.sh("cat $OLLIE/m/a.md"), "kept\n");
+}
+
+#[test]
+fn every_way_to_save_works_on_cfg() {
+    let ollie = start();
+    let vim = |copy| format!("{VIM} -c 'set backupcopy={copy}' -c '%s/^maxSteps=.*/maxSteps=7/' -c wq cfg");
+    let script = "s/^maxSteps=.*/maxSteps=7/";
+    let edits = [
+        format!("sed -i {script} cfg"),
+        format!("sed -i.bak {script} cfg; grep -x maxSteps=3 cfg.bak > /dev/null; rm cfg.bak"),
+        format!("perl -pi -e {script} cfg"),
+        format!("sed {script} cfg > cfg.new; mv cfg.new cfg"),
+        format!("sed {script} cfg > ~/new; mv ~/new cfg"),
+        vim("yes"),
+        vim("no"),
+    ];
+    let names = ollie.sh("ls -A $S");
+    for edit in edits {
+        let shown = ollie.sh(&format!("cd $S; echo maxSteps=3 > cfg; {edit}; grep maxSteps cfg; ls -A"));
+        assert_eq!(shown, format!("maxSteps=7\n{names}"), "{edit}");
+    }
+    assert_eq!(
+        ollie.sh("cd $S; sed -i /maxSteps/d cfg; sed -i s/.*/other/ model; grep maxSteps cfg; cat model"),
+        "maxSteps=\nother\n"
+    );
+    ollie.fails("sed -i s/^maxSteps=/maxSteps=many/ $S/cfg");
+    has(&ollie.sh("tail -1 $OLLIE/errors"), "maxSteps must be");
+    assert_eq!(ollie.sh("ls -A $S"), names);
+}
+
+#[test]
+fn an_agent_gains_no_right_by_saving_cfg_and_cannot_touch_a_persons_draft() {
+    let ollie = start();
+    ollie.sh("cp $S/cfg $S/cfg.mine");
+    let own = "cd $OLLIE/session/s; cat cfg.mine; sed -i s/^sandbox=.*/sandbox=net/ cfg;";
+    has(&result_of(&ollie, shell(own)), "cfg.mine: No such file");
+    assert_eq!(ollie.sh("grep sandbox $S/cfg"), "sandbox=default\n");
 }
 
 #[test]

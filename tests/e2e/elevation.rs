@@ -155,9 +155,10 @@ fn wait_gives_old_and_new_requests_with_nothing_hidden() {
     let _first =
         send(&ollie, &json!({"cmd": cmd, "cwd": ollie.project.join("link"), "session": "x\ty"}).to_string());
     pending(&ollie);
-    let (watcher, _second) = (ollie.spawn("cat $OLLIE/elevate/wait"), by_hand(&ollie, "second"));
-    let (project, shown) =
-        (ollie.project.display(), r"ls\r\u{1b}[2K\n\\n\u{202e}\u{e0041}\u{a0}\u{3164}'内'");
+    let watcher = ollie.spawn("cat $OLLIE/elevate/wait");
+    let _second = by_hand(&ollie, "second");
+    let project = ollie.project.display();
+    let shown = r"ls\r\u{1b}[2K\n\\n\u{202e}\u{e0041}\u{a0}\u{3164}'内'";
     watcher.shows(&format!("\tx\\ty\t{project}/a\\tb\t{shown}\n"));
     watcher.shows(&format!("\t-\t{project}\tsecond\n"));
     assert_eq!(watcher.stdout(), ollie.sh("cat $OLLIE/elevate/pending"));

@@ -146,7 +146,8 @@ fn a_secret_reaches_only_its_own_server_which_is_confined() {
 
 #[test]
 fn an_http_server_gets_its_headers() {
-    let (ollie, url) = (machine(json!({}), json!({})).up(), web::start("Bearer sesame-1234"));
+    let ollie = machine(json!({}), json!({})).up();
+    let url = web::start("Bearer sesame-1234");
     let entry = |token| json!({"type": "http", "url": url, "headers": {"Authorization": token}});
     let servers =
         json!({"mcpServers": {"web": entry("Bearer sesame-1234"), "bad": entry("Bearer mistaken")}});

@@ -60,7 +60,8 @@ fn a_server_is_trusted_only_if_the_systems_certificates_vouch_for_it() {
 #[test]
 fn a_remote_backend_is_reached_through_the_proxy_and_a_local_one_is_not() {
     let (ollie, _, port) = fronted();
-    let (proxy, certificate) = (format!("http://127.0.0.1:{port}"), ollie.project.join("cert.pem"));
+    let proxy = format!("http://127.0.0.1:{port}");
+    let certificate = ollie.project.join("cert.pem");
     let ollie = ollie.env("HTTPS_PROXY", &proxy).env("http_proxy", &proxy);
     let ollie = ollie.env("SSL_CERT_FILE", certificate.to_str().unwrap());
     let ollie = with_session(ollie.env("OLLIE_OPENAI_URL", "https://model.invalid"), OPENAI);

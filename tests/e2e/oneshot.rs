@@ -80,7 +80,8 @@ fn bad_queries_are_refused_with_the_cause() {
 fn a_model_that_can_fill_a_gap_is_sent_both_sides_unchanged() {
     let ollie = Ollie::new().env("OLLIE_COMPLETE_MODEL", "coder").up();
     ollie.model.models(["coder", "other"]).respond(|_| say("chat"));
-    let (prefix, suffix) = ("\"内\" \\n %s\t$(x)\n\n", "'}\n");
+    let prefix = "\"内\" \\n %s\t$(x)\n\n";
+    let suffix = "'}\n";
     let script = format!("printf %s {} | $OLLIE/u/complete -suffix {}", quote(prefix), quote(suffix));
     assert_eq!(ollie.sh(&script), format!("between {prefix} and {suffix}"));
     assert_eq!(ollie.sh(&format!("{script} -model other")), "chat");

@@ -231,7 +231,8 @@ fn malformed_linux_frames_are_refused_while_the_server_lives_on() {
     let write_of_4g = b"\x17\0\0\0\x76\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\xff\xff\xff\xff";
     let name_past_the_end = b"\x0d\0\0\0\x48\x01\0\0\0\0\0\xff\xff";
     let name_not_utf8 = b"\x12\0\0\0\x4c\x01\0\0\0\0\0\x01\0\xff\0\0\0\0";
-    let (cut_short, no_such_type) = (b"\x08\0\0\0\x0c\x01\0\0", b"\x07\0\0\0\x06\x01\0");
+    let cut_short = b"\x08\0\0\0\x0c\x01\0\0";
+    let no_such_type = b"\x07\0\0\0\x06\x01\0";
     for frame in [listing_of_4g, write_of_4g, name_past_the_end, name_not_utf8, cut_short, no_such_type] {
         assert_eq!(raw.send(frame), Some(errno(libc::EINVAL)), "{frame:?}");
     }

@@ -92,7 +92,8 @@ fn a_signature_is_withheld_once_what_preceded_it_has_changed() {
         let opaque = ask(&ollie, &request, think("pondering").then(say("a"))).pop().unwrap()["opaque"].take();
         let answer = json!({"role": "assistant", "content": "a", "opaque": opaque});
         request["messages"].as_array_mut().unwrap().extend([answer, json!({"content": "more"})]);
-        let (mut prompted, mut compacted) = (request.clone(), request.clone());
+        let mut prompted = request.clone();
+        let mut compacted = request.clone();
         prompted["system"] = "Be brief.".into();
         compacted["messages"][0]["content"] = "A summary.".into();
         for (request, holds) in [(request, true), (prompted, false), (compacted, false)] {

@@ -28,7 +28,8 @@ fn sshd(ollie: &Ollie) -> u16 {
 /// Session `s`, whose tools run in `~/far/work`, and the `ollie-9p srv` that carries them.
 fn far_away() -> (Ollie, Process) {
     let ollie = Ollie::new();
-    let (port, bin) = (sshd(&ollie), bin_dir().display());
+    let port = sshd(&ollie);
+    let bin = bin_dir().display();
     let srv = ollie.spawn(&format!(
         "exec ollie-9p srv box -- ssh -F /dev/null -i ~/id -p {port} -o IdentityAgent=none -o BatchMode=yes \
          -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null tester@127.0.0.1 {bin}/execfs --stdio"

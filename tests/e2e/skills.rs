@@ -92,7 +92,8 @@ fn the_first_directory_wins_and_takes_the_writes() {
         .file("team/pdf/notes", "notes\n");
     let shown = ollie.up().sh("cd $OLLIE/sk; cat both.md; sed -i s/Fill/Sign/ pdf.md
         grep -h forms idx ~/mine/pdf/SKILL.md ~/team/pdf/SKILL.md; cat pdf/notes; rm pdf.md; grep forms idx");
-    let (sign, fill) = ("description: Sign forms.\n", "description: Fill forms.\n");
+    let sign = "description: Sign forms.\n";
+    let fill = "description: Fill forms.\n";
     assert_eq!(shown, format!("mine\n{sign}{sign}{fill}notes\n{fill}"));
 }
 

@@ -43,7 +43,8 @@ fn of_many_starts_at_once_one_starts_ollie_and_all_wait_for_it() {
 
 #[test]
 fn a_second_ollie_over_the_same_sessions_is_refused_and_disturbs_no_turn() {
-    let (ollie, gate) = (Ollie::start(), Gate::new());
+    let ollie = Ollie::start();
+    let gate = Gate::new();
     ollie.model.script([say("first").then(hold(&gate)).then(say(" second"))]);
     ollie.session("name=s");
     let turn = ollie.spawn("cd $OLLIE/session/s; echo hi > prompt; cat stream");

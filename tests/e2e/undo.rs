@@ -52,7 +52,8 @@ fn what_the_shell_did_is_undone_to_the_byte_and_redone() {
         chmod 751 mode; rm -r deleted old empty was-dir was-file odd*; ln -sfn /etc link; touch was-dir
         mkdir was-file; touch was-file/in; chmod 755 locked; echo x > locked/file; chmod 555 locked",
     );
-    let (after, said) = (state(&ollie), context(&ollie));
+    let after = state(&ollie);
+    let said = context(&ollie);
     assert_eq!(notices(&ollie), "");
     for _ in 0..2 {
         ctl(&ollie, "undo");

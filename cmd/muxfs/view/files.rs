@@ -7,10 +7,10 @@ use namespace::Namespace;
 use ninep::{Directory, Error, Files, NodeRef, Notes, Result, Row};
 use parking_lot::Mutex;
 
-use crate::tree::Own;
+use crate::mux::Mux;
 
 pub struct Local {
-    pub main: Arc<Own>,
+    pub mux: Arc<Mux>,
     pub notes: Arc<Notes>,
     namespace: Mutex<Option<Namespace>>,
     /// Why the script last failed, so that this is noted once and not at every try.
@@ -36,8 +36,8 @@ impl Directory for Local {
 }
 
 impl Local {
-    pub fn new(main: Arc<Own>) -> Self {
-        Self { main, notes: Arc::default(), namespace: Mutex::default(), fault: Mutex::default() }
+    pub fn new(mux: Arc<Mux>) -> Self {
+        Self { mux, notes: Arc::default(), namespace: Mutex::default(), fault: Mutex::default() }
     }
 
     pub fn describe(&self, namespace: &Namespace) {
@@ -53,7 +53,7 @@ impl Local {
         let fault = fault.to_string();
         if std::mem::replace(&mut *self.fault.lock(), fault.clone()) != fault {
             self.notes.note("ns", &fault);
-            self.main.notes.note(&format!(".view/{key}"), &fault);
+            self.mux.notes.note(&format!(".view/{key}"), &fault);
         }
     }
 
@@ -66,7 +66,7 @@ impl Local {
         let mut help = ninep::help::<Self>("");
         let Some(root) = self.namespace.lock().as_ref().map(Namespace::root) else { return Ok(help) };
         let local: HashSet<_> = help.lines().map(|line| top(line).to_owned()).collect();
-        for line in self.main.clone().help().await?.lines() {
+        for line in self.mux.help().await.lines() {
             if !local.contains(top(line)) && holds(&root, text::first_word(line).0).await {
                 help += &format!("{line}\n");
             }

@@ -11,21 +11,21 @@ use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use bridge::Cache;
-use namespace::Host;
+use namespace::Resolver;
 use ninep::{Directory, Error, NodeRef, Result, Row};
 use parking_lot::Mutex;
 
-use crate::host::Machine;
-use crate::tree::Own;
+use crate::mux::Mux;
 use root::View;
 pub use scripts::rehearse;
-use terms::{AUTHORITY, Charter, Inquiry};
+use terms::{AUTHORITY, Inquiry, Recipe};
 
 /// With fewer views than this, those of ended sessions are not looked for.
 const FEW: usize = 16;
 
-/// The views that have been asked for.
-pub struct Views {
+/// `.view`, which holds the views that have been asked for, and lists none.
+pub struct ViewDir {
+    mux: Arc<Mux>,
     authority: NodeRef,
     register: Mutex<Register>,
     pub cache: OnceLock<Arc<Cache>>,
@@ -39,24 +39,19 @@ struct Register {
     survivors: usize,
 }
 
-impl Views {
-    pub fn new(machine: &Machine) -> Result<Self> {
-        let authority = machine.attach(AUTHORITY, "")?;
-        Ok(Self { authority, register: Mutex::default(), cache: OnceLock::new() })
+impl ViewDir {
+    pub fn new(mux: Arc<Mux>) -> Result<Arc<Self>> {
+        let authority = mux.dialer.attach(AUTHORITY, "")?;
+        Ok(Arc::new(Self { mux, authority, register: Mutex::default(), cache: OnceLock::new() }))
     }
-}
 
-/// `.view`, which lists nothing.
-pub struct Gallery(pub Arc<Own>);
-
-impl Gallery {
-    fn admit(self: &Arc<Self>, inquiry: Inquiry, charter: Charter) -> Arc<View> {
-        let mut register = self.0.views.register.lock();
-        if let Some(view) = register.by_key.get(&inquiry.key).filter(|view| view.charter == charter) {
+    fn admit(self: &Arc<Self>, inquiry: Inquiry, recipe: Recipe) -> Arc<View> {
+        let mut register = self.register.lock();
+        if let Some(view) = register.by_key.get(&inquiry.key).filter(|view| view.recipe == recipe) {
             return view.clone();
         }
         register.made += 1;
-        let view = Arc::new(View::new(self.0.clone(), inquiry, charter, register.made));
+        let view = Arc::new(View::new(self.mux.clone(), inquiry, recipe, register.made));
         register.by_key.insert(view.inquiry.key.clone(), view.clone());
         // Sweeping whenever the number has doubled costs each view two questions, and needs no timer.
         if register.by_key.len() >= FEW.max(2 * register.survivors) {
@@ -68,23 +63,22 @@ impl Gallery {
 
     /// Lets go of the views of ended sessions, and has the kernel do so too.
     async fn sweep(self: Arc<Self>) {
-        let views = &self.0.views;
-        let all: Vec<_> = views.register.lock().by_key.values().map(|view| view.inquiry.clone()).collect();
+        let all: Vec<_> = self.register.lock().by_key.values().map(|view| view.inquiry.clone()).collect();
         for inquiry in all {
             if inquiry.terms().await.is_err_and(|error| error.errno == libc::ENOENT) {
-                views.register.lock().by_key.remove(&inquiry.key);
-                if let Some(cache) = views.cache.get() {
+                self.register.lock().by_key.remove(&inquiry.key);
+                if let Some(cache) = self.cache.get() {
                     cache.evict(self.identity(), inquiry.key).await;
                 }
             }
         }
-        let mut register = views.register.lock();
+        let mut register = self.register.lock();
         register.survivors = register.by_key.len();
     }
 }
 
 #[async_trait]
-impl Directory for Gallery {
+impl Directory for ViewDir {
     fn rows() -> &'static [Row<Self>] {
         &[]
     }
@@ -94,12 +88,11 @@ impl Directory for Gallery {
     }
 
     async fn other(self: Arc<Self>, key: &str) -> Result<NodeRef> {
-        let views = &self.0.views;
-        let inquiry = Inquiry { authority: views.authority.clone(), key: key.to_owned() };
+        let inquiry = Inquiry { authority: self.authority.clone(), key: key.to_owned() };
         match inquiry.terms().await {
-            Ok(terms) => Ok(self.admit(inquiry, terms.charter)),
+            Ok(terms) => Ok(self.admit(inquiry, terms.recipe)),
             Err(error) if error.errno == libc::ENOENT => {
-                views.register.lock().by_key.remove(key);
+                self.register.lock().by_key.remove(key);
                 Err(Error::not_found(key))
             }
             Err(error) => Err(error),

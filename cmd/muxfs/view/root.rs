@@ -9,13 +9,13 @@ use tokio::sync::OnceCell;
 use super::files::Local;
 use super::guard::Guarded;
 use super::scripts;
-use super::terms::{AUTHORITY, Charter, Inquiry};
-use crate::tree::Own;
+use super::terms::{AUTHORITY, Inquiry, Recipe};
+use crate::mux::Mux;
 use crate::witness::Witness;
 
 pub struct View {
     pub inquiry: Inquiry,
-    pub charter: Charter,
+    pub recipe: Recipe,
     stat: Stat,
     local: Arc<Local>,
     tree: OnceCell<NodeRef>,
@@ -23,9 +23,9 @@ pub struct View {
 
 impl View {
     /// No two views have the same `serial`, so none inherits another's inode and the grants on it.
-    pub fn new(main: Arc<Own>, inquiry: Inquiry, charter: Charter, serial: u64) -> Self {
+    pub fn new(mux: Arc<Mux>, inquiry: Inquiry, recipe: Recipe, serial: u64) -> Self {
         let stat = Stat::new(&inquiry.key, Qid { kind: Qid::DIR, path: serial }, 0o755);
-        Self { inquiry, charter, stat, local: Arc::new(Local::new(main)), tree: OnceCell::new() }
+        Self { inquiry, recipe, stat, local: Arc::new(Local::new(mux)), tree: OnceCell::new() }
     }
 
     /// While its script fails, a view holds only its own files, and `errors` says why.
@@ -41,10 +41,10 @@ impl View {
 
     async fn build(&self) -> Result<NodeRef> {
         let attach = |server: &str, aname: &str| {
-            let root = self.local.main.machine.attach_as(server, &self.charter.user, aname)?;
+            let root = self.local.mux.dialer.attach_as(server, &self.recipe.user, aname)?;
             Ok(if server == AUTHORITY { root } else { Guarded::wrap(root, &self.inquiry) })
         };
-        let namespace = scripts::run(&self.local, &self.charter.script, &attach).await?;
+        let namespace = scripts::run(&self.local, &self.recipe.script, &attach).await?;
         self.local.describe(&namespace);
         Ok(Witness::over(&crate::catalog::over(&namespace.root()), &self.local.notes, None))
     }

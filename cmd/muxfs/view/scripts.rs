@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use namespace::{Host, Namespace};
+use namespace::{Namespace, Resolver};
 use ninep::{Directory, Error, NodeRef, Result};
 use settings::shipped;
 
 use super::files::Local;
-use crate::host::Machine;
-use crate::tree::Own;
+use crate::dialer::Dialer;
+use crate::mux::Mux;
 
 /// Gives the directory `aname` of a server, as the view's user is to have it.
 pub type Attach<'a> = &'a (dyn Fn(&str, &str) -> Result<NodeRef> + Sync);
@@ -20,36 +20,36 @@ pub async fn run(local: &Arc<Local>, name: &str, attach: Attach<'_>) -> Result<N
     if name.is_empty() || name.starts_with('.') || name.contains('/') {
         return Err(Error::invalid("a view has a name, not a path"));
     }
-    let machine = &local.main.machine;
-    let host = Scripts { machine, dir: machine.settings.config_dir().join("views"), attach };
-    let file = host.dir.join(name);
-    let script = host.read(&file).await.map_err(|error| error.about(file.display()))?;
-    let mut namespace = local.main.namespace(local.clone().into_node());
-    namespace.run(&host, &file, &script).await?;
+    let dialer = &local.mux.dialer;
+    let resolver = Scripts { dialer, dir: dialer.settings.config_dir().join("views"), attach };
+    let file = resolver.dir.join(name);
+    let script = resolver.read(&file).await.map_err(|error| error.about(file.display()))?;
+    let mut namespace = local.mux.namespace(local.clone().into_node());
+    namespace.run(&resolver, &file, &script).await?;
     Ok(namespace)
 }
 
 /// The answer of `.try`: the names in the root of the view `name`, which is served to nobody.
-pub async fn rehearse(own: Arc<Own>, name: String) -> Result<String> {
-    let attach = |server: &str, aname: &str| own.machine.attach(server, aname);
-    let namespace = run(&Arc::new(Local::new(own.clone())), name.trim(), &attach).await?;
+pub async fn rehearse(mux: Arc<Mux>, name: String) -> Result<String> {
+    let attach = |server: &str, aname: &str| mux.dialer.attach(server, aname);
+    let namespace = run(&Arc::new(Local::new(mux.clone())), name.trim(), &attach).await?;
     Ok(namespace.root().list().await?.iter().map(|entry| text::escaped(&entry.name) + "\n").collect())
 }
 
 struct Scripts<'a> {
-    machine: &'a Machine,
+    dialer: &'a Dialer,
     dir: PathBuf,
     attach: Attach<'a>,
 }
 
 #[async_trait]
-impl Host for Scripts<'_> {
+impl Resolver for Scripts<'_> {
     fn attach(&self, server: &str, aname: &str) -> Result<NodeRef> {
         (self.attach)(server, aname)
     }
 
     fn variable(&self, name: &str) -> Option<String> {
-        self.machine.variable(name)
+        self.dialer.variable(name)
     }
 
     /// A shipped script stands in for a missing one, and is always to be had as `shipped/NAME`.
@@ -58,7 +58,7 @@ impl Host for Scripts<'_> {
             let name = script.strip_prefix(&self.dir).ok()?.to_str()?;
             shipped::rc(&format!("views/{}", name.strip_prefix("shipped/").unwrap_or(name)))
         };
-        self.machine.read(script).await.or_else(|error| {
+        self.dialer.read(script).await.or_else(|error| {
             built_in().filter(|_| error.errno == libc::ENOENT).map(str::to_owned).ok_or(error)
         })
     }

@@ -9,7 +9,7 @@ pub const AUTHORITY: &str = "sessionfs";
 
 /// What a view is made from. If any of it changes, the session gets another view.
 #[derive(Clone, PartialEq)]
-pub struct Charter {
+pub struct Recipe {
     /// The name in which servers are attached.
     pub user: String,
     /// The name of the bind script.
@@ -19,7 +19,7 @@ pub struct Charter {
 }
 
 pub struct Terms {
-    pub charter: Charter,
+    pub recipe: Recipe,
     pub writable: bool,
 }
 
@@ -41,7 +41,7 @@ impl Inquiry {
         if take("key")? != self.key {
             return Err(Error::not_found(&self.key));
         }
-        let charter = Charter { user: take("user")?, script: take("view")?, life: take("life")? };
-        Ok(Terms { charter, writable: take("writable")? == "true" })
+        let recipe = Recipe { user: take("user")?, script: take("view")?, life: take("life")? };
+        Ok(Terms { recipe, writable: take("writable")? == "true" })
     }
 }

@@ -1,16 +1,15 @@
 //! What an entered line does. A slash command is a key of `cfg`, a file to show, or else a verb of `ctl`.
 
 use anyhow::Result;
+use client::{Session, form};
+use config::Key;
 use ninep::{Files, NodeRef};
 
 use super::screen::{Line, Tone, toned};
 use super::transcript;
-use crate::session::{Session, form};
 
 const SHOWN: &[&str] =
-    &["diff", "cfg", "usage", "cost", "ctxsz", "models", "mcp", "plan", "env", "systemprompt"];
-/// The keys that `ctl` sets too, and even during a turn.
-const LIVE_KEYS: &[&str] = &["cwd", "sandbox"];
+    &["diff", "cfg", "state", "usage", "cost", "ctxsz", "models", "mcp", "plan", "env", "systemprompt"];
 
 const HELP: &str = "\
 Enter sends, and during a turn steers it. Ctrl-J starts a new line. Up recalls.
@@ -29,13 +28,15 @@ pub async fn enter(root: NodeRef, session: Session, line: String) -> Result<Vec<
         session.dir.write("prompt", line).await?;
         return Ok(Vec::new());
     };
-    let cfg = text::pairs(&session.dir.read("cfg").await?).map_err(anyhow::Error::msg)?;
-    let setting = cfg.iter().find(|(key, _)| key.eq_ignore_ascii_case(&name));
-    match (&*name, argument, setting) {
-        ("help", ..) => return Ok(toned(Tone::Plain, &help(&root, &cfg).await?)),
+    match (&*name, argument, Key::named(&name).ok()) {
+        ("help", ..) => return Ok(toned(Tone::Plain, &help(&root).await?)),
         ("queue", "", _) => anyhow::bail!("/queue needs a prompt"),
         ("queue", ..) => session.dir.write("enqueue", argument.to_owned()).await?,
-        (_, "", Some((key, value))) => return Ok(toned(Tone::Plain, &text::pair(key, value))),
+        (_, "", Some(key)) => {
+            let cfg = session.dir.read("cfg").await?;
+            let line = cfg.lines().find(|line| line.split('=').next() == Some(key.name()));
+            return Ok(toned(Tone::Plain, line.unwrap_or_default()));
+        }
         (_, "", _) if SHOWN.contains(&&*name) => return show(&session, &name).await,
         ("fork", ..) => {
             session.ctl(&format!("fork {argument}")).await?;
@@ -43,8 +44,8 @@ pub async fn enter(root: NodeRef, session: Session, line: String) -> Result<Vec<
             return Ok(toned(Tone::Faint, &format!("to chat in the copy: ollie attach {copy}")));
         }
         ("cfg", ..) => session.dir.write("cfg", argument.to_owned()).await?,
-        (_, _, Some((key, _))) if !LIVE_KEYS.contains(&&*name) => {
-            session.dir.write("cfg", form(&[(key.clone(), text::unquote(argument).into())])?).await?;
+        (_, _, Some(key)) if !key.is_live() => {
+            session.dir.write("cfg", form(&[(key.to_string(), text::unquote(argument).into())])?).await?;
         }
         _ => session.ctl(&format!("{name} {argument}")).await?,
     }
@@ -59,16 +60,16 @@ async fn show(session: &Session, file: &str) -> Result<Vec<Line>> {
     })
 }
 
-/// The verbs and keys are the server's own, so the list cannot fall behind it.
-async fn help(root: &NodeRef, cfg: &[(String, String)]) -> Result<String> {
+/// The verbs are the server's own, so the list cannot fall behind it.
+async fn help(root: &NodeRef) -> Result<String> {
     let files = root.read("help").await?;
     let verbs = files.lines().map(text::first_word).find(|(path, _)| *path == "session/ID/ctl");
     let verbs: Vec<_> = verbs.map_or("", |(_, verbs)| verbs).split(", ").collect();
-    let keys: Vec<_> = cfg.iter().map(|(key, _)| &**key).filter(|key| *key != "state").collect();
+    let keys: String = Key::ALL.iter().map(|key| format!("  /{:<17} {}\n", key.name(), key.help())).collect();
     let list = |names: &[&str]| {
         let rows = names.chunks(5).map(|row| format!("  /{}\n", row.join("  /")));
         rows.collect::<String>()
     };
-    let (verbs, shown, keys) = (list(&verbs), list(SHOWN), list(&keys));
+    let [verbs, shown] = [&verbs, SHOWN].map(list);
     Ok(format!("{HELP}\nWrite to ctl:\n{verbs}Show:\n{shown}Show, or set with a value:\n{keys}"))
 }

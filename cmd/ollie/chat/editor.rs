@@ -117,7 +117,8 @@ impl Editor {
         shown.reverse();
         let mut shown = shown.concat();
         let folded = fold(left);
-        let (row, column) = (shown.len() + folded.len() - 1, folded.last().map_or(0, |row| width(row)));
+        let row = shown.len() + folded.len() - 1;
+        let column = folded.last().map_or(0, |row| width(row));
         shown.extend([left, after].concat().split('\n').take(height).flat_map(fold));
         let first = (row + 1).saturating_sub(height);
         let marked = |(at, text): (usize, &String)| {

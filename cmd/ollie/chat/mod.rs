@@ -3,7 +3,6 @@
 mod commands;
 mod editor;
 mod elevation;
-mod feeds;
 mod screen;
 mod transcript;
 
@@ -11,19 +10,20 @@ use std::collections::{HashSet, VecDeque};
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
-use agent::Event;
 use anyhow::{Context, Result, ensure};
+use client::elevation::Request;
+use client::{Feeds, News, Session};
 use crossterm::event::{Event as Input, EventStream, KeyCode, KeyEvent, KeyModifiers};
 use futures_util::future::{BoxFuture, OptionFuture};
 use futures_util::{FutureExt, StreamExt};
 use ninep::{Files, NodeRef};
+use session::Event;
 use settings::Settings;
 
-use crate::session::{self, Session};
-use crate::{note, run, servers};
+use crate::output::note;
+use crate::{signals, start};
 use editor::Editor;
-use elevation::{Answer, Question, Request};
-use feeds::{Feeds, News};
+use elevation::{Answer, Question};
 use screen::{Line, Screen, Tone, toned};
 use transcript::{Transcript, clipped, notice};
 
@@ -36,7 +36,7 @@ const PARTING: Duration = Duration::from_secs(5);
 pub async fn run(settings: &Settings, pairs: &[(String, String)], id: Option<&str>) -> Result<()> {
     let has_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
     ensure!(has_terminal && settings.get("TERM") != Some("dumb"), "the chat needs a terminal; use ollie run");
-    let root = servers::reach(settings)?;
+    let root = start::reach(settings)?;
     let session = match id {
         Some(id) => Session::resume(root.clone(), id, pairs).await?,
         None => Session::create(root.clone(), pairs).await?,
@@ -93,7 +93,7 @@ struct Chat {
 
 impl Chat {
     async fn converse(&mut self) -> Result<()> {
-        let mut signalled = std::pin::pin!(run::signalled()?);
+        let mut signalled = std::pin::pin!(signals::signalled()?);
         let mut keys = EventStream::new();
         let mut feeds = Feeds::open(&self.root, &self.session, 0).await?;
         self.greet().await?;
@@ -113,10 +113,14 @@ impl Chat {
                     self.screen.say(outcome(done));
                 }
                 news = feeds.next() => match news {
-                    Ok(News::Events(lines)) => lines.iter().for_each(|line| self.event(&session::event(line))),
+                    Ok(News::Events(lines)) => lines.iter().for_each(|line| self.event(&client::event(line))),
                     Ok(News::State(state)) => {
                         let since = self.work.take().map_or_else(Instant::now, |(_, since)| since);
                         self.work = (state != "idle").then_some((state, since));
+                    }
+                    Ok(News::Fault(fault)) => {
+                        self.screen.say(self.transcript.finish());
+                        self.screen.say(toned(Tone::Bad, &format!("error: {fault}")));
                     }
                     Ok(News::Requests(requests)) => self.requests(requests),
                     Ok(News::Killed) => {

@@ -9,7 +9,7 @@ use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste};
 use crossterm::terminal::{self, Clear, ClearType};
 use unicode_width::UnicodeWidthChar;
 
-use crate::{is_hidden, print};
+use crate::output::print;
 
 /// The numbers are those of the terminal's SGR sequence.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,7 +36,7 @@ pub fn visible(line: &str) -> String {
     for c in line.chars() {
         match c {
             '\t' => out.push_str("    "),
-            c if is_hidden(c) => out.extend(c.escape_default()),
+            c if text::is_hidden(c) => out.extend(c.escape_default()),
             c => out.push(c),
         }
     }
@@ -49,12 +49,15 @@ pub fn width(text: &str) -> usize {
 
 /// A visible line, cut into rows of at most `columns`. There is at least one.
 pub fn rows(line: &str, columns: usize) -> Vec<&str> {
-    let (mut rows, mut start, mut used) = (Vec::new(), 0, 0);
+    let mut rows = Vec::new();
+    let mut start = 0;
+    let mut used = 0;
     for (at, c) in line.char_indices() {
         let wide = c.width().unwrap_or(0);
         if used + wide > columns {
             rows.push(&line[start..at]);
-            (start, used) = (at, 0);
+            start = at;
+            used = 0;
         }
         used += wide;
     }

@@ -1,7 +1,7 @@
 //! Events as lines for a person to read.
 
-use agent::{Event, Lane, Outcome};
 use llm::Call;
+use session::{Event, Lane, Outcome};
 
 use super::screen::{Line, Tone, rows, toned, visible};
 
@@ -50,13 +50,13 @@ impl Transcript {
                 ends(text::plain(output).lines().map(line).collect(), OUTPUT_ENDS)
             }
             Event::Response(_) | Event::End { outcome: Outcome::Done, .. } => Vec::new(),
-            Event::Notice { text } | Event::End { outcome: Outcome::Stopped, text } => notice(text),
+            Event::Notice { text, .. } | Event::End { outcome: Outcome::Stopped, text } => notice(text),
             Event::End { text, .. } => toned(Tone::Bad, &format!("error: {text}")),
             Event::Context { source, text } => {
                 ends(toned(Tone::Faint, &format!("{source}: {text}")), OUTPUT_ENDS)
             }
             // The rest are notices, in the words of the `chat` file, or else not for people.
-            _ => match &*agent::Chat::default().render(event) {
+            _ => match &*session::Chat::default().render(event) {
                 "" => return Vec::new(),
                 text => toned(Tone::Alert, text),
             },
@@ -71,7 +71,8 @@ impl Transcript {
 
     /// Prose is folded between words. Code is left to the terminal, so that it can be copied.
     fn speak(&mut self, tone: Tone, text: &str, columns: usize) -> Vec<Line> {
-        let (mut lines, mut text) = (Vec::new(), text::plain(text));
+        let mut lines = Vec::new();
+        let mut text = text::plain(text);
         if self.voice != Some(tone) {
             text = text.trim_start().to_owned();
             if text.is_empty() {

@@ -1,15 +1,22 @@
-//! A session's `ctl`. Every command of a write is checked before the first one runs.
+//! A session's `ctl`. A write does all of its commands or none.
+//!
+//! Each is first checked against a forecast of what the earlier ones will have done. If one fails all the
+//! same, those before it are taken back.
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use ninep::{Directory, Error, Result, Use};
+use config::{Edit, Key};
+use ninep::{Error, Result};
+use session::{Direction, Reader, Setup};
 
-use super::session::Seat;
-use crate::rights::Tie;
-use crate::setup::{self, Wishes};
-use crate::transcripts;
-use crate::turn::undo::{self, Direction};
-use crate::turn::{self, Work};
+use super::dir::SessionDir;
+use crate::configure::{self, Proposal};
+use crate::live::{Chore, Session, State};
+use crate::rights::Relation;
+use crate::runner::undo;
+use crate::{fork, lives, registry, transcripts};
 
 pub const HELP: &str =
     "stop, kill, clear, compact, go, save, undo, redo, rn NAME, fork NAME, cwd PATH, sandbox NAME";
@@ -17,33 +24,33 @@ pub const HELP: &str =
 enum Command {
     Stop,
     Kill,
-    Clear,
-    Compact,
+    Chore(Chore),
     Go,
     Save,
     Travel(Direction),
     Rename(String),
     Fork(String),
-    Set(Wishes),
+    Set(Edit),
 }
 
 impl Command {
     fn parse(line: &str) -> Result<Self> {
         let (verb, rest) = text::first_word(line);
-        let (verb, argument) = (verb.to_lowercase(), text::unquote(rest));
-        let (command, takes) = match verb.as_str() {
-            "stop" => (Self::Stop, None),
-            "kill" => (Self::Kill, None),
-            "clear" => (Self::Clear, None),
-            "compact" => (Self::Compact, None),
-            "go" => (Self::Go, None),
-            "save" => (Self::Save, None),
-            "undo" => (Self::Travel(Direction::Undo), None),
-            "redo" => (Self::Travel(Direction::Redo), None),
-            "rn" => (Self::Rename(argument.into()), Some("a name")),
-            "fork" => (Self::Fork(argument.into()), Some("a name")),
-            "cwd" => (Self::Set(Wishes::one("cwd", argument)?), Some("a path")),
-            "sandbox" => (Self::Set(Wishes::one("sandbox", argument)?), Some("a profile's name")),
+        let verb = verb.to_lowercase();
+        let argument = text::unquote(rest);
+        let live_key = Key::named(&verb).ok().filter(|key| key.is_live());
+        let (command, takes) = match (verb.as_str(), live_key) {
+            (_, Some(key)) => (Self::Set(Edit::one(key, argument).map_err(Error::invalid)?), Some("a value")),
+            ("stop", _) => (Self::Stop, None),
+            ("kill", _) => (Self::Kill, None),
+            ("clear", _) => (Self::Chore(Chore::Clear), None),
+            ("compact", _) => (Self::Chore(Chore::Compact), None),
+            ("go", _) => (Self::Go, None),
+            ("save", _) => (Self::Save, None),
+            ("undo", _) => (Self::Travel(Direction::Undo), None),
+            ("redo", _) => (Self::Travel(Direction::Redo), None),
+            ("rn", _) => (Self::Rename(argument.into()), Some("a name")),
+            ("fork", _) => (Self::Fork(argument.into()), Some("a name")),
             _ => {
                 let verb = text::abridged(&verb, 80);
                 return Err(Error::invalid(format!("unknown command {verb:?}; the commands are {HELP}")));
@@ -56,62 +63,186 @@ impl Command {
         }
     }
 
-    /// `stopped` says that an earlier command of this write will have left the session idle.
-    async fn check(&self, Seat { session, who }: &Seat, stopped: bool) -> Result<()> {
+    /// Gives the way back, if there is one.
+    async fn run(self, dir: &SessionDir) -> Result<Option<Reversal>> {
+        let SessionDir { session, caller } = dir;
+        dir.require_control("control")?;
         match self {
-            // An agent can only ask during its turn, so for it these wait until the turn allows.
-            Self::Clear | Self::Compact if stopped || who.tie(session) == Tie::Own => Ok(()),
-            Self::Clear | Self::Compact => session.lock().require_idle(),
-            Self::Save => who.require(session, &[], "save a transcript of"),
+            Self::Stop => dir.hub().registry.stop(session).await,
+            Self::Kill => lives::kill(dir.hub(), session).await?,
+            Self::Chore(chore) => session.soon(chore)?,
+            Self::Go => session.go()?,
+            Self::Save => return save(dir).await.map(|path| Some(Reversal::Delete(path))),
             Self::Travel(direction) => {
-                who.require(session, &[], &format!("{} a turn of", direction.verb()))?;
-                if stopped { Ok(()) } else { session.lock().require_idle() }
+                undo::travel(dir.hub(), session, direction).await?;
+                return Ok(Some(Reversal::Travel(direction.reverse())));
             }
-            Self::Go => who.require(session, &[Tie::Child], "start the queue of"),
-            Self::Rename(name) => session.hub.check_name(name, Some(session)),
-            Self::Fork(name) => session.hub.check_fork(session, who, name),
-            Self::Set(wishes) => setup::draft(session, who, wishes, false).await.map(drop),
-            Self::Stop | Self::Kill => Ok(()),
+            Self::Rename(name) => {
+                let old = session.name();
+                return dir.hub().registry.rename(session, &name).map(|()| Some(Reversal::Rename(old)));
+            }
+            Self::Fork(name) => {
+                return fork::fork(caller, session, &name).await.map(|it| Some(Reversal::Unmake(it)));
+            }
+            Self::Set(edit) => {
+                let old = session.summary(|it| it.doubt().is_none().then(|| it.setup.clone()));
+                configure::configure_live(caller, session, &edit).await?;
+                return Ok(old.map(Reversal::Set));
+            }
         }
+        Ok(None)
     }
+}
 
-    async fn run(self, seat: &Arc<Seat>) -> Result<()> {
-        let Seat { session, who } = &**seat;
+enum Reversal {
+    Delete(PathBuf),
+    Travel(Direction),
+    Rename(String),
+    Unmake(Arc<Session>),
+    Set(Arc<Setup>),
+}
+
+impl Reversal {
+    async fn run(self, dir: &SessionDir) -> Result<()> {
+        let hub = dir.hub();
         match self {
-            Self::Stop => {
-                session.stop().await;
-                Ok(())
+            Self::Delete(path) => Ok(std::fs::remove_file(path)?),
+            Self::Travel(direction) => undo::travel(hub, &dir.session, direction).await,
+            Self::Rename(name) => hub.registry.rename(&dir.session, &name),
+            Self::Unmake(fork) => lives::unmake(hub, &fork).await,
+            Self::Set(setup) => {
+                Proposal { setup: Setup::clone(&setup), notices: Vec::new() }
+                    .apply(&hub.servers, &dir.session)
+                    .await
             }
-            Self::Kill => session.hub.kill(session).await,
-            Self::Clear => turn::soon(session, Work::Clear),
-            Self::Compact => turn::soon(session, Work::Compact),
-            Self::Go => session.go(),
-            Self::Travel(direction) => undo::travel(session, direction).await,
-            Self::Save => save(seat.clone()).await,
-            Self::Rename(name) => session.hub.rename(session, &name),
-            Self::Fork(name) => session.hub.fork(session, who, &name).await,
-            Self::Set(wishes) => setup::draft(session, who, &wishes, false).await?.apply(session),
         }
     }
 }
 
-pub async fn run(seat: Arc<Seat>, text: String) -> Result<()> {
-    let commands = text.lines().map(Command::parse).collect::<Result<Vec<_>>>()?;
-    let mut stopped = false;
-    for command in &commands {
-        command.check(&seat, stopped).await?;
-        stopped |= matches!(command, Command::Stop);
+/// The session as the commands so far will leave it.
+struct Forecast<'a> {
+    dir: &'a SessionDir,
+    name: String,
+    forks: BTreeSet<String>,
+    setup: Arc<Setup>,
+    /// Whether it may begin work, or else why not.
+    idle: Result<()>,
+    is_killed: bool,
+    is_cleared: bool,
+    /// How many turns it will have undone, less those that it will have redone.
+    steps_back: isize,
+}
+
+impl<'a> Forecast<'a> {
+    fn new(dir: &'a SessionDir) -> Self {
+        Self {
+            dir,
+            name: dir.session.name(),
+            forks: BTreeSet::new(),
+            setup: dir.session.setup(),
+            idle: dir.session.look(State::require_idle),
+            is_killed: false,
+            is_cleared: false,
+            steps_back: 0,
+        }
     }
+
+    async fn check(&mut self, command: &Command) -> Result<()> {
+        let SessionDir { session, caller } = self.dir;
+        let busy_after = |verb| Err(Error::busy(format!("the session will be working after {verb}")));
+        if self.is_killed {
+            return Err(Error::invalid("no command can follow kill"));
+        }
+        match command {
+            Command::Stop => self.idle = Ok(()),
+            Command::Kill => self.is_killed = true,
+            // An agent can only ask during its turn, so for it a chore waits until the turn allows.
+            Command::Chore(_) if caller.relation(session) == Some(Relation::Own) => {}
+            Command::Chore(chore) => {
+                self.idle.clone()?;
+                self.is_cleared = true;
+                if *chore == Chore::Compact {
+                    self.idle = busy_after("compact");
+                }
+            }
+            Command::Go => {
+                self.dir.require(&[Relation::Child], "start the queue of")?;
+                if session.look(State::has_work_for_go)? {
+                    self.idle = busy_after("go");
+                }
+            }
+            Command::Save => self.dir.require(&[], "save a transcript of")?,
+            Command::Travel(direction) => self.travel(*direction).await?,
+            Command::Rename(name) => {
+                self.require_free(name)?;
+                self.name.clone_from(name);
+            }
+            Command::Fork(name) => {
+                self.require_free(name)?;
+                if [&self.name, &session.key].contains(&name) {
+                    return Err(registry::in_use(name));
+                }
+                self.forks.insert(name.clone());
+                fork::check(caller, &self.setup, self.forks.len())?;
+            }
+            Command::Set(edit) => {
+                self.setup = Arc::new(configure::propose(caller, session, &self.setup, edit).await?.setup)
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses a name that any other session has, or will have.
+    fn require_free(&self, name: &str) -> Result<()> {
+        self.dir.hub().registry.check_name(name, Some(&self.dir.session))?;
+        if self.forks.contains(name) { Err(registry::in_use(name)) } else { Ok(()) }
+    }
+
+    async fn travel(&mut self, direction: Direction) -> Result<()> {
+        let verb = direction.verb();
+        self.dir.require(&[], &format!("{verb} a turn of"))?;
+        self.idle.clone()?;
+        if self.is_cleared {
+            return Err(Error::invalid(format!(
+                "{verb} may fail, so it cannot follow clear or compact in one write"
+            )));
+        }
+        self.steps_back += if direction == Direction::Undo { 1 } else { -1 };
+        let trail = self.dir.session.replay(Reader::trail).await?;
+        if (-(trail.undone.len() as isize)..=trail.done.len() as isize).contains(&self.steps_back) {
+            return Ok(());
+        }
+        Err(undo::nothing_to_cross(&self.setup, direction).about(format!("cannot {verb}")))
+    }
+}
+
+pub async fn run(dir: SessionDir, text: String) -> Result<()> {
+    let commands = text.lines().map(Command::parse).collect::<Result<Vec<_>>>()?;
+    let mut forecast = Forecast::new(&dir);
+    for command in &commands {
+        forecast.check(command).await?;
+    }
+    let mut reversals = Vec::new();
     for command in commands {
-        seat.allow("ctl", Use::Write)?;
-        command.run(&seat).await?;
+        match command.run(&dir).await {
+            Ok(reversal) => reversals.extend(reversal),
+            Err(error) => {
+                for reversal in reversals.into_iter().rev() {
+                    let stuck =
+                        |it: Error| it.about(format!("{error}; and an earlier command cannot be taken back"));
+                    reversal.run(&dir).await.map_err(stuck)?;
+                }
+                return Err(error);
+            }
+        }
     }
     Ok(())
 }
 
-pub async fn save(seat: Arc<Seat>) -> Result<()> {
-    let (chat, dir) = (seat.session.path("chat"), seat.session.hub.transcripts.dir.clone());
-    let saved =
-        tokio::task::spawn_blocking(move || transcripts::save(&chat, &dir)).await.map_err(Error::failed)?;
-    saved.map_err(|error| Error::from(error).about("cannot save the transcript"))
+/// Copies `chat` to `tr/`, and says where that is on disk.
+pub async fn save(dir: &SessionDir) -> Result<PathBuf> {
+    let chat = dir.session.path("chat");
+    let transcripts = dir.hub().transcripts.dir.clone();
+    let saved = service::blocking(move || Ok(transcripts::save(&chat, &transcripts)?)).await;
+    saved.map_err(|error| error.about("cannot save the transcript"))
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use ninep::{Flow, Result};
+use session::Summary;
 
-use crate::session::{Inner, Session};
-use crate::store::Summary;
+use crate::live::{Session, State};
 
 const PIECE: u64 = 128 << 10;
 
@@ -22,12 +22,12 @@ pub const CHAT: Log = Log { name: "chat", length: |it| it.chat };
 pub const JOURNAL: Log = Log { name: "journal", length: |it| it.journal };
 
 /// `log` from `start` on, until it is all read and `is_over`. Nothing is held for a reader that lags.
-pub fn follow(session: Arc<Session>, log: Log, start: u64, is_over: fn(&Inner) -> bool) -> Result<Flow> {
+pub fn follow(session: Arc<Session>, log: Log, start: u64, is_over: fn(&State) -> bool) -> Result<Flow> {
     let file = File::open(session.path(log.name))?;
     let next = move |(session, file, at): (Arc<Session>, File, u64)| async move {
-        let unread = |inner: &Inner| {
-            let unread = (log.length)(&inner.store.summary).saturating_sub(at);
-            (unread > 0 || inner.killed || is_over(inner)).then_some(unread)
+        let unread = |state: &State| {
+            let unread = (log.length)(state.summary()).saturating_sub(at);
+            (unread > 0 || state.is_dead() || is_over(state)).then_some(unread)
         };
         let mut piece = vec![0; session.until(unread).await.min(PIECE) as usize];
         file.read_exact_at(&mut piece, at)?;

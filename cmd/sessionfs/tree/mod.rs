@@ -1,10 +1,12 @@
 //! The files of sessionfs. Each directory knows who attached, and shows and allows only what they may have.
 
+mod contents;
 mod ctl;
+mod desk;
+mod dir;
 mod follow;
 mod new;
 mod peer;
-mod plan;
 mod proc;
 mod session;
 
@@ -12,32 +14,34 @@ use std::future::ready;
 use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
-use ninep::{Directory, Error, NodeRef, Result, Row, Stat};
+use config::Key;
+use ninep::{Directory, Error, Gate, NodeRef, Notes, Result, Row, Stat, seconds};
+use service::Principal;
 
+use crate::agent_file::AgentFile;
+use crate::caller::Caller;
 use crate::hub::Hub;
-use crate::rights::Who;
-use crate::setup::AgentFile;
-use crate::views;
-use session::Seat;
+use crate::live::Session;
+use crate::runner::subagent::{self, Task};
+use crate::{lives, views};
+use dir::SessionDir;
+use session::SessionFiles;
 
-/// The root as `user` sees it: an agent if the name starts with `session=KEY`, and otherwise a person.
-pub fn attach(hub: &Arc<Hub>, user: &str) -> Result<NodeRef> {
-    let who = match text::first_word(user).0.strip_prefix("session=") {
-        Some(key) => Who::Agent(hub.by_key(key).ok_or_else(|| Error::not_found(format!("session {key}")))?),
-        None => Who::Person,
-    };
-    Ok(Arc::new(Root(Arc::new(Sessions { hub: hub.clone(), who }))).into_node())
+/// The root as `who` sees it.
+pub fn attach(hub: &Arc<Hub>, who: Principal) -> Result<NodeRef> {
+    Ok(Arc::new(Root(Caller::new(hub, who)?)).into_node())
 }
 
-struct Root(Arc<Sessions>);
+struct Root(Caller);
 
 static ROOT: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
     let row = Row::<Root>::new;
     vec![
         row("agents", "the agents' names").status(agents).costly(),
-        row("session", "a directory for each session").mount(|root| root.0.clone().into_node()),
+        row("session", "a directory for each session")
+            .mount(|root| Arc::new(Sessions(root.0.clone())).into_node()),
         row("tr", "saved transcripts").mount(|root| root.0.hub.transcripts.files.clone()),
-        row(".terms", "").query(|root, key| ready(views::terms(&root.0.hub, &root.0.who, &key))).limit(4096),
+        row(".terms", "").query(|root, key| ready(terms(&root.0, key.trim()))).limit(4096),
         row(".help", "").text(|_| help()),
         row(".errors", "").status(errors),
     ]
@@ -58,56 +62,82 @@ fn help() -> String {
     [
         help::<Root>(""),
         help::<Sessions>("session/"),
-        help::<Seat>("session/ID/"),
+        help::<SessionFiles>("session/ID/"),
         help::<proc::Proc>("session/ID/proc/N/"),
     ]
     .concat()
 }
 
 async fn agents(root: Arc<Root>) -> Result<String> {
-    let agents = AgentFile::survey(&root.0.hub).await?;
+    let agents = AgentFile::survey(&root.0.hub.servers).await?;
     Ok(agents.into_iter().filter(|(_, loaded)| loaded.is_ok()).map(|(name, _)| name + "\n").collect())
 }
 
-/// What went wrong with no write to refuse, and the agent files that do not load now.
+/// What muxfs needs to build the view of the session `key`.
+fn terms(caller: &Caller, key: &str) -> Result<String> {
+    let session = caller.hub.registry.by_key(key).filter(|session| caller.sees(session));
+    Ok(views::terms(&*session.ok_or_else(|| Error::not_found("no session has this key"))?))
+}
+
+/// What went wrong with no write to refuse, and what is still wrong now.
 async fn errors(root: Arc<Root>) -> Result<String> {
-    let Sessions { hub, who } = &*root.0;
-    let broken = ninep::Notes::default();
-    for (name, loaded) in AgentFile::survey(hub).await.unwrap_or_default() {
-        loaded.unwrap_or_else(|error| broken.note(&format!("a/{name}.json"), error));
+    let caller = &root.0;
+    let standing = Notes::default();
+    for (name, loaded) in AgentFile::survey(&caller.hub.servers).await.unwrap_or_default() {
+        loaded.unwrap_or_else(|error| standing.note(&format!("a/{name}.json"), error));
     }
-    Ok(if who.agent().is_none() { hub.notes.text() } else { String::new() } + &broken.text())
+    if !caller.is_person() {
+        return Ok(standing.text());
+    }
+    for session in caller.hub.registry.all() {
+        if let Some(doubt) = session.summary(|it| it.doubt()) {
+            standing.note_at(session.admitted, &format!("session/{}", session.name()), doubt);
+        }
+    }
+    Ok(caller.hub.notes.text() + &standing.text())
 }
 
 /// `session/`.
-struct Sessions {
-    hub: Arc<Hub>,
-    who: Who,
-}
+struct Sessions(Caller);
 
 static SESSIONS: LazyLock<Vec<Row<Sessions>>> = LazyLock::new(|| {
     let row = Row::<Sessions>::new;
     vec![
-        row("new", "write key=value pairs to make a session, then read its id").dialogue(new::open),
+        row("new", "write key=value pairs to make a session, then read its id")
+            .dialogue(|it| new::open(it.0.clone())),
         row("idx", "each session's id, state, cwd, backend and model").text(index),
+        row(".subagent", "").query(delegate),
     ]
 });
 
 impl Sessions {
-    fn seats(&self) -> impl Iterator<Item = Seat> {
-        let visible = self.hub.all().into_iter().filter(|session| self.who.sees(session));
-        visible.map(|session| Seat { session, who: self.who.clone() })
+    fn visible(&self) -> impl Iterator<Item = Arc<Session>> {
+        self.0.hub.registry.all().into_iter().filter(|session| self.0.sees(session))
+    }
+
+    fn files(&self, session: Arc<Session>) -> SessionFiles {
+        SessionFiles::new(SessionDir { session, caller: self.0.clone() })
     }
 }
 
 fn index(sessions: &Sessions) -> String {
-    let line = |seat: Seat| {
-        let inner = seat.session.lock();
-        let (name, setup) = (&inner.store.summary.name, &inner.store.summary.setup);
-        let [cwd, backend, model] = ["cwd", "backend", "model"].map(|key| setup.get(key));
-        format!("{name}\t{}\t{cwd}\t{backend}\t{model}\n", inner.state())
+    let line = |session: Arc<Session>| {
+        let setup = session.setup();
+        let [cwd, backend, model] = [Key::Cwd, Key::Backend, Key::Model].map(|key| setup.config().shown(key));
+        format!("{}\t{}\t{cwd}\t{backend}\t{model}\n", session.name(), session.look(|state| state.activity()))
     };
-    sessions.seats().map(line).collect()
+    sessions.visible().map(line).collect()
+}
+
+/// The tool `subagent`, for a shell. The query is an agent, a cwd and a prompt, with a NUL between them.
+async fn delegate(sessions: Arc<Sessions>, query: String) -> Result<String> {
+    let [agent, cwd, prompt] = query.splitn(3, '\0').collect::<Vec<_>>()[..] else {
+        return Err(Error::invalid("write an agent, a cwd and a prompt, with a NUL between them"));
+    };
+    let (answer, child) = subagent::run(&sessions.0, Task { prompt, agent, cwd }).await?;
+    // Nobody who sees only the answer would come back to remove it. Its journal is kept for a week.
+    lives::kill(&sessions.0.hub, &child).await?;
+    Ok(contents::paragraph(&text::plain(&answer)))
 }
 
 #[async_trait]
@@ -120,18 +150,23 @@ impl Directory for Sessions {
         "session".into()
     }
 
-    fn gate(&self) -> Option<&ninep::Gate> {
-        Some(&self.hub.gate)
+    fn modified(&self, file: &str) -> Option<u32> {
+        let modified = |session: Arc<Session>| session.look(|state| state.journal().modified());
+        let latest = if file == "idx" { self.visible().map(modified).max() } else { None };
+        latest.max(Some(self.0.hub.registry.modified())).map(seconds)
+    }
+
+    fn gate(&self) -> Option<&Gate> {
+        Some(&self.0.hub.registry.gate)
     }
 
     async fn others(self: Arc<Self>) -> Result<Vec<Stat>> {
-        Ok(self.seats().map(|seat| seat.entry()).collect())
+        Ok(self.visible().map(|session| self.files(session).entry()).collect())
     }
 
     async fn other(self: Arc<Self>, name: &str) -> Result<NodeRef> {
-        let session = self.hub.by_name(name).filter(|session| self.who.sees(session));
-        let session = session.ok_or_else(|| Error::not_found(name))?;
-        Ok(Arc::new(Seat { session, who: self.who.clone() }).into_node())
+        let session = self.0.hub.registry.by_name(name).filter(|session| self.0.sees(session));
+        Ok(Arc::new(self.files(session.ok_or_else(|| Error::not_found(name))?)).into_node())
     }
 
     async fn mkdir(self: Arc<Self>, _name: &str, _mode: u32) -> Result<NodeRef> {

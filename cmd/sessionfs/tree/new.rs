@@ -1,79 +1,138 @@
-//! `session/new`: one open makes one session.
+//! `session/new`: one open makes one session, or restores one.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use ninep::{Error, Handle, Opened, Result};
+use config::Edit;
+use ninep::{Error, Handle, Opened, Result, WholeLines};
+use session::Setup;
 use tokio::sync::Mutex;
 
-use super::Sessions;
-use crate::session::Session;
-use crate::setup::{self, Wishes};
+use crate::caller::Caller;
+use crate::configure::{self, Change, Subject};
+use crate::live::Session;
+use crate::lives::{self, Restored};
 
 const TEMPLATE: &str = "name=\ncwd=\nbackend=\nmodel=\nagent=\n";
 
-pub(super) fn open(sessions: Arc<Sessions>) -> Opened {
-    Box::new(New { sessions, form: Mutex::new(Form { unread: TEMPLATE.into(), ..Form::default() }) })
+pub fn open(caller: Caller) -> Opened {
+    let lines = WholeLines::new(caller.hub.registry.gate.clone());
+    Box::new(New { caller, lines, form: Mutex::new(Form { unread: TEMPLATE.into(), ..Form::default() }) })
 }
 
 struct New {
-    sessions: Arc<Sessions>,
+    caller: Caller,
+    lines: WholeLines,
     form: Mutex<Form>,
 }
 
 #[derive(Default)]
 struct Form {
     /// All that has been written, so that the order of the lines does not matter.
-    wishes: Wishes,
-    session: Option<Arc<Session>>,
+    edit: Edit,
+    made: Option<Made>,
     unread: Bytes,
 }
 
+enum Made {
+    /// With the settings that it started from.
+    Fresh(Arc<Session>, Arc<Setup>),
+    Restored(Restored),
+}
+
+impl Made {
+    fn session(&self) -> &Arc<Session> {
+        match self {
+            Self::Fresh(session, _) | Self::Restored(Restored { session, .. }) => session,
+        }
+    }
+
+    fn start(&self) -> &Setup {
+        match self {
+            Self::Fresh(_, setup) | Self::Restored(Restored { setup, .. }) => setup,
+        }
+    }
+}
+
 impl New {
+    async fn take(&self, text: String) -> Result<()> {
+        let form = &mut *self.form.lock().await;
+        let filled = self.fill(form, &text).await;
+        form.unread = filled.as_ref().map(|id| format!("{id}\n")).unwrap_or_default().into();
+        // A shell sends a line a write, so what the earlier ones did is taken back.
+        match form.made.take_if(|_| filled.is_err()) {
+            Some(Made::Restored(restored)) => restored.revert(&self.caller.hub).await?,
+            Some(Made::Fresh(session, _))
+                if session.summary(|it| it.prompt.is_none() && it.waiting.is_empty()) =>
+            {
+                lives::unmake(&self.caller.hub, &session).await?;
+            }
+            _ => {}
+        }
+        filled.map(drop)
+    }
+
+    /// Gives the session's id.
     async fn fill(&self, form: &mut Form, text: &str) -> Result<String> {
-        let Sessions { hub, who } = &*self.sessions;
-        let (mut name, mut restore) = (String::new(), String::new());
+        let caller = &self.caller;
+        let mut name = String::new();
+        let mut restore = String::new();
         for (key, value) in text::pairs(text).map_err(Error::invalid)? {
             match key.to_lowercase().as_str() {
                 "name" => name = value,
                 "restore" => restore = value,
-                _ if value.is_empty() => drop(Wishes::one(&key, "")?),
-                _ => form.wishes.add(&key, &value)?,
+                _ => form.edit.add(&key, &value).map_err(Error::invalid)?,
             }
         }
-        if !restore.is_empty() {
-            match (who.agent(), &form.session) {
-                (Some(_), _) => return Err(Error::denied("an agent may not restore a session")),
-                (_, Some(_)) => return Err(Error::invalid("restore must be in the first line")),
-                _ => form.session = Some(hub.restore(&restore)?),
+        let edit = form.edit.without_blanks();
+        let made = match &form.made {
+            None if restore.is_empty() => {
+                let start = Arc::new(configure::starting_setup(caller));
+                form.made.insert(Made::Fresh(lives::create(caller, &name, &edit).await?, start))
             }
-        }
-        let Some(session) = &form.session else {
-            return Ok(form.session.insert(setup::create(hub, who, &name, &form.wishes).await?).name());
+            None => form.made.insert(Made::Restored(lives::restore(caller, &restore, &name, &edit).await?)),
+            Some(_) if !restore.is_empty() => {
+                return Err(Error::invalid("restore must be in the first line"));
+            }
+            Some(made) => {
+                self.amend(made, &name, &edit).await?;
+                made
+            }
         };
-        setup::draft(session, who, &form.wishes, true).await?.apply(session)?;
+        Ok(made.session().name())
+    }
+
+    async fn amend(&self, made: &Made, name: &str, edit: &Edit) -> Result<()> {
+        let caller = &self.caller;
+        let session = made.session();
+        configure::may_configure(caller, session)?;
         if !name.is_empty() {
-            hub.rename(session, &name)?;
+            caller.hub.registry.check_name(name, Some(session))?;
         }
-        Ok(session.name())
+        let change = Change { caller, key: &session.key, subject: Subject::New, old: made.start() };
+        let proposal = change.propose(edit).await?;
+        if proposal.setup != *session.setup() {
+            proposal.apply(&caller.hub.servers, session).await?;
+        }
+        if name.is_empty() { Ok(()) } else { caller.hub.registry.rename(session, name) }
     }
 }
 
 #[async_trait]
 impl Handle for New {
     async fn read(&self, _offset: u64, count: usize) -> Result<Bytes> {
+        self.close().await?;
         let unread = &mut self.form.lock().await.unread;
         Ok(unread.split_to(count.min(unread.len())))
     }
 
     async fn write(&self, _offset: u64, data: Bytes) -> Result<()> {
-        let form = &mut *self.form.lock().await;
-        let filled = if data.is_empty() { return Ok(()) } else { self.fill(form, &text::typed(&data)).await };
-        form.unread = filled.as_ref().map(|id| format!("{id}\n")).unwrap_or_default().into();
-        if let Some(session) = form.session.take_if(|_| filled.is_err()) {
-            self.sessions.hub.unmake(&session).await?;
-        }
-        filled.map(drop)
+        let Some(text) = self.lines.push(&data)? else { return Ok(()) };
+        self.take(text).await
+    }
+
+    async fn close(&self) -> Result<()> {
+        self.lines.finish(|text| self.take(text)).await
     }
 }

@@ -2,25 +2,25 @@
 
 use std::sync::{Arc, LazyLock};
 
-use agent::{Lane, Prompt};
 use async_trait::async_trait;
-use ninep::{Access, Directory, Error, Gate, NodeRef, Opened, Qid, Result, Row, Stat, Use};
+use ninep::{Access, Directory, Draft, Error, Gate, NodeRef, Opened, Qid, Result, Row, Stat, Use};
+use session::{Lane, Prompt};
 
-use super::session::Seat;
-use crate::hub::link;
-use crate::rights::Tie;
-use crate::session::Session;
+use super::dir::SessionDir;
+use crate::live::{PromptDraft, Session};
+use crate::registry::link;
+use crate::rights::Relation;
 
-pub fn node(seat: Arc<Seat>) -> NodeRef {
-    Arc::new(Peers(seat)).into_node()
+pub fn node(dir: SessionDir) -> NodeRef {
+    Arc::new(Peers(dir)).into_node()
 }
 
-struct Peers(Arc<Seat>);
+struct Peers(SessionDir);
 
 impl Peers {
     fn links(&self) -> impl Iterator<Item = Arc<Link>> {
         let keys = self.0.session.summary(|it| it.peers.clone());
-        let peers = keys.into_iter().filter_map(|key| self.0.session.hub.by_key(&key));
+        let peers = keys.into_iter().filter_map(|key| self.0.hub().registry.by_key(&key));
         peers.map(|to| Arc::new(Link { from: self.0.clone(), to }))
     }
 }
@@ -40,7 +40,11 @@ impl Directory for Peers {
     }
 
     fn allow(&self, _file: &str, _how: Use) -> Result<()> {
-        self.0.allow("peer", Use::See)
+        self.0.require_visible()
+    }
+
+    fn modified(&self, _file: &str) -> Option<u32> {
+        Some(self.0.modified())
     }
 
     async fn others(self: Arc<Self>) -> Result<Vec<Stat>> {
@@ -57,10 +61,9 @@ impl Directory for Peers {
     }
 
     async fn create(self: Arc<Self>, name: &str, _mode: u32, access: Access) -> Result<(NodeRef, Opened)> {
-        let Seat { session, who } = &*self.0;
-        self.0.allow("peer", Use::See)?;
-        who.require(session, &[Tie::Own], "link")?;
-        let peer = session.hub.by_name(name).filter(|peer| who.sees(peer));
+        let SessionDir { session, caller } = &self.0;
+        self.0.require(&[Relation::Own], "link")?;
+        let peer = caller.hub.registry.by_name(name).filter(|peer| caller.sees(peer));
         let peer = peer.ok_or_else(|| Error::not_found(format!("there is no session {name}")))?;
         if peer.key == session.key {
             return Err(Error::invalid("a session cannot be its own peer"));
@@ -73,7 +76,7 @@ impl Directory for Peers {
 
 /// What stands behind one file of `peer/`.
 struct Link {
-    from: Arc<Seat>,
+    from: SessionDir,
     to: Arc<Session>,
 }
 
@@ -89,16 +92,11 @@ impl Directory for Link {
     }
 
     fn allow(&self, _file: &str, how: Use) -> Result<()> {
-        let Seat { session, who } = &*self.from;
+        let SessionDir { session, caller } = &self.from;
         if !session.summary(|it| it.peers.contains(&self.to.key)) {
             return Err(Error::not_found(format!("{} is not linked", self.to.name())));
         }
-        if how == Use::Write {
-            who.require(session, &[Tie::Own], "speak for")?;
-            who.prompt(String::new())?;
-            self.to.lock().require_room()?;
-        }
-        Ok(())
+        if how == Use::Write { caller.require(session, &[Relation::Own], "speak for") } else { Ok(()) }
     }
 
     fn gate(&self) -> Option<&Gate> {
@@ -106,12 +104,12 @@ impl Directory for Link {
     }
 }
 
-async fn send(link: Arc<Link>, text: String) -> Result<()> {
-    let prompt = Prompt { from: Some(link.from.session.name()), ..link.from.who.prompt(text)? };
-    link.to.submit(prompt, Lane::Peer)
+fn send(link: Arc<Link>) -> Result<Box<dyn Draft>> {
+    let prompt = Prompt { from: Some(link.from.session.name()), ..link.from.caller.prompt()? };
+    PromptDraft::begin(&link.to, prompt, Lane::Peer)
 }
 
 async fn unlink(file: Arc<Link>) -> Result<()> {
-    file.from.who.require(&file.from.session, &[Tie::Own, Tie::Child], "unlink")?;
+    file.from.require_control("unlink")?;
     link(&file.from.session, &file.to, false)
 }

@@ -6,20 +6,23 @@ use std::sync::{Arc, LazyLock};
 use async_trait::async_trait;
 use ninep::{Directory, Error, NodeRef, Qid, Result, Row, Stat, Use};
 
-use super::session::{Seat, later};
-use crate::procs;
-use crate::session::Inner;
+use super::contents::later;
+use super::dir::SessionDir;
+use crate::live::{KILLED, State};
+use crate::runner::procs;
 
-pub fn node(seat: Arc<Seat>) -> NodeRef {
-    Arc::new(Procs(seat)).into_node()
+pub fn node(dir: SessionDir) -> NodeRef {
+    Arc::new(Procs(dir)).into_node()
 }
 
-struct Procs(Arc<Seat>);
+struct Procs(SessionDir);
 
 impl Procs {
     fn all(&self) -> Vec<Proc> {
-        let proc = |it: &crate::store::Proc| Proc { seat: self.0.clone(), number: it.number };
-        self.0.session.summary(|it| it.procs.iter().map(proc).collect())
+        procs::numbers(&self.0.session)
+            .into_iter()
+            .map(|number| Proc { dir: self.0.clone(), number })
+            .collect()
     }
 }
 
@@ -38,7 +41,11 @@ impl Directory for Procs {
     }
 
     fn allow(&self, _file: &str, _how: Use) -> Result<()> {
-        self.0.allow("proc", Use::See)
+        self.0.require_visible()
+    }
+
+    fn modified(&self, _file: &str) -> Option<u32> {
+        Some(self.0.modified())
     }
 
     async fn others(self: Arc<Self>) -> Result<Vec<Stat>> {
@@ -52,19 +59,18 @@ impl Directory for Procs {
 }
 
 pub struct Proc {
-    seat: Arc<Seat>,
+    dir: SessionDir,
     number: u32,
 }
 
 static ROWS: LazyLock<Vec<Row<Proc>>> = LazyLock::new(|| {
     let row = Row::<Proc>::new;
     vec![
-        row("cmd", "the command").status(|it| {
-            ready(procs::command(&it.seat.session, it.number).map(|it| text::plain(&it) + "\n"))
-        }),
+        row("cmd", "the command")
+            .status(|it| ready(procs::command(&it.dir.session, it.number).map(|it| text::plain(&it) + "\n"))),
         row("status", "running, or exit N")
-            .text(|it| it.ending(&it.seat.session.lock()).unwrap_or("running\n".into())),
-        row("out", "its output").log(|it| it.seat.session.path(&procs::output_name(it.number))),
+            .text(|it| it.dir.session.look(|state| it.ending(state)).unwrap_or("running\n".into())),
+        row("out", "its output").log(|it| it.dir.session.path(&procs::output_name(it.number))),
         row("wait", "waits until it ends, then gives its status")
             .stream(|it| later(async move { Ok(it.wait().await) })),
         row("ctl", "kill").control(ctl),
@@ -72,14 +78,14 @@ static ROWS: LazyLock<Vec<Row<Proc>>> = LazyLock::new(|| {
 });
 
 impl Proc {
-    fn ending(&self, inner: &Inner) -> Option<String> {
-        let proc = inner.store.summary.procs.iter().find(|proc| proc.number == self.number);
-        let code = proc.and_then(|proc| proc.code).unwrap_or(procs::KILLED);
-        (!inner.running.contains_key(&self.number)).then(|| format!("exit {code}\n"))
+    fn ending(&self, state: &State) -> Option<String> {
+        let proc = state.summary().procs.iter().find(|proc| proc.number == self.number);
+        let code = proc.and_then(|proc| proc.code).unwrap_or(KILLED);
+        state.running().all(|number| number != self.number).then(|| format!("exit {code}\n"))
     }
 
     async fn wait(&self) -> String {
-        self.seat.session.until(|inner| self.ending(inner)).await
+        self.dir.session.until(|state| self.ending(state)).await
     }
 }
 
@@ -93,11 +99,15 @@ impl Directory for Proc {
     }
 
     fn identity(&self) -> Qid {
-        Qid::new(Qid::DIR, (&self.seat.session.key, self.number))
+        Qid::new(Qid::DIR, (&self.dir.session.key, self.number))
     }
 
     fn allow(&self, _file: &str, how: Use) -> Result<()> {
-        self.seat.allow("proc", how)
+        if how == Use::Write { self.dir.require_control("control") } else { self.dir.require_visible() }
+    }
+
+    fn modified(&self, _file: &str) -> Option<u32> {
+        Some(self.dir.modified())
     }
 }
 
@@ -106,7 +116,7 @@ async fn ctl(proc: Arc<Proc>, commands: String) -> Result<()> {
         let unknown = text::abridged(unknown, 80);
         return Err(Error::invalid(format!("unknown command {unknown:?}; the only one is kill")));
     }
-    proc.seat.session.lock().running.get(&proc.number).inspect(|kill| kill.cancel());
+    proc.dir.session.kill_command(proc.number);
     proc.wait().await;
     Ok(())
 }

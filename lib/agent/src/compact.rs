@@ -2,22 +2,56 @@
 
 use llm::{Message, Request, Role};
 use serde_json::json;
+use session::{Event, tokens};
 
-use crate::{Agent, Event, Halt, Hook, Host, tokens};
+use crate::agent::Agent;
+use crate::hooks::Hook;
+use crate::host::{Halt, Host};
 
 const INSTRUCTIONS: &str = "You write the summary that replaces a coding agent's conversation so far. \
     Keep what the user asked for and ruled out, what was found and decided, the files and commands that \
     matter, and what is left to do. Be exact and brief. Answer with the summary alone.";
 
+/// How the message that holds a summary starts.
+const SUMMARY: &str = "[summary of the conversation so far]\n";
+
 /// No provider is asked for less than this many bytes' summary at a time.
 const SMALLEST_PIECE: usize = 1000;
 
 impl<H: Host> Agent<'_, H> {
-    /// Whether the next request leaves too little of the window for its answer.
-    pub(crate) fn is_crowded(&self) -> bool {
+    /// Compacts if the next request leaves too little of the window for its answer, and that would help.
+    pub(crate) async fn make_room_if_worthwhile(&mut self) -> Result<(), Halt> {
         let brief = self.host.brief();
-        let answer = brief.request.params.max_tokens.unwrap_or(0).clamp(brief.window / 5, brief.window / 2);
-        self.size() > brief.window - answer
+        let window = brief.window;
+        let answer = brief.request.params.max_tokens.unwrap_or(0).clamp(window / 5, window / 2);
+        let size = self.size();
+        if size <= window - answer {
+            return Ok(());
+        }
+        let fixed = self.fixed_size();
+        if fixed > window / 2 {
+            self.emit(Event::notice_once(format!(
+                "the system prompt and the tools are too large: they take about {fixed} of the window's {window} \
+                 tokens, and compacting cannot shrink them. Shorten AGENTS.md or the agent's prompt, offer fewer \
+                 tools or skills, or raise contextWindow"
+            )))?;
+        }
+        let room = self.room();
+        let older = &self.history.messages()[..cut(self.history.messages(), room, true)];
+        let freed: u64 = older.iter().filter(|it| !it.content.starts_with(SUMMARY)).map(tokens).sum();
+        let grown = size.saturating_sub(self.size_when_compacted);
+        // Under a large fixed prompt, the answer's share comes out of what is left.
+        let is_crowded = fixed <= window / 2 || size > fixed + room * 3 / 4;
+        if room > 0 && is_crowded && freed.min(grown) >= window / 16 {
+            self.make_room().await?;
+            self.size_when_compacted = self.size();
+        }
+        Ok(())
+    }
+
+    /// The tokens of the window that are left for the conversation.
+    fn room(&self) -> u64 {
+        self.host.brief().window.saturating_sub(self.fixed_size())
     }
 
     /// Compacts during a turn, and says whether it did. If not, the provider may still take the request.
@@ -38,7 +72,7 @@ impl<H: Host> Agent<'_, H> {
     }
 
     async fn shrink(&mut self, in_turn: bool) -> Result<Result<bool, String>, Halt> {
-        let cut = cut(self.history.messages(), self.host.brief().window, in_turn);
+        let cut = cut(self.history.messages(), self.room(), in_turn);
         if cut == 0 {
             return Ok(Ok(false));
         }
@@ -51,9 +85,8 @@ impl<H: Host> Agent<'_, H> {
             Ok(summary) => summary,
             Err(cause) => return Ok(Err(cause)),
         };
+        let opening = [format!("{SUMMARY}{summary}"), self.host.standing(), before.output];
         let kept = &self.history.messages()[cut..];
-        let opening =
-            [format!("[summary of the conversation so far]\n{summary}"), self.host.standing(), before.output];
         let opening: Vec<_> = opening.into_iter().filter(|part| !part.is_empty()).collect();
         let mut messages = vec![Message::user(opening.join("\n\n"))];
         // The task at hand goes on in the user's own words.
@@ -74,7 +107,8 @@ impl<H: Host> Agent<'_, H> {
         let mut piece = (brief.window as usize * 3 / 2).max(SMALLEST_PIECE);
         let transcript: String =
             self.history.messages()[..count].iter().map(|it| transcribe(it, piece)).collect();
-        let (mut rest, mut summary) = (transcript.as_str(), String::new());
+        let mut rest = transcript.as_str();
+        let mut summary = String::new();
         while !rest.is_empty() {
             let (part, after) = rest.split_at(rest.floor_char_boundary(piece));
             let query = format!("Summary so far:\n{summary}\n\nThe conversation goes on:\n{part}");
@@ -87,10 +121,14 @@ impl<H: Host> Agent<'_, H> {
             match self.listen(&request, false).await? {
                 Ok(answer) => {
                     self.emit(Event::Spent { usage: answer.ending.usage })?;
+                    if answer.ending.truncated {
+                        return Ok(Err("the output limit cut the summary short".into()));
+                    }
                     if answer.text.trim().is_empty() {
                         return Ok(Err("the model gave no summary".into()));
                     }
-                    (rest, summary) = (after, text::abridged(answer.text.trim(), piece / 2));
+                    rest = after;
+                    summary = text::abridged(answer.text.trim(), piece / 2);
                 }
                 Err(fault) if fault.overflow && piece / 2 >= SMALLEST_PIECE => piece /= 2,
                 Err(fault) => return Ok(Err(fault.message)),
@@ -100,10 +138,10 @@ impl<H: Host> Agent<'_, H> {
     }
 }
 
-/// How many messages give way. Those that stay are whole exchanges, in at most a quarter of the window
+/// How many messages give way. Those that stay are whole exchanges, in at most a quarter of `room`
 /// and half of the history; prompts that are not answered yet stay whatever their size.
-fn cut(messages: &[Message], window: u64, in_turn: bool) -> usize {
-    let mut room = (window / 4).min(messages.iter().map(tokens).sum::<u64>() / 2);
+fn cut(messages: &[Message], room: u64, in_turn: bool) -> usize {
+    let mut room = (room / 4).min(messages.iter().map(tokens).sum::<u64>() / 2);
     let mut cut = messages.len();
     for (at, message) in messages.iter().enumerate().rev() {
         let Some(left) = room.checked_sub(tokens(message)) else { break };

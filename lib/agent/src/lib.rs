@@ -1,86 +1,14 @@
-//! The agent loop, the events that it emits, and the views of those events.
-//! It does no I/O, and knows nothing of 9P, HTTP, journals or sandboxes: a [`Host`] does all that for it.
+//! The agent loop. It does no I/O, and knows nothing of 9P, HTTP or sandboxes: a [`Host`] does all that
+//! for it, and keeps the events that it emits.
 
+mod agent;
 mod calls;
-mod chat;
 mod compact;
-mod event;
-mod history;
 mod hooks;
+mod host;
+mod repetition;
 mod turn;
 
-use futures_util::stream::BoxStream;
-use llm::{Call, Chunk, Request};
-use serde_json::Value;
-
-pub use chat::Chat;
-pub use event::{Checkpoint, Event, Lane, Outcome, Prompt, Setup, View};
-pub use history::{History, tokens};
+pub use agent::Agent;
 pub use hooks::{Hook, Verdict};
-pub use turn::Agent;
-
-/// What stays the same through a turn.
-#[derive(Clone, Default)]
-pub struct Brief {
-    /// Every request is this one, with the history after its messages.
-    pub request: Request,
-    /// In tokens.
-    pub window: u64,
-    /// This agent has not had a turn in this context yet.
-    pub fresh: bool,
-}
-
-/// Why a turn ends before the model is done.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Halt {
-    pub outcome: Outcome,
-    pub message: String,
-}
-
-impl Halt {
-    pub fn new(outcome: Outcome, message: impl ToString) -> Self {
-        Self { outcome, message: message.to_string() }
-    }
-
-    pub fn failed(message: impl ToString) -> Self {
-        Self::new(Outcome::Failed, message)
-    }
-}
-
-/// What a tool gave.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Product {
-    pub output: String,
-    pub is_error: bool,
-}
-
-impl Product {
-    pub fn error(output: impl ToString) -> Self {
-        Self { output: output.to_string(), is_error: true }
-    }
-}
-
-/// The world, as the loop sees it. Any of these futures may be dropped: that is how a turn is stopped.
-pub trait Host: Sync {
-    fn brief(&self) -> &Brief;
-
-    /// Keeps an event. If it cannot be kept, the turn must not go on.
-    fn record(&self, event: &Event) -> Result<(), Halt>;
-
-    /// Sends a request to the model, unless a limit forbids it.
-    fn ask(&self, request: &Request) -> impl Future<Output = Result<BoxStream<'static, Chunk>, Halt>> + Send;
-
-    /// Whether a call only reads, or else what is wrong with it.
-    fn check(&self, call: &Call) -> Result<bool, String>;
-
-    /// Runs a call that passed [`Host::check`].
-    fn run(&self, call: &Call) -> impl Future<Output = Product> + Send;
-
-    fn hook(&self, hook: Hook, payload: Value) -> impl Future<Output = Verdict> + Send;
-
-    /// The oldest prompt that came during this turn. Recording it takes it.
-    fn steering(&self) -> Option<Prompt>;
-
-    /// What must be restated after a compaction: the plan, live processes and children.
-    fn standing(&self) -> String;
-}
+pub use host::{Brief, CallKind, Halt, Host, ToolResult};

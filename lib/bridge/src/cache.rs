@@ -10,6 +10,7 @@ use ninep::{NodeRef, Qid};
 use parking_lot::Mutex;
 
 use crate::inodes::Inodes;
+use crate::sweep::Sweeper;
 
 /// How long the kernel may keep what it is told.
 pub(crate) const TTL: Duration = Duration::from_secs(1);
@@ -23,6 +24,7 @@ pub struct Cache {
     pub(crate) inodes: Arc<Mutex<Inodes>>,
     notifier: OnceLock<Notifier>,
     state: Mutex<State>,
+    sweeper: Arc<Sweeper>,
     /// Held while names expire, so that a second writer does not return ahead of the first.
     turn: tokio::sync::Mutex<()>,
 }
@@ -47,8 +49,13 @@ impl Drop for Lookup<'_> {
 
 impl Cache {
     pub(crate) fn new(root: NodeRef) -> Self {
-        let (notifier, state, turn) = Default::default();
-        Self { inodes: Arc::new(Mutex::new(Inodes::new(root))), notifier, state, turn }
+        Self {
+            inodes: Arc::new(Mutex::new(Inodes::new(root))),
+            notifier: OnceLock::new(),
+            state: Mutex::default(),
+            sweeper: Arc::default(),
+            turn: Default::default(),
+        }
     }
 
     pub(crate) fn connect(&self, notifier: Notifier) {
@@ -105,6 +112,9 @@ impl Cache {
     /// For a request that holds a directory's lock, which expiry needs.
     pub(crate) fn expire_soon(self: Arc<Self>) -> tokio::task::JoinHandle<()> {
         self.state.lock().changed = Some(Instant::now());
+        if let Some(notifier) = self.notifier.get() {
+            self.sweeper.count(&self.inodes, notifier);
+        }
         tokio::spawn(async move {
             let _turn = self.turn.lock().await;
             let names = self.take_granted();

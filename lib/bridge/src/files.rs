@@ -17,7 +17,7 @@ use crate::tree::Tree;
 /// How long a close waits for the server to hear that a message is ending.
 const WARNING_WAIT: Duration = Duration::from_millis(500);
 
-pub(crate) struct Files {
+pub(crate) struct OpenFiles {
     pub tree: Tree,
     pub open: Handles<File>,
     /// A status is made afresh by each read from its start, so an open that one reader has finished with
@@ -47,7 +47,7 @@ impl File {
     }
 }
 
-impl Files {
+impl OpenFiles {
     pub fn new(tree: Tree) -> Self {
         Self { tree, open: Handles::new(), spares: Mutex::default() }
     }
@@ -62,7 +62,8 @@ impl Files {
         if let Some(inode) = self.tree.inodes.lock().get(ino) {
             inode.opens += 1;
         }
-        let (id, mut flags) = (self.open.reserve(), FopenFlags::FOPEN_DIRECT_IO);
+        let id = self.open.reserve();
+        let mut flags = FopenFlags::FOPEN_DIRECT_IO;
         flags.set(FopenFlags::FOPEN_STREAM, qid.is(Qid::STREAM));
         flags.set(FopenFlags::FOPEN_NOFLUSH, !qid.is(Qid::MESSAGE));
         self.open.set(id, File { qid, link: Mutex::new(link), written: false.into() });
@@ -83,7 +84,8 @@ impl Files {
     }
 
     async fn link(self: Arc<Self>, ino: INodeNo, flags: i32) -> Result<(Qid, Link)> {
-        let (asked, access) = (Instant::now(), Access::of_flags(flags));
+        let asked = Instant::now();
+        let access = Access::of_flags(flags);
         let node = self.tree.node(ino).await?;
         let qid = node.qid();
         let handle = if Access::only_peeks(flags, qid) { Box::new(Empty) } else { node.open(access).await? };

@@ -21,6 +21,14 @@ pub(crate) struct Inode {
     children: usize,
 }
 
+/// A directory that the kernel knows, and the way to it.
+pub(crate) struct KnownDir {
+    pub parent: INodeNo,
+    pub parent_node: NodeRef,
+    pub name: String,
+    pub node: Option<NodeRef>,
+}
+
 pub(crate) struct Inodes {
     all: HashMap<INodeNo, Inode>,
     by_key: HashMap<(INodeNo, Qid), INodeNo>,
@@ -78,6 +86,20 @@ impl Inodes {
             ino = inode.parent;
             self.all.entry(ino).and_modify(|parent| parent.children = parent.children.saturating_sub(1));
         }
+    }
+
+    pub fn directories(&self) -> Vec<KnownDir> {
+        let known = |(ino, inode): (&INodeNo, &Inode)| {
+            let parent = self.all.get(&inode.parent).filter(|_| *ino != INodeNo::ROOT)?;
+            let parent_node = parent.node.clone().filter(|_| inode.stat.is_dir() && !inode.unlinked)?;
+            Some(KnownDir {
+                parent: inode.parent,
+                parent_node,
+                name: inode.stat.name.clone(),
+                node: inode.node.clone(),
+            })
+        };
+        self.all.iter().filter_map(known).collect()
     }
 
     pub fn find(&self, parent: INodeNo, qid: Qid) -> Option<INodeNo> {

@@ -5,8 +5,10 @@ mod files;
 mod handles;
 mod inodes;
 mod listing;
+mod removals;
 mod replies;
 mod requests;
+mod sweep;
 mod tasks;
 mod tree;
 

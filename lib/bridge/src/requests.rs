@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use fuser::{
@@ -15,9 +15,10 @@ use ninep::{Access, Change, Error, Qid, Result};
 use tokio::runtime::Handle;
 
 use crate::cache::Cache;
-use crate::files::Files;
+use crate::files::OpenFiles;
 use crate::handles::Handles;
 use crate::listing::Listing;
+use crate::removals::Removals;
 use crate::replies::Reply;
 use crate::tasks::Tasks;
 use crate::tree::Tree;
@@ -27,8 +28,9 @@ use crate::tree::Tree;
 const GRACE: Duration = Duration::from_millis(500);
 
 pub(crate) struct Bridge {
-    files: Arc<Files>,
+    files: Arc<OpenFiles>,
     listings: Arc<Handles<Listing>>,
+    removals: Arc<Removals>,
     tasks: Tasks,
 }
 
@@ -37,21 +39,24 @@ fn utf8(name: OsString) -> Result<String> {
 }
 
 fn seconds(time: TimeOrNow) -> u32 {
-    let time = match time {
+    ninep::seconds(match time {
         TimeOrNow::SpecificTime(time) => time,
         TimeOrNow::Now => SystemTime::now(),
-    };
-    // To 9P, the very last second means "leave it alone".
-    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs().min(u64::from(u32::MAX - 1)) as u32)
+    })
 }
 
 impl Bridge {
     pub fn new(cache: Arc<Cache>, runtime: Handle) -> Self {
-        let files = Arc::new(Files::new(Tree::new(cache)));
-        Self { files, listings: Arc::new(Handles::new()), tasks: Tasks::new(runtime) }
+        let files = Arc::new(OpenFiles::new(Tree::new(cache)));
+        Self {
+            files,
+            listings: Arc::new(Handles::new()),
+            removals: Arc::default(),
+            tasks: Tasks::new(runtime),
+        }
     }
 
-    fn answer<R: Reply, F>(&self, request: &Request, reply: R, work: impl FnOnce(Arc<Files>) -> F)
+    fn answer<R: Reply, F>(&self, request: &Request, reply: R, work: impl FnOnce(Arc<OpenFiles>) -> F)
     where
         F: Future<Output = Result<R::Value>> + Send + 'static,
     {
@@ -81,8 +86,12 @@ impl Filesystem for Bridge {
 
     fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         let Ok(name) = utf8(name.into()) else { return reply.error(Errno::ENOENT) };
+        if self.removals.hides(request.pid(), parent, &name) {
+            return reply.error(Errno::ENOENT);
+        }
         self.answer(request, reply, |files| async move {
-            let (asked, _lookup) = (Instant::now(), files.tree.cache.looking_in(parent));
+            let asked = Instant::now();
+            let _lookup = files.tree.cache.looking_in(parent);
             let node = files.tree.node(parent).await?.walk(&name).await?;
             files.tree.enter(parent, &name, node, asked).await
         });
@@ -146,7 +155,8 @@ impl Filesystem for Bridge {
     ) {
         let name = utf8(name.into());
         self.answer(request, reply, |files| async move {
-            let (name, asked) = (name?, Instant::now());
+            let name = name?;
+            let asked = Instant::now();
             let node = files.tree.node(parent).await?.mkdir(&name, mode & 0o777).await?;
             files.tree.enter(parent, &name, node, asked).await
         });
@@ -165,10 +175,19 @@ impl Filesystem for Bridge {
         reply: ReplyCreate,
     ) {
         let name = utf8(name.into());
+        let replaces = name.as_ref().is_ok_and(|name| self.removals.take(request.pid(), parent, name));
         self.answer(request, reply, |files| async move {
-            let (name, asked) = (name?, Instant::now());
+            let name = name?;
+            let asked = Instant::now();
             let dir = files.tree.node(parent).await?;
-            let (node, handle) = dir.create(&name, mode & 0o777, Access::of_flags(flags)).await?;
+            let access = Access::of_flags(flags);
+            let (node, handle) = match dir.clone().create(&name, mode & 0o777, access).await {
+                Err(error) if replaces && matches!(error.errno, libc::EEXIST | libc::EACCES) => {
+                    let node = dir.walk(&name).await.map_err(|_| error)?;
+                    (node.clone(), node.open(Access { truncate: true, ..access }).await?)
+                }
+                created => created?,
+            };
             let qid = node.qid();
             let entry = files.tree.enter(parent, &name, node, asked).await?;
             let opened = files.adopt(entry.attr.ino, qid, handle);
@@ -178,11 +197,19 @@ impl Filesystem for Bridge {
 
     fn unlink(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
         let name = utf8(name.into());
-        self.answer(request, reply, |files| async move { files.tree.remove(parent, &name?).await });
+        let removals = self.removals.clone();
+        let thread = request.pid();
+        self.answer(request, reply, |files| async move {
+            let name = name?;
+            files.tree.remove(parent, &name).await?;
+            removals.note(thread, parent, name);
+            Ok(())
+        });
     }
 
     fn rmdir(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.unlink(request, parent, name, reply);
+        let name = utf8(name.into());
+        self.answer(request, reply, |files| async move { files.tree.remove(parent, &name?).await });
     }
 
     fn rename(
@@ -199,7 +226,8 @@ impl Filesystem for Bridge {
         if !RenameFlags::RENAME_NOREPLACE.contains(flags) {
             return reply.error(Errno::EINVAL);
         }
-        let (old, new) = (utf8(name.into()), utf8(new_name.into()));
+        let old = utf8(name.into());
+        let new = utf8(new_name.into());
         self.answer(request, reply, |files| async move {
             if parent == new_parent {
                 return files.tree.rename(parent, &old?, &new?, flags.is_empty()).await;
@@ -245,7 +273,8 @@ impl Filesystem for Bridge {
         _: Option<LockOwner>,
         reply: ReplyWrite,
     ) {
-        let (count, data) = (data.len() as u32, Bytes::copy_from_slice(data));
+        let count = data.len() as u32;
+        let data = Bytes::copy_from_slice(data);
         self.answer(request, reply, |files| async move {
             files.write(ino, id, offset, data, flags.0).await.map(|()| count)
         });
@@ -282,7 +311,8 @@ impl Filesystem for Bridge {
         offset: u64,
         mut reply: ReplyDirectoryPlus,
     ) {
-        let (files, listings) = (self.files.clone(), self.listings.clone());
+        let files = self.files.clone();
+        let listings = self.listings.clone();
         let list = async move {
             if offset == 0 || listings.get(id).is_err() {
                 listings.set(id, Listing::of(&files.tree, dir).await?);

@@ -32,7 +32,8 @@ impl Tasks {
         work: impl Future<Output = ninep::Result<T>> + Send + 'static,
         reply: impl FnOnce(Result<T, Errno>) + Send + 'static,
     ) {
-        let (interrupts, (interrupt, interrupted)) = (self.interrupts.clone(), oneshot::channel());
+        let interrupts = self.interrupts.clone();
+        let (interrupt, interrupted) = oneshot::channel();
         interrupts.lock().insert(request, interrupt);
         self.start(async move {
             let outcome = finish(work, interrupted, grace).await;
@@ -47,7 +48,8 @@ impl Tasks {
     }
 
     pub fn start(&self, work: impl Future<Output = ()> + Send + 'static) {
-        let (mut work, _inside) = (Box::pin(work), self.runtime.enter());
+        let mut work = Box::pin(work);
+        let _inside = self.runtime.enter();
         let dormant = Arc::new(Dormant { runtime: self.runtime.clone(), state: Mutex::new(State::Starting) });
         if work.as_mut().poll(&mut Context::from_waker(&Waker::from(dormant.clone()))).is_pending() {
             match &mut *dormant.state.lock() {

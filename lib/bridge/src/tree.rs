@@ -62,7 +62,9 @@ impl Tree {
         let inode = inodes.get(ino).ok_or_else(stale)?;
         match found {
             Ok(Stat { mode, length, mtime, .. }) => {
-                (inode.stat.mode, inode.stat.length, inode.stat.mtime) = (mode, length, mtime);
+                inode.stat.mode = mode;
+                inode.stat.length = length;
+                inode.stat.mtime = mtime;
             }
             Err(error) if inode.opens > 0 && matches!(error.errno, libc::ENOENT | libc::ESTALE) => {}
             Err(error) => return Err(error),

@@ -27,7 +27,9 @@ pub fn unified(changes: &Changes, pack: &Pack) -> Result<String> {
             _ => None,
         })
     };
-    let (mut diff, mut omitted, deadline) = (String::new(), Vec::new(), Instant::now() + EFFORT);
+    let mut diff = String::new();
+    let mut omitted = Vec::new();
+    let deadline = Instant::now() + EFFORT;
     for (path, [before, after]) in &changes.paths {
         let part = match (side(before)?, side(after)?) {
             (None, None) => continue,
@@ -44,7 +46,8 @@ pub fn unified(changes: &Changes, pack: &Pack) -> Result<String> {
 }
 
 fn file(path: &OsStr, old: Side, new: Side, deadline: Instant) -> String {
-    let (a, b) = (label("a", path), label("b", path));
+    let a = label("a", path);
+    let b = label("b", path);
     let mut part = format!("diff --git {a} {b}\n");
     part += &match (&old, &new) {
         (None, Some((mode, _))) => format!("new file mode {mode:o}\n"),
@@ -53,7 +56,8 @@ fn file(path: &OsStr, old: Side, new: Side, deadline: Instant) -> String {
         _ => String::new(),
     };
     let unpack = |side: Side, label| side.map_or(("/dev/null".into(), Vec::new()), |it| (label, it.1));
-    let ((a, old), (b, new)) = (unpack(old, a), unpack(new, b));
+    let (a, old) = unpack(old, a);
+    let (b, new) = unpack(new, b);
     match (readable(&old), readable(&new)) {
         _ if old == new => part,
         (Some(old), Some(new)) => {

@@ -124,7 +124,9 @@ impl Store {
     }
 
     fn plan<'a>(&'a self, id: u64, changes: &'a Changes, direction: Direction) -> Restore<'a> {
-        let (tree, pack, resumed) = (&self.tree, &self.pack, self.unfinished(id).exists());
+        let tree = &self.tree;
+        let pack = &self.pack;
+        let resumed = self.unfinished(id).exists();
         Restore { tree, pack, changes, direction, resumed, draft: format!(".ollie-restoring-{id}") }
     }
 

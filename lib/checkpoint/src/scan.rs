@@ -75,8 +75,16 @@ impl Stamp {
 pub fn scan(tree: &Tree, pack: &mut Pack, last: &Scan, closes: bool) -> Result<Scan> {
     let settled = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs() as i64 - TICK_SECONDS;
     let rules = vec![GitignoreBuilder::new("").build_global().0];
-    let (seen, unread) = Default::default();
-    let mut walk = Walk { tree, last, closes, rules, seen, unread, paths: 0, bytes: 0 };
+    let mut walk = Walk {
+        tree,
+        last,
+        closes,
+        rules,
+        seen: Default::default(),
+        unread: Default::default(),
+        paths: 0,
+        bytes: 0,
+    };
     walk.dir(OsStr::new(""), false)?.context("cannot read the cwd")?;
 
     let Walk { mut seen, unread, .. } = walk;
@@ -136,7 +144,8 @@ impl Walk<'_> {
     }
 
     fn entries(&self, path: &OsStr) -> Result<Vec<(OsString, Stat)>, Errno> {
-        let (dir, mut entries) = (self.tree.dir(path)?, Vec::new());
+        let dir = self.tree.dir(path)?;
+        let mut entries = Vec::new();
         for name in tree::list(&dir)?.take(MAX_PATHS + 1) {
             let name = name?;
             match tree::stat(&dir, &name) {
@@ -148,8 +157,10 @@ impl Walk<'_> {
     }
 
     fn visit(&mut self, path: OsString, stat: &Stat, in_ignored: bool) -> Result<()> {
-        let (kind, mode) = (FileType::from_raw_mode(stat.st_mode), tree::permissions(stat));
-        let ((parent, name), last) = (tree::split(&path), self.last.get(&path));
+        let kind = FileType::from_raw_mode(stat.st_mode);
+        let mode = tree::permissions(stat);
+        let (parent, name) = tree::split(&path);
+        let last = self.last.get(&path);
         let is_ignored = in_ignored || name == ".git" || self.ignores(&path, kind.is_dir());
         let is_out = last.filter(|_| self.closes).map_or(is_ignored, |it| *it == Seen::Gap(Gap::Ignored));
         let seen = match kind {

@@ -13,13 +13,15 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::{Excerpt, Job, MAX_JOB, Output, Place, Resolve, Site, Survey, frame};
 
 const CHUNK: usize = 128 << 10;
+/// As many commands as surely fit in one message.
+const BATCH: usize = 50;
 
 #[derive(Clone)]
-pub struct Exec {
+pub struct Execfs {
     root: NodeRef,
 }
 
-impl Exec {
+impl Execfs {
     pub fn new(root: NodeRef) -> Self {
         Self { root }
     }
@@ -37,9 +39,18 @@ impl Exec {
         self.ask("read", &Excerpt { site: site.clone(), name: name.to_owned() }).await
     }
 
-    /// Removes an owner's `TMPDIR`.
-    pub async fn forget(&self, owner: &str) -> Result<()> {
-        self.send("ctl", Access::WRITE, format!("forget {owner}\n").into()).await?.close().await
+    /// Removes the `TMPDIR` of each of `owners`, and the own directory of each of `unused` if it is empty.
+    pub async fn forget<'a>(
+        &self,
+        owners: impl IntoIterator<Item = &'a str>,
+        unused: impl IntoIterator<Item = &'a str>,
+    ) -> Result<()> {
+        let mut lines = Vec::from_iter(owners.into_iter().map(|owner| format!("forget {owner}\n")));
+        lines.extend(unused.into_iter().map(|owner| format!("prune {owner}\n")));
+        for batch in lines.chunks(BATCH) {
+            self.send("ctl", Access::WRITE, batch.concat().into()).await?.close().await?;
+        }
+        Ok(())
     }
 
     /// Removes an owner's store of checkpoints.

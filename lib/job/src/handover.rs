@@ -22,7 +22,8 @@ pub fn pair() -> io::Result<(OwnedFd, OwnedFd)> {
 /// A new connection to whoever holds the other end of `pair`, now or after a restart.
 pub fn dial(pair: impl AsFd) -> io::Result<UnixStream> {
     let (ours, theirs) = UnixStream::pair()?;
-    let (sent, mut space) = ([theirs.as_fd()], [MaybeUninit::uninit(); SPACE]);
+    let sent = [theirs.as_fd()];
+    let mut space = [MaybeUninit::uninit(); SPACE];
     let mut control = SendAncillaryBuffer::new(&mut space);
     control.push(SendAncillaryMessage::ScmRights(&sent));
     sendmsg(pair, &[IoSlice::new(b"c")], &mut control, SendFlags::DONTWAIT | SendFlags::NOSIGNAL)?;

@@ -10,13 +10,21 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-pub use client::{Exec, Running, Stdin};
+pub use client::{Execfs, Running, Stdin};
+pub use config::Place;
 pub use frame::{Frame, Output};
 
 /// The most bytes in a [`Job`]'s line.
 pub const MAX_JOB: usize = 64 << 20;
 /// The most bytes that `read` gives.
 pub const MAX_EXCERPT: usize = 32 << 10;
+
+pub const MAX_OWNER: usize = 128;
+
+/// Whether `name` may be a [`Site`]'s owner.
+pub fn is_owner(name: &str) -> bool {
+    (1..=MAX_OWNER).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+}
 
 /// The query of `resolve`: turn a path into a [`Place`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -29,18 +37,6 @@ pub struct Resolve {
     /// Refuse a cwd outside this place, and take its git directories instead of looking for them.
     /// For a path that an agent chose.
     pub within: Option<Place>,
-}
-
-/// A working directory, resolved once so that no path an agent can write decides a grant.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Place {
-    /// Free of symlinks.
-    pub cwd: PathBuf,
-    /// The git directories of a linked worktree.
-    pub git: Vec<PathBuf>,
-    /// Those of a repository whose top is above `cwd`.
-    pub repository: Vec<PathBuf>,
 }
 
 /// Where a command runs, and with what rights. The query of `survey`.

@@ -7,19 +7,19 @@ use async_trait::async_trait;
 use ninep::{Access, Change, Error, Node, NodeRef, Opened, Qid, Result, Stat};
 use parking_lot::Mutex;
 
-use crate::Layers;
+use crate::Overlay;
 
 /// It holds its parent rather than a path, so that it follows a directory that is renamed.
 pub(crate) struct Entry {
-    layers: Arc<Layers>,
+    overlay: Arc<Overlay>,
     parent: Option<Arc<Entry>>,
     name: Mutex<String>,
     is_dir: bool,
 }
 
 impl Entry {
-    pub fn root(layers: Arc<Layers>) -> NodeRef {
-        Arc::new(Self { layers, parent: None, name: Mutex::default(), is_dir: true })
+    pub fn root(overlay: Arc<Overlay>) -> NodeRef {
+        Arc::new(Self { overlay, parent: None, name: Mutex::default(), is_dir: true })
     }
 
     fn path(&self) -> PathBuf {
@@ -27,8 +27,9 @@ impl Entry {
     }
 
     fn child(self: Arc<Self>, name: &str, is_dir: bool) -> NodeRef {
-        let (layers, name) = (self.layers.clone(), Mutex::new(name.to_owned()));
-        Arc::new(Self { layers, parent: Some(self), name, is_dir })
+        let overlay = self.overlay.clone();
+        let name = Mutex::new(name.to_owned());
+        Arc::new(Self { overlay, parent: Some(self), name, is_dir })
     }
 
     fn path_of(&self, name: &str) -> Result<PathBuf> {
@@ -43,39 +44,39 @@ impl Entry {
 #[async_trait]
 impl Node for Entry {
     fn qid(&self) -> Qid {
-        self.layers.qid(&self.path(), self.is_dir)
+        self.overlay.qid(&self.path(), self.is_dir)
     }
 
     async fn stat(&self) -> Result<Stat> {
-        self.layers.stat(&self.path())
+        self.overlay.stat(&self.path())
     }
 
     async fn walk(self: Arc<Self>, name: &str) -> Result<NodeRef> {
-        let is_dir = self.layers.find(&self.path_of(name)?)?.is_dir();
+        let is_dir = self.overlay.find(&self.path_of(name)?)?.is_dir();
         Ok(self.child(name, is_dir))
     }
 
     async fn list(self: Arc<Self>) -> Result<Vec<Stat>> {
-        self.layers.list(&self.path())
+        self.overlay.list(&self.path())
     }
 
     async fn open(self: Arc<Self>, access: Access) -> Result<Opened> {
-        self.layers.open(&self.path(), access)
+        self.overlay.open(&self.path(), access)
     }
 
     async fn create(self: Arc<Self>, name: &str, mode: u32, _access: Access) -> Result<(NodeRef, Opened)> {
-        let file = self.layers.create(&self.path_of(name)?, mode)?;
+        let file = self.overlay.create(&self.path_of(name)?, mode)?;
         Ok((self.child(name, false), file))
     }
 
     async fn mkdir(self: Arc<Self>, name: &str, mode: u32) -> Result<NodeRef> {
-        self.layers.mkdir(&self.path_of(name)?, mode)?;
+        self.overlay.mkdir(&self.path_of(name)?, mode)?;
         Ok(self.child(name, true))
     }
 
     /// The root is a fixed entry of whatever serves it, and like the others it stays.
     async fn remove(&self) -> Result<()> {
-        if self.parent.is_some() { self.layers.remove(&self.path()) } else { Ok(()) }
+        if self.parent.is_some() { self.overlay.remove(&self.path()) } else { Ok(()) }
     }
 
     async fn change(&self, mut change: Change) -> Result<()> {
@@ -83,9 +84,9 @@ impl Node for Entry {
             return change.name.map_or(Ok(()), |_| Err(Error::denied("this cannot be renamed")));
         };
         if let Some(name) = change.name.take() {
-            self.layers.rename(&self.path(), &parent.path_of(&name)?)?;
+            self.overlay.rename(&self.path(), &parent.path_of(&name)?)?;
             *self.name.lock() = name;
         }
-        self.layers.alter(&self.path(), &change)
+        self.overlay.alter(&self.path(), &change)
     }
 }

@@ -22,7 +22,7 @@ use cap_std::fs::Dir;
 use ninep::{NodeRef, Qid, Stat};
 
 /// Paths in its functions are relative to the tree's root, which is `.`.
-pub struct Layers {
+pub struct Overlay {
     name: String,
     /// Where `top` is. Qids derive from it.
     home: PathBuf,
@@ -34,7 +34,7 @@ pub struct Layers {
     started: u32,
 }
 
-impl Layers {
+impl Overlay {
     /// A tree called `name`. The first of `dirs` is made if need be; any other that is missing is left out.
     /// The name of a shipped file may hold slashes.
     pub fn new(

@@ -1,6 +1,7 @@
 //! Open files.
 
 use std::fs::File;
+use std::io::Read;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -8,9 +9,13 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use ninep::{Access, Error, Handle, Opened, Result};
+use parking_lot::Mutex;
 
-use crate::Layers;
+use crate::Overlay;
 use crate::read::{Found, name_of};
+
+/// The most bytes in a file that reads as it was when it was opened.
+const SMALL: u64 = 1 << 20;
 
 /// Opens a regular file. Anything else is refused, and cannot make the server wait.
 pub(crate) fn regular(dir: &Dir, path: &Path, options: &mut OpenOptions) -> Result<File> {
@@ -23,7 +28,7 @@ pub(crate) fn regular(dir: &Dir, path: &Path, options: &mut OpenOptions) -> Resu
     }
 }
 
-impl Layers {
+impl Overlay {
     pub fn open(&self, path: &Path, access: Access) -> Result<Opened> {
         let write = access.write || access.truncate;
         if write {
@@ -37,7 +42,12 @@ impl Layers {
         };
         let file =
             regular(dir, path, OpenOptions::new().read(access.read).write(write).truncate(access.truncate))?;
-        Ok(Box::new(OnDisk(file)))
+        if write || file.metadata()?.len() > SMALL {
+            return Ok(Box::new(OnDisk(file)));
+        }
+        let mut content = Vec::new();
+        (&file).take(SMALL).read_to_end(&mut content)?;
+        Ok(Box::new(AsOpened { content: Mutex::new(Some(content.into())), file: OnDisk(file) }))
     }
 }
 
@@ -58,12 +68,36 @@ impl Handle for OnDisk {
     }
 }
 
+/// `cp` cannot tell that a file here and one on disk are the same, and empties its source before reading
+/// it. So the first pass over a file gives what it held at the open. Later reads, such as those of
+/// `tail -f`, find it as it is.
+struct AsOpened {
+    content: Mutex<Option<Bytes>>,
+    file: OnDisk,
+}
+
+#[async_trait]
+impl Handle for AsOpened {
+    async fn read(&self, offset: u64, count: usize) -> Result<Bytes> {
+        self.content.lock().take_if(|content| offset >= content.len() as u64);
+        let content = self.content.lock().clone();
+        match content {
+            Some(content) => Ok(part(&content, offset, count)),
+            None => self.file.read(offset, count).await,
+        }
+    }
+}
+
 struct Shipped(Bytes);
 
 #[async_trait]
 impl Handle for Shipped {
     async fn read(&self, offset: u64, count: usize) -> Result<Bytes> {
-        let start = offset.min(self.0.len() as u64) as usize;
-        Ok(self.0.slice(start..start + count.min(self.0.len() - start)))
+        Ok(part(&self.0, offset, count))
     }
+}
+
+fn part(content: &Bytes, offset: u64, count: usize) -> Bytes {
+    let start = offset.min(content.len() as u64) as usize;
+    content.slice(start..start + count.min(content.len() - start))
 }

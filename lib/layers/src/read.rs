@@ -9,7 +9,7 @@ use bytes::Bytes;
 use cap_std::fs::{Dir, Metadata, MetadataExt};
 use ninep::{Error, Qid, Result, Stat};
 
-use crate::Layers;
+use crate::Overlay;
 
 pub(crate) enum Found<'a> {
     Top(Metadata),
@@ -52,7 +52,7 @@ pub(crate) fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-impl Layers {
+impl Overlay {
     pub(crate) fn find(&self, path: &Path) -> Result<Found<'_>> {
         if let Some(found) = look(&self.top, path)? {
             return Ok(Found::Top(found));

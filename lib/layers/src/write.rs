@@ -8,11 +8,11 @@ use std::time::{Duration, UNIX_EPOCH};
 use cap_std::fs::{DirBuilder, DirBuilderExt, OpenOptions, OpenOptionsExt, Permissions};
 use ninep::{Change, Error, Opened, Result};
 
-use crate::Layers;
+use crate::Overlay;
 use crate::open::{OnDisk, regular};
 use crate::read::{Found, name_of};
 
-impl Layers {
+impl Overlay {
     /// Makes sure that `path` is in the top directory. A directory comes up without what it holds.
     pub(crate) fn copy_up(&self, path: &Path) -> Result<()> {
         match self.find(path)? {

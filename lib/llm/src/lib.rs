@@ -130,6 +130,9 @@ pub enum Chunk {
     /// Something for the person to see, such as a retry.
     Notice {
         text: String,
+        /// A request has reached the provider in vain, and another is about to.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        resends: bool,
     },
     Done(Ending),
     Error(Fault),

@@ -42,7 +42,8 @@ pub fn pages() -> impl Iterator<Item = Page> {
 impl Page {
     /// The page made from `docs/FILE`.
     fn of(file: &str) -> Option<Self> {
-        let (topic, markdown) = (file.strip_suffix(".md")?, DOCS.get_file(file)?.contents_utf8()?);
+        let topic = file.strip_suffix(".md")?;
+        let markdown = DOCS.get_file(file)?.contents_utf8()?;
         Some(match PROGRAMS.iter().find(|(_, page, _)| *page == file) {
             Some(&(name, _, summary)) => {
                 Self { name: name.into(), section: 1, summary: Some(summary), markdown }

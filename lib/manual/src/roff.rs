@@ -53,7 +53,8 @@ pub fn render(page: &Page) -> String {
         |event: &Event| matches!(event, Event::Start(Tag::Heading { level: HeadingLevel::H1, .. }));
     let title = if reader.events.next_if(is_title).is_some() { reader.text() } else { page.name.clone() };
 
-    let (name, version) = (escaped(&page.name), env!("CARGO_PKG_VERSION"));
+    let name = escaped(&page.name);
+    let version = env!("CARGO_PKG_VERSION");
     let mut roff =
         format!("'\\\" t\n.TH {} {} \"\" \"ollie {version}\"\n", name.to_uppercase(), page.section);
     roff += &format!("{RAGGED}.SH NAME\n{name} \\- {}\n", escaped(page.summary.unwrap_or(&title)));

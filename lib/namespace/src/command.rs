@@ -7,7 +7,7 @@ use std::str::Chars;
 
 use ninep::{Error, Result};
 
-use crate::{Host, LINE_WAIT, MAX_COMMANDS, MAX_NESTING};
+use crate::{LINE_WAIT, MAX_COMMANDS, MAX_NESTING, Resolver};
 
 const MAX_DEPTH: usize = 32;
 const MAX_NAME: usize = 255;
@@ -42,26 +42,25 @@ pub enum Order {
 
 /// Adds the commands of `script` and of the files that it includes, each with its `FILE:LINE`.
 pub async fn gather(
-    host: &dyn Host,
+    resolver: &dyn Resolver,
     file: &Path,
     script: &str,
     nesting: usize,
     commands: &mut Vec<(String, Command)>,
 ) -> Result<()> {
-    let script = text::typed(script.as_bytes()).replace('\r', "\n");
-    for (number, line) in text::lines(&script).collect::<Vec<_>>() {
+    for (number, line) in text::lines(script).collect::<Vec<_>>() {
         let place = format!("{}:{number}", file.display());
         let here = |error: Error| error.about(&place);
-        match &words(line, host).map_err(here)?[..] {
+        match &words(line, resolver).map_err(here)?[..] {
             [dot, included] if dot == "." => {
                 if nesting == MAX_NESTING {
                     return Err(here(Error::new(libc::ELOOP, format!("includes nest {MAX_NESTING} deep"))));
                 }
                 let included = file.parent().unwrap_or(file).join(included);
-                let script = tokio::time::timeout(LINE_WAIT, host.read(&included)).await;
+                let script = tokio::time::timeout(LINE_WAIT, resolver.read(&included)).await;
                 let script = script.unwrap_or_else(|_| Err(Error::failed("reading it does not end")));
                 let script = script.map_err(|error| here(error.about(included.display())))?;
-                Box::pin(gather(host, &included, &script, nesting + 1, commands)).await?;
+                Box::pin(gather(resolver, &included, &script, nesting + 1, commands)).await?;
             }
             _ if commands.len() == MAX_COMMANDS => {
                 return Err(here(Error::too_large(format!("a script holds {MAX_COMMANDS} commands"))));
@@ -134,18 +133,24 @@ pub fn shown(path: &[String]) -> String {
 }
 
 /// Splits a line as a shell would, except that a variable's value is never split.
-fn words(line: &str, host: &dyn Host) -> Result<Vec<String>> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+fn words(line: &str, resolver: &dyn Resolver) -> Result<Vec<String>> {
+    let mut words = Vec::new();
+    let mut word = None::<String>;
+    let mut quote = None;
     let mut rest = line.chars().peekable();
     while let Some(c) = rest.next() {
         match (quote, c) {
             (None, '#') if word.is_none() => break,
             (None, _) if c.is_whitespace() => words.extend(word.take()),
-            (None, '~') if word.is_none() && rest.peek() == Some(&'/') => word = Some(value("HOME", host)?),
+            (None, '~') if word.is_none() && rest.peek() == Some(&'/') => {
+                word = Some(value("HOME", resolver)?)
+            }
             (None, '\'' | '"') => (quote, word) = (Some(c), Some(word.unwrap_or_default())),
             (Some(open), _) if c == open => quote = None,
             (None | Some('"'), '\\') => word.get_or_insert_default().push(rest.next().unwrap_or(c)),
-            (None | Some('"'), '$') => *word.get_or_insert_default() += &value(&variable(&mut rest)?, host)?,
+            (None | Some('"'), '$') => {
+                *word.get_or_insert_default() += &value(&variable(&mut rest)?, resolver)?
+            }
             _ => word.get_or_insert_default().push(c),
         }
     }
@@ -170,8 +175,8 @@ fn variable(rest: &mut Peekable<Chars>) -> Result<String> {
 }
 
 /// An unset variable is refused, as `bind /$UNSET /x` would otherwise bind everything.
-fn value(name: &str, host: &dyn Host) -> Result<String> {
-    host.variable(name).ok_or_else(|| Error::invalid(format!("${name} is not set")))
+fn value(name: &str, resolver: &dyn Resolver) -> Result<String> {
+    resolver.variable(name).ok_or_else(|| Error::invalid(format!("${name} is not set")))
 }
 
 fn quoted(word: &str) -> String {

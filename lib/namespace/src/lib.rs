@@ -1,5 +1,5 @@
 //! A Plan 9 namespace: the bind language, and the tree that a script in it describes.
-//! Knows nothing of agents, FUSE, or where servers and scripts are kept: a [`Host`] finds those.
+//! Knows nothing of agents, FUSE, or where servers and scripts are kept: a [`Resolver`] finds those.
 
 mod command;
 mod history;
@@ -7,6 +7,8 @@ mod live;
 mod member;
 mod point;
 mod tagged;
+#[cfg(test)]
+mod tests;
 mod union;
 
 use std::path::Path;
@@ -32,10 +34,10 @@ const MAX_NESTING: usize = 16;
 /// How long a line may wait for the servers that it looks at.
 const LINE_WAIT: Duration = Duration::from_secs(10);
 
-/// What the words of a script refer to. The same script under another host, one that attaches in
+/// What the words of a script refer to. The same script under another resolver, one that attaches in
 /// another user's name, gives that user's namespace.
 #[async_trait]
-pub trait Host: Sync {
+pub trait Resolver: Sync {
     /// The directory `aname` of a server, which need not be running yet.
     fn attach(&self, server: &str, aname: &str) -> Result<NodeRef>;
 
@@ -114,12 +116,12 @@ impl Namespace {
     }
 
     /// Runs all of `script` or none. Errors cite `file`, and includes are relative to it.
-    pub async fn run(&mut self, host: &dyn Host, file: &Path, script: &str) -> Result<()> {
+    pub async fn run(&mut self, resolver: &dyn Resolver, file: &Path, script: &str) -> Result<()> {
         let mut commands = Vec::new();
-        command::gather(host, file, script, 0, &mut commands).await?;
+        command::gather(resolver, file, script, 0, &mut commands).await?;
         let mut draft = self.clone();
         for (place, command) in commands {
-            let applied = tokio::time::timeout(LINE_WAIT, draft.apply(host, command)).await;
+            let applied = tokio::time::timeout(LINE_WAIT, draft.apply(resolver, command)).await;
             let applied = applied.unwrap_or_else(|_| Err(Error::failed("a server does not answer")));
             applied.map_err(|error| error.about(place))?;
         }
@@ -127,12 +129,12 @@ impl Namespace {
         Ok(())
     }
 
-    async fn apply(&mut self, host: &dyn Host, command: Command) -> Result<()> {
+    async fn apply(&mut self, resolver: &dyn Resolver, command: Command) -> Result<()> {
         self.edition += 1;
         let (made, needs, ended) = match &command {
             Command::Bind { flags, source, old } => {
                 let needs = self.behind(source).map(|binding| binding.serial).collect();
-                let binding = self.binding(host, *flags, source, old).await?;
+                let binding = self.binding(resolver, *flags, source, old).await?;
                 let ended = if flags.order == Order::Replace { self.take(None, old) } else { Vec::new() };
                 self.bindings.push(binding);
                 (Some(self.edition), needs, ended)
@@ -156,7 +158,7 @@ impl Namespace {
 
     async fn binding(
         &self,
-        host: &dyn Host,
+        resolver: &dyn Resolver,
         flags: Flags,
         source: &Source,
         old: &[String],
@@ -168,7 +170,7 @@ impl Namespace {
         }
         let (node, depth) = match source {
             Source::Server { name, aname } => {
-                (Tagged::wrap(host.attach(name, aname)?, name, &self.changes), 0)
+                (Tagged::wrap(resolver.attach(name, aname)?, name, &self.changes), 0)
             }
             Source::Path(new) => {
                 let new = command::shown(new);
@@ -185,7 +187,8 @@ impl Namespace {
         }
         self.check_fit(old, is_dir).await?;
         let member = Member::new(if flags.read_only { ReadOnly::wrap(node) } else { node }, flags.creates);
-        let (source, old) = (source.clone(), old.to_vec());
+        let source = source.clone();
+        let old = old.to_vec();
         Ok(Binding { serial: self.edition, depth, source, old, order: flags.order, member })
     }
 

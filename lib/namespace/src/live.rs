@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use ninep::{Access, Change, Node, NodeRef, Opened, Qid, Result, Stat};
 use parking_lot::Mutex;
 
-use crate::{Host, Namespace};
+use crate::{Namespace, Resolver};
 
 pub struct Live {
     current: Mutex<Arc<Namespace>>,
@@ -25,10 +25,10 @@ impl Live {
     }
 
     /// As [`Namespace::run`]. Nobody sees some of its lines without the rest.
-    pub async fn run(&self, host: &dyn Host, file: &Path, script: &str) -> Result<()> {
+    pub async fn run(&self, resolver: &dyn Resolver, file: &Path, script: &str) -> Result<()> {
         let _turn = self.turn.lock().await;
         let mut next = Namespace::clone(&self.current());
-        next.run(host, file, script).await?;
+        next.run(resolver, file, script).await?;
         *self.current.lock() = Arc::new(next);
         Ok(())
     }
@@ -60,7 +60,8 @@ struct Held {
 
 impl Dir {
     async fn find(&self) -> Result<Held> {
-        let (table, held) = (self.live.current(), self.held.lock().clone());
+        let table = self.live.current();
+        let held = self.held.lock().clone();
         if held.edition == table.edition {
             return Ok(held);
         }
@@ -85,7 +86,8 @@ impl Dir {
         if !node.qid().is(Qid::DIR) {
             return node;
         }
-        let (path, table) = ([&self.path[..], &[name.to_owned()]].concat(), self.live.current());
+        let path = [&self.path[..], &[name.to_owned()]].concat();
+        let table = self.live.current();
         // If the table changed during the walk, the next use must look again.
         let is_point = table.edition != edition || table.is_point(&path);
         let held = Mutex::new(Held { node, edition, is_point });

@@ -1,7 +1,7 @@
 //! The tree of mount points. Below its leaves, walks go straight to a server.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use futures_util::future::join_all;
@@ -97,7 +97,7 @@ impl Node for Point {
             return Ok(point.clone());
         }
         let (rank, node) = self.union.walk(name).await?;
-        Ok(Arc::new(Entry { node, rank, dir: self }))
+        Ok(Arc::new(Entry { node, rank, union: self.union.clone(), dir: Arc::downgrade(&self) }))
     }
 
     async fn list(self: Arc<Self>) -> Result<Vec<Stat>> {
@@ -127,7 +127,9 @@ impl Node for Point {
 struct Entry {
     node: NodeRef,
     rank: usize,
-    dir: Arc<Point>,
+    union: Arc<Union>,
+    /// Weak, or each bind would keep alive the whole table in which its NEW was found.
+    dir: Weak<Point>,
 }
 
 #[async_trait]
@@ -166,10 +168,10 @@ impl Node for Entry {
 
     async fn change(&self, change: Change) -> Result<()> {
         if let Some(name) = &change.name {
-            if self.dir.below.contains_key(name) {
+            if self.dir.upgrade().is_some_and(|dir| dir.below.contains_key(name)) {
                 return in_use(name);
             }
-            if self.dir.union.walk(name).await.is_ok_and(|(rank, _)| rank < self.rank) {
+            if self.union.walk(name).await.is_ok_and(|(rank, _)| rank < self.rank) {
                 return Err(Error::denied(format!("it would be hidden by {name}, earlier in this union")));
             }
         }

@@ -53,9 +53,11 @@ impl Union {
     /// A member that is down is passed over, unless it is the name's `owner`: what lies behind that
     /// one is a different file.
     async fn search(&self, name: &str, owner: Option<usize>) -> Result<(usize, NodeRef)> {
-        let (found, changes) = (Instant::now(), self.changes.count());
+        let found = Instant::now();
+        let changes = self.changes.count();
         for (index, member) in self.members.iter().enumerate() {
-            let (walk, owns) = (member.node.clone().walk(name), owner == Some(index));
+            let walk = member.node.clone().walk(name);
+            let owns = owner == Some(index);
             match if owns { walk.await } else { member.ask(walk).await } {
                 Ok(node) => {
                     self.remember(name, Owner { index, found, changes });

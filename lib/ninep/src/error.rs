@@ -3,8 +3,8 @@
 use std::{fmt, io};
 
 use libc::{
-    EACCES, EBADF, EBUSY, EDEADLK, EEXIST, EFBIG, EINTR, EINVAL, EIO, EISDIR, ELOOP, EMFILE, ENAMETOOLONG,
-    ENOENT, ENOSPC, ENOTCONN, ENOTDIR, ENOTEMPTY, EOPNOTSUPP, EROFS, EXDEV,
+    EACCES, EBADF, EBUSY, EDEADLK, EDQUOT, EEXIST, EFBIG, EINTR, EINVAL, EIO, EISDIR, ELOOP, EMFILE,
+    ENAMETOOLONG, ENOENT, ENOSPC, ENOTCONN, ENOTDIR, ENOTEMPTY, EOPNOTSUPP, EPERM, EROFS, EXDEV,
 };
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -16,30 +16,34 @@ pub struct Error {
     pub detail: String,
 }
 
-/// The words are those from which 9pfuse guesses an errno.
-const WORDS: &[(i32, &str)] = &[
-    (ENOENT, "not found"),
-    (EACCES, "permission denied"),
-    (EEXIST, "already exists"),
-    (EINVAL, "invalid"),
-    (EBUSY, "busy"),
-    (EROFS, "no permission to write"),
-    (ENOTDIR, "not a directory"),
-    (EISDIR, "is a directory"),
-    (ENOTEMPTY, "directory not empty"),
-    (EFBIG, "too large"),
-    (ENOSPC, "no space"),
-    (EMFILE, "too many"),
-    (ENAMETOOLONG, "name too long"),
-    (EDEADLK, "deadlock"),
-    (ELOOP, "cycle"),
-    (EXDEV, "cross-directory rename"),
-    (EBADF, "bad fid"),
-    (EINTR, "interrupted"),
-    (ENOTCONN, "not connected"),
-    (EOPNOTSUPP, "not supported"),
-    (EIO, "failed"),
+/// An errno, our words for it, and the phrase by which Linux's v9fs knows it.
+const WORDS: &[(i32, &str, &str)] = &[
+    (ENOENT, "not found", "No such file or directory"),
+    (EACCES, "permission denied", "Permission denied"),
+    (EPERM, "not permitted", "Operation not permitted"),
+    (EEXIST, "already exists", "File exists"),
+    (EINVAL, "invalid", "Invalid argument"),
+    (EBUSY, "busy", "Device or resource busy"),
+    (EROFS, "no permission to write", "Read-only file system"),
+    (ENOTDIR, "not a directory", "Not a directory"),
+    (EISDIR, "is a directory", "Is a directory"),
+    (ENOTEMPTY, "directory not empty", "Directory not empty"),
+    (EFBIG, "too large", "File too large"),
+    (ENOSPC, "no space", "No space left on device"),
+    (EDQUOT, "quota exceeded", "Disk quota exceeded"),
+    (EMFILE, "too many", "Too many open files"),
+    (ENAMETOOLONG, "name too long", "File name too long"),
+    (EDEADLK, "deadlock", "Resource deadlock avoided"),
+    (ELOOP, "cycle", "Too many levels of symbolic links"),
+    (EXDEV, "cross-directory rename", "Invalid cross-device link"),
+    (EBADF, "bad fid", "Bad file descriptor"),
+    (EINTR, "interrupted", "Interrupted system call"),
+    (ENOTCONN, "not connected", "Transport endpoint is not connected"),
+    (EOPNOTSUPP, "not supported", "Operation not supported"),
+    (EIO, "failed", IO_PHRASE),
 ];
+
+const IO_PHRASE: &str = "Input/output error";
 
 /// What foreign servers say.
 const FOREIGN: &[(i32, &str)] = &[
@@ -92,22 +96,34 @@ impl Error {
         }
     }
 
+    /// The errno alone, as text that clients of plain 9P2000 turn back into one. v9fs needs an exact match.
+    pub fn phrase(&self) -> &'static str {
+        WORDS.iter().find(|(errno, ..)| *errno == self.errno).map_or(IO_PHRASE, |(.., phrase)| phrase)
+    }
+
+    /// Without the words that only stand for the errno, where the detail says all.
+    pub fn cause(&self) -> String {
+        let says_all = matches!(self.errno, EINVAL | EIO) && !self.detail.is_empty();
+        if says_all { self.detail.clone() } else { self.to_string() }
+    }
+
     /// Reads the text of an Rerror.
     pub fn parse(text: &str) -> Self {
-        let (words, detail) = text.split_once(": ").unwrap_or((text, ""));
-        if let Some(&(errno, _)) = WORDS.iter().find(|(_, known)| *known == words) {
+        let (start, detail) = text.split_once(": ").unwrap_or((text, ""));
+        if let Some(&(errno, ..)) = WORDS.iter().find(|(_, words, phrase)| [*words, *phrase].contains(&start))
+        {
             return Self::new(errno, detail);
         }
         let lower = text.to_lowercase();
-        let guess = FOREIGN.iter().chain(WORDS).find(|(_, known)| lower.contains(known));
-        Self::new(guess.map_or(EIO, |&(errno, _)| errno), text)
+        let mut known = FOREIGN.iter().copied().chain(WORDS.iter().map(|&(errno, words, _)| (errno, words)));
+        Self::new(known.find(|(_, words)| lower.contains(words)).map_or(EIO, |(errno, _)| errno), text)
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match WORDS.iter().find(|(errno, _)| *errno == self.errno) {
-            Some((_, words)) => f.write_str(words)?,
+        match WORDS.iter().find(|(errno, ..)| *errno == self.errno) {
+            Some((_, words, _)) => f.write_str(words)?,
             None => f.write_str(&nix::errno::Errno::from_raw(self.errno).desc().to_lowercase())?,
         }
         if self.detail.is_empty() { Ok(()) } else { write!(f, ": {}", self.detail) }
@@ -122,6 +138,7 @@ impl From<io::Error> for Error {
             (Some(errno), _) => Self::new(errno, ""),
             (_, io::ErrorKind::PermissionDenied) => Self::denied(error),
             (_, io::ErrorKind::NotFound) => Self::not_found(error),
+            (_, io::ErrorKind::FileTooLarge) => Self::too_large(error),
             _ => Self::failed(error),
         }
     }

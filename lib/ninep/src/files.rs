@@ -6,7 +6,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use crate::{Access, Flow, Handle, NodeRef, Opened, Result};
+use crate::{Access, Error, Flow, Handle, NodeRef, Opened, Result};
+
+/// The most bytes that are read whole, unless the caller allows fewer.
+const MAX_WHOLE: usize = 64 << 20;
 
 /// What `handle` gives from its start to its end. Dropping the flow cancels a read and lets go of the file.
 pub fn flow_of(handle: Arc<dyn Handle>) -> Flow {
@@ -18,9 +21,15 @@ pub fn flow_of(handle: Arc<dyn Handle>) -> Flow {
     stream::try_unfold((handle, 0), next).boxed()
 }
 
-async fn gather(flow: Flow) -> Result<String> {
-    let pieces: Vec<Bytes> = flow.try_collect().await?;
-    Ok(String::from_utf8_lossy(&pieces.concat()).into_owned())
+async fn gather(mut flow: Flow, limit: usize) -> Result<String> {
+    let mut bytes = Vec::new();
+    while let Some(piece) = flow.try_next().await? {
+        if bytes.len() + piece.len() > limit {
+            return Err(Error::too_large(format!("it is over {} MiB", limit >> 20)));
+        }
+        bytes.extend_from_slice(&piece);
+    }
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// Paths are relative to the node and separated by `/`.
@@ -38,7 +47,12 @@ pub trait Files {
     }
 
     async fn read(&self, path: &str) -> Result<String> {
-        gather(self.follow(path).await?).await
+        gather(self.follow(path).await?, MAX_WHOLE).await
+    }
+
+    /// Reads a file that a person typed, of at most `limit` bytes.
+    async fn read_typed(&self, path: &str, limit: usize) -> Result<String> {
+        Ok(text::typed(gather(self.follow(path).await?, limit).await?.as_bytes()))
     }
 
     /// Replaces a file's content, or sends one message or command.
@@ -57,7 +71,7 @@ pub trait Files {
 
     /// Writes a query to a request file, and gives the whole answer.
     async fn ask(&self, path: &str, query: impl Into<Bytes> + Send) -> Result<String> {
-        gather(self.request(path, query).await?).await
+        gather(self.request(path, query).await?, MAX_WHOLE).await
     }
 }
 

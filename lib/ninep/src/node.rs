@@ -3,6 +3,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -55,13 +56,17 @@ pub struct Stat {
 impl Stat {
     /// An empty file or directory, modified now.
     pub fn new(name: &str, qid: Qid, mode: u32) -> Self {
-        let mtime = jiff::Timestamp::now().as_second() as u32;
-        Self { name: name.to_owned(), qid, mode, length: 0, mtime }
+        Self { name: name.to_owned(), qid, mode, length: 0, mtime: seconds(SystemTime::now()) }
     }
 
     pub fn is_dir(&self) -> bool {
         self.qid.is(Qid::DIR)
     }
+}
+
+/// A time as 9P has it. The very last second is left out, as that means "leave it alone".
+pub fn seconds(time: SystemTime) -> u32 {
+    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs().min(u64::from(u32::MAX - 1)) as u32)
 }
 
 /// What a wstat changes.
@@ -151,7 +156,7 @@ pub trait Handle: Send + Sync + 'static {
     }
 
     /// Writes all of `data`. To a [`Qid::MESSAGE`] file, an empty write says that a close may be on
-    /// its way, and an empty write at [`ABANDON`] drops the message.
+    /// its way, and an empty write at [`ABANDON`] that none will come.
     async fn write(&self, _offset: u64, _data: Bytes) -> Result<()> {
         Err(Error::denied("this file is read-only"))
     }

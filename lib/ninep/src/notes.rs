@@ -19,7 +19,8 @@ impl Notes {
     /// The same, for something that went wrong earlier.
     pub fn note_at(&self, time: jiff::Timestamp, path: &str, message: impl Display) {
         let message = text::abridged(&message.to_string(), 2000).replace(['\n', '\t'], " ");
-        let (path, message) = (text::escaped(path), text::plain(&message));
+        let path = text::escaped(path);
+        let message = text::plain(&message);
         let mut lines = self.0.lock();
         if lines.len() == KEPT {
             lines.pop_front();

@@ -1,10 +1,17 @@
 //! A directory declared as a table. Walk, listing and help all come from its rows.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+use std::time::SystemTime;
 
 use async_trait::async_trait;
 
-use crate::{Access, Change, Error, Gate, Node, NodeRef, Opened, Qid, Result, Row, Stat};
+use crate::{Access, Change, Error, Gate, Node, NodeRef, Opened, Qid, Result, Row, Stat, seconds};
+
+/// The time of whatever has not changed since this server first showed it.
+pub(crate) fn started() -> u32 {
+    static STARTED: LazyLock<u32> = LazyLock::new(|| seconds(SystemTime::now()));
+    *STARTED
+}
 
 /// What someone is about to do with a row's file.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,6 +38,11 @@ pub trait Directory: Send + Sync + Sized + 'static {
     /// Asked before each use of a row's file, and with an empty name before each stat and listing.
     fn allow(&self, _file: &str, _how: Use) -> Result<()> {
         Ok(())
+    }
+
+    /// When a row's file last changed, or with an empty name the directory, if that is known.
+    fn modified(&self, _file: &str) -> Option<u32> {
+        None
     }
 
     /// Shared by the files that must see the effect of this directory's messages.
@@ -63,9 +75,17 @@ pub trait Directory: Send + Sync + Sized + 'static {
         Err(Error::denied("this cannot be renamed"))
     }
 
+    /// Renames a row's file.
+    async fn rename_file(self: Arc<Self>, _file: &str, _name: &str) -> Result<()> {
+        Err(Error::denied("this cannot be renamed"))
+    }
+
     /// Its entry in its parent's listing.
     fn entry(&self) -> Stat {
-        Stat::new(&self.name(), self.identity(), 0o755)
+        Stat {
+            mtime: self.modified("").unwrap_or_else(started),
+            ..Stat::new(&self.name(), self.identity(), 0o755)
+        }
     }
 
     fn into_node(self: Arc<Self>) -> NodeRef {

@@ -146,7 +146,8 @@ pub fn replayed(call: &Call) -> (String, Value) {
 #[cfg(test)]
 pub fn decoded<D: Decoder + Default>(stream: &str) -> Value {
     let run = |pieces: &mut dyn Iterator<Item = &[u8]>| {
-        let (mut decoder, mut answer) = (D::default(), Answer::default());
+        let mut decoder = D::default();
+        let mut answer = Answer::default();
         for piece in pieces.map(Some).chain([None]) {
             if let Err(failure) = answer.decode(&mut decoder, piece) {
                 return json!({"error": failure.cause});

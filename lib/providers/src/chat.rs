@@ -42,7 +42,8 @@ where
 }
 
 pub async fn run(provider: &dyn Provider, request: &mut Request, out: &Out) -> Result<Ending, Fault> {
-    let (mut retries, mut renewed) = (0, false);
+    let mut retries = 0;
+    let mut renewed = false;
     loop {
         let mut answer = Answer::default();
         let mut failure = match attempt(provider, request, &mut answer, out).await {
@@ -59,7 +60,11 @@ pub async fn run(provider: &dyn Provider, request: &mut Request, out: &Out) -> R
         }
         let change = forget_reasoning(request, &failure).or_else(|| provider.adapt(request, &failure));
         if let Some(change) = change {
-            out.send(Chunk::Notice { text: format!("{}; {change}", failure.summary(provider)) }).await;
+            out.send(Chunk::Notice {
+                text: format!("{}; {change}", failure.summary(provider)),
+                resends: true,
+            })
+            .await;
             continue;
         }
         let limit = if failure.kind == Kind::Unreachable { RETRIES_UNREACHABLE } else { RETRIES };
@@ -73,7 +78,8 @@ pub async fn run(provider: &dyn Provider, request: &mut Request, out: &Out) -> R
         }
         retries += 1;
         let plan = format!("retry {retries} of {limit} in {:.1} s", wait.as_secs_f64());
-        out.send(Chunk::Notice { text: format!("{}; {plan}", failure.summary(provider)) }).await;
+        let resends = failure.kind != Kind::Unreachable;
+        out.send(Chunk::Notice { text: format!("{}; {plan}", failure.summary(provider)), resends }).await;
         sleep(wait).await;
     }
 }

@@ -127,7 +127,8 @@ impl Deltas {
     }
 
     fn fragment(&mut self, fragment: &Value, answer: &mut Answer) {
-        let (index, id) = (fragment["index"].as_u64(), string(&fragment["id"]));
+        let index = fragment["index"].as_u64();
+        let id = string(&fragment["id"]);
         let calls = &mut answer.calls;
         let known = match index {
             Some(index) => self.places.get(&index).copied(),

@@ -100,7 +100,9 @@ impl Endpoint {
     pub fn beside(&self, url: &str) -> Option<Self> {
         let url = parse_url(url.trim())?;
         [url.password(), url.query()].into_iter().flatten().for_each(|secret| self.conceal(secret));
-        let (env_file, secrets, client) = (self.env_file.clone(), self.secrets.clone(), OnceLock::new());
+        let env_file = self.env_file.clone();
+        let secrets = self.secrets.clone();
+        let client = OnceLock::new();
         Some(Self { env_file, official: false, key: None, url, client, secrets, ..*self })
     }
 
@@ -186,7 +188,8 @@ pub async fn send(request: RequestBuilder) -> Result<Response, Failure> {
     if response.status().is_success() {
         return Ok(response);
     }
-    let (status, headers) = (response.status().as_u16(), response.headers().clone());
+    let status = response.status().as_u16();
+    let headers = response.headers().clone();
     Err(Failure::of_response(status, &headers, &body(response, LONGEST_ERROR).await.unwrap_or_default()))
 }
 

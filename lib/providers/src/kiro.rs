@@ -85,7 +85,8 @@ impl Kiro {
         if self.pinned {
             return Ok(None);
         }
-        let (url, mut hosts) = (host(pass, job)?, self.hosts.lock());
+        let url = host(pass, job)?;
+        let mut hosts = self.hosts.lock();
         if !hosts.contains_key(&url) {
             hosts.extend(self.endpoint.beside(&url).map(|host| (url.clone(), Arc::new(host))));
         }
@@ -107,7 +108,9 @@ impl Kiro {
 
     /// The account's models, and its default.
     async fn catalogue(&self) -> Result<(Vec<String>, Option<String>), Failure> {
-        let (mut names, mut default, mut next) = (Vec::new(), None, Value::Null);
+        let mut names = Vec::new();
+        let mut default = None;
+        let mut next = Value::Null;
         for _ in 0..MOST_PAGES {
             let page = match self.page(&next).await {
                 Err(failure) if failure.kind == Kind::Key && self.renew() => self.page(&next).await?,

@@ -202,7 +202,8 @@ impl Backends {
 
     /// What goes in a gap, if the chosen model was trained to fill one.
     pub async fn fill(&self, choice: &Choice, gap: Gap<'_>) -> Result<Option<String>, Fault> {
-        let (provider, model) = (self.provider(&choice.backend)?, self.info(choice).await?.model);
+        let provider = self.provider(&choice.backend)?;
+        let model = self.info(choice).await?.model;
         let filled = within(provider.endpoint().patience, provider.fill(&model, gap)).await;
         filled.map_err(|failure| failure.explain(provider, &model))
     }
@@ -213,7 +214,8 @@ impl Backends {
             Some(Ok(provider)) => Ok(&**provider),
             Some(Err(cause)) => Err(Fault::new(format!("{name}: {cause}"))),
             None => {
-                let (name, known) = (text::abridged(&name, 80), names().collect::<Vec<_>>().join(", "));
+                let name = text::abridged(&name, 80);
+                let known = names().collect::<Vec<_>>().join(", ");
                 Err(Fault::new(format!("unknown backend {name:?}; choose one of {known}")))
             }
         }

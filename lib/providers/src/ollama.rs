@@ -196,7 +196,8 @@ impl Events for Lines {
         }
         answer.text(string(&message["content"]));
         for call in items(&message["tool_calls"]) {
-            let (id, name) = (string(&call["id"]).into(), string(&call["function"]["name"]).into());
+            let id = string(&call["id"]).into();
+            let name = string(&call["function"]["name"]).into();
             let mut draft = Draft { id, name, ..Draft::default() };
             draft.append(&call["function"]["arguments"]);
             answer.calls.push(draft);

@@ -26,8 +26,8 @@ impl Prices {
     pub fn load(settings: &Settings) -> Result<Self, String> {
         let mut prices = Self::parse("rc/prices", settings::shipped::rc("prices").unwrap_or_default())?;
         let path = settings.config_dir().join("prices");
-        match std::fs::read(&path) {
-            Ok(bytes) => prices.0.extend(Self::parse(&path.display().to_string(), &text::typed(&bytes))?.0),
+        match std::fs::File::open(&path).and_then(text::read_typed) {
+            Ok(table) => prices.0.extend(Self::parse(&path.display().to_string(), &table)?.0),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             Err(error) => return Err(format!("{}: {error}", path.display())),
         }
@@ -36,7 +36,7 @@ impl Prices {
 
     fn parse(file: &str, table: &str) -> Result<Self, String> {
         let mut prices = Self::default();
-        for (number, line) in text::lines(&table.replace('\r', "\n")) {
+        for (number, line) in text::lines(table) {
             prices.add(&line.to_lowercase()).map_err(|cause| format!("{file}:{number}: {cause}"))?;
         }
         Ok(prices)

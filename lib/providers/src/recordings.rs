@@ -66,8 +66,7 @@ fn check(name: &str, bytes: &[u8], expected: &Value) {
 #[test]
 fn every_stored_response_gives_its_result_however_it_is_split() {
     let here = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let beside = Some(here.join("../../../shared/streams")).filter(|folder| folder.exists());
-    let recorded = std::env::var_os("OLLIE_TEST_STREAMS").map(PathBuf::from).or(beside);
+    let recorded = std::env::var_os("OLLIE_TEST_STREAMS").map(PathBuf::from);
     for folder in recorded.into_iter().chain([here.join("fixtures")]) {
         let read = |name: &str| std::fs::read(folder.join(name)).unwrap();
         let all: serde_json::Map<String, Value> = serde_json::from_slice(&read("expected.json")).unwrap();

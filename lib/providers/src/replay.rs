@@ -30,7 +30,8 @@ pub(crate) fn through<'a>(decoder: &mut dyn Decoder, pieces: impl IntoIterator<I
     fastrand::seed(0);
     let mut answer = Answer::default();
     let result = pieces.into_iter().map(Some).chain([None]).try_for_each(|it| answer.decode(decoder, it));
-    let (mut said, mut thought) = (String::new(), String::new());
+    let mut said = String::new();
+    let mut thought = String::new();
     for chunk in answer.take_chunks() {
         match chunk {
             Chunk::Text { text } => said += &text,

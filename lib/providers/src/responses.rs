@@ -130,7 +130,8 @@ impl Items {
             answer.text(&text_of(item));
         }
         if item["type"] == "function_call" {
-            let (id, name) = (string(&item["call_id"]).into(), string(&item["name"]).into());
+            let id = string(&item["call_id"]).into();
+            let name = string(&item["name"]).into();
             let mut call = Draft { id, name, ..Draft::default() };
             call.append(&item["arguments"]);
             answer.calls.push(call);

@@ -42,7 +42,8 @@ impl Pin {
         if pins.is_empty() {
             return Ok(());
         }
-        let (uid, gid) = (geteuid(), getegid());
+        let uid = geteuid();
+        let gid = getegid();
         // Root needs no user namespace, and in one would lose sight of other users' files.
         if !uid.is_root() {
             unshare(CloneFlags::CLONE_NEWUSER)?;
@@ -61,14 +62,17 @@ impl Pin {
         const READ_ONLY: u64 = 1;
         const BOTH_PATHS_EMPTY: libc::c_int = 0x44;
         let place = reopen(&self.path)?;
-        let (at, here, whole) = (place.as_raw_fd(), c"".as_ptr(), AT_EMPTY_PATH | AT_RECURSIVE);
+        let at = place.as_raw_fd();
+        let here = c"".as_ptr();
+        let whole = AT_EMPTY_PATH | AT_RECURSIVE;
         let attributes = [if self.writable { 0 } else { READ_ONLY }, 0, 0, 0];
         // SAFETY: `attributes` has the layout of struct mount_attr, and open_tree's result is ours alone.
         unsafe {
             let copy =
                 Errno::result(syscall(libc::SYS_open_tree, at, here, whole | CLONE | libc::O_CLOEXEC))?;
             let copy = OwnedFd::from_raw_fd(copy as i32);
-            let (copy, size) = (copy.as_raw_fd(), size_of_val(&attributes));
+            let copy = copy.as_raw_fd();
+            let size = size_of_val(&attributes);
             Errno::result(syscall(libc::SYS_mount_setattr, copy, here, whole, attributes.as_ptr(), size))?;
             Errno::result(syscall(libc::SYS_move_mount, copy, here, at, here, BOTH_PATHS_EMPTY))?;
         }

@@ -70,7 +70,8 @@ impl Policy {
 
     /// The same for a path in a FUSE mount, which is left out if its server has hung.
     pub fn grant_mounted(&mut self, right: Right, path: &Path) {
-        let ((sender, answer), asked) = (mpsc::channel(), path.to_owned());
+        let (sender, answer) = mpsc::channel();
+        let asked = path.to_owned();
         let probe = thread::Builder::new().spawn(move || sender.send(asked.exists()));
         if probe.is_ok() && answer.recv_timeout(MOUNT_WAIT) == Ok(true) {
             self.grant(right, path);

@@ -117,8 +117,8 @@ impl Profile {
         }
         let path = settings.config_dir().join("sandbox").join(name);
         let own = path.display().to_string();
-        let (file, source) = match fs::read(&path) {
-            Ok(bytes) if open.last() != Some(&own) => (own, text::typed(&bytes).replace('\r', "\n")),
+        let (file, source) = match fs::File::open(&path).and_then(text::read_typed) {
+            Ok(source) if open.last() != Some(&own) => (own, source),
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(format!("{own}: {error}")),
             _ => match settings::shipped::rc(&format!("sandbox/{name}")) {
                 Some(source) => (format!("rc/sandbox/{name}"), source.to_owned()),
@@ -138,7 +138,8 @@ impl Profile {
 
     fn obey(&mut self, line: &str, settings: &Settings, open: &mut Vec<String>) -> Result<(), String> {
         let (verb, rest) = text::first_word(without_comment(line));
-        let (verb, rest) = (verb.to_lowercase(), text::unquote(rest));
+        let verb = verb.to_lowercase();
+        let rest = text::unquote(rest);
         match (verb.as_str(), Right::ALL.into_iter().find(|right| right.verb() == verb)) {
             (_, Some(right)) => self.grants.push((right, Pattern::parse(rest)?)),
             ("protect", _) => self.protected.push(Pattern::parse(rest)?),
@@ -189,7 +190,8 @@ fn is_word(text: &str) -> bool {
 
 /// As in a shell, a `#` after a space and outside quotes starts a comment.
 fn without_comment(line: &str) -> &str {
-    let (mut in_single, mut in_double) = (false, false);
+    let mut in_single = false;
+    let mut in_double = false;
     for (at, c) in line.char_indices() {
         in_single ^= c == '\'';
         in_double ^= c == '"';
@@ -206,7 +208,8 @@ mod tests {
 
     #[test]
     fn a_variable_cannot_double_without_end() {
-        let (settings, mut profile) = (Settings::from_iter([]), Profile::default());
+        let settings = Settings::from_iter([]);
+        let mut profile = Profile::default();
         for line in ["set A=x # one"].into_iter().chain(["set A=$A$A"; 20]) {
             profile.obey(line, &settings, &mut Vec::new()).unwrap();
         }

@@ -15,6 +15,8 @@ use nix::unistd::geteuid;
 use settings::Settings;
 use tokio::sync::Semaphore;
 
+use crate::principal::Principal;
+
 const MAX_CONNECTIONS: usize = 4096;
 /// How many connections past a limit are told so at a time, and how long each has to listen.
 const MAX_REFUSALS: usize = 64;
@@ -39,11 +41,15 @@ impl Endpoint {
 
     /// Serves one tree to everyone.
     pub async fn serve(self, root: NodeRef) -> anyhow::Result<()> {
-        self.serve_each(Arc::new(move |_| Ok(root.clone()))).await
+        self.serve_each(move |_| Ok(root.clone())).await
     }
 
-    /// Serves each user a tree of their own: on a socket for ever, on stdio until it closes.
-    pub async fn serve_each(self, attach: Attach) -> anyhow::Result<()> {
+    /// Serves each principal a tree of their own: on a socket for ever, on stdio until it closes.
+    pub async fn serve_each(
+        self,
+        root: impl Fn(Principal) -> ninep::Result<NodeRef> + Send + Sync + 'static,
+    ) -> anyhow::Result<()> {
+        let attach: Attach = Arc::new(move |name| root(name.parse()?));
         raise_file_limit()?;
         let Self::Socket(listener) = self else {
             return Ok(ninep::serve(attach, tokio::io::stdin(), tokio::io::stdout()).await?);

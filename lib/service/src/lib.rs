@@ -6,14 +6,17 @@
 
 mod confine;
 mod endpoint;
+mod principal;
 
 use std::process::ExitCode;
 
-use ninep::{Link, NodeRef};
+use ninep::{Error, Link, NodeRef};
+use serde::de::DeserializeOwned;
 use settings::Settings;
 
 pub use confine::{REPORT, confine, network_paths, surroundings, with_links};
 pub use endpoint::{Endpoint, accept_each, listen};
+pub use principal::Principal;
 
 /// Runs a program's body, and prints its failure as `NAME: cause`.
 pub fn main(name: &str, body: impl FnOnce() -> anyhow::Result<()>) -> ExitCode {
@@ -38,4 +41,18 @@ pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Res
 /// The root of `server`, a posted name or a socket's path. It is dialled when first used.
 pub fn connect(settings: &Settings, server: &str) -> NodeRef {
     Link::unix(settings.socket(server)).attach(settings.get("USER").unwrap_or("none"), "")
+}
+
+/// Runs `work` on the pool, since whatever blocks the one thread holds up every client. It goes through
+/// even if this is dropped.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> ninep::Result<T> + Send + 'static,
+) -> ninep::Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::failed)?
+}
+
+/// A query in JSON.
+pub fn parse_json<T: DeserializeOwned>(query: &str) -> ninep::Result<T> {
+    serde_json::from_str(query)
+        .map_err(|cause| Error::invalid(text::abridged(&format!("bad JSON: {cause}"), 400)))
 }

@@ -10,7 +10,7 @@ const MAX_VALUE: usize = 128 << 10;
 /// A fault is a line number and a cause. It never quotes the line, which may hold a key.
 pub(crate) fn parse(text: &str, environment: &Vars) -> Result<Vars, (usize, &'static str)> {
     let mut vars = Vars::new();
-    for (number, line) in text::lines(&text.replace('\r', "\n")) {
+    for (number, line) in text::lines(text) {
         let line = match text::first_word(line) {
             (word, rest) if word.eq_ignore_ascii_case("export") => rest,
             _ => line,

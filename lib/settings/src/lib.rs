@@ -39,10 +39,10 @@ impl Settings {
     pub fn load_with_secrets() -> io::Result<Self> {
         let mut settings = Self::of_environment();
         let path = settings.env_file();
-        let text = match std::fs::read(&path) {
+        let text = match std::fs::File::open(&path).and_then(text::read_typed) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(settings),
             Err(error) => return Err(io::Error::other(format!("{}: {error}", path.display()))),
-            Ok(bytes) => text::typed(&bytes),
+            Ok(text) => text,
         };
         let defaults = env_file::parse(&text, &settings.vars)
             .map_err(|(line, cause)| io::Error::other(format!("{}:{line}: {cause}", path.display())))?;

@@ -37,7 +37,7 @@ pub fn layer(dir: &'static Dir) -> Layer {
 
 /// The same for scripts that run `ollie-tool`. Each learns where it is, since a person's PATH may not hold it.
 pub fn scripts(dir: &'static Dir) -> std::io::Result<Layer> {
-    let program = std::env::current_exe()?.with_file_name("ollie-tool");
+    let program = program::beside("ollie-tool")?;
     let line = format!("installed='{}'", program.to_string_lossy().replace('\'', r"'\''"));
     let locate = |script| text::typed(script).replace("installed=ollie-tool", &line).into_bytes().into();
     Ok(files(dir).map(|(name, script)| (name, locate(script))).collect())

@@ -2,6 +2,8 @@
 
 mod pairs;
 
+use std::io::{self, Read};
+
 pub use pairs::{pair, pairs, unquote};
 
 /// The text of something a person typed or saved: no byte order mark, and LF line ends.
@@ -9,9 +11,25 @@ pub fn typed(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }
 
-/// The trimmed lines that are neither blank nor `#` comments, numbered from 1.
+/// The most bytes in a file of settings, such as a profile, an agent or a bind script.
+pub const MAX_TYPED: usize = 1 << 20;
+
+/// [`typed`], from a file of settings. One that is too long is refused before the rest is read.
+pub fn read_typed(file: impl Read) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    if file.take(MAX_TYPED as u64 + 1).read_to_end(&mut bytes)? > MAX_TYPED {
+        return Err(io::Error::new(
+            io::ErrorKind::FileTooLarge,
+            format!("it is over {} MiB", MAX_TYPED >> 20),
+        ));
+    }
+    Ok(typed(&bytes))
+}
+
+/// The trimmed lines that are neither blank nor `#` comments, numbered from 1. A CR ends a line too.
 pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
+    let lines = text.lines().flat_map(|line| line.split('\r')).map(str::trim);
+    (1..).zip(lines).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
 }
 
 /// Splits off the first word. Both parts come trimmed.
@@ -25,19 +43,29 @@ fn steers(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// `text` without escape sequences or control characters, newlines and tabs apart.
+/// Whether a terminal would obey `c`, or show nothing for it.
+pub fn is_hidden(c: char) -> bool {
+    steers(c) || matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{2064}' | '\u{feff}')
+}
+
+/// `text` without escape sequences or control characters, newlines and tabs apart. A sequence that is
+/// never closed ends with its line.
 pub fn plain(text: &str) -> String {
-    let pieces = anstream::adapter::strip_str(text);
-    pieces.flat_map(str::chars).filter(|&c| matches!(c, '\n' | '\t') || !steers(c)).collect()
+    let mut out = String::with_capacity(text.len());
+    for line in text.split('\n') {
+        let pieces = anstream::adapter::strip_str(line);
+        out.extend(pieces.flat_map(str::chars).filter(|&c| c == '\t' || !steers(c)));
+        out.push('\n');
+    }
+    out.pop();
+    out
 }
 
 /// `text` on one line with nothing hidden: control and invisible characters become backslash escapes.
 pub fn escaped(text: &str) -> String {
-    let invisible =
-        |c| matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{2064}' | '\u{feff}');
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
-        if c == '\\' || steers(c) || invisible(c) {
+        if c == '\\' || is_hidden(c) {
             out.extend(c.escape_default());
         } else {
             out.push(c);
@@ -69,6 +97,24 @@ mod tests {
     #[test]
     fn plain_text_cannot_steer_a_terminal() {
         assert_eq!(plain("\x1b[31ma\x1b[0m\tb\r\n\x1b]0;title\x07c\u{202e}内"), "a\tb\nc内");
+    }
+
+    #[test]
+    fn a_sequence_that_is_never_closed_costs_only_its_line() {
+        for opening in ["\x1b]0;", "\x1bP", "\x1b_", "\x1b^", "\x1bX", "\x1b[1;", "\x1b"] {
+            assert_eq!(plain(&format!("a{opening}\nb\n")), "a\nb\n", "{opening:?}");
+        }
+    }
+
+    #[test]
+    fn any_line_end_ends_a_comment() {
+        assert_eq!(lines("# a\rb\r\n# c\nd\r").collect::<Vec<_>>(), [(2, "b"), (4, "d")]);
+    }
+
+    #[test]
+    fn a_file_without_end_is_refused() {
+        assert_eq!(read_typed(io::repeat(b'x')).unwrap_err().to_string(), "it is over 1 MiB");
+        assert_eq!(read_typed(io::repeat(b'x').take(1 << 20)).unwrap().len(), 1 << 20);
     }
 
     #[test]

@@ -20,10 +20,10 @@ pub fn pairs(text: &str) -> Result<Vec<(String, String)>, String> {
     Ok(found)
 }
 
-/// A pair as [`pairs`] reads it back, in quotes only if it needs them. No value can hold a newline, so one
-/// is shown as `\n`.
+/// A pair as [`pairs`] reads it back, in quotes only if it needs them. No value can hold a line end, so one
+/// is shown as `\n` or `\r`.
 pub fn pair(key: &str, value: &str) -> String {
-    let value = value.replace('\n', r"\n");
+    let value = value.replace('\n', r"\n").replace('\r', r"\r");
     let quoted = |quote| format!("{key}={quote}{value}{quote}");
     let reads_back = |text: &String| pairs(text).is_ok_and(|found| found == [(key.into(), value.clone())]);
     let simple = ["", "'", "\""].into_iter().map(quoted).find(reads_back);
@@ -75,7 +75,7 @@ mod tests {
     use super::{pair, pairs};
 
     /// Short, and made of the characters that mean something.
-    const AWKWARD: &str = "([ab_= \t\r#'\"\\\\内\u{a0}]| a=){0,12}";
+    const AWKWARD: &str = "([ab_= \t#'\"\\\\内\u{a0}]| a=){0,12}";
     const KEY: &str = "[a-zA-Z0-9_]{1,6}";
 
     fn check(text: &str, expected: &[(&str, &str)]) {
@@ -100,6 +100,7 @@ mod tests {
     fn a_value_cannot_pass_for_another_pair() {
         check(&pair("cwd", r#"/a'" sandbox=net"#), &[("cwd", r#"/a'" sandbox=net"#)]);
         check(&pair("cwd", "/a\nsandbox=net"), &[("cwd", r"/a\nsandbox=net")]);
+        check(&pair("cwd", "/a\rsandbox=net"), &[("cwd", r"/a\rsandbox=net")]);
     }
 
     proptest! {

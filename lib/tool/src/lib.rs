@@ -93,7 +93,7 @@ impl Header {
 
 /// The numbered comments before the first line of code, without their `#` or `//`.
 pub fn leading_comments(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+    let lines = (1..).zip(text.lines().map(str::trim));
     lines.filter(|(_, line)| !line.is_empty() && !line.starts_with("#!")).map_while(|(number, line)| {
         let comment = line.strip_prefix('#').or_else(|| line.strip_prefix("//"))?;
         Some((number, comment.trim_start_matches('#')))

@@ -22,7 +22,7 @@ fn a_header_ends_at_the_first_line_of_code() {
 fn a_header_is_read_as_people_type_it() {
     let typed = "\u{feff}#!/bin/sh\r\n\r\n#Description :  Greet. \r\n  ## PARAM: who  String\r\n# Note: prose\r\n\
                  // param: times INTEGER? how often\r\n# ReadOnly: \"True\"\r\n";
-    assert_eq!(Header::parse(typed), Header::parse(TYPED));
+    assert_eq!(Header::parse(&text::typed(typed.as_bytes())), Header::parse(TYPED));
 }
 
 #[test]

@@ -24,7 +24,9 @@ fn a_chat_starts_the_servers_and_shows_calls_and_edits() {
 
 #[test]
 fn typing_steers_a_turn_and_is_not_garbled_by_its_output() {
-    let (ollie, first, second) = (Ollie::start(), Gate::new(), Gate::new());
+    let ollie = Ollie::start();
+    let first = Gate::new();
+    let second = Gate::new();
     let answer = say("Half a").then(hold(&first)).then(say(" line\nand more")).then(hold(&second));
     ollie.model.script([answer.then(shell("true")), say("steered")]);
     let terminal = Terminal::open(&ollie, "exec ollie");
@@ -39,7 +41,8 @@ fn typing_steers_a_turn_and_is_not_garbled_by_its_output() {
 
 #[test]
 fn ctrl_c_stops_the_turn_and_keeps_the_draft() {
-    let (ollie, gate) = (Ollie::start(), Gate::new());
+    let ollie = Ollie::start();
+    let gate = Gate::new();
     ollie.model.script([say("so far").then(hold(&gate)), say("again")]);
     let terminal = Terminal::open(&ollie, "exec ollie");
     terminal.press("go\r").shows("so far").shows("thinking").press("draft").press(CTRL_C);

@@ -30,7 +30,8 @@ fn a_yes_runs_the_command_which_was_shown_whole() {
 
 #[test]
 fn what_was_typed_ahead_or_pasted_is_never_the_answer() {
-    let (ollie, gate) = (start(), Gate::new());
+    let ollie = start();
+    let gate = Gate::new();
     ollie.model.script([hold(&gate).then(elevated("touch ~/outside")), say("finished")]);
     let terminal = Terminal::open(&ollie, "exec ollie attach s");
     terminal.press("go\ry").shows("> y\n");

@@ -4,7 +4,7 @@ mod chat;
 mod doctor;
 mod elevation;
 mod run;
-mod terminal;
+pub mod terminal;
 
 use crate::harness::{Ollie, bin_dir};
 

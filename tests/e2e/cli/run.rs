@@ -76,7 +76,8 @@ fn a_failure_has_a_status_and_a_cause_and_no_answer() {
 
 #[test]
 fn ctrl_c_stops_the_turn() {
-    let (ollie, gate) = (Ollie::start(), Gate::new());
+    let ollie = Ollie::start();
+    let gate = Gate::new();
     ollie.model.script([say("so far").then(hold(&gate))]);
     let run = ollie.spawn("exec ollie run --json --keep go");
     run.shows("so far");
@@ -89,7 +90,8 @@ fn ctrl_c_stops_the_turn() {
 
 #[test]
 fn a_closed_pipe_stops_the_turn_before_there_is_anything_to_write() {
-    let (ollie, gate) = (Ollie::start(), Gate::new());
+    let ollie = Ollie::start();
+    let gate = Gate::new();
     ollie.model.script([hold(&gate)]);
     let run = ollie.spawn("ollie run go | until test -e leave; do sleep 0.01; done; echo ${PIPESTATUS[0]}");
     eventually("the request", || ollie.model.open_streams() == 1);

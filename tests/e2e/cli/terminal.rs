@@ -35,7 +35,8 @@ impl Terminal {
         command.args(["--ctty", "bash", "-c", script]).env("TERM", "xterm");
         let child = command.stdin(end()).stdout(end()).stderr(end()).spawn().unwrap();
         let output = Arc::<Mutex<Vec<u8>>>::default();
-        let (mut display, shown) = (keyboard.try_clone().unwrap(), output.clone());
+        let mut display = keyboard.try_clone().unwrap();
+        let shown = output.clone();
         std::thread::spawn(move || {
             let mut piece = [0; 4096];
             while let Ok(count @ 1..) = display.read(&mut piece) {

@@ -9,7 +9,9 @@ fn installed(ollie: Ollie) -> Ollie {
 
 /// What bash is offered for `word`, which is the part of `line` that it would replace.
 fn offers(ollie: &Ollie, line: &str, word: &str) -> Vec<String> {
-    let (program, line, word) = (line.split(' ').next().unwrap(), quote(line), quote(word));
+    let program = line.split(' ').next().unwrap();
+    let line = quote(line);
+    let word = quote(word);
     let script = format!(
         r#". ~/.local/share/bash-completion/completions/{program}
         compopt() {{ echo "$2"; }} # The real one works only under readline.

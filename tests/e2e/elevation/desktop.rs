@@ -39,7 +39,8 @@ impl Desktop {
         let daemon = format!("exec dbus-daemon --config-file ~/bus.conf --address {address} --print-address");
         ollie.spawn(&daemon).shows("guid=");
         let connect = || Builder::address(address.as_str()).build();
-        let (server, bystander) = (connect().await.unwrap(), connect().await.unwrap());
+        let server = connect().await.unwrap();
+        let bystander = connect().await.unwrap();
         let calls = MessageStream::from(&server);
         Self::ask_bus(&server, "RequestName", &(NAME, 0u32)).await;
         Self { ollie: ollie.env("DBUS_SESSION_BUS_ADDRESS", &address).up(), server, bystander, calls }
@@ -76,7 +77,8 @@ impl Desktop {
 impl Shown {
     /// Returns once the bus has passed the signal on.
     async fn press(&self, from: &Connection, number: u32, key: &str) {
-        let (to, path) = (Some(self.sender.as_str()), "/org/freedesktop/Notifications");
+        let to = Some(self.sender.as_str());
+        let path = "/org/freedesktop/Notifications";
         from.emit_signal(to, path, NAME, "ActionInvoked", &(number, key)).await.unwrap();
         Desktop::ask_bus(from, "GetId", &()).await;
     }

@@ -16,19 +16,18 @@ fn a_prompt_that_the_next_read_shows_outlives_any_server() {
 }
 
 #[test]
-fn a_prompt_whose_close_a_server_never_hears_of_is_dropped_whole() {
+fn a_prompt_whose_close_never_arrives_waits_in_the_queue() {
     let ollie = start();
-    ollie.model.script([say("fine")]);
-    ollie.turn("s", "first");
+    ollie.model.respond(|request| say(format!("heard {}", request.last_text())));
     let pid = ollie.pid("sessionfs");
-    ollie.sh(&format!("exec 3> $S/prompt; echo lost >&3; kill -STOP {pid}; exec 3>&-"));
+    ollie.sh(&format!("exec 3> $S/prompt; echo one >&3; kill -STOP {pid}; exec 3>&-"));
     ollie.kill9("sessionfs");
-    assert_eq!(ollie.sh("cat $S/prompt.prev"), "first\n");
     ollie.until("grep 's/prompt.*lost the connection' $OLLIE/errors");
 
-    ollie.sh(&format!("exec 3> $S/prompt; echo lost >&3; kill -9 {}", ollie.pid("muxfs")));
-    ollie.until("cat $S/state");
-    assert_eq!(ollie.sh("cat $S/chat"), "user: first\nassistant: fine\n");
+    ollie.sh(&format!("exec 3> $S/fifo.in; echo two >&3; kill -9 {}", ollie.pid("muxfs")));
+    ollie.until("test $(grep -c 'never delivered' $S/chat) = 2");
+    assert_eq!(ollie.turn("s", "other"), "heard other");
+    assert_eq!(ollie.sh("cat $S/dequeue; echo go > $S/ctl; cat $S/reply $S/dequeue"), "one\nheard two\n");
 }
 
 /// ollie with a session `s`, whose sessionfs runs under strace with these options and writes `~/trace`.

@@ -1,6 +1,7 @@
 //! A disk that fills up: a small tmpfs, in a user namespace where ollie and every script then run.
 
 use super::{texts, whole};
+use crate::cli::terminal::Terminal;
 use crate::harness::{Ollie, quote};
 use crate::model::{Gate, hold, say};
 use crate::session::{has, shell};
@@ -19,7 +20,8 @@ impl Machine {
     fn start() -> Self {
         let ollie = Ollie::new();
         let path = |path| ollie.home.join(path).display().to_string();
-        let (state, session) = (path("disk"), path("mnt/ollie/session/s"));
+        let state = path("disk");
+        let session = path("mnt/ollie/session/s");
         let ollie = ollie.env("XDG_STATE_HOME", state).env("S", session);
         let mount = "mkdir ~/disk; mount -t tmpfs -o size=4m tmpfs ~/disk; echo mounted; exec sleep 3600";
         let holder = ollie.spawn(&format!("exec unshare -Urm sh -ec '{mount}'"));
@@ -93,7 +95,8 @@ fn a_prompt_that_does_not_fit_is_not_given_the_answer_before() {
 #[test]
 fn a_disk_that_fills_during_a_turn_fails_it_and_keeps_what_waits() {
     for restart in ["true", "olliesrv stop; olliesrv"] {
-        let (machine, gate) = (Machine::start(), Gate::new());
+        let machine = Machine::start();
+        let gate = Gate::new();
         machine.ollie.model.script([say("half").then(hold(&gate)).then(say("x".repeat(20_000)))]);
         machine.sh("cd $S; echo two > prompt; echo three > prompt; echo four > fifo.in
             until grep half chat; do sleep 0.01; done");
@@ -108,4 +111,25 @@ fn a_disk_that_fills_during_a_turn_fails_it_and_keeps_what_waits() {
         machine.sh(&format!("{FREE}; {session}; echo go > ctl; cat reply; grep 'assistant: half' chat"));
         assert_eq!(machine.prompts(), "one two three four");
     }
+}
+
+#[test]
+fn run_and_the_chat_say_so_when_the_disk_fills_in_mid_answer() {
+    let machine = Machine::start();
+    let gate = Gate::new();
+    let answer = || say("half").then(hold(&gate)).then(say("x".repeat(20_000)));
+    machine.ollie.model.script([answer(), answer()]);
+    let run = machine.ollie.spawn(&machine.inside("cd ~/project; exec ollie run hi"));
+    let chat = Terminal::open(&machine.ollie, &machine.inside("ollie attach s"));
+    chat.press("two\r").shows("half");
+    machine.sh(&format!(
+        "until test $(cat $OLLIE/session/*/chat | grep -c half) = 2; do sleep 0.01; done; {FILL}"
+    ));
+    // Uses up each journal's last page, so that not even the end of its turn fits.
+    machine.sh("for dir in $OLLIE/session/*/; do cd $dir; while echo cwd ~ > ctl && echo cwd ~/project > ctl; do :; done; done");
+    gate.release();
+    let ended = run.wait();
+    assert_eq!(ended.code, 1);
+    has(&ended.stderr, "no space: cannot write the journal");
+    chat.shows("error: no space: cannot write the journal");
 }

@@ -42,7 +42,8 @@ fn a_journal_of_format_1_opens_whole() {
 
 #[test]
 fn a_journal_cut_at_any_byte_keeps_every_whole_line_and_is_repaired() {
-    let (ollie, journal) = (Ollie::new(), fixture("journal"));
+    let ollie = Ollie::new();
+    let journal = fixture("journal");
     let dir = |cut: usize| ollie.home.join(format!("{SESSIONS}/{cut}"));
     for cut in 0..=journal.len() {
         fs::create_dir_all(dir(cut)).unwrap();
@@ -59,16 +60,21 @@ fn a_journal_cut_at_any_byte_keeps_every_whole_line_and_is_repaired() {
 
     let stored =
         |cut: usize, name| fs::read_to_string(ollie.home.join(format!("{SESSIONS}/{cut}/{name}"))).unwrap();
-    let (mut kept, mut chat) = (0, String::new());
+    let mut kept = 0;
+    let mut chat = String::new();
     for cut in first_line..=journal.len() {
         let repaired = stored(cut, "journal");
         if journal.as_bytes()[cut - 1] == b'\n' {
             whole(&repaired);
-            (kept, chat) = (cut, stored(cut, "chat"));
+            kept = cut;
+            chat = stored(cut, "chat");
         }
         let added =
             repaired.strip_prefix(&journal[..kept]).unwrap_or_else(|| panic!("cut at {cut}: {repaired}"));
-        assert!(added.lines().all(|line| serde_json::from_str::<agent::Event>(line).is_ok()), "cut at {cut}");
+        assert!(
+            added.lines().all(|line| serde_json::from_str::<::session::Event>(line).is_ok()),
+            "cut at {cut}"
+        );
         assert_eq!(stored(cut, "chat"), chat, "cut at {cut}");
     }
     assert_eq!(chat, fixture("chat"));

@@ -56,14 +56,16 @@ fn start_load(ollie: &Ollie) -> Vec<Process> {
 /// Gives how often each was killed.
 fn kill_at_random(ollie: &Ollie, rng: &mut Rng, kills: u64) -> BTreeMap<&'static str, u32> {
     let victims = [&SERVERS[..], &FAVOURITES].concat();
-    let (mut all, mut lately) = (BTreeMap::new(), BTreeMap::new());
+    let mut all = BTreeMap::new();
+    let mut lately = BTreeMap::new();
     for _ in 0..kills {
         let before = told(ollie, "accepted").len();
         eventually("the load to go on", || told(ollie, "accepted").len() > before);
         std::thread::sleep(Duration::from_millis(rng.u64(..400)));
         let mut victim = victims[rng.usize(..victims.len())];
         if *lately.entry(victim).and_modify(|deaths| *deaths += 1).or_insert(1) > DEATHS {
-            (victim, lately) = ("olliesrv", BTreeMap::new());
+            victim = "olliesrv";
+            lately = BTreeMap::new();
         }
         ollie.kill9(victim);
         *all.entry(victim).or_default() += 1;
@@ -125,7 +127,8 @@ fn killing_servers_at_random_loses_nothing_repeats_nothing_and_leaves_nothing() 
 
     let journals = drain(&ollie);
     let events: Vec<Value> = journals.iter().flat_map(|journal| whole(journal)).collect();
-    let (index, ran) = (ollie.sh("cut -f1 $OLLIE/session/idx"), ollie.sh("cat */ran"));
+    let index = ollie.sh("cut -f1 $OLLIE/session/idx");
+    let ran = ollie.sh("cat */ran");
     all_kept("sessions", &told(&ollie, "sessions"), &each_once("listed", index.lines()));
     all_kept("accepted prompts", &told(&ollie, "accepted"), &each_once("prompted", texts(&events, "prompt")));
     all_kept("answers", &told(&ollie, "answers"), &texts(&events, "end").into_iter().collect());

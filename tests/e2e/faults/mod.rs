@@ -1,9 +1,11 @@
 //! Crashes, full disks and damaged journals.
 
 mod acceptance;
+mod damage;
 mod disk;
 mod journal;
 mod kills;
+mod upgrade;
 
 use std::fs;
 
@@ -13,7 +15,8 @@ use crate::harness::Ollie;
 
 /// The command lines of this machine's processes, apart from olliesrv and the servers that it knows of.
 pub fn strays(ollie: &Ollie) -> Vec<String> {
-    let (known, home) = (ollie.sh("olliesrv status | cut -f2"), format!("HOME={}\0", ollie.home.display()));
+    let known = ollie.sh("olliesrv status | cut -f2");
+    let home = format!("HOME={}\0", ollie.home.display());
     let stray = |process: fs::DirEntry| {
         let read =
             |name| Some(String::from_utf8_lossy(&fs::read(process.path().join(name)).ok()?).into_owned());
@@ -32,7 +35,8 @@ fn texts<'a>(events: &'a [Value], kind: &str) -> Vec<&'a str> {
 #[track_caller]
 fn whole(journal: &str) -> Vec<Value> {
     let events = crate::session::json_lines(journal);
-    let (mut in_turn, mut unanswered) = (false, Vec::new());
+    let mut in_turn = false;
+    let mut unanswered = Vec::new();
     for (event, seq) in events.iter().zip(1..) {
         assert_eq!(event["seq"], seq, "{event}");
         match event["type"].as_str().unwrap() {

@@ -68,7 +68,9 @@ impl Ollie {
             settings::make_private_dir(&dir).unwrap();
             dir
         };
-        let (home, project, model) = (dir("home"), dir("home/project"), Model::start());
+        let home = dir("home");
+        let project = dir("home/project");
+        let model = Model::start();
         let paths = [
             ("HOME", home.clone()),
             ("OLLIE", home.join("mnt/ollie")),
@@ -82,7 +84,8 @@ impl Ollie {
             paths.iter().map(|(name, path)| (name.to_string(), path.display().to_string())).collect();
         vars.extend([("USER".into(), "tester".into()), ("LANG".into(), "C.UTF-8".into())]);
         vars.extend(model.env());
-        let (started, servers) = Default::default();
+        let started = Mutex::default();
+        let servers = Mutex::default();
         Self { model, home, project, vars, patience: PATIENCE, started, servers, scratch }
     }
 
@@ -185,7 +188,8 @@ impl Ollie {
     /// Prompts a session, and gives its reply without the final newline.
     #[track_caller]
     pub fn turn(&self, session: &str, prompt: &str) -> String {
-        let (dir, prompt) = (format!(r#""$OLLIE"/session/{}"#, quote(session)), quote(prompt));
+        let dir = format!(r#""$OLLIE"/session/{}"#, quote(session));
+        let prompt = quote(prompt);
         self.sh(&format!("printf '%s\\n' {prompt} > {dir}/prompt; cat {dir}/reply")).trim_end().to_owned()
     }
 
@@ -263,7 +267,8 @@ impl Drop for Ollie {
 
 #[test]
 fn tests_run_as_a_user_who_can_reach_fuse_the_checkout_and_the_toolchain() {
-    let (checkout, toolchain) = (env!("CARGO_MANIFEST_DIR"), toolchain_dir().display());
+    let checkout = env!("CARGO_MANIFEST_DIR");
+    let toolchain = toolchain_dir().display();
     Ollie::new().env("CHECKOUT", checkout).env("TOOLCHAIN", toolchain.to_string()).sh(r#"
         test "$(id -u)" != 0
         exec 3<>/dev/fuse

@@ -20,7 +20,7 @@ impl Peer {
     /// Fid 0 is the root.
     pub fn attach(ollie: &Ollie, server: &str) -> Self {
         let mut peer = Self::connect(ollie, server);
-        assert!(matches!(peer.offer(MSIZE, "9P2000"), Message::Rversion { .. }));
+        assert!(matches!(peer.offer(MSIZE, "9P2000.ollie"), Message::Rversion { .. }));
         let attach = Message::Tattach { fid: 0, afid: NOFID, uname: "tester".into(), aname: String::new() };
         assert!(matches!(peer.call(attach), Message::Rattach { .. }));
         peer

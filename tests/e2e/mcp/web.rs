@@ -23,7 +23,8 @@ fn converse(socket: TcpStream, authorization: &str) -> io::Result<()> {
     let mut connection = Connection::new(socket)?;
     loop {
         let request = connection.request()?;
-        let (given, body) = (request.header("authorization"), &request.body);
+        let given = request.header("authorization");
+        let body = &request.body;
         let reply = |result| json!({"jsonrpc": "2.0", "id": body["id"], "result": result});
         match body["method"].as_str() {
             _ if given != Some(authorization) => connection.whole(403, &[], &json!({"refused": given}))?,

@@ -66,12 +66,14 @@ fn read_message(request: &mut Request, at: usize, wire: &Value) -> Result<(), Re
             )?,
             ("assistant", "tool_use") => {
                 require(block["input"].is_object(), "input must be an object")?;
-                let (id, name) = (string(&block["id"]), string(&block["name"]));
+                let id = string(&block["id"]);
+                let name = string(&block["name"]);
                 message.calls.push(Call { id, name, arguments: block["input"].clone() });
             }
             ("user", "tool_result") => {
                 require(message.text.is_empty(), "tool_result blocks must come first")?;
-                let (text, call_id) = (string(&block["content"]), string(&block["tool_use_id"]));
+                let text = string(&block["content"]);
+                let call_id = string(&block["tool_use_id"]);
                 request.messages.push(Message { role: "tool".into(), text, call_id, calls: Vec::new() });
             }
             _ => return Err(Refusal::invalid(format!("unexpected block {block}"))),
@@ -129,7 +131,8 @@ impl Dialect for Anthropic {
             events.push(json!({"type": "content_block_stop", "index": index}));
             events
         };
-        let (input, cached) = (request.tokens(), request.cached(request.body["cache_control"].is_object()));
+        let input = request.tokens();
+        let cached = request.cached(request.body["cache_control"].is_object());
         let usage =
             json!({"input_tokens": input - cached, "cache_read_input_tokens": cached, "output_tokens": 1});
         let start = (index == 0).then(|| json!({"type": "message_start", "message": {"usage": usage}}));
@@ -157,7 +160,8 @@ impl Dialect for Anthropic {
                     (_, true) => "tool_use",
                     _ => "end_turn",
                 };
-                let (delta, usage) = (json!({"stop_reason": reason}), json!({"output_tokens": output}));
+                let delta = json!({"stop_reason": reason});
+                let usage = json!({"output_tokens": output});
                 vec![
                     json!({"type": "message_delta", "delta": delta, "usage": usage}),
                     json!({"type": "message_stop"}),

@@ -13,7 +13,8 @@ fn frame(headers: [(&str, &str); 2], payload: &Value) -> Vec<u8> {
         [&[name.len() as u8], name.as_bytes(), &[7, 0, value.len() as u8], value.as_bytes()].concat()
     };
     let summed = |bytes: Vec<u8>| [&bytes[..], &crc32fast::hash(&bytes).to_be_bytes()].concat();
-    let (headers, payload) = (headers.map(header).concat(), payload.to_string().into_bytes());
+    let headers = headers.map(header).concat();
+    let payload = payload.to_string().into_bytes();
     let lengths = [16 + headers.len() + payload.len(), headers.len()].map(|it| (it as u32).to_be_bytes());
     summed([summed(lengths.concat()), headers, payload].concat())
 }
@@ -32,7 +33,8 @@ fn authorize(request: &Request, offer: &Offer, action: &str) -> Result<(), Refus
 fn refresh(Request { path, body, .. }: &Request, offer: &Offer) -> Result<Value, Refusal> {
     let is_client = body["clientSecret"] == "client-5ecre7" && body["grantType"] == "refresh_token";
     require(is_client == (path == "/token"), "invalid_client")?;
-    let (mut logins, given) = (offer.logins.lock(), string(&body["refreshToken"]));
+    let mut logins = offer.logins.lock();
+    let given = string(&body["refreshToken"]);
     require(given == format!("refresh-5ecre7-{}", logins.issued), format!("invalid_grant: {given}"))?;
     let access = logins.issue();
     Ok(
@@ -51,9 +53,11 @@ fn page(request: &Request, offer: &Offer) -> Value {
 fn read_turn(request: &mut Request, turn: &Value, is_user: bool) -> Result<(), Refusal> {
     let turn = &turn[if is_user { "userInputMessage" } else { "assistantResponseMessage" }];
     require(turn["content"].is_string(), "Improperly formed request: the turns do not alternate")?;
-    let (text, results) = (string(&turn["content"]), items(&turn["userInputMessageContext"]["toolResults"]));
+    let text = string(&turn["content"]);
+    let results = items(&turn["userInputMessageContext"]["toolResults"]);
     for result in results {
-        let (text, call_id) = (string(&result["content"][0]["text"]), string(&result["toolUseId"]));
+        let text = string(&result["content"][0]["text"]);
+        let call_id = string(&result["toolUseId"]);
         request.messages.push(Message { role: "tool".into(), text, calls: Vec::new(), call_id });
     }
     let call = |it: &Value| Call {

@@ -20,7 +20,8 @@ impl Default for Logins {
 
 impl Logins {
     pub(super) fn issue(&mut self) -> String {
-        (self.issued, self.revoked) = (self.issued + 1, false);
+        self.issued = self.issued + 1;
+        self.revoked = false;
         format!("access-5ecre7-{}", self.issued)
     }
 

@@ -198,7 +198,8 @@ impl Reply {
                 Step::BreakOff => return Err(io::ErrorKind::ConnectionAborted.into()),
             }
         }
-        let (input, output) = (request.tokens(), tokens(self.steps.iter().map(Step::size).sum()));
+        let input = request.tokens();
+        let output = tokens(self.steps.iter().map(Step::size).sum());
         send(wire, Event::End { input, output, called: index > 0, truncated: self.truncated })?;
         wire.end()
     }

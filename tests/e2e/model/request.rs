@@ -87,7 +87,8 @@ impl Request {
 
     /// The signature of a thought in the body's message number `at`.
     pub(super) fn sign(&self, at: usize, thought: &str) -> String {
-        let (body, mut hasher) = (&self.body, DefaultHasher::new());
+        let body = &self.body;
+        let mut hasher = DefaultHasher::new();
         (&body["model"], &body["system"], &body["tools"], &items(&body["messages"])[..at], thought)
             .hash(&mut hasher);
         hasher.finish().to_string()
@@ -133,7 +134,8 @@ impl Request {
             )?;
         }
         for message in items(&self.body["messages"]) {
-            let (role, text) = (string(&message["role"]), string(&message["content"]));
+            let role = string(&message["role"]);
+            let text = string(&message["content"]);
             if role == "system" {
                 require(self.messages.is_empty(), "the system message must come first")?;
                 self.system += &text;

@@ -14,7 +14,9 @@ fn encrypted(request: &Request, thought: &str) -> String {
 }
 
 fn read_item(request: &mut Request, item: &Value, next: Option<&Value>) -> Result<(), Refusal> {
-    let (mut role, mut text, mut calls) = (string(&item["role"]), String::new(), Vec::new());
+    let mut role = string(&item["role"]);
+    let mut text = String::new();
+    let mut calls = Vec::new();
     match item["type"].as_str().unwrap_or("message") {
         "message" => {
             text = string(&item["content"]);
@@ -62,7 +64,8 @@ impl Dialect for Responses {
 
     fn read(&self, request: &mut Request, offer: &Offer) -> Result<(), Refusal> {
         let body = request.body.clone();
-        (request.model, request.system) = (string(&body["model"]), string(&body["instructions"]));
+        request.model = string(&body["model"]);
+        request.system = string(&body["instructions"]);
         request.tools = items(&body["tools"]).iter().map(|tool| string(&tool["name"])).collect();
         for (at, item) in items(&body["input"]).iter().enumerate() {
             read_item(request, item, body["input"].get(at + 1))?;

@@ -69,8 +69,10 @@ fn each_server_serves_its_standard_input_and_output() {
 #[test]
 fn a_hung_server_holds_up_only_its_own_subtree_and_the_mount_heals_when_it_is_killed() {
     let ollie = Ollie::start();
-    let (all, mount_id) = (read_all_but(""), r#"grep " $OLLIE " /proc/self/mountinfo"#);
-    let (muxfs, mounted) = (ollie.pid("muxfs"), ollie.sh(mount_id));
+    let all = read_all_but("");
+    let mount_id = r#"grep " $OLLIE " /proc/self/mountinfo"#;
+    let muxfs = ollie.pid("muxfs");
+    let mounted = ollie.sh(mount_id);
     for (server, file) in SUBTREES {
         ollie.sh(&format!("{all}; kill -STOP {}", ollie.pid(server)));
         let stuck = (!file.is_empty()).then(|| ollie.spawn(&format!("cat $OLLIE/{file}")));

@@ -166,7 +166,7 @@ fn a_faulty_script_is_refused_by_file_and_line_and_nothing_is_mounted() {
         (". absent", "not found: ns:2: absent"),
         (". inner", "inner:3: usage: bind [-abcr] NEW OLD"),
         (". loop", "loop:1: includes nest 16 deep"),
-        (". /dev/zero", "ns:2: /dev/zero: a script holds 1048576 bytes"),
+        (". /dev/zero", "ns:2: /dev/zero: it is over 1 MiB"),
     ] {
         std::fs::write(ollie.project.join("ns"), format!("mount one /\n{line}\n")).unwrap();
         let said = ollie.fails("muxfs --ns ns --mount $OLLIE");

@@ -101,12 +101,16 @@ async fn step(rng: &mut Rng, root: &NodeRef, table: &mut Vec<Bound>) -> String {
     let path =
         |rng: &mut Rng| (0..rng.usize(..DEPTH)).map(|_| ["a", "b"][rng.usize(..2)]).collect::<Vec<_>>();
     let shown = |path: &[&str]| format!("/{}", path.join("/"));
-    let (source, old, flag) = (path(rng), path(rng), ["", "-a", "-b"][rng.usize(..3)]);
-    let (server, at) = (["one", "two"][rng.usize(..2)], shown(&old));
+    let source = path(rng);
+    let old = path(rng);
+    let flag = ["", "-a", "-b"][rng.usize(..3)];
+    let server = ["one", "two"][rng.usize(..2)];
+    let at = shown(&old);
     let (line, new, tree) = match rng.usize(..5) {
         0 | 1 => {
             let new = ["", server, &shown(&source)][rng.usize(..3)].to_owned();
-            let (line, before) = (format!("unmount {new} {at}"), table.len());
+            let line = format!("unmount {new} {at}");
+            let before = table.len();
             table.retain(|it| it.old != old || !new.is_empty() && it.new != new);
             assert_eq!(root.write("ns", line.clone()).await.is_ok(), table.len() < before, "{line}");
             return line;
@@ -143,8 +147,10 @@ fn random_scripts_do_what_the_model_does_and_ns_rebuilds_the_outcome() {
     };
     let trial = async {
         for seed in 0..12 {
-            let (mut rng, root) = (Rng::with_seed(seed), serve(seed.to_string(), ""));
-            let (mut table, mut lines) = (Vec::new(), Vec::new());
+            let mut rng = Rng::with_seed(seed);
+            let root = serve(seed.to_string(), "");
+            let mut table = Vec::new();
+            let mut lines = Vec::new();
             for turn in 1..=30 {
                 lines.push(step(&mut rng, &root, &mut table).await);
                 let expected = root_of(&table).cut(DEPTH);

@@ -2,7 +2,6 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
@@ -45,16 +44,24 @@ impl Sample {
         Ok(())
     }
 
-    /// Slow, as on a busy machine, so that a read that does not wait for it loses the race.
-    async fn deliver(self: Arc<Self>, message: String) -> Result<()> {
-        tokio::time::sleep(Duration::from_millis(5)).await;
-        self.messages.lock().push(message);
-        Ok(())
-    }
-
     fn room(self: &Arc<Self>) -> Option<Arc<Room>> {
         self.room.lock().is_some().then(|| Arc::new(Room(self.clone())))
     }
+}
+
+struct Letter(Arc<Sample>);
+
+impl ninep::Draft for Letter {
+    fn keep(&mut self, _data: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
+    fn deliver(self: Box<Self>, text: String) -> Result<()> {
+        self.0.messages.lock().push(text);
+        Ok(())
+    }
+
+    fn abandon(self: Box<Self>, _text: String) {}
 }
 
 #[async_trait]
@@ -64,7 +71,7 @@ impl Directory for Sample {
             let row = |name| Row::<Sample>::new(name, "");
             vec![
                 row("ctl").control(Sample::command),
-                row("inbox").message(Sample::deliver),
+                row("inbox").message(|sample| Ok(Box::new(Letter(sample)))),
                 row("messages")
                     .text(|sample| sample.messages.lock().iter().map(|text| format!("<{text}>\n")).collect()),
                 row("shout").query(|_, query| async move { Ok(query.to_uppercase()) }),

@@ -147,8 +147,8 @@ fn each_owner_has_a_private_tmpdir_until_it_is_forgotten() {
     rig.sh(&format!("cat {tmp}/d/f"));
     rig.site.owner = "two".into();
     rig.denied(&format!("cat {tmp}/d/f"));
-    refused(rig.wait(rig.exec.forget("..")), "cannot name an owner");
-    rig.wait(rig.exec.forget("one")).unwrap();
+    refused(rig.wait(rig.exec.forget([".."], [])), "cannot name an owner");
+    rig.wait(rig.exec.forget(["one"], [])).unwrap();
     assert_eq!(rig.ollie.sh("ls ~/.local/state/ollie/tmp"), "two\n");
 }
 

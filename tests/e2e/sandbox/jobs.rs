@@ -28,7 +28,8 @@ fn start_brood(rig: &Rig) -> (Running, Vec<i32>) {
 #[test]
 fn a_job_gets_its_arguments_and_input_and_gives_its_streams_and_code() {
     let rig = Rig::on(Ollie::new());
-    let (script, args) = (r#"cat; echo "$1" >&2; exit 7"#.into(), vec!["a $(b) 'c'".into()]);
+    let script = r#"cat; echo "$1" >&2; exit 7"#.into();
+    let args = vec!["a $(b) 'c'".into()];
     let job = Job { script, args, stdin: "内\n".into(), ..rig.job("") };
     let ran = rig.finish(rig.start(&job)).unwrap();
     assert_eq!((ran.code, &*ran.stdout, &*ran.stderr), (7, "内\n", "a $(b) 'c'\n"));
@@ -124,7 +125,7 @@ fn ollie_tool_is_granted_but_not_its_neighbours_or_what_execfs_had_open() {
         .file("libexec/ollie-tool", "#!/bin/sh\necho tool")
         .file("libexec/other", "#!/bin/sh\n")
         .file("bin/execfs", "#!/bin/sh\nexec ~/libexec/execfs 7<~/libexec/other");
-    ollie.sh("cp $(command -v execfs) ~/libexec");
+    ollie.sh("cp $(command -v execfs ollie) ~/libexec");
     let path = format!("{}/bin:/usr/bin:/bin", ollie.home.display());
     let rig = Rig::on(ollie.env("PATH", path));
     assert_eq!(rig.sh("$OLLIE_TOOL"), "tool\n");

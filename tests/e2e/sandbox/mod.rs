@@ -5,7 +5,7 @@ mod jobs;
 mod net;
 mod profiles;
 
-use job::{Exec, Job, Output, Resolve, Running, Site};
+use job::{Execfs, Job, Output, Resolve, Running, Site};
 use tokio::runtime::Runtime;
 
 use crate::harness::Ollie;
@@ -13,7 +13,7 @@ use crate::harness::Ollie;
 /// A machine with execfs running, and a site in its project.
 struct Rig {
     site: Site,
-    exec: Exec,
+    exec: Execfs,
     runtime: Runtime,
     ollie: Ollie,
 }
@@ -41,7 +41,7 @@ impl Rig {
 
     fn dial(ollie: Ollie) -> Self {
         let runtime = Runtime::new().unwrap();
-        let exec = runtime.block_on(async { Exec::new(service::connect(&ollie.settings(), "execfs")) });
+        let exec = runtime.block_on(async { Execfs::new(service::connect(&ollie.settings(), "execfs")) });
         let mut rig = Self { site: Site { owner: "one".into(), ..Site::default() }, exec, runtime, ollie };
         rig.cd("~/project").unwrap();
         rig

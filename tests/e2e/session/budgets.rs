@@ -29,7 +29,8 @@ fn children_draw_on_their_parents_budget_even_once_killed() {
 
 #[test]
 fn children_who_ask_at_once_cannot_overdraw() {
-    let (ollie, gate) = (with_session(Ollie::new(), "maxSteps=3"), Gate::new());
+    let ollie = with_session(Ollie::new(), "maxSteps=3");
+    let gate = Gate::new();
     ollie
         .model
         .script([shell("for name in a b; do echo name=$name > $OLLIE/session/new; done"), say("made")]);
@@ -59,4 +60,15 @@ fn a_local_model_is_free() {
     let ollie = start();
     ollie.model.script([shell("true"), say("done")]);
     assert_eq!(ollie.sh("echo maxCost=0.01 > $S/cfg; echo hi > $S/prompt; cat $S/reply"), "done\n");
+}
+
+#[test]
+fn a_request_counts_even_if_its_answer_breaks_off() {
+    let ollie = with_session(Ollie::new(), "maxSteps=2");
+    ollie.model.respond(|_| say("hal").break_off());
+    for _ in 0..6 {
+        ollie.fails("echo hi > $S/prompt; cat $S/reply");
+    }
+    assert_eq!(ollie.model.requests().len(), 2);
+    has(&ollie.sh("cat $S/usage"), " 2 requests");
 }

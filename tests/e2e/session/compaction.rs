@@ -50,7 +50,8 @@ fn a_failed_or_stopped_compaction_leaves_history_whole() {
 
 #[test]
 fn a_prompt_during_compaction_runs_afterwards() {
-    let (ollie, gate) = (overgrown(), Gate::new());
+    let ollie = overgrown();
+    let gate = Gate::new();
     ollie.model.script([hold(&gate).then(say("the gist"))]);
     ollie.model.respond(|request| say(if is_summary(request) { "the gist" } else { "answered" }));
     has(&ollie.fails("echo compact > $S/ctl; echo next > $S/prompt; echo clear > $S/ctl"), "busy");
@@ -80,7 +81,8 @@ fn an_overflow_error_is_answered_by_compacting() {
 fn a_long_turn_compacts_between_exchanges_and_restates_what_is_going_on() {
     let ollie = Ollie::new();
     ollie.model.window(8000);
-    let (ollie, steps) = (with_session(ollie, ""), AtomicUsize::new(0));
+    let ollie = with_session(ollie, "");
+    let steps = AtomicUsize::new(0);
     ollie.model.script([
         shell("echo step one > $OLLIE/session/s/plan; echo name=kid > $OLLIE/session/new"),
         call("shell", json!({"command": "sleep 60", "detach": true})),
@@ -132,4 +134,28 @@ fn a_chat_of_fifty_megabytes_is_read_in_flat_memory() {
         let peak = ollie.sh(&format!("awk '/VmHWM/ {{ print $2 }}' /proc/{}/status", ollie.pid(server)));
         assert!(peak.trim().parse::<u64>().unwrap() < 40_000, "{server} grew to {peak}");
     }
+}
+
+#[test]
+fn a_summary_that_the_output_limit_cut_is_refused() {
+    let ollie = overgrown();
+    let before = context(&ollie);
+    ollie.model.respond(|_| say("the gi").truncated());
+    has(
+        &ollie.sh("echo compact > $S/ctl; cat $S/reply > /dev/null; tail -1 $S/chat"),
+        "cut the summary short",
+    );
+    assert_eq!(context(&ollie), before);
+}
+
+#[test]
+fn a_fixed_prompt_that_nearly_fills_the_window_is_named_once_and_not_compacted() {
+    let agent = json!({"prompt": "word ".repeat(5400), "tools": ["shell"], "contextWindow": 8000});
+    let ollie = super::with_agent(agent);
+    for turn in 0..2 {
+        ollie.model.script((0..4).map(|step| shell(&format!("echo {turn} {step}"))).chain([say("done")]));
+        assert_eq!(ollie.turn("s", "work"), "done");
+    }
+    assert!(!ollie.model.requests().iter().any(is_summary));
+    assert_eq!(ollie.sh("grep -c 'too large' $S/chat"), "1\n");
 }

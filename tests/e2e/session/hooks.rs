@@ -66,3 +66,29 @@ fn exit_2_after_a_turn_sends_the_model_back_a_few_times() {
     ollie.fails("rm tested; echo again > $S/prompt; cat $S/reply");
     assert_eq!(ollie.model.requests().len(), 3 + 6);
 }
+
+#[test]
+fn a_prompt_that_its_hook_has_not_passed_is_neither_sent_nor_counted() {
+    let hook = "case $(cat) in *slow*) touch began; sleep 600;; *xxxx*) exit 2;; esac";
+    let ollie = with_agent(json!({"hooks": {"preTurn": hook}}));
+    ollie.sh("echo slow secret > $S/prompt");
+    ollie.until("test -e began");
+    ollie.sh("echo stop > $S/ctl");
+    ollie.fails("head -c 100K /dev/zero | tr '\\0' x > $S/prompt; cat $S/reply");
+    assert!(ollie.sh("cat $S/ctxsz").starts_with("0 / "));
+    ollie.model.script([say("fine")]);
+    ollie.turn("s", "harmless");
+    assert_eq!(context(&ollie), ["user: harmless", "assistant: fine"]);
+    assert!(!ollie.model.requests()[0].body.to_string().contains("secret"));
+}
+
+#[test]
+fn a_spawn_hook_that_refuses_refuses_each_prompt() {
+    let ollie = with_agent(json!({"hooks": {"agentSpawn": "test -e allowed || exit 2"}}));
+    for _ in 0..2 {
+        ollie.fails("echo hi > $S/prompt; cat $S/reply");
+    }
+    assert_eq!(ollie.model.requests().len(), 0);
+    ollie.model.script([say("fine")]);
+    assert_eq!(ollie.sh("touch allowed; echo hi > $S/prompt; cat $S/reply"), "fine\n");
+}

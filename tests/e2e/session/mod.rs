@@ -7,13 +7,16 @@ mod fork;
 mod history;
 mod hooks;
 mod lives;
+mod looking;
 mod model;
 mod peers;
 mod procs;
 mod queue;
 mod quick_start;
+mod refusals;
 mod shell;
 mod subagent;
+mod sweeping;
 
 use serde_json::{Value, json};
 

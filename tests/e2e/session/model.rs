@@ -60,3 +60,20 @@ fn chat_and_reply_hold_no_terminal_control_codes() {
     assert_eq!(ollie.turn("s", "a\x1b[2Jb"), "plain");
     assert!(ollie.sh("cat $S/chat").chars().all(|c| c == '\n' || !c.is_control()));
 }
+
+#[test]
+fn a_short_cycle_of_calls_with_the_same_results_ends_the_turn() {
+    let ollie = start();
+    ollie.model.respond(|request| shell(if request.messages.len() % 4 == 1 { "echo a" } else { "echo b" }));
+    ollie.fails("echo hi > $S/prompt; cat $S/reply");
+    has(&ollie.sh("tail -1 $S/chat"), "the same 2 tool calls");
+    assert_eq!(ollie.model.requests().len(), 10);
+}
+
+#[test]
+fn a_terminal_code_that_never_ends_costs_only_its_line() {
+    let ollie = start();
+    ollie.model.respond(|_| say("one \x1b]0;title\ntwo \x1bP\nthree"));
+    assert_eq!(ollie.turn("s", "hi"), "one \ntwo \nthree");
+    assert_eq!(ollie.sh("ollie run hi; tail -1 $S/chat"), "one \ntwo \nthree\nthree\n");
+}

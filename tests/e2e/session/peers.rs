@@ -16,7 +16,8 @@ fn a_link_goes_both_ways_and_follows_renames_and_kills() {
 
 #[test]
 fn a_prompt_from_a_peer_is_marked_and_waits_for_the_turn() {
-    let (ollie, gate) = (start(), Gate::new());
+    let ollie = start();
+    let gate = Gate::new();
     ollie.session("name=t");
     ollie.model.script([hold(&gate).then(shell("true")), say("1"), say("2")]);
     ollie.sh("cd $OLLIE/session; touch t/peer/s; echo work > s/prompt; echo psst > t/peer/s; cat s/state");

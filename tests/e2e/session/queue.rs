@@ -15,7 +15,8 @@ fn a_prompt_during_tool_calls_joins_after_them() {
 
 #[test]
 fn steering_comes_before_the_queue_and_the_session_is_not_idle_between() {
-    let (ollie, gate) = (start(), Gate::new());
+    let ollie = start();
+    let gate = Gate::new();
     ollie.model.script([hold(&gate).then(say("1")), say("2"), say("3"), say("4")]);
     ollie.sh("cd $S; echo a > prompt; echo c > fifo.in; echo d > enqueue; echo b > prompt; cat state");
     gate.release();
@@ -58,4 +59,26 @@ fn transcripts_are_saved_on_request_and_never_overwritten() {
     assert_eq!(ollie.sh(r"ls $OLLIE/tr | grep -cE '^[0-9]{8}T[0-9]{6}-chat\.md$'"), "3\n");
     ollie.sh("for saved in $OLLIE/tr/*; do cmp $saved $S/chat; done");
     ollie.fails("rm $OLLIE/tr/*");
+}
+
+#[test]
+fn a_stopped_steer_waits_for_go_however_later_turns_end() {
+    let ollie = start();
+    ollie.model.script([shell("touch began; sleep 600")]);
+    ollie.model.respond(|request| say(format!("heard {}", request.last_text())));
+    ollie.sh("echo first > $S/prompt");
+    ollie.until("test -e began");
+    ollie.sh("echo steer > $S/prompt; cat $S/state; echo stop > $S/ctl");
+    assert_eq!(ollie.turn("s", "other"), "heard other");
+    assert_eq!(ollie.sh("echo go > $S/ctl; cat $S/reply"), "heard steer\n");
+}
+
+#[test]
+fn the_last_place_in_the_queue_goes_to_one_writer() {
+    let ollie = start();
+    ollie.sh("for i in $(seq 999); do echo $i > $S/fifo.in; done");
+    let opened = "exec 3> $S/fifo.in 4> $S/fifo.in 5> $S/fifo.in 6> $S/fifo.in 7> $S/fifo.in";
+    let written = "for fd in 3 4 5 6 7; do if echo late $fd >&$fd; then echo $fd; fi; done";
+    assert_eq!(ollie.sh(&format!("{opened}; {written}")), "3\n");
+    ollie.until("grep 'late 3' ~/.local/state/ollie/sessions/*/journal");
 }

@@ -32,7 +32,8 @@ fn the_quick_start_works_in_bash_and_in_dash() {
 
 #[test]
 fn every_way_of_following_a_turn_shows_it_as_it_comes() {
-    let (ollie, gate) = (start(), Gate::new());
+    let ollie = start();
+    let gate = Gate::new();
     ollie.model.script([say("first").then(hold(&gate)).then(say(" second"))]);
     let followers = ["tail -f $S/chat", "$S/tail", "cat $S/events"].map(|script| ollie.spawn(script));
     let stream = ollie.spawn("echo hi > $S/prompt; cat $S/stream");
@@ -82,7 +83,8 @@ fn a_prompt_is_everything_between_open_and_close() {
 /// Passes 9P on, holding each Tclunk back for a moment, as a busy machine holds back a RELEASE.
 fn delay_clunks(mut client: UnixStream, server: UnixStream) {
     const TCLUNK: u8 = 120;
-    let (mut answers, mut back) = (server.try_clone().unwrap(), client.try_clone().unwrap());
+    let mut answers = server.try_clone().unwrap();
+    let mut back = client.try_clone().unwrap();
     std::thread::spawn(move || std::io::copy(&mut answers, &mut back));
     let server = std::sync::Arc::new(parking_lot::Mutex::new(server));
     let mut size = [0; 4];
@@ -90,7 +92,8 @@ fn delay_clunks(mut client: UnixStream, server: UnixStream) {
         let mut frame = size.to_vec();
         frame.resize(u32::from_le_bytes(size) as usize, 0);
         client.read_exact(&mut frame[4..]).unwrap();
-        let (server, is_clunk) = (server.clone(), frame[4] == TCLUNK);
+        let server = server.clone();
+        let is_clunk = frame[4] == TCLUNK;
         let send = move || drop(server.lock().write_all(&frame));
         if is_clunk {
             std::thread::spawn(move || {
@@ -106,8 +109,8 @@ fn delay_clunks(mut client: UnixStream, server: UnixStream) {
 #[test]
 fn a_read_after_a_prompt_sees_it_even_if_the_close_comes_late() {
     let ollie = Ollie::new().file(".config/ollie/namespace", "mount $HOME/late /late\n");
-    let (listener, socket) =
-        (UnixListener::bind(ollie.home.join("late")).unwrap(), ollie.settings().socket("sessionfs"));
+    let listener = UnixListener::bind(ollie.home.join("late")).unwrap();
+    let socket = ollie.settings().socket("sessionfs");
     std::thread::spawn(move || {
         delay_clunks(listener.accept().unwrap().0, UnixStream::connect(socket).unwrap())
     });

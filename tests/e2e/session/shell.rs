@@ -11,7 +11,8 @@ fn the_shell_reaches_nothing_of_ollie_and_nothing_outside_its_cwd() {
     for cwd in ["cwd=$PWD", "cwd=$HOME"] {
         let ollie =
             with_session(Ollie::new().file(".config/ollie/env", "OLLIE_ANTHROPIC_KEY=hush-hush\n"), cwd);
-        let (home, socket) = (ollie.home.display(), ollie.settings().socket("execfs"));
+        let home = ollie.home.display();
+        let socket = ollie.settings().socket("execfs");
         let connect = format!("import socket; socket.socket(socket.AF_UNIX).connect('{}')", socket.display());
         for command in [
             format!("touch {home}/../outside"),

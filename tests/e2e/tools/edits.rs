@@ -42,7 +42,8 @@ fn bytes_outside_the_edit_are_unchanged_in_a_file_that_is_not_utf8() {
 
 #[test]
 fn a_miss_changes_nothing_and_says_how_to_recover() {
-    let (ollie, before) = (start(), b"fn main() {\n\tlet total = 1;\n\tgo();\n\tgo();\n}\n// aaa\n");
+    let ollie = start();
+    let before = b"fn main() {\n\tlet total = 1;\n\tgo();\n\tgo();\n}\n// aaa\n";
     for (old, new, advice) in [
         ("    let total = 1;", "x", "Line 2 differs in white space:\n  file: \"\\tlet total = 1;\""),
         ("fn main() {\n\tlet total = 2;", "x", "The nearest text:\n1\tfn main() {\n2\t\tlet total = 1;"),
@@ -87,7 +88,8 @@ fn what_may_not_be_written_is_left_alone() {
 
 #[test]
 fn file_write_makes_directories_and_takes_any_content() {
-    let (ollie, content) = (start(), "内\0$(x)\r\n".repeat(15_000));
+    let ollie = start();
+    let content = "内\0$(x)\r\n".repeat(15_000);
     ollie.model.window(1_000_000);
     ollie.sh("echo contextWindow=1000000 > $S/cfg");
     has(&told(&ollie, "file_write", json!({"path": "a/b/f", "content": content})), "wrote 150000 bytes");
@@ -109,7 +111,8 @@ fn files_in_the_mount_can_be_written_and_edited() {
 
 #[test]
 fn the_model_edits_its_plan_in_its_view() {
-    let (ollie, path) = (start(), "$OLLIE/session/$OLLIE_SESSION_ID/plan");
+    let ollie = start();
+    let path = "$OLLIE/session/$OLLIE_SESSION_ID/plan";
     has(&told(&ollie, "file_write", json!({"path": path, "content": "[ ] a\n"})), "wrote");
     has(&told(&ollie, "file_edit", json!({"path": path, "old": "[ ]", "new": "[x]"})), "replaced");
     assert_eq!(ollie.sh("cat $S/plan"), "[x] a\n");

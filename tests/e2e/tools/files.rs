@@ -23,7 +23,8 @@ fn file_read_numbers_the_lines_asked_for() {
 fn following_the_notes_of_file_read_gives_every_line_once() {
     let ollie = start();
     let whole = ollie.sh("seq -f '内 %g' 4000 > f; $T/file_read f");
-    let (mut seen, mut offset) = (String::new(), 1);
+    let mut seen = String::new();
+    let mut offset = 1;
     loop {
         let page = told(&ollie, "file_read", json!({"path": "f", "offset": offset}));
         ollie.sh("echo clear > $S/ctl");

@@ -57,7 +57,8 @@ fn kill_9_during_an_undo_loses_nothing() {
     ollie.sh("mkdir many; for i in $(seq 6000); do echo $i > many/$i; done; echo old > z");
     let before = state(&ollie);
     change(&ollie, "rm -r many; echo new > z");
-    let (after, said) = (state(&ollie), context(&ollie));
+    let after = state(&ollie);
+    let said = context(&ollie);
     for (round, server) in ["sessionfs", "execfs"].into_iter().enumerate() {
         let pid = ollie.pid(server);
         ollie.sh(&format!("echo undo > $S/ctl & until test -e many/1; do :; done; kill -9 {pid}; wait"));

@@ -57,7 +57,8 @@ fn a_view_ends_with_its_session_and_returns_with_it() {
 #[test]
 fn the_kernel_is_made_to_forget_the_views_of_ended_sessions() {
     let ollie = Ollie::start();
-    let (ended, living) = (ollie.session(""), ollie.session(""));
+    let ended = ollie.session("");
+    let living = ollie.session("");
     let held = ollie.sh(&format!(
         "exec 4<$OLLIE/.view/{ended} 5<$OLLIE/.view/{living}; rmdir $OLLIE/session/{ended}
         for n in $(seq 16); do
@@ -82,7 +83,8 @@ fn a_view_outlasts_the_restart_of_any_server() {
 fn tools_run_while_the_mount_hangs() {
     let ollie = Ollie::start();
     obey(&ollie);
-    let (muxfs, turn) = (ollie.pid("muxfs"), without_the_mount("echo ran"));
+    let muxfs = ollie.pid("muxfs");
+    let turn = without_the_mount("echo ran");
     assert_eq!(ollie.sh(&format!("trap 'kill -CONT {muxfs}' EXIT; kill -STOP {muxfs}; {turn}")), "ran\n");
 }
 

@@ -7,7 +7,7 @@ use crate::session::{has, start, with_session};
 #[test]
 fn a_view_holds_only_what_is_listed() {
     let ollie = start();
-    let names = "a agents backends errors help m ns p pl session sk t tmp tools tr u x";
+    let names = "a agents backends errors help m ns p pl s session sk t tmp tools tr u x";
     assert_eq!(run(&ollie, "echo $(LC_ALL=C ls -A $OLLIE)").trim(), names);
     let help = run(&ollie, "cat $OLLIE/help");
     let mut described: Vec<_> = help.lines().filter_map(|line| line.split([' ', '/']).next()).collect();
@@ -105,4 +105,22 @@ fn a_user_script_changes_the_view_and_a_faulty_one_is_reported() {
     assert_eq!(ollie.sh("grep -c views/default:2 $OLLIE/errors").trim(), "1");
     ollie.sh("rm ~/.config/ollie/views/default");
     check(&ollie, &[("cat $ME/state", "")]);
+}
+
+#[test]
+fn the_scripts_of_s_work_from_a_tool_and_show_what_session_does() {
+    let ollie = start();
+    ollie.session("name=stranger cwd=/usr");
+    assert_eq!(
+        run(&ollie, "cut -f1 $OLLIE/s/idx; $OLLIE/s/ls | grep -c stranger; ls $OLLIE/s/s/plan | wc -l"),
+        "s\n0\n1\n"
+    );
+}
+
+#[test]
+fn naming_ollies_own_execfs_is_the_same_as_naming_none() {
+    let ollie = start();
+    let env = ollie.sh("cat $S/env $S/systemprompt");
+    assert_eq!(ollie.sh("echo exec=execfs > $S/cfg; cat $S/env $S/systemprompt"), env);
+    assert_eq!(run(&ollie, "cat $OLLIE/session/s/state"), "calling: shell\n");
 }

@@ -56,16 +56,18 @@ impl Connection {
     pub async fn start(name: &str, (input, output): Transport) -> Result<Arc<Self>> {
         let calls = Arc::new(Mutex::new(Calls { outbox: Some(Outbox::new(output)), ..Calls::default() }));
         tokio::spawn(carry(input, calls.clone()));
-        let (name, next_fid) = (name.to_owned(), 0.into());
+        let name = name.to_owned();
+        let next_fid = 0.into();
         let mut connection = Self { name, calls, dialect: Dialect::Classic, iounit: 0, next_fid };
-        // Classic first: its errors have words, and its listings attributes.
-        for dialect in [Dialect::Classic, Dialect::Linux] {
-            let offer = Message::Tversion { msize: MSIZE, version: dialect.version().into() };
+        // Linux's comes last: its errors have no words, and its listings no attributes.
+        for offered in [Dialect::Detailed, Dialect::Classic, Dialect::Linux] {
+            let offer = Message::Tversion { msize: MSIZE, version: offered.version().into() };
             match connection.call(offer).await {
-                Ok(Message::Rversion { msize, version })
-                    if version == dialect.version() && msize > IOHDRSZ =>
-                {
-                    (connection.dialect, connection.iounit) = (dialect, msize.min(MSIZE) - IOHDRSZ);
+                Ok(Message::Rversion { msize, version }) if msize > IOHDRSZ => {
+                    let mut taken = [offered, Dialect::Classic].into_iter();
+                    let Some(dialect) = taken.find(|dialect| dialect.version() == version) else { continue };
+                    connection.dialect = dialect;
+                    connection.iounit = msize.min(MSIZE) - IOHDRSZ;
                     return Ok(Arc::new(connection));
                 }
                 Err(error) if error.errno == libc::EMFILE => return Err(error.about(&connection.name)),

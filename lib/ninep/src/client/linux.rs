@@ -43,7 +43,9 @@ async fn call(fid: &Fid, request: FCall) -> Result<FCall> {
 }
 
 pub(super) fn attach(uname: &str, aname: &str) -> Result<impl FnOnce(u32) -> Message + use<>> {
-    let (uname, aname, n_uname) = (bounded(uname)?, bounded(aname)?, geteuid().as_raw());
+    let uname = bounded(uname)?;
+    let aname = bounded(aname)?;
+    let n_uname = geteuid().as_raw();
     Ok(move |fid| FCall::TAttach { fid, afid: NOFID, uname, aname, n_uname }.into())
 }
 
@@ -91,7 +93,8 @@ pub(super) async fn open(fid: Arc<Fid>, access: Access) -> Result<Open> {
 }
 
 pub(super) async fn create(dir: Arc<Fid>, name: &str, mode: u32, access: Access) -> Result<Open> {
-    let (name, gid) = (bounded(name)?, getegid().as_raw());
+    let name = bounded(name)?;
+    let gid = getegid().as_raw();
     let flags = flags(access, libc::O_CREAT | libc::O_EXCL);
     Open::start(dir, |fid| FCall::TlCreate { fid, name, flags, mode, gid }.into()).await
 }
@@ -123,7 +126,8 @@ pub(super) async fn list(dir: Arc<Remote>, fid: Arc<Fid>) -> Result<Vec<Stat>> {
 
 async fn read_dir(fid: Arc<Fid>) -> Result<Vec<Dirent>> {
     let open = Open::start(fid.clone(), |fid| FCall::TlOpen { fid, flags: 0 }.into()).await?;
-    let (mut entries, mut offset) = (Vec::new(), 0);
+    let mut entries = Vec::new();
+    let mut offset = 0;
     loop {
         let request = FCall::TReadDir { fid: fid.number, offset, count: open.iounit };
         let mut data = match fid.connection.call(request.into()).await? {
@@ -156,14 +160,17 @@ pub(super) async fn set_attributes(fid: &Fid, change: &Change) -> Result<()> {
     }
     refuse_special(fid).await?;
     let mtime = Time { sec: change.mtime.unwrap_or(0).into(), nsec: 0 };
-    let (mode, size) = (change.mode.unwrap_or(0), change.length.unwrap_or(0));
+    let mode = change.mode.unwrap_or(0);
+    let size = change.length.unwrap_or(0);
     let stat = SetAttr { mode, uid: 0, gid: 0, size, atime: mtime, mtime };
     call(fid, FCall::TSetAttr { fid: fid.number, valid, stat }).await.map(drop)
 }
 
 /// Servers have one of the two renames, or both.
 pub(super) async fn rename(fid: &Fid, dir: &Fid, old: &str, new: &str) -> Result<()> {
-    let (oldname, newname, dfid) = (bounded(old)?, bounded(new)?, dir.number);
+    let oldname = bounded(old)?;
+    let newname = bounded(new)?;
+    let dfid = dir.number;
     match call(fid, FCall::TRename { fid: fid.number, dfid, name: newname.clone() }).await {
         Err(error) if matches!(error.errno, libc::EOPNOTSUPP | libc::ENOSYS) => {
             call(fid, FCall::TRenameAt { olddirfid: dfid, oldname, newdirfid: dfid, newname }).await.map(drop)

@@ -126,7 +126,8 @@ impl Remote {
                             .map_err(|error| error.about(format!("attaching to {aname:?}")))?
                             .0);
                     }
-                    let (uname, aname) = (uname.clone(), aname.clone());
+                    let uname = uname.clone();
+                    let aname = aname.clone();
                     let attach = |fid| Message::Tattach { fid, afid: NOFID, uname, aname };
                     Ok(Fid::make(connection, attach).await?.0)
                 }
@@ -180,7 +181,8 @@ impl Remote {
         if twin.is_linux() {
             return Box::pin(linux::create(twin, name, perm, access)).await;
         }
-        let (name, mode) = (name.to_owned(), access.mode());
+        let name = name.to_owned();
+        let mode = access.mode();
         Open::start(twin, |fid| Message::Tcreate { fid, name, perm, mode }).await
     }
 }
@@ -215,7 +217,8 @@ impl Node for Remote {
             return Box::pin(linux::list(self, twin)).await;
         }
         let open = Open::start(twin, |fid| Message::Topen { fid, mode: 0 }).await?;
-        let (mut entries, mut offset) = (Vec::new(), 0);
+        let mut entries = Vec::new();
+        let mut offset = 0;
         loop {
             let mut data = open.read(offset, usize::MAX).await?;
             if data.is_empty() {
@@ -267,7 +270,8 @@ impl Node for Remote {
     }
 
     async fn change(&self, change: Change) -> Result<()> {
-        let (fid, name) = (self.fid().await?, change.name.clone());
+        let fid = self.fid().await?;
+        let name = change.name.clone();
         if fid.is_linux() {
             Box::pin(self.change_linux(&fid, &change)).await?;
         } else {

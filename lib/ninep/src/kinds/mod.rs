@@ -1,19 +1,19 @@
 //! The kinds of file, each implemented once: what its reads give and what its writes do.
 
+mod control;
+mod gate;
 mod message;
 mod request;
 mod snapshot;
 mod stream;
+mod written;
 
-use futures_util::future::BoxFuture;
-
-pub use message::Gate;
-pub(crate) use message::{Control, Message, Trigger};
+pub use control::WholeLines;
+pub(crate) use control::{Control, Trigger};
+pub use gate::Gate;
+pub(crate) use message::Message;
+pub use message::{Draft, message_text};
 pub(crate) use request::Request;
 pub(crate) use snapshot::{Log, Status};
 pub use stream::{Cursor, Flow, once};
-
-use crate::Result;
-
-/// A server's function, bound to its directory.
-pub(crate) type Call<In, Out> = Box<dyn Fn(In) -> BoxFuture<'static, Result<Out>> + Send + Sync>;
+pub(crate) use written::{Call, LIMIT};

@@ -7,8 +7,8 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryFutureExt, TryStreamExt};
 use parking_lot::Mutex;
 
-use super::message::append;
-use super::{Call, Cursor, Flow, once};
+use super::stream::{Cursor, Flow, once};
+use super::written::{Call, append};
 use crate::{Empty, Handle, Result};
 
 pub(crate) struct Request {
@@ -34,8 +34,7 @@ impl Request {
     fn answer(&self) -> Arc<dyn Handle> {
         let mut exchange = self.exchange.lock();
         if !exchange.query.is_empty() {
-            let query = std::mem::take(&mut exchange.query);
-            let query = String::from_utf8_lossy(&query).trim_start_matches('\u{feff}').to_owned();
+            let query = text::typed(&std::mem::take(&mut exchange.query));
             let mut flow = (self.run)(query).try_flatten_stream().boxed();
             if exchange.read_first {
                 flow = once(flow.try_collect().map_ok(|pieces: Vec<Bytes>| pieces.concat()));

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::Call;
+use super::written::Call;
 use crate::{Handle, Result};
 
 /// Text that is made afresh by each read from offset 0.

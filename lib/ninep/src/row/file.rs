@@ -6,9 +6,13 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::{Function, Reads, Row, Writes};
+use super::{Function, Measured, Reads, Row, Writes};
 use crate::kinds::{Call, Control, Log, Message, Request, Status, Trigger};
-use crate::{ABANDON, Access, Cursor, Directory, Empty, Error, Handle, Node, Opened, Qid, Result, Stat, Use};
+use crate::table::started;
+use crate::{
+    Access, Change, Cursor, Directory, Empty, Error, Handle, Node, Opened, Qid, Result, Stat, Use,
+    WholeLines, seconds,
+};
 
 pub(super) struct File<D: 'static> {
     pub row: &'static Row<D>,
@@ -22,14 +26,25 @@ impl<D: Directory> File<D> {
         let row = self.row;
         let bits = [(row.is_readable(), 0o444), (row.is_writable(), 0o200), (row.executable, 0o111)];
         let mode = bits.iter().filter(|(set, _)| *set).map(|(_, bits)| bits).sum();
-        let length = match &row.reads {
-            Reads::Status(render) if measured => {
-                render(self.dir.clone(), ()).await.map_or(0, |text| text.len() as u64)
+        let mut stat = Stat::new(&self.name, self.qid(), mode);
+        let modified = self.dir.modified(row.name);
+        match &row.reads {
+            // With no time of its own, a status is as new as the read that makes it.
+            Reads::Status(render) => {
+                stat.mtime = modified.unwrap_or(stat.mtime);
+                if measured {
+                    stat.length = render(self.dir.clone(), ()).await.map_or(0, |text| text.len() as u64);
+                }
             }
-            Reads::Log(path) => path(&self.dir).metadata().map_or(0, |found| found.len()),
-            _ => 0,
-        };
-        Stat { length, ..Stat::new(&self.name, self.qid(), mode) }
+            Reads::Log(path) => {
+                if let Ok(found) = path(&self.dir).metadata() {
+                    stat.length = found.len();
+                    stat.mtime = found.modified().map_or(stat.mtime, seconds);
+                }
+            }
+            _ => stat.mtime = modified.unwrap_or_else(started),
+        }
+        stat
     }
 
     async fn settle(&self) {
@@ -54,13 +69,18 @@ impl<D: Directory> File<D> {
         })
     }
 
-    fn writer(&self) -> Option<Opened> {
-        let gate = || self.dir.gate().cloned().unwrap_or_default();
+    fn writer(&self) -> Writer {
+        let gate = self.dir.gate().cloned().unwrap_or_default();
         match &self.row.writes {
-            Writes::Nothing => None,
-            Writes::Control(run) => Some(Box::new(Control(self.bind(run)))),
-            Writes::Trigger(act) => Some(Box::new(Trigger(Some(self.bind(act)).into()))),
-            Writes::Message(take) => Some(Box::new(Message::new(self.bind(take), self.row.limit, gate()))),
+            Writes::Nothing => Writer::Reader,
+            Writes::Control(run) => {
+                Writer::Control(Control { run: self.bind(run), lines: WholeLines::new(gate) })
+            }
+            Writes::Trigger(act) => Writer::Trigger(Trigger(Some(self.bind(act)).into())),
+            &Writes::Message(begin) => {
+                let dir = self.dir.clone();
+                Writer::Message(Message::new(move || begin(dir.clone()), self.row.limit, gate))
+            }
         }
     }
 }
@@ -82,7 +102,7 @@ impl<D: Directory> Node for File<D> {
         if self.row.is_readable() {
             self.settle().await;
         }
-        Ok(self.describe(true).await)
+        Ok(self.describe(self.row.measured != Measured::Never).await)
     }
 
     /// A file that is only for writing reads as empty, so that editors and `grep -r` get past it.
@@ -103,19 +123,38 @@ impl<D: Directory> Node for File<D> {
             None => Ok(()),
         }
     }
+
+    async fn change(&self, change: Change) -> Result<()> {
+        let Some(name) = change.name else { return Ok(()) };
+        self.dir.clone().rename_file(self.row.name, &name).await
+    }
+}
+
+/// Where an open file's writes go.
+enum Writer {
+    /// To the handle that its reads come from.
+    Reader,
+    Control(Control),
+    Trigger(Trigger),
+    Message(Message),
 }
 
 struct Open<D: 'static> {
     file: Arc<File<D>>,
     reader: Opened,
-    writer: Option<Opened>,
+    writer: Writer,
     /// After one refusal every write fails, since bash goes on sending lines.
     refusal: Mutex<Option<Error>>,
 }
 
 impl<D> Open<D> {
-    fn writer(&self) -> &Opened {
-        self.writer.as_ref().unwrap_or(&self.reader)
+    async fn pass_on(&self, offset: u64, data: Bytes) -> Result<()> {
+        match &self.writer {
+            Writer::Reader => self.reader.write(offset, data).await,
+            Writer::Control(control) => control.write(data).await,
+            Writer::Trigger(trigger) => trigger.write(data).await,
+            Writer::Message(message) => message.write(offset, data),
+        }
     }
 }
 
@@ -131,20 +170,28 @@ impl<D: Directory> Handle for Open<D> {
 
     async fn write(&self, offset: u64, data: Bytes) -> Result<()> {
         if data.is_empty() {
-            return self.writer().write(offset, data).await;
+            return self.pass_on(offset, data).await;
         }
         self.refusal.lock().clone().map_or(Ok(()), Err)?;
         let written = async {
             self.file.dir.allow(self.file.row.name, Use::Write)?;
-            self.writer().write(offset, data).await
+            self.pass_on(offset, data).await
         };
         let Err(refusal) = written.await else { return Ok(()) };
         *self.refusal.lock() = Some(refusal.clone());
-        self.writer().write(ABANDON, Bytes::new()).await.ok();
+        if let Writer::Message(message) = &self.writer {
+            message.discard();
+        }
         Err(refusal)
     }
 
     async fn close(&self) -> Result<()> {
-        self.writer().close().await
+        let is_refused = self.refusal.lock().is_some();
+        match &self.writer {
+            Writer::Reader => self.reader.close().await,
+            Writer::Control(control) if !is_refused => control.close().await,
+            Writer::Control(_) | Writer::Trigger(_) => Ok(()),
+            Writer::Message(message) => message.close(),
+        }
     }
 }

@@ -9,11 +9,9 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 
-use crate::{Directory, Flow, NodeRef, Opened, Result, Stat};
+use crate::kinds::LIMIT;
+use crate::{Directory, Draft, Flow, NodeRef, Opened, Result, Stat};
 use file::File;
-
-/// The most that a message or a query may hold, unless its row says otherwise.
-const LIMIT: usize = 8 << 20;
 
 type Function<D, In, Out> = Box<dyn Fn(Arc<D>, In) -> BoxFuture<'static, Result<Out>> + Send + Sync>;
 
@@ -25,8 +23,16 @@ pub struct Row<D> {
     writes: Writes<D>,
     removes: Option<Function<D, (), ()>>,
     limit: usize,
-    costly: bool,
+    measured: Measured,
     executable: bool,
+}
+
+/// When a status is rendered just to learn its size.
+#[derive(Clone, Copy, PartialEq)]
+enum Measured {
+    Always,
+    AtStat,
+    Never,
 }
 
 enum Reads<D> {
@@ -43,17 +49,25 @@ enum Writes<D> {
     Nothing,
     Control(Function<D, String, ()>),
     Trigger(Function<D, (), ()>),
-    Message(Function<D, String, ()>),
+    Message(fn(Arc<D>) -> Result<Box<dyn Draft>>),
 }
 
 /// The future of a server's function.
-pub trait Outcome<T>: Future<Output = Result<T>> + Send + 'static {}
-impl<T, F: Future<Output = Result<T>> + Send + 'static> Outcome<T> for F {}
+pub trait Answer<T>: Future<Output = Result<T>> + Send + 'static {}
+impl<T, F: Future<Output = Result<T>> + Send + 'static> Answer<T> for F {}
 
 impl<D: Directory> Row<D> {
     pub fn new(name: &'static str, about: &'static str) -> Self {
-        let (reads, writes) = (Reads::Nothing, Writes::Nothing);
-        Self { name, about, reads, writes, removes: None, limit: LIMIT, costly: false, executable: false }
+        Self {
+            name,
+            about,
+            reads: Reads::Nothing,
+            writes: Writes::Nothing,
+            removes: None,
+            limit: LIMIT,
+            measured: Measured::Always,
+            executable: false,
+        }
     }
 
     /// Reads give a snapshot of this text, which has a true size.
@@ -62,7 +76,7 @@ impl<D: Directory> Row<D> {
     }
 
     /// The same, for text that takes waiting or may fail.
-    pub fn status<F: Outcome<String>>(self, render: impl Fn(Arc<D>) -> F + Send + Sync + 'static) -> Self {
+    pub fn status<F: Answer<String>>(self, render: impl Fn(Arc<D>) -> F + Send + Sync + 'static) -> Self {
         Self {
             reads: Reads::Status(Box::new(move |dir, ()| render(dir).map_ok(Bytes::from).boxed())),
             ..self
@@ -75,23 +89,17 @@ impl<D: Directory> Row<D> {
     }
 
     /// Reads block or consume. `open` runs at the open and must not act; its flow runs as it is read.
-    pub fn stream<F: Outcome<Flow>>(self, open: impl Fn(Arc<D>) -> F + Send + Sync + 'static) -> Self {
+    pub fn stream<F: Answer<Flow>>(self, open: impl Fn(Arc<D>) -> F + Send + Sync + 'static) -> Self {
         Self { reads: Reads::Stream(Box::new(move |dir, ()| open(dir).boxed())), ..self }
     }
 
     /// Writes make a query, and reads give its answer.
-    pub fn request<F: Outcome<Flow>>(
-        self,
-        run: impl Fn(Arc<D>, String) -> F + Send + Sync + 'static,
-    ) -> Self {
+    pub fn request<F: Answer<Flow>>(self, run: impl Fn(Arc<D>, String) -> F + Send + Sync + 'static) -> Self {
         Self { reads: Reads::Request(Box::new(move |dir, query| run(dir, query).boxed())), ..self }
     }
 
     /// A request whose answer comes whole.
-    pub fn query<F: Outcome<String>>(
-        self,
-        run: impl Fn(Arc<D>, String) -> F + Send + Sync + 'static,
-    ) -> Self {
+    pub fn query<F: Answer<String>>(self, run: impl Fn(Arc<D>, String) -> F + Send + Sync + 'static) -> Self {
         self.request(move |dir, query| std::future::ready(Ok(crate::once(run(dir, query)))))
     }
 
@@ -106,22 +114,22 @@ impl<D: Directory> Row<D> {
     }
 
     /// Each write's commands, a line each, run inside the write. `run` must do all of them or none.
-    pub fn control<F: Outcome<()>>(self, run: impl Fn(Arc<D>, String) -> F + Send + Sync + 'static) -> Self {
+    pub fn control<F: Answer<()>>(self, run: impl Fn(Arc<D>, String) -> F + Send + Sync + 'static) -> Self {
         Self { writes: Writes::Control(Box::new(move |dir, text| run(dir, text).boxed())), ..self }
     }
 
     /// Writing does this, once for each open.
-    pub fn trigger<F: Outcome<()>>(self, act: impl Fn(Arc<D>) -> F + Send + Sync + 'static) -> Self {
+    pub fn trigger<F: Answer<()>>(self, act: impl Fn(Arc<D>) -> F + Send + Sync + 'static) -> Self {
         Self { writes: Writes::Trigger(Box::new(move |dir, ()| act(dir).boxed())), ..self }
     }
 
-    /// Everything written between open and close is delivered as one message.
-    pub fn message<F: Outcome<()>>(self, take: impl Fn(Arc<D>, String) -> F + Send + Sync + 'static) -> Self {
-        Self { writes: Writes::Message(Box::new(move |dir, text| take(dir, text).boxed())), ..self }
+    /// Everything written between open and close is one message. Its first write calls `begin`.
+    pub fn message(self, begin: fn(Arc<D>) -> Result<Box<dyn Draft>>) -> Self {
+        Self { writes: Writes::Message(begin), ..self }
     }
 
     /// What removing the file does, which is otherwise nothing.
-    pub fn removable<F: Outcome<()>>(self, remove: impl Fn(Arc<D>) -> F + Send + Sync + 'static) -> Self {
+    pub fn removable<F: Answer<()>>(self, remove: impl Fn(Arc<D>) -> F + Send + Sync + 'static) -> Self {
         Self { removes: Some(Box::new(move |dir, ()| remove(dir).boxed())), ..self }
     }
 
@@ -132,7 +140,12 @@ impl<D: Directory> Row<D> {
 
     /// Listing the directory does not render this status to learn its size. A stat still does.
     pub fn costly(self) -> Self {
-        Self { costly: true, ..self }
+        Self { measured: Measured::AtStat, ..self }
+    }
+
+    /// Rendering this status runs a job or asks a provider, which looking must not. Its size shows as 0.
+    pub fn unmeasured(self) -> Self {
+        Self { measured: Measured::Never, ..self }
     }
 
     pub fn executable(self) -> Self {
@@ -151,7 +164,9 @@ impl<D: Directory> Row<D> {
     pub async fn entry(&'static self, dir: Arc<D>, name: &str) -> Result<Stat> {
         match self.reads {
             Reads::Node(node) => node(dir).stat().await,
-            _ => Ok(File { row: self, dir, name: name.to_owned() }.describe(!self.costly).await),
+            _ => Ok(File { row: self, dir, name: name.to_owned() }
+                .describe(self.measured == Measured::Always)
+                .await),
         }
     }
 

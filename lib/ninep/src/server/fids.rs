@@ -144,7 +144,8 @@ impl Fids {
             return Err(Error::invalid("too many names in one walk"));
         }
         let from = self.get(fid)?;
-        let (mut step, mut qids) = (from.step.clone(), Vec::new());
+        let mut step = from.step.clone();
+        let mut qids = Vec::new();
         for name in names {
             step = match step.walk(name).await {
                 Ok(next) => next,
@@ -169,7 +170,8 @@ impl Fids {
 
     /// Opens a file as if it were empty, without its server's knowing.
     pub fn open_empty(&self, number: u32) -> Result<Qid> {
-        let (fid, open) = (self.unopened(number)?, Open::File(Box::new(Empty), Access::READ));
+        let fid = self.unopened(number)?;
+        let open = Open::File(Box::new(Empty), Access::READ);
         self.set(number, Some(&fid), Fid { step: fid.step.clone(), open: Some(open) })
     }
 

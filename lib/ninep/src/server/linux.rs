@@ -57,7 +57,8 @@ async fn answer_call(fids: &Fids, call: FCall) -> Result<FCall> {
             rename(file.node(), file.parent(), &*fids.get(dfid)?, name).await.map(|()| RRename)?
         }
         TRenameAt { olddirfid, oldname, newdirfid, newname } => {
-            let (from, to) = (fids.get(olddirfid)?, fids.get(newdirfid)?);
+            let from = fids.get(olddirfid)?;
+            let to = fids.get(newdirfid)?;
             rename(&from.entry(&oldname).await?, from.node(), &to, newname).await.map(|()| RRenameAt)?
         }
         TUnlinkAt { dirfd, name, flags } => {

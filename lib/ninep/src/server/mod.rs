@@ -35,7 +35,8 @@ fn ends_fid(request: &Message) -> bool {
 
 fn refusal(dialect: Dialect, error: &Error, room: u32) -> Message {
     match dialect {
-        Dialect::Classic => classic::refusal(error, room),
+        Dialect::Classic => Message::Rerror { text: error.phrase().into() },
+        Dialect::Detailed => classic::refusal(error, room),
         Dialect::Linux => linux::refusal(error),
     }
 }
@@ -86,7 +87,7 @@ pub async fn serve(
                     }
                     (tag, Ok(request)) => {
                         let answer = match dialect {
-                            Dialect::Classic => classic::answer(fids.clone(), request).left_future(),
+                            Dialect::Classic | Dialect::Detailed => classic::answer(fids.clone(), request).left_future(),
                             // Boxed, so that its size is no cost to the other.
                             Dialect::Linux => Box::pin(linux::answer(fids.clone(), request)).right_future(),
                         };
@@ -121,7 +122,8 @@ pub async fn refuse(
     let (tag, Ok(Message::Tversion { version, .. })) = Message::decode(frame?.freeze())? else {
         return Ok(());
     };
-    let (dialect, mut out) = (Dialect::offered(&version).unwrap_or(Dialect::Classic), BytesMut::new());
+    let dialect = Dialect::offered(&version).unwrap_or(Dialect::Classic);
+    let mut out = BytesMut::new();
     refusal(dialect, error, MIN_MSIZE - wire::IOHDRSZ).encode(tag, &mut out);
     send(&mut output, &mut out).await
 }

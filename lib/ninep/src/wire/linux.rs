@@ -97,7 +97,9 @@ impl Field for Dirent {
     }
 
     fn take(bytes: &mut Bytes) -> Option<Self> {
-        let (qid, next, _type) = (Qid::take(bytes)?, u64::take(bytes)?, u8::take(bytes)?);
+        let qid = Qid::take(bytes)?;
+        let next = u64::take(bytes)?;
+        let _type = u8::take(bytes)?;
         Some(Self { qid, next, name: String::take(bytes)? })
     }
 }

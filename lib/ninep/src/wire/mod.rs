@@ -27,6 +27,9 @@ const ENTRY_FIELDS: usize = 49;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dialect {
     Classic,
+    /// Classic, with the cause in each error. Linux knows an error only by its exact text, so a client
+    /// has to ask for this.
+    Detailed,
     Linux,
 }
 
@@ -34,13 +37,16 @@ impl Dialect {
     pub fn version(self) -> &'static str {
         match self {
             Self::Classic => "9P2000",
+            Self::Detailed => "9P2000.ollie",
             Self::Linux => "9P2000.L",
         }
     }
 
     /// The dialect in which to answer a Tversion. An unknown extension gets what it extends.
     pub fn offered(version: &str) -> Option<Self> {
-        [Self::Linux, Self::Classic].into_iter().find(|dialect| version.starts_with(dialect.version()))
+        [Self::Linux, Self::Detailed, Self::Classic]
+            .into_iter()
+            .find(|dialect| version.starts_with(dialect.version()))
     }
 }
 
@@ -122,7 +128,8 @@ impl Message {
     /// Reads one of [`frames`]. A message that makes no sense still has a tag to refuse it by.
     /// Bytes after the last field are ignored, such as the numeric user in a 9P2000.L attach.
     pub fn decode(mut frame: Bytes) -> io::Result<(u16, Result<Self>)> {
-        let (number, tag) = (frame.try_get_u8()?, frame.try_get_u16_le()?);
+        let number = frame.try_get_u8()?;
+        let tag = frame.try_get_u16_le()?;
         let message = Self::take_fields(number, &mut frame);
         Ok((tag, message.ok_or_else(|| Error::invalid(format!("malformed 9P message of type {number}")))))
     }
@@ -275,7 +282,8 @@ impl Field for Qid {
     }
 
     fn take(bytes: &mut Bytes) -> Option<Self> {
-        let (kind, _version) = (u8::take(bytes)?, u32::take(bytes)?);
+        let kind = u8::take(bytes)?;
+        let _version = u32::take(bytes)?;
         Some(Self { kind, path: u64::take(bytes)? })
     }
 }
@@ -298,8 +306,11 @@ impl Field for Entry {
         let size = u16::take(bytes)?;
         let bytes = &mut split(bytes, size.into())?;
         let _type_and_device = split(bytes, 6)?;
-        let (qid, mode, _atime) = (Qid::take(bytes)?, u32::take(bytes)?, u32::take(bytes)?);
-        let (mtime, length) = (u32::take(bytes)?, u64::take(bytes)?);
+        let qid = Qid::take(bytes)?;
+        let mode = u32::take(bytes)?;
+        let _atime = u32::take(bytes)?;
+        let mtime = u32::take(bytes)?;
+        let length = u64::take(bytes)?;
         Some(Self { qid, mode, mtime, length, name: String::take(bytes)?, owner: String::take(bytes)? })
     }
 }

@@ -9,7 +9,8 @@ use crate::sample::{Server, held_by};
 #[tokio::test]
 async fn calls_in_flight_together_each_get_their_own_answer_and_leave_no_fid() {
     let (server, sample) = Server::sample();
-    let (root, idle) = (server.client(), std::sync::Arc::strong_count(&sample));
+    let root = server.client();
+    let idle = std::sync::Arc::strong_count(&sample);
     let answers = try_join_all((0..500).map(|n| root.ask("shout", format!("q{n}")))).await.unwrap();
     assert_eq!(answers, (0..500).map(|n| format!("Q{n}")).collect::<Vec<_>>());
     held_by(&sample, idle).await;

@@ -36,7 +36,8 @@ fn parts() -> impl Strategy<Value = Parts> {
 #[rustfmt::skip]
 fn classic(Parts { small, words: [fid, a, b, c], long, texts, qid, data }: Parts) -> Vec<Message> {
     use Message::*;
-    let (s, t) = (|| texts[0].clone(), || texts[1].clone());
+    let s = || texts[0].clone();
+    let t = || texts[1].clone();
     let entry = Entry { qid, mode: a, mtime: b, length: long, name: s(), owner: t() };
     vec![
         Tversion { msize: a, version: s() }, Rversion { msize: a, version: s() },
@@ -57,17 +58,20 @@ fn classic(Parts { small, words: [fid, a, b, c], long, texts, qid, data }: Parts
 #[rustfmt::skip]
 fn linux(Parts { small, words: [fid, a, b, c], long, texts, qid, .. }: Parts) -> Vec<Message> {
     use FCall::*;
-    let (s, t) = (|| texts[0].clone(), || texts[1].clone());
+    let s = || texts[0].clone();
+    let t = || texts[1].clone();
     let mut qid = rs9p::QId::from(qid);
     qid.typ &= rs9p::QIdType::all();
-    let (time, mask) = (Time { sec: long, nsec: a.into() }, GetAttrMask::from_bits_truncate(long));
+    let time = Time { sec: long, nsec: a.into() };
+    let mask = GetAttrMask::from_bits_truncate(long);
     let stat = rs9p::Stat {
         mode: a, uid: b, gid: c, nlink: 1, rdev: 2, size: long, blksize: 3, blocks: 4,
         atime: time, mtime: time, ctime: time,
     };
     let set = SetAttr { mode: a, uid: b, gid: c, size: long, atime: time, mtime: time };
     let statfs = StatFs { typ: a, bsize: b, blocks: long, bfree: 1, bavail: 2, files: 3, ffree: 4, fsid: 5, namelen: c };
-    let (typ, flags) = (LockType::from_bits_truncate(small as u8), LockFlag::from_bits_truncate(a));
+    let typ = LockType::from_bits_truncate(small as u8);
+    let flags = LockFlag::from_bits_truncate(a);
     let held = Getlock { typ, start: long, length: 1, proc_id: b, client_id: s() };
     let calls = [
         RlError { ecode: a }, TStatFs { fid }, RStatFs { statfs },
@@ -108,7 +112,8 @@ fn frame(message: &Message, tag: u16) -> Bytes {
 fn an_entry_too_long_for_its_size_is_cut_and_spares_the_next() {
     let qid = Qid::new(Qid::FILE, 0);
     let entry = |name, owner| Entry { qid, mode: 0, mtime: 0, length: 0, name, owner };
-    let (long, next) = ("内".repeat(30_000), entry("next".into(), "me".into()));
+    let long = "内".repeat(30_000);
+    let next = entry("next".into(), "me".into());
     for first in [entry(long.clone(), "me".into()), entry("a".into(), long)] {
         let mut out = BytesMut::new();
         first.put(&mut out);
@@ -160,7 +165,9 @@ proptest! {
 
     #[test]
     fn a_listing_that_rs9p_wrote_is_read_by_its_count_of_bytes(parts in parts(), count in 0..9_usize) {
-        let (qid, offset, name) = (parts.qid, parts.long, parts.texts[0].clone());
+        let qid = parts.qid;
+        let offset = parts.long;
+        let name = parts.texts[0].clone();
         let entry = rs9p::DirEntry { qid: qid.into(), offset, typ: 0, name: name.clone() };
         let reply = FCall::RReadDir { data: rs9p::DirEntryData::with(vec![entry; count]) };
         let (_, Ok(Message::Rreaddir { mut data })) = Message::decode(frame(&reply.into(), 1)).unwrap() else {

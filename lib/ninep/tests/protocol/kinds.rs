@@ -35,7 +35,8 @@ async fn a_log_is_seekable_and_its_end_does_not_block() {
 async fn a_refused_command_poisons_its_open_and_no_other() {
     let (server, sample) = Server::sample();
     let mut peer = Peer::attach(&server).await;
-    let (poisoned, other) = (peer.open("ctl", WRITE).await, peer.open("ctl", WRITE).await);
+    let poisoned = peer.open("ctl", WRITE).await;
+    let other = peer.open("ctl", WRITE).await;
     peer.put(poisoned, "# why\r\n\r\n first \r\n").await;
     assert_eq!(peer.call(write(poisoned, "bad")).await, error("invalid: that is bad"));
     assert_eq!(peer.call(write(poisoned, "lost")).await, error("invalid: that is bad"));
@@ -48,7 +49,8 @@ async fn a_message_is_everything_up_to_the_close_and_a_blank_one_is_nothing() {
     let (server, sample) = Server::sample();
     for server in [&server.relay(), &server] {
         let mut peer = Peer::attach(server).await;
-        let (fid, blank) = (peer.open("inbox", WRITE).await, peer.open("inbox", WRITE).await);
+        let fid = peer.open("inbox", WRITE).await;
+        let blank = peer.open("inbox", WRITE).await;
         peer.put(fid, "one\n").await;
         peer.put(blank, " \n").await;
         peer.put(fid, "two\n").await;
@@ -76,7 +78,8 @@ async fn no_part_of_a_message_past_its_limit_is_delivered() {
 async fn a_stat_waits_for_a_message_whose_close_is_late() {
     let (server, _) = Server::sample();
     let mut peer = Peer::attach(&server).await;
-    let (taken, inbox) = (peer.open("taken", READ).await, peer.open("inbox", WRITE).await);
+    let taken = peer.open("taken", READ).await;
+    let inbox = peer.open("inbox", WRITE).await;
     peer.put(inbox, "late").await;
     peer.send(1, Tstat { fid: taken }).await;
     assert_eq!(peer.call(Tclunk { fid: inbox }).await, Rclunk {});
@@ -87,7 +90,8 @@ async fn a_stat_waits_for_a_message_whose_close_is_late() {
 async fn each_open_of_a_request_file_has_its_own_queries() {
     let (server, _) = Server::sample();
     let mut peer = Peer::attach(&server).await;
-    let (fid, other) = (peer.open("shout", BOTH).await, peer.open("shout", BOTH).await);
+    let fid = peer.open("shout", BOTH).await;
+    let other = peer.open("shout", BOTH).await;
     peer.put(fid, "one ").await;
     peer.put(other, "other").await;
     peer.put(fid, "query").await;
@@ -125,4 +129,36 @@ async fn an_answer_comes_whole_to_9p_rdwr_which_reads_first() {
         sample.feed("b");
         assert_eq!(peer.receive().await, Some((1, data("ab"))));
     }
+}
+
+#[tokio::test]
+async fn a_message_whose_writer_hangs_up_is_handed_over_as_abandoned() {
+    let (server, sample) = Server::sample();
+    for server in [&server.relay(), &server] {
+        let mut peer = Peer::attach(server).await;
+        let fid = peer.open("inbox", WRITE).await;
+        peer.put(fid, "half").await;
+        drop(peer);
+        let handed = async {
+            while sample.abandoned.lock().is_empty() {
+                tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+            }
+        };
+        tokio::time::timeout(crate::sample::PATIENCE, handed).await.unwrap();
+        assert_eq!(std::mem::take(&mut *sample.abandoned.lock()), ["half"]);
+        assert!(sample.taken.lock().is_empty());
+    }
+}
+
+/// Linux's v9fs looks the whole text up in a table, and gives "Unknown error 526" for any other.
+#[tokio::test]
+async fn plain_9p2000_gets_the_exact_words_of_an_errno() {
+    let (server, _) = Server::sample();
+    let mut peer = Peer::attach_plain(&server).await;
+    let missing = Twalk { fid: ROOT, newfid: 50, names: vec!["missing".into()] };
+    assert_eq!(peer.call(missing).await, error("No such file or directory"));
+    let ctl = peer.open("ctl", WRITE).await;
+    assert_eq!(peer.call(write(ctl, "bad")).await, error("Invalid argument"));
+    let inbox = peer.open("inbox", WRITE).await;
+    assert_eq!(peer.call(write(inbox, "more than sixteen bytes")).await, error("File too large"));
 }

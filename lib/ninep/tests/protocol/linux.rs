@@ -21,7 +21,8 @@ async fn open(peer: &mut Peer, fid: u32, path: &[&str], flags: i32) {
 #[tokio::test]
 async fn every_kind_of_file_works_and_no_fid_is_left() {
     let (server, sample) = Server::sample();
-    let (root, idle) = (server.linux_client(), std::sync::Arc::strong_count(&sample));
+    let root = server.linux_client();
+    let idle = std::sync::Arc::strong_count(&sample);
     std::fs::write(&sample.log, "0123").unwrap();
     root.write("ctl", "go").await.unwrap();
     let inbox = root.open_at("inbox", Access::WRITE).await.unwrap();
@@ -65,7 +66,8 @@ async fn a_listing_is_a_snapshot_in_whole_entries_that_can_be_walked_from() {
     let mut peer = Peer::attach_linux(&server).await;
     open(&mut peer, 1, &[], libc::O_RDONLY).await;
     assert_eq!(peer.call(TReadDir { fid: 1, offset: 0, count: 10 }.into()).await, errno(libc::EINVAL));
-    let (mut names, mut offset) = (Vec::new(), 0);
+    let mut names = Vec::new();
+    let mut offset = 0;
     while let Rreaddir { mut data } = peer.call(TReadDir { fid: 1, offset, count: 100 }.into()).await
         && !data.is_empty()
     {
@@ -101,7 +103,8 @@ async fn neither_a_flushed_read_nor_a_nonblocking_one_consumes() {
 async fn what_a_tree_cannot_do_has_an_errno() {
     let (server, _) = Server::sample();
     let mut peer = Peer::attach_linux(&server).await;
-    let (fid, name) = (ROOT, || "ctl".to_owned());
+    let fid = ROOT;
+    let name = || "ctl".to_owned();
     let exclusive = (libc::O_WRONLY | libc::O_EXCL) as u32;
     let cases = [
         (TSymlink { fid, name: name(), symtgt: name(), gid: 0 }, libc::EPERM),

@@ -39,6 +39,10 @@ pub fn error(text: &str) -> Message {
 
 impl Peer {
     pub async fn attach(server: &Server) -> Self {
+        Self::speak(server, "9P2000.ollie").await
+    }
+
+    pub async fn attach_plain(server: &Server) -> Self {
         Self::speak(server, "9P2000").await
     }
 

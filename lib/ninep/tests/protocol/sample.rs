@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use ollie_ninep::{Directory, Error, Gate, Link, NodeRef, Qid, Result, Row, Stat, Transport};
+use ollie_ninep::{Directory, Draft, Error, Gate, Link, NodeRef, Qid, Result, Row, Stat, Transport};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -22,6 +22,8 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 pub struct Sample {
     /// The commands and messages that have been taken. `taken` shows them.
     pub taken: Mutex<Vec<String>>,
+    /// The messages whose close never came.
+    pub abandoned: Mutex<Vec<String>>,
     fed: watch::Sender<VecDeque<&'static str>>,
     /// Entries besides the rows.
     pub extras: Mutex<Vec<String>>,
@@ -35,7 +37,7 @@ impl Sample {
         self.fed.send_modify(|pieces| pieces.push_back(piece));
     }
 
-    async fn take(self: Arc<Self>, text: String) -> Result<()> {
+    fn take(&self, text: String) -> Result<()> {
         if text.contains("bad") {
             return Err(Error::invalid("that is bad"));
         }
@@ -51,6 +53,22 @@ impl Sample {
     }
 }
 
+struct Letter(Arc<Sample>);
+
+impl Draft for Letter {
+    fn keep(&mut self, _data: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
+    fn deliver(self: Box<Self>, text: String) -> Result<()> {
+        self.0.take(text)
+    }
+
+    fn abandon(self: Box<Self>, text: String) {
+        self.0.abandoned.lock().push(text);
+    }
+}
+
 #[async_trait]
 impl Directory for Sample {
     fn rows() -> &'static [Row<Self>] {
@@ -58,8 +76,8 @@ impl Directory for Sample {
             let row = |name| Row::<Sample>::new(name, "");
             vec![
                 row("taken").text(|sample| sample.taken.lock().join("|")),
-                row("ctl").control(Sample::take),
-                row("inbox").message(Sample::take).limit(16),
+                row("ctl").control(|sample, text| std::future::ready(sample.take(text))),
+                row("inbox").message(|sample| Ok(Box::new(Letter(sample)))).limit(16),
                 row("shout").query(|_, query| async move { Ok(query.to_uppercase()) }),
                 row("two")
                     .request(|sample, _| async { Ok(stream::unfold(sample, Sample::next).take(2).boxed()) }),
@@ -94,8 +112,14 @@ pub struct Server {
 impl Server {
     pub fn sample() -> (Self, Arc<Sample>) {
         let scratch = tempfile::tempdir().unwrap();
-        let (taken, fed, extras, gate) = Default::default();
-        let sample = Arc::new(Sample { taken, fed, extras, log: scratch.path().join("log"), gate });
+        let sample = Arc::new(Sample {
+            taken: Mutex::default(),
+            abandoned: Mutex::default(),
+            fed: watch::Sender::default(),
+            extras: Mutex::default(),
+            log: scratch.path().join("log"),
+            gate: Gate::default(),
+        });
         (Self::start(sample.clone().into_node(), scratch), sample)
     }
 
@@ -106,7 +130,8 @@ impl Server {
 
     fn start(root: NodeRef, scratch: TempDir) -> Self {
         let socket = scratch.path().join("socket");
-        let (listener, served) = (UnixListener::bind(&socket).unwrap(), root.clone());
+        let listener = UnixListener::bind(&socket).unwrap();
+        let served = root.clone();
         let attach: ollie_ninep::Attach = Arc::new(move |_| Ok(served.clone()));
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
@@ -127,16 +152,23 @@ impl Server {
         Self::start(self.root, self.scratch)
     }
 
-    /// A client whose offer of 9P2000 is spoilt on the way, so that it falls back on 9P2000.L.
+    /// A client whose offers of 9P2000 are spoilt on the way, so that it falls back on 9P2000.L.
     pub fn linux_client(&self) -> NodeRef {
         let socket = self.socket.clone();
         let dial = move || {
-            let ((near, mut far), socket) = (tokio::io::duplex(1 << 16), socket.clone());
+            let (near, mut far) = tokio::io::duplex(1 << 16);
+            let socket = socket.clone();
             tokio::spawn(async move {
-                let (mut server, mut offer) = (UnixStream::connect(socket).await?, [0; 19]);
-                far.read_exact(&mut offer).await?;
-                offer[13..].copy_from_slice(b"spoilt");
-                server.write_all(&offer).await?;
+                let mut server = UnixStream::connect(socket).await?;
+                for length in ["9P2000.ollie".len(), "9P2000".len()] {
+                    let mut offer = vec![0; 13 + length];
+                    far.read_exact(&mut offer).await?;
+                    offer[13..].fill(b'x');
+                    server.write_all(&offer).await?;
+                    let mut unknown = [0; 20];
+                    server.read_exact(&mut unknown).await?;
+                    far.write_all(&unknown).await?;
+                }
                 tokio::io::copy_bidirectional(&mut far, &mut server).await
             });
             let (input, output) = tokio::io::split(near);

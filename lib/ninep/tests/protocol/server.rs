@@ -59,7 +59,8 @@ async fn a_connection_that_dies_leaves_nothing_behind_and_its_message_is_dropped
     for server in [&server, &relay] {
         let idle = Arc::strong_count(&sample);
         let mut peer = Peer::attach(server).await;
-        let (inbox, feed) = (peer.open("inbox", WRITE).await, peer.open("feed", READ).await);
+        let inbox = peer.open("inbox", WRITE).await;
+        let feed = peer.open("feed", READ).await;
         peer.send(1, read(feed)).await;
         peer.put(inbox, "half a").await;
         assert!(Arc::strong_count(&sample) > idle);
@@ -75,7 +76,7 @@ async fn a_new_version_ends_every_fid() {
     let mut peer = Peer::attach(&server).await;
     let reply = peer.call(Tversion { msize: 8192, version: "10P".into() }).await;
     assert_eq!(reply, Rversion { msize: 8192, version: "unknown".into() });
-    assert_eq!(peer.call(Tstat { fid: ROOT }).await, error("bad fid: unknown"));
+    assert_eq!(peer.call(Tstat { fid: ROOT }).await, error("Bad file descriptor"));
 }
 
 #[tokio::test]
@@ -85,7 +86,8 @@ async fn a_listing_is_a_snapshot_in_whole_entries() {
     *sample.extras.lock() = extras.clone();
     let mut peer = Peer::attach(&server).await;
     let fid = peer.open(".", READ).await;
-    let (mut names, mut offset) = (Vec::new(), 0);
+    let mut names = Vec::new();
+    let mut offset = 0;
     while let Rread { mut data } = peer.call(Tread { fid, offset, count: 333 }).await
         && !data.is_empty()
     {

@@ -50,7 +50,8 @@ impl Blocks {
     fn start(&mut self, index: u64, block: &Value, answer: &mut Answer) {
         let kept = match string(&block["type"]) {
             "tool_use" => {
-                let (id, name) = (string(&block["id"]).into(), string(&block["name"]).into());
+                let id = string(&block["id"]).into();
+                let name = string(&block["name"]).into();
                 let mut call = Draft { id, name, ..Draft::default() };
                 if block["input"] != json!({}) {
                     call.append(&block["input"]);

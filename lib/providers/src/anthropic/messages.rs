@@ -73,7 +73,8 @@ impl Transcript {
 /// The blocks that the model wrote, in their order, if they still amount to `message`.
 fn as_written(message: &Message, written: &[Value]) -> Option<Vec<Value>> {
     let mut calls = message.tool_calls.iter();
-    let (mut blocks, mut said) = (Vec::new(), String::new());
+    let mut blocks = Vec::new();
+    let mut said = String::new();
     for block in written {
         match string(&block["type"]) {
             "tool_use" => blocks.push(tool_use(calls.next()?)),

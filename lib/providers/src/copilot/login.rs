@@ -43,8 +43,14 @@ impl Login {
         let usual = pinned.filter(|_| !endpoint.is_under("githubcopilot.com")).unwrap_or(GITHUB);
         let issuer = endpoint.beside(settings.get("OLLIE_COPILOT_AUTH_URL").unwrap_or(usual));
         let issuer = issuer.ok_or("OLLIE_COPILOT_AUTH_URL is not an http or https URL")?;
-        let (pass, exchanged, refused) = Default::default();
-        Ok(Self { token, issuer, pinned: pinned.is_some(), pass, exchanged, refused })
+        Ok(Self {
+            token,
+            issuer,
+            pinned: pinned.is_some(),
+            pass: Default::default(),
+            exchanged: Default::default(),
+            refused: Default::default(),
+        })
     }
 
     /// A request for `path` at the account's service, with a token that is in date.

@@ -122,7 +122,8 @@ fn reasoning(event: &Value, answer: &mut Answer) {
 fn usage(tokens: &Value, answer: &mut Answer) {
     if tokens.is_object() {
         let count = |name: &str| tokens[name].as_u64().unwrap_or(0);
-        let (cache_read, cache_write) = (count("cacheReadInputTokens"), count("cacheWriteInputTokens"));
+        let cache_read = count("cacheReadInputTokens");
+        let cache_write = count("cacheWriteInputTokens");
         let input = count("uncachedInputTokens").saturating_add(cache_read).saturating_add(cache_write);
         answer.usage =
             llm::Usage { input, output: count("outputTokens"), cache_read, cache_write, cost: None };

@@ -52,7 +52,8 @@ impl Frames {
         if !is_intact(prelude) {
             return Err(corrupt("a frame's lengths fail their checksum"));
         }
-        let (length, headers) = (prelude.get_u32() as usize, prelude.get_u32() as usize);
+        let length = prelude.get_u32() as usize;
+        let headers = prelude.get_u32() as usize;
         if length > LONGEST_FRAME || length < headers.saturating_add(PRELUDE + CHECKSUM) {
             return Err(corrupt(&format!("a frame claims {length} bytes, with {headers} of headers")));
         }

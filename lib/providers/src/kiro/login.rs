@@ -67,7 +67,8 @@ impl Login {
         let pinned = setting("OLLIE_KIRO_AUTH_URL").or(setting("OLLIE_KIRO_URL").filter(|_| !is_own));
         let issuer = endpoint.beside(pinned.as_deref().unwrap_or(SOCIAL_URL));
         let issuer = issuer.ok_or("OLLIE_KIRO_AUTH_URL is not an http or https URL")?;
-        let (profile, (turn, seen)) = (setting("OLLIE_KIRO_PROFILE"), Default::default());
+        let profile = setting("OLLIE_KIRO_PROFILE");
+        let (turn, seen) = Default::default();
         Ok(Self { given, database, profile, issuer, pinned: pinned.is_some(), turn, seen })
     }
 
@@ -123,7 +124,8 @@ impl Login {
             }
             failure.during("the token refresh")
         })?;
-        let (access, refresh) = (string(&reply["accessToken"]), string(&reply["refreshToken"]));
+        let access = string(&reply["accessToken"]);
+        let refresh = string(&reply["refreshToken"]);
         if access.is_empty() {
             return Err(Failure::new(Kind::Garbled, "the token refresh gave no token"));
         }

@@ -1,0 +1,51 @@
+//! Serves the model providers as files. It is the only program that holds keys, and knows nothing of
+//! sessions or tools.
+
+mod complete;
+mod generate;
+mod route;
+mod tree;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use argh::FromArgs;
+use ninep::Directory;
+use service::Endpoint;
+use settings::Settings;
+
+/// Serve ollie's model backends over 9P.
+#[derive(FromArgs)]
+struct Flags {
+    /// the socket to listen on (default: backendfs in the runtime directory)
+    #[argh(option)]
+    listen: Option<PathBuf>,
+    /// serve one client on standard input and output
+    #[argh(switch)]
+    stdio: bool,
+}
+
+pub fn main() -> ExitCode {
+    let flags: Flags = argh::from_env();
+    service::main("backendfs", || {
+        let settings = Settings::load_with_secrets()?;
+        let endpoint = confine(&settings, &flags)?;
+        service::block_on(endpoint.serve(tree::Root::new(settings).into_node()))
+    })
+}
+
+fn confine(settings: &Settings, flags: &Flags) -> anyhow::Result<Endpoint> {
+    // So that an env file written later can be read. Without a home to write in there will be none.
+    settings::make_private_dir(&settings.config_dir()).ok();
+    let around = |file: PathBuf| service::surroundings(settings, &file);
+    let kiro: Vec<_> = providers::kiro_database(settings).into_iter().map(around).collect();
+    let [resolver, certificates] = service::network_paths(settings);
+    let paths = [
+        ("SETTINGS", &[settings.env_file(), settings.config_dir().join("prices")].map(around)[..]),
+        ("RESOLVER", &resolver),
+        ("CERTIFICATES", &certificates),
+        ("KIRO", &kiro),
+    ];
+    let listen = || Endpoint::new(settings, "backendfs", flags.listen.as_deref(), flags.stdio);
+    service::confine(settings, "backendfs", &paths, listen)
+}

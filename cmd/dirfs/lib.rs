@@ -1,0 +1,71 @@
+//! dirfs serves plain directories as stored files. It knows nothing of what they hold.
+
+mod shelves;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::{Arc, LazyLock};
+
+use async_trait::async_trait;
+use ninep::{Directory, Error, NodeRef, Result, Row, Stat};
+use service::Endpoint;
+use settings::Settings;
+use shelves::Shelf;
+
+/// Serve each DIR as NAME/. With none, serve ollie's own: a, p, m, pl, s, tmp, u and x.
+#[derive(argh::FromArgs)]
+struct Flags {
+    /// the socket to listen on; by default dirfs in the runtime directory
+    #[argh(option)]
+    listen: Option<PathBuf>,
+    /// serve one connection on standard input and output
+    #[argh(switch)]
+    stdio: bool,
+    #[argh(positional, arg_name = "NAME=DIR")]
+    pairs: Vec<String>,
+}
+
+pub fn main() -> ExitCode {
+    let flags: Flags = argh::from_env();
+    service::main("dirfs", || {
+        let settings = Settings::load()?;
+        let shelves = match &flags.pairs[..] {
+            [] => shelves::own(&settings)?,
+            pairs => shelves::named(&settings, pairs)?,
+        };
+        let dirs: Vec<_> = shelves.iter().map(|shelf| shelf.dir.clone()).collect();
+        let listen = || Endpoint::new(&settings, "dirfs", flags.listen.as_deref(), flags.stdio);
+        let endpoint = service::confine(&settings, "dirfs", &[("DIRS", &dirs)], listen)?;
+        service::block_on(endpoint.serve(Arc::new(Root(shelves)).into_node()))
+    })
+}
+
+struct Root(Vec<Shelf>);
+
+#[async_trait]
+impl Directory for Root {
+    fn rows() -> &'static [Row<Self>] {
+        static ROWS: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
+            vec![Row::<Root>::new(".help", "").text(|root| root.0.iter().map(Shelf::help).collect())]
+        });
+        &ROWS
+    }
+
+    fn name(&self) -> String {
+        "/".into()
+    }
+
+    /// One whose directory has become unreadable does not hide the rest.
+    async fn others(self: Arc<Self>) -> Result<Vec<Stat>> {
+        let mut entries = Vec::new();
+        for shelf in &self.0 {
+            entries.extend(shelf.files.stat().await);
+        }
+        Ok(entries)
+    }
+
+    async fn other(self: Arc<Self>, name: &str) -> Result<NodeRef> {
+        let shelf = self.0.iter().find(|shelf| shelf.name == name);
+        shelf.map(|shelf| shelf.files.clone()).ok_or_else(|| Error::not_found(name))
+    }
+}

@@ -1,0 +1,76 @@
+//! elevated asks a person whether a command may run outside the sandbox, and has execfs run it if so.
+//! It runs nothing itself, and knows a session only as a name in a request.
+
+mod command;
+mod desk;
+mod notification;
+mod socket;
+mod tree;
+
+use std::io;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use ninep::{Link, Transport};
+use service::Endpoint;
+use settings::Settings;
+
+use desk::Desk;
+
+/// Serve elevate/, and take requests on OLLIE_ELEVATE_SOCKET.
+#[derive(argh::FromArgs)]
+struct Flags {
+    /// the socket to serve elevate/ on; by default elevated in the runtime directory
+    #[argh(option)]
+    listen: Option<PathBuf>,
+    /// serve one connection on standard input and output
+    #[argh(switch)]
+    stdio: bool,
+    /// standard input is the socket pair to execfs, as olliesrv arranges; without it nothing can be run
+    #[argh(switch)]
+    paired: bool,
+}
+
+pub fn main() -> ExitCode {
+    let flags: Flags = argh::from_env();
+    service::main("elevated", || {
+        anyhow::ensure!(!(flags.paired && flags.stdio), "give --paired or --stdio, not both");
+        let settings = Settings::load()?;
+        let desk = Arc::new(Desk::open(settings.clone())?);
+        let paths = [("LOG", &[desk.log_path.clone()][..]), ("BUS", &notification::bus_sockets(&settings))];
+        // Its own name comes last, as that is what olliesrv waits for.
+        let (requests, endpoint) = service::confine(&settings, "elevated", &paths, || {
+            let requests = take_socket(&settings)?;
+            Ok((requests, Endpoint::new(&settings, "elevated", flags.listen.as_deref(), flags.stdio)?))
+        })?;
+        service::block_on(async {
+            let link = Link::new("execfs", move || dial_execfs(flags.paired));
+            if let Some(listener) = requests {
+                listener.set_nonblocking(true)?;
+                let exec = job::Execfs::new(link.attach("elevated", ""));
+                tokio::spawn(socket::serve(listener.try_into()?, desk.clone(), exec));
+            }
+            endpoint.serve_each(move |who| tree::attach(&desk, &who)).await
+        })
+    })
+}
+
+/// None if another program has taken elevated's place there.
+fn take_socket(settings: &Settings) -> anyhow::Result<Option<UnixListener>> {
+    settings.make_runtime_dir()?;
+    let path = settings.elevate_socket();
+    if UnixStream::connect(&path).is_ok() {
+        eprintln!("elevated: another program answers at {}, so requests go to it", path.display());
+        return Ok(None);
+    }
+    service::listen(&path).map(Some)
+}
+
+async fn dial_execfs(paired: bool) -> io::Result<Transport> {
+    if !paired {
+        return Err(io::Error::other("only an elevated that olliesrv started can run commands"));
+    }
+    ninep::transport(job::handover::dial(io::stdin())?)
+}

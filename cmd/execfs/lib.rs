@@ -1,0 +1,49 @@
+//! Runs commands, each under a sandbox profile. It is the only program that does, and cannot itself be
+//! confined, so it holds no keys and knows nothing of tools, sessions or models.
+
+mod elevation;
+mod machine;
+mod place;
+mod run;
+mod site;
+mod spawn;
+mod tree;
+mod warden;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use argh::FromArgs;
+use ninep::Directory;
+use service::Endpoint;
+use settings::Settings;
+
+/// Run sandboxed commands for 9P clients.
+#[derive(FromArgs)]
+struct Flags {
+    /// the socket to listen on (default: execfs in the runtime directory)
+    #[argh(option)]
+    listen: Option<PathBuf>,
+    /// serve one client on standard input and output
+    #[argh(switch)]
+    stdio: bool,
+    /// standard input is the socket pair to elevated, as olliesrv arranges
+    #[argh(switch)]
+    paired: bool,
+}
+
+pub fn main() -> ExitCode {
+    let flags: Flags = argh::from_env();
+    service::main("execfs", || {
+        anyhow::ensure!(!(flags.paired && flags.stdio), "give --paired or --stdio, not both");
+        let machine = machine::Machine::new(Settings::load()?, flags.listen.as_deref())?;
+        let endpoint = Endpoint::new(&machine.settings, "execfs", flags.listen.as_deref(), flags.stdio)?;
+        service::block_on(async {
+            tokio::select! {
+                ended = endpoint.serve(Arc::new(machine.clone()).into_node()) => ended,
+                ended = elevation::serve(machine), if flags.paired => ended,
+            }
+        })
+    })
+}

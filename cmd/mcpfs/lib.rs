@@ -1,0 +1,53 @@
+//! mcpfs serves the tools of MCP servers as files. It runs no program itself, and all that it knows of
+//! a session is the name in which that attaches.
+
+mod config;
+mod life;
+mod registry;
+mod secrets;
+mod server;
+mod tool;
+mod transport;
+mod tree;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use service::Endpoint;
+use settings::Settings;
+
+use registry::Registry;
+
+/// Serve the tools of the MCP servers in ~/.config/ollie/mcp.json.
+#[derive(argh::FromArgs)]
+struct Flags {
+    /// the socket to listen on; by default mcpfs in the runtime directory
+    #[argh(option)]
+    listen: Option<PathBuf>,
+    /// serve one connection on standard input and output
+    #[argh(switch)]
+    stdio: bool,
+}
+
+pub fn main() -> ExitCode {
+    let flags: Flags = argh::from_env();
+    service::main("mcpfs", || {
+        let settings = Settings::load()?;
+        // So that an mcp.json written later can be read.
+        settings::make_private_dir(&settings.config_dir()).ok();
+        let [resolver, certificates] = service::network_paths(&settings);
+        let paths = [
+            ("SETTINGS", &[service::surroundings(&settings, &config::path(&settings))][..]),
+            ("RESOLVER", &resolver),
+            ("CERTIFICATES", &certificates),
+        ];
+        let listen = || Endpoint::new(&settings, "mcpfs", flags.listen.as_deref(), flags.stdio);
+        let endpoint = service::confine(&settings, "mcpfs", &paths, listen)?;
+        service::block_on(async {
+            let registry = Arc::new(Registry::new(settings));
+            registry.current();
+            endpoint.serve_each(move |who| Ok(tree::root(&registry, who))).await
+        })
+    })
+}

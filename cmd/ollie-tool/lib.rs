@@ -1,0 +1,111 @@
+//! ollie-tool is the code of the shipped tools, which the scripts in `t/` run. It knows nothing of 9P or
+//! sessions: it uses ordinary files, with whatever rights its caller has.
+
+mod checkpoint;
+mod disk;
+mod edit;
+mod elevate;
+mod memory;
+mod miss;
+mod page;
+mod read;
+mod search;
+mod steps;
+
+use std::io::{self, IsTerminal, Read};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde_json::{Value, from_value};
+use settings::{Settings, shipped};
+use tool::Header;
+
+type Tool = fn(Value) -> Result<()>;
+
+/// A tool's parameters and usage are in the header of its script.
+const TOOLS: [(&str, Tool); 8] = [
+    ("execute_code", |given| steps::execute(from_value(given)?)),
+    ("file_edit", |given| edit::edit(from_value(given)?)),
+    ("file_glob", |given| search::glob(from_value(given)?)),
+    ("file_grep", |given| search::grep(from_value(given)?)),
+    ("file_read", |given| read::read(from_value(given)?)),
+    ("file_write", |given| disk::write(from_value(given)?)),
+    ("memory_recall", |given| memory::recall(from_value(given)?)),
+    ("memory_remember", |given| memory::remember(from_value(given)?)),
+];
+
+pub fn main() -> ExitCode {
+    let words: Result<Vec<_>, _> = std::env::args_os().skip(1).map(|word| word.into_string()).collect();
+    if let Ok([name, words @ ..]) = words.as_deref()
+        && name == "elevate"
+    {
+        return elevate::main(words);
+    }
+    let outcome = words.map_err(|word| anyhow!("ollie-tool: {word:?} is not UTF-8")).and_then(|it| run(&it));
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    eprintln!("{}", text::plain(&format!("{error:#}")));
+    ExitCode::FAILURE
+}
+
+fn run(words: &[String]) -> Result<()> {
+    let usage = format!("usage: ollie-tool {} [--help | ARGUMENT...]", TOOLS.map(|(name, _)| name).join("|"));
+    match TOOLS.into_iter().find(|(name, _)| words.first().is_some_and(|word| word == name)) {
+        Some((name, tool)) => call(name, tool, &words[1..]).context(name),
+        None if words.first().is_some_and(|word| word == "checkpoint") => checkpoint::run(&words[1..]),
+        None if matches!(words, [word] if asks_help(word)) => page::say(&usage),
+        None => bail!(usage),
+    }
+}
+
+fn asks_help(word: &str) -> bool {
+    matches!(word, "-h" | "--help")
+}
+
+fn call(name: &str, tool: Tool, words: &[String]) -> Result<()> {
+    let script = shipped_script(name)?;
+    let header = header(name, script)?;
+    let usage = format!("usage: {name} {}", header.args);
+    let given = match (name, words) {
+        (_, [word]) if asks_help(word) => {
+            let comments = tool::leading_comments(script).map(|(_, comment)| comment.trim());
+            let comments: Vec<_> = comments.filter(|comment| !comment.starts_with("args:")).collect();
+            return page::say(&format!("{usage}\n{}", comments.join("\n")));
+        }
+        (_, [word]) if word == "--json" => {
+            let given = serde_json::from_str(&text::typed(&input()?));
+            header.check(&given.context("standard input is not JSON")?)
+        }
+        ("file_write", [path]) if !io::stdin().is_terminal() => return disk::put(Path::new(path), &input()?),
+        ("memory_recall", _) => header.arguments(&[words.join(" ")]),
+        _ => header.arguments(words),
+    };
+    tool(given.map_err(|cause| anyhow!("{cause}\n{usage}"))?)
+}
+
+fn input() -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    io::stdin().read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn shipped_script(name: &str) -> Result<&'static str> {
+    let script = shipped::TOOLS.get_file(name).and_then(|file| file.contents_utf8());
+    script.with_context(|| format!("there is no shipped tool {name:?}"))
+}
+
+fn header(name: &str, script: &str) -> Result<Header> {
+    Header::parse(script).map_err(|(line, cause)| anyhow!("t/{name}:{line}: {cause}"))
+}
+
+/// The caller's `$OLLIE`. A session that was given none has none; a person has the default.
+fn mount() -> Result<PathBuf> {
+    match std::env::var_os("OLLIE").filter(|dir| !dir.is_empty()) {
+        Some(dir) => disk::expand(Path::new(&dir)),
+        None if std::env::var_os("OLLIE_SESSION_ID").is_some() => bail!("this session has no $OLLIE"),
+        None => Ok(Settings::load()?.mount_dir()),
+    }
+}

@@ -1,0 +1,93 @@
+//! Starts ollie's servers, restarts one that dies, and clears up after them. It is unconfined, so it
+//! does nothing else: it serves no files, and speaks no 9P.
+
+mod environment;
+mod places;
+mod programs;
+mod server;
+mod status;
+mod supervisor;
+mod wait;
+
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use argh::FromArgs;
+use nix::sys::signal::{Signal, kill};
+use settings::Settings;
+
+use status::{Lock, note};
+use wait::within;
+
+/// Start, stop or look at ollie's servers.
+#[derive(FromArgs)]
+struct Flags {
+    /// start (the default), fgstart (stay in the foreground), stop or status
+    #[argh(positional, default = "\"start\".into()")]
+    command: String,
+    /// serve 9P only, and mount nothing
+    #[argh(switch)]
+    no_mount: bool,
+    /// be the supervisor, with the secrets on standard input
+    #[argh(switch, hidden_help)]
+    supervise: bool,
+}
+
+pub fn main() -> ExitCode {
+    let flags: Flags = argh::from_env();
+    // A broken env file must not keep anyone from stopping ollie.
+    let lenient = || Settings::load().unwrap_or_else(|_| Settings::of_environment());
+    service::main("olliesrv", || match &*flags.command {
+        command if flags.supervise => supervisor::run(command == "start", !flags.no_mount),
+        "start" => start(supervisor_command(&flags)?),
+        "fgstart" => Err(supervisor_command(&flags)?.exec().into()),
+        "stop" => stop(&lenient()),
+        "status" => show_status(&lenient()),
+        other => bail!("no command {other:?}; use start, fgstart, stop or status"),
+    })
+}
+
+/// This program again, because only exec takes the keys out of /proc/PID/environ.
+fn supervisor_command(flags: &Flags) -> anyhow::Result<Command> {
+    let mut command = Command::new(program::beside("olliesrv")?);
+    command.args([&flags.command, "--supervise"]).args(flags.no_mount.then_some("--no-mount"));
+    environment::move_secrets_to_stdin(&mut command)?;
+    Ok(command)
+}
+
+/// The supervisor says one line and closes its output once all is up. Its failures go straight to
+/// the standard error that it shares with us until then.
+fn start(mut command: Command) -> anyhow::Result<()> {
+    let mut supervisor = command.stdout(Stdio::piped()).spawn()?;
+    let said = io::read_to_string(supervisor.stdout.take().context("no pipe to the supervisor")?)?;
+    if said.is_empty() {
+        supervisor.wait()?;
+        bail!("ollie did not start");
+    }
+    note(said.trim_end());
+    Ok(())
+}
+
+fn stop(settings: &Settings) -> anyhow::Result<()> {
+    let lock = Lock::open(settings)?;
+    if let Some(pid) = lock.holder()? {
+        kill(pid, Signal::SIGTERM)?;
+        let ended = within(Duration::from_secs(60), || !lock.holder().is_ok_and(|now| now == Some(pid)));
+        ensure!(ended, "process {pid} does not stop; kill -9 it, then run olliesrv stop again");
+    } else if lock.take()? {
+        places::settle(settings);
+        places::clear(settings);
+        note("olliesrv: not running");
+    }
+    Ok(())
+}
+
+fn show_status(settings: &Settings) -> anyhow::Result<()> {
+    let pid = Lock::open(settings)?.holder()?.context("not running; start it with olliesrv")?;
+    let table = status::with_confinement(settings, &status::read(settings, pid));
+    io::stdout().write_all(table.as_bytes()).ok();
+    Ok(())
+}

@@ -1,0 +1,229 @@
+//! From an edit to a session's settings, with what other servers have to say. Nothing changes unless all
+//! of it is fit.
+
+use std::sync::Arc;
+
+use config::{AgentLayer, Edit, Key, Values};
+use job::{Resolve, Site};
+use ninep::{Error, Files, Result};
+use session::{Event, Setup};
+use settings::Settings;
+
+use crate::agent_file::AgentFile;
+use crate::caller::Caller;
+use crate::live::{Session, State};
+use crate::rights::{self, Relation};
+use crate::servers::Servers;
+use crate::views;
+
+/// Settings that have passed every check, and what the person should be told about them.
+pub struct Proposal {
+    pub setup: Setup,
+    pub notices: Vec<String>,
+}
+
+impl Proposal {
+    pub async fn apply(self, servers: &Servers, session: &Session) -> Result<()> {
+        let old = session.setup();
+        if self.setup == *old && session.summary(|it| it.doubt().is_none()) {
+            return Ok(());
+        }
+        let changes_view = self.setup.view != old.view;
+        let is_news = self.setup.place != old.place || self.setup.config().sandbox != old.config().sandbox;
+        session.record(&Event::Configured(self.setup.into()))?;
+        for notice in self.notices.into_iter().filter(|_| is_news) {
+            session.record(&Event::notice(notice))?;
+        }
+        if changes_view {
+            views::announce(servers).await;
+        }
+        Ok(())
+    }
+}
+
+pub fn may_configure(caller: &Caller, session: &Arc<Session>) -> Result<()> {
+    caller.require(session, &[Relation::Own, Relation::Child], "configure")?;
+    session
+        .summary(|it| it.doubt())
+        .filter(|_| !caller.is_person())
+        .map_or(Ok(()), |doubt| Err(Error::denied(doubt)))
+}
+
+/// What `edit` would make of `session`'s settings, if they were `old`.
+pub async fn propose(caller: &Caller, session: &Arc<Session>, old: &Setup, edit: &Edit) -> Result<Proposal> {
+    may_configure(caller, session)?;
+    let subject = Subject::Existing { is_child: session.parent.is_some() };
+    Change { caller, key: &session.key, subject, old }.propose(edit).await
+}
+
+/// Edits the settings of an idle session.
+pub async fn configure(caller: &Caller, session: &Arc<Session>, edit: &Edit) -> Result<()> {
+    edit_while(caller, session, edit, || session.look(State::require_idle)).await
+}
+
+/// The same for keys that are live, and so may change while it works.
+pub async fn configure_live(caller: &Caller, session: &Arc<Session>, edit: &Edit) -> Result<()> {
+    edit_while(caller, session, edit, || Ok(())).await
+}
+
+async fn edit_while(
+    caller: &Caller,
+    session: &Arc<Session>,
+    edit: &Edit,
+    require: impl Fn() -> Result<()>,
+) -> Result<()> {
+    loop {
+        require()?;
+        let old = session.setup();
+        let proposal = propose(caller, session, &old, edit).await?;
+        // Another write may have come in meanwhile.
+        if Arc::ptr_eq(&old, &session.setup()) {
+            require()?;
+            proposal.apply(&caller.hub.servers, session).await?;
+            // A power cut must not bring back rights that were taken away.
+            return session.sync().await;
+        }
+    }
+}
+
+/// The settings from which a session that `caller` makes starts: an agent's own, or else the defaults.
+pub fn starting_setup(caller: &Caller) -> Setup {
+    let Some(parent) = &caller.agent else {
+        let mut setup = Setup::default();
+        setup.update(|layers| layers.user = user_layer(&caller.hub.servers.settings));
+        return setup;
+    };
+    let mut setup = Setup::clone(&parent.setup());
+    setup.bound = setup.place.clone();
+    setup
+}
+
+fn user_layer(settings: &Settings) -> Values {
+    let backend = settings.get("OLLIE_BACKEND").map(|name| (Key::Backend, name.to_lowercase()));
+    let sandbox = settings.get("OLLIE_SANDBOX").map(|name| (Key::Sandbox, name.to_owned()));
+    backend.into_iter().chain(sandbox).collect()
+}
+
+/// Whose settings change.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Subject {
+    /// One that `session/new` is making or restoring.
+    New,
+    Existing {
+        is_child: bool,
+    },
+}
+
+pub struct Change<'a> {
+    pub caller: &'a Caller,
+    pub key: &'a str,
+    pub subject: Subject,
+    pub old: &'a Setup,
+}
+
+impl Change<'_> {
+    pub async fn propose(&self, edit: &Edit) -> Result<Proposal> {
+        let mut new = self.edited(edit).await?;
+        if let Some(agent) = &self.caller.agent {
+            let whose = if agent.key == self.key { Relation::Own } else { Relation::Child };
+            rights::may_change(agent.setup().config(), whose, self.old.config(), new.config())?;
+        }
+        self.choose_model(&mut new).await?;
+        let notices = self.settle(&mut new, edit.get(Key::Cwd).is_some()).await?;
+        Ok(Proposal { setup: new, notices })
+    }
+
+    fn servers(&self) -> &Servers {
+        &self.caller.hub.servers
+    }
+
+    async fn edited(&self, edit: &Edit) -> Result<Setup> {
+        let mut new = self.old.clone();
+        let user = user_layer(&self.servers().settings);
+        let has_agent = self.old.layers().session.has(Key::Agent);
+        let name = match edit.get(Key::Agent) {
+            None if has_agent => {
+                new.update(|layers| *layers = layers.edited(edit, None, &user));
+                return Ok(new);
+            }
+            None | Some("") => self.old.layers().shipped.get(Key::Agent).unwrap_or_default(),
+            Some(name) => name.trim_end_matches(".json"),
+        };
+        let file = AgentFile::load(self.servers(), name).await?;
+        new.update(|layers| {
+            *layers = layers.edited(edit, Some(AgentLayer { name, values: &file.cfg }), &user)
+        });
+        // Only a person changes a view. Writing a child's `cfg` back as it was read is no such wish.
+        let is_written_back =
+            self.subject == Subject::Existing { is_child: true } && name == self.old.config().agent;
+        if self.caller.is_person() && !is_written_back {
+            new.view = views::named(self.servers(), file.view.as_deref()).await?;
+            new.view.mcp = file.servers();
+        } else {
+            let giver = self.caller.agent.as_ref().map(|agent| agent.setup());
+            new.view.mcp = &file.servers() & &giver.as_deref().unwrap_or(self.old).view.mcp;
+        }
+        Ok(new)
+    }
+
+    /// A backend that is down cannot name its default model yet. The first turn says so, and asks again.
+    async fn choose_model(&self, new: &mut Setup) -> Result<()> {
+        let choice = &new.config().choice;
+        if (self.subject == Subject::New || choice.backend != self.old.config().choice.backend)
+            && let Ok(known) = self.servers().get("backendfs").read("backends").await
+            && !known.lines().any(|name| name == choice.backend)
+        {
+            let known = known.trim().replace('\n', " ");
+            return Err(Error::invalid(format!(
+                "unknown backend {:?}; the backends are {known}",
+                choice.backend
+            )));
+        }
+        if choice.model.is_empty()
+            && let Ok(info) = self.servers().model_info(choice).await
+        {
+            new.update(|layers| layers.shipped.set(Key::Model, info.model));
+        }
+        Ok(())
+    }
+
+    /// Has execfs resolve the cwd and check the profile, if either may be new.
+    async fn settle(&self, new: &mut Setup, is_cwd_given: bool) -> Result<Vec<String>> {
+        let is_changed = |key| new.config().meaning(key) != self.old.config().meaning(key);
+        let moves =
+            is_cwd_given || is_changed(Key::Cwd) || is_changed(Key::Exec) || new.config().cwd.is_empty();
+        if !moves && !is_changed(Key::Sandbox) {
+            return Ok(Vec::new());
+        }
+        let execfs = self.servers().execfs(&new.config().exec);
+        if moves {
+            new.place = execfs.resolve(&self.destination(&new.config().cwd)?).await?;
+            let cwd = Key::Cwd.parse(&new.place.cwd.to_string_lossy()).map_err(Error::invalid)?;
+            new.update(|layers| layers.session.set(Key::Cwd, cwd));
+            if self.caller.agent.as_ref().is_none_or(|agent| agent.key != self.key) {
+                new.bound = new.place.clone();
+            }
+        }
+        let profile = new.config().sandbox.clone();
+        let site = Site { owner: self.key.into(), place: new.place.clone(), profile, ..Site::default() };
+        let survey = execfs.survey(&site).await?;
+        new.writable = survey.writable;
+        Ok(survey.notices)
+    }
+
+    /// What `cwd` means, and for an agent where it must stay.
+    fn destination(&self, cwd: &str) -> Result<Resolve> {
+        let is_new = self.subject == Subject::New;
+        let mine = self.caller.agent.as_ref().map(|agent| agent.setup());
+        let within = mine.map(|mine| if is_new { mine.place.clone() } else { mine.bound.clone() });
+        let cwd = match (cwd, &within) {
+            ("", Some(within)) => within.cwd.display().to_string(),
+            _ if cwd.is_empty() || cwd.starts_with(['/', '~']) => cwd.to_owned(),
+            (_, None) if is_new => {
+                return Err(Error::invalid(format!("cwd must be an absolute path, not {cwd:?}")));
+            }
+            _ => self.old.place.cwd.join(cwd).display().to_string(),
+        };
+        Ok(Resolve { cwd, owner: self.key.into(), within })
+    }
+}

@@ -1,0 +1,95 @@
+//! A new session with another's history.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use ninep::{Error, Result};
+use session::{Event, Journal, Outcome, Prompt, Reader, Setup};
+
+use crate::caller::Caller;
+use crate::live::Session;
+use crate::lives;
+
+/// Whether `caller` may fork `count` sessions from one with these settings.
+pub fn check(caller: &Caller, source: &Setup, count: usize) -> Result<()> {
+    if caller.agent.as_ref().is_some_and(|agent| !source.place.cwd.starts_with(&agent.setup().place.cwd)) {
+        return Err(Error::denied("a child's cwd must be inside its parent's"));
+    }
+    caller.may_create_children(count)
+}
+
+/// The fork has `source`'s conversation, settings and plan, and is a child if an agent asks.
+pub async fn fork(caller: &Caller, source: &Session, name: &str) -> Result<Arc<Session>> {
+    let registry = &caller.hub.registry;
+    source.summary(|it| it.doubt()).map_or(Ok(()), |doubt| Err(Error::denied(doubt)))?;
+    let mut setup = Setup::clone(&source.setup());
+    if !caller.is_person() {
+        setup.bound = setup.place.clone();
+    }
+    let key = registry.new_key();
+    let dir = registry.killed.join(&key);
+    let copy = Fork {
+        opening: lives::opening(caller, name, setup),
+        from: source.name(),
+        plan: source.path("desk/plan"),
+    };
+    let made = async {
+        let to = dir.clone();
+        let journal = source.replay(move |past| copy.write(past, to)).await?;
+        registry.check_name(name, None)?;
+        check(caller, &source.setup(), 1)?;
+        registry.admit(key, journal.into())
+    };
+    made.await.inspect_err(|_| drop(fs::remove_dir_all(&dir)))
+}
+
+struct Fork {
+    opening: [Event; 2],
+    from: String,
+    plan: PathBuf,
+}
+
+impl Fork {
+    fn write(self, past: &Reader, dir: PathBuf) -> io::Result<Journal> {
+        let mut journal = Journal::create(dir)?;
+        self.opening.iter().try_for_each(|event| journal.append(event))?;
+        past.each_event(|event, time| {
+            inherited(event).map_or(Ok(()), |event| journal.append_at(&event, time))
+        })?;
+        let closing = journal.summary().closing(Outcome::Stopped, "forked during this turn".into());
+        closing
+            .iter()
+            .chain([&Event::Forked { from: self.from }])
+            .try_for_each(|event| journal.append(event))?;
+        copy_plan(&self.plan, journal.dir())?;
+        journal.replayed()
+    }
+}
+
+fn copy_plan(plan: &Path, to: &Path) -> io::Result<()> {
+    if plan.exists() {
+        fs::create_dir(to.join("desk"))?;
+        fs::copy(plan, to.join("desk/plan"))?;
+    }
+    Ok(())
+}
+
+/// What a fork keeps of an event: the conversation, and nothing of queues, peers or processes.
+fn inherited(event: Event) -> Option<Event> {
+    match event {
+        Event::Prompt(prompt) => Some(Event::Prompt(Prompt { lane: None, draft: None, ..prompt })),
+        Event::Passed
+        | Event::Turn { .. }
+        | Event::Context { .. }
+        | Event::Text { .. }
+        | Event::Reasoning { .. }
+        | Event::Response(_)
+        | Event::Call(_)
+        | Event::Result { .. }
+        | Event::Notice { .. }
+        | Event::Forked { .. }
+        | Event::End { .. } => Some(event),
+        _ => event.resets().is_some().then_some(event),
+    }
+}

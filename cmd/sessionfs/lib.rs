@@ -1,0 +1,61 @@
+//! sessionfs serves `session/` and `tr/`: it runs the agent loop and keeps the journals. It reaches
+//! models, tools and commands only as other servers' files.
+//!
+//! From the bottom: a [`live`] session owns its journal and says what it is doing; the [`registry`] names
+//! the sessions; the [`hub`] adds the other servers; [`configure`] and [`lives`] change and make sessions;
+//! the [`runner`] does their work; and the [`tree`] shows all that as files.
+
+mod agent_file;
+mod caller;
+mod configure;
+mod fork;
+mod hub;
+mod live;
+mod lives;
+mod registry;
+mod rights;
+mod runner;
+mod servers;
+mod transcripts;
+mod tree;
+mod views;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use hub::Hub;
+use service::Endpoint;
+use settings::Settings;
+
+/// Serve sessions. The other servers are found by their names in the runtime directory.
+#[derive(argh::FromArgs)]
+struct Flags {
+    /// the socket to listen on; by default sessionfs in the runtime directory
+    #[argh(option)]
+    listen: Option<PathBuf>,
+    /// serve one connection on standard input and output
+    #[argh(switch)]
+    stdio: bool,
+    /// where the namespace is mounted; without this, tools get no $OLLIE
+    #[argh(option)]
+    mount: Option<PathBuf>,
+}
+
+pub fn main() -> ExitCode {
+    let flags: Flags = argh::from_env();
+    service::main("sessionfs", || {
+        let settings = Settings::load()?;
+        let (hub, assignments) = Hub::open(settings.clone(), flags.mount)?;
+        let paths = [
+            ("SESSIONS", &hub.registry.dirs()[..]),
+            ("TRANSCRIPTS", std::slice::from_ref(&hub.transcripts.dir)),
+        ];
+        let listen = || Endpoint::new(&settings, "sessionfs", flags.listen.as_deref(), flags.stdio);
+        let endpoint = service::confine(&settings, "sessionfs", &paths, listen)?;
+        service::block_on(async {
+            tokio::spawn(lives::sweep(hub.clone()));
+            runner::start(&hub, assignments);
+            endpoint.serve_each(move |who| tree::attach(&hub, who)).await
+        })
+    })
+}

@@ -1,0 +1,11 @@
+//! One session while sessionfs runs: its journal, what it is doing, and who waits for it.
+
+mod activity;
+mod draft;
+mod session;
+mod state;
+
+pub use activity::Work;
+pub use draft::{PromptDraft, leftovers};
+pub use session::{Assignment, Session};
+pub use state::{Chore, KILLED, State};

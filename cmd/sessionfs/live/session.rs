@@ -1,0 +1,225 @@
+//! A session, as the rest of sessionfs holds it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ninep::{Error, Gate, Result};
+use parking_lot::Mutex;
+use session::{Direction, Event, Journal, Lane, Outcome, Point, Prompt, Reader, Setup, Summary};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::activity::Work;
+use super::state::{Chore, State};
+
+pub struct Session {
+    /// Its id when it was made. This never changes, and names its directory and its view.
+    pub key: String,
+    /// The key of the session whose agent made it.
+    pub parent: Option<String>,
+    /// When it was made, loaded or restored.
+    pub admitted: jiff::Timestamp,
+    pub gate: Gate,
+    /// Held while a checkpoint is closed, which after a crash is done outside any turn.
+    pub closing: tokio::sync::Mutex<()>,
+    runner: mpsc::UnboundedSender<Assignment>,
+    pub(super) state: Mutex<State>,
+}
+
+/// Work that a session has begun. Whoever does it must call [`Session::finish`].
+pub struct Assignment {
+    pub session: Arc<Session>,
+    pub work: Work,
+    pub stop: CancellationToken,
+}
+
+impl Session {
+    /// `undelivered` are the prompts whose drafts a crash left in its directory.
+    pub fn new(
+        key: String,
+        journal: Journal,
+        undelivered: Vec<Prompt>,
+        gate: Gate,
+        runner: mpsc::UnboundedSender<Assignment>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            key,
+            parent: journal.summary().parent.clone(),
+            admitted: jiff::Timestamp::now(),
+            gate,
+            closing: Default::default(),
+            runner,
+            state: Mutex::new(State::new(journal, undelivered)),
+        })
+    }
+
+    pub fn look<T>(&self, look: impl FnOnce(&State) -> T) -> T {
+        look(&self.state.lock())
+    }
+
+    pub fn summary<T>(&self, look: impl FnOnce(&Summary) -> T) -> T {
+        self.look(|state| look(state.summary()))
+    }
+
+    pub fn name(&self) -> String {
+        self.summary(|it| it.name.clone())
+    }
+
+    pub fn setup(&self) -> Arc<Setup> {
+        self.summary(|it| it.setup.clone())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.look(|state| state.journal().dir().join(name))
+    }
+
+    pub fn event_at(&self, offset: u64) -> Result<Event> {
+        Ok(self.look(|state| state.journal().event_at(offset))?)
+    }
+
+    /// Reads the journal as it is now, on the pool.
+    pub async fn replay<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Reader) -> std::io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let reader = self.look(|state| state.journal().reader())?;
+        service::blocking(move || Ok(read(&reader)?)).await
+    }
+
+    /// Waits until `look` finds something.
+    pub async fn until<T>(&self, look: impl Fn(&State) -> Option<T>) -> T {
+        let mut changes = self.look(State::changes);
+        loop {
+            if let Some(found) = self.look(&look) {
+                return found;
+            }
+            changes.changed().await.ok();
+        }
+    }
+
+    /// Gives the next text of `state`, or nothing if the session is killed first.
+    pub fn next_activity(&self) -> oneshot::Receiver<String> {
+        self.state.lock().next_activity()
+    }
+
+    /// The last turn's final answer, once it is idle.
+    pub async fn reply(&self) -> Result<String> {
+        let reply = |state: &State| {
+            state.fault().cloned().map_or(Ok(()), Err)?;
+            match state.last_end()? {
+                Some((Outcome::Done, answer)) => Ok(answer),
+                Some((_, reason)) => Err(Error::failed(reason)),
+                None => Ok(String::new()),
+            }
+        };
+        self.until(|state| (!state.is_working()).then(|| reply(state))).await
+    }
+
+    pub fn record(&self, event: &Event) -> Result<()> {
+        self.state.lock().record(event)
+    }
+
+    /// Records an undo or a redo that leads to `point`.
+    pub fn record_return(&self, event: &Event, point: Point) -> Result<()> {
+        self.state.lock().record_return(event, point)
+    }
+
+    /// Ends the turn in progress, giving each of its calls a result.
+    pub fn close_turn(&self, outcome: Outcome, text: String) -> Result<()> {
+        let closing = self.summary(|it| it.closing(outcome, text));
+        self.state.lock().record_all(&closing)
+    }
+
+    pub fn close_restore(&self, reason: &str) -> Result<()> {
+        self.state.lock().close_restore(reason)
+    }
+
+    /// Records that the turn cannot be undone, and says why unless that is known.
+    pub fn give_up_checkpoint(&self, reason: &str) -> Result<()> {
+        if self.summary(|it| it.checkpoints.failure != reason) {
+            self.record(&Event::notice(format!("no checkpoint, so no undo: {reason}")))?;
+        }
+        self.record(&Event::Uncovered { reason: reason.to_owned() })
+    }
+
+    pub fn repair(&self) -> Result<()> {
+        self.state.lock().repair()
+    }
+
+    /// Returns once all that is recorded would survive a power cut.
+    pub async fn sync(&self) -> Result<()> {
+        let unsynced = |error| Error::from(error).about("cannot sync the journal");
+        let sync = self.look(|state| state.journal().syncing()).map_err(unsynced)?;
+        let length = service::blocking(move || sync().map_err(unsynced)).await?;
+        self.state.lock().mark_synced(length);
+        Ok(())
+    }
+
+    /// Takes the oldest prompt out of the queue.
+    pub fn dequeue(&self) -> Result<Option<Prompt>> {
+        self.state.lock().dequeue()
+    }
+
+    /// Starts a turn with `prompt`, or has it wait in `lane`.
+    pub fn submit(self: &Arc<Self>, prompt: Prompt, lane: Lane) -> Result<()> {
+        self.assign(|state| state.submit(prompt, lane))
+    }
+
+    pub fn go(self: &Arc<Self>) -> Result<()> {
+        self.assign(State::go)
+    }
+
+    pub fn soon(self: &Arc<Self>, chore: Chore) -> Result<()> {
+        self.assign(|state| state.soon(chore))
+    }
+
+    /// Its caller does the restoring, since it awaits the result, and then calls [`Session::finish`].
+    pub fn begin_restore(&self, direction: Direction) -> Result<()> {
+        self.state.lock().begin(Work::Restore(direction), None).map(drop)
+    }
+
+    /// Ends the work in progress, and takes up what waits. An error is one that left the session idle.
+    pub fn finish(self: &Arc<Self>, ended: Result<Option<Outcome>>) -> Result<()> {
+        self.assign(|state| state.finish(ended))
+    }
+
+    fn assign(self: &Arc<Self>, begin: impl FnOnce(&mut State) -> Result<Option<Work>>) -> Result<()> {
+        let mut state = self.state.lock();
+        let Some(work) = begin(&mut state)? else { return Ok(()) };
+        let assignment = Assignment { session: self.clone(), work, stop: state.stopper() };
+        self.runner.send(assignment).map_err(|_| Error::failed("sessionfs is ending"))
+    }
+
+    /// Asks the work in progress to end.
+    pub fn interrupt(&self) {
+        self.look(State::stopper).cancel();
+    }
+
+    /// Notes that the command numbered `number` runs, and gives what asks for its end.
+    pub fn track(&self, number: u32) -> CancellationToken {
+        self.state.lock().track(number)
+    }
+
+    pub fn record_exit(&self, number: u32, code: i32) -> Result<()> {
+        let mut state = self.state.lock();
+        state.untrack(number);
+        state.record(&Event::Exited { number, code })
+    }
+
+    pub fn kill_command(&self, number: u32) {
+        self.look(|state| state.kill_command(number));
+    }
+
+    /// Asks its work and its commands to end, and takes no more.
+    pub fn doom(&self) {
+        self.state.lock().doom();
+    }
+
+    pub async fn until_still(&self) {
+        self.until(|state| (!state.is_working() && state.running().len() == 0).then_some(())).await;
+    }
+
+    pub fn bury(&self, grave: PathBuf) -> Result<()> {
+        self.state.lock().bury(grave)
+    }
+}

@@ -1,0 +1,432 @@
+//! The one owner of a session's live state.
+//!
+//! It holds the journal and all that is true only while sessionfs runs. Only its methods change either, so
+//! what is recorded, what `state` says and who is woken cannot come apart. Nothing here waits.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fs;
+use std::path::PathBuf;
+
+use ninep::{Error, Result};
+use session::{Event, Journal, Lane, Outcome, Point, Prompt, Summary, Waiting};
+use tokio::sync::{oneshot, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::activity::{Activity, Step, Work};
+
+/// The exit code of a command that was killed or lost.
+pub const KILLED: i32 = 137;
+const MAX_WAITING: usize = 1000;
+/// With less than this free on the disk, in bytes, a prompt is refused while its writer can still be told.
+const RESERVE: u64 = 1 << 20;
+
+/// What is done to the context between turns.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Chore {
+    Clear,
+    Compact,
+}
+
+pub struct State {
+    journal: Journal,
+    activity: Activity,
+    /// Stops the work in progress.
+    stop: CancellationToken,
+    /// What its own agent asked for, which waits for the end of the turn.
+    chores: VecDeque<Chore>,
+    /// The last turn of this spell of work ended well.
+    may_take_queue: bool,
+    /// It is being killed, and takes no more work.
+    is_doomed: bool,
+    /// Places in the queue for prompts that are being written.
+    reserved: usize,
+    /// Prompts that were written, and that only their drafts hold so far.
+    undelivered: VecDeque<Prompt>,
+    /// What kills each detached command.
+    running: BTreeMap<u32, CancellationToken>,
+    /// Why the last turn's prompt or its end could not be recorded.
+    fault: Option<Error>,
+    state_waiters: Vec<oneshot::Sender<String>>,
+    changed: watch::Sender<()>,
+}
+
+fn unwritable(error: std::io::Error) -> Error {
+    Error::from(error).about("cannot write the journal")
+}
+
+/// What anyone may see.
+impl State {
+    pub fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
+    pub fn summary(&self) -> &Summary {
+        self.journal.summary()
+    }
+
+    /// The text of the file `state`.
+    pub fn activity(&self) -> String {
+        self.activity.to_string()
+    }
+
+    pub fn is_working(&self) -> bool {
+        self.activity.is_working()
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.is_working() && self.stop.is_cancelled()
+    }
+
+    pub fn is_dead(&self) -> bool {
+        self.activity == Activity::Dead
+    }
+
+    pub fn fault(&self) -> Option<&Error> {
+        self.fault.as_ref()
+    }
+
+    /// The numbers of the detached commands that still run.
+    pub fn running(&self) -> impl ExactSizeIterator<Item = u32> {
+        self.running.keys().copied()
+    }
+
+    pub fn require_idle(&self) -> Result<()> {
+        self.activity.after(Step::Begin(Work::Turn)).map(drop)
+    }
+
+    /// The oldest prompt in the first of `lanes` that has one which is not held.
+    pub fn next_prompt(&self, lanes: &[Lane]) -> Result<Option<Prompt>> {
+        let waiting = &self.summary().waiting;
+        let found = lanes.iter().find_map(|lane| waiting.iter().find(|it| it.lane == *lane && !it.held));
+        found.map(|found| self.waiting_prompt(found)).transpose()
+    }
+
+    fn waiting_prompt(&self, waiting: &Waiting) -> Result<Prompt> {
+        match self.journal.event_at(waiting.at)? {
+            Event::Queued(Prompt { text, from, hops, .. }) => Ok(Prompt {
+                text,
+                from,
+                hops,
+                lane: Some(waiting.lane),
+                unchecked: true,
+                ..Prompt::default()
+            }),
+            _ => Err(Error::failed("the journal was changed behind this server")),
+        }
+    }
+
+    pub fn last_end(&self) -> Result<Option<(Outcome, String)>> {
+        match self.summary().end.map(|end| self.journal.event_at(end)).transpose()? {
+            Some(Event::End { outcome, text }) => Ok(Some((outcome, text))),
+            _ => Ok(None),
+        }
+    }
+
+    /// Whether `go` would find anything to do.
+    pub fn has_work_for_go(&self) -> Result<bool> {
+        Ok(!self.summary().waiting.is_empty() || matches!(self.last_end()?, Some((Outcome::Limited, _))))
+    }
+
+    pub(super) fn draft_path(&self, name: &str) -> PathBuf {
+        self.journal.dir().join("unsent").join(name)
+    }
+
+    /// Refuses a prompt for which the disk would have too little room, in the journal and in `chat`.
+    pub(super) fn require_disk(&self, bytes: u64) -> Result<()> {
+        if self.journal.free_space().is_some_and(|free| free < RESERVE + 2 * bytes) {
+            let dir = self.journal.dir().display();
+            let cause = format!("cannot write the journal: too little is free on the disk that holds {dir}");
+            return Err(Error::new(libc::ENOSPC, cause));
+        }
+        Ok(())
+    }
+
+    pub(super) fn stopper(&self) -> CancellationToken {
+        self.stop.clone()
+    }
+
+    pub(super) fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+}
+
+/// The journal.
+impl State {
+    pub(super) fn new(journal: Journal, undelivered: Vec<Prompt>) -> Self {
+        Self {
+            journal,
+            activity: Activity::Idle,
+            stop: CancellationToken::new(),
+            chores: VecDeque::new(),
+            may_take_queue: false,
+            is_doomed: false,
+            reserved: 0,
+            undelivered: undelivered.into(),
+            running: BTreeMap::new(),
+            fault: None,
+            state_waiters: Vec::new(),
+            changed: watch::Sender::default(),
+        }
+    }
+
+    pub(super) fn record(&mut self, event: &Event) -> Result<()> {
+        if self.summary().repeats(event) {
+            return Ok(());
+        }
+        let kept = self.journal.append(event).map_err(unwritable);
+        match event {
+            Event::Call(call) => self.step(Step::Call(&call.name)).and(kept),
+            Event::Result { .. } => self.step(Step::Answered).and(kept),
+            _ => {
+                self.announce();
+                kept
+            }
+        }
+    }
+
+    pub(super) fn record_all(&mut self, events: &[Event]) -> Result<()> {
+        events.iter().try_for_each(|event| self.record(event))
+    }
+
+    pub(super) fn record_return(&mut self, event: &Event, point: Point) -> Result<()> {
+        self.journal.append_return(event, point).map_err(unwritable).inspect(|()| self.announce())
+    }
+
+    pub(super) fn mark_synced(&mut self, length: u64) {
+        self.journal.mark_synced(length);
+    }
+
+    /// Ends an undo or a redo that was cut short.
+    pub(super) fn close_restore(&mut self, reason: &str) -> Result<()> {
+        let Some(command) = &self.summary().checkpoints.restoring else { return Ok(()) };
+        let text =
+            format!("the {command} was cut short ({reason}); write {command} to ctl again to finish it");
+        self.record(&Event::Unrestored { text })
+    }
+
+    /// Records the end of whatever a crash or a full disk left open. Nothing is run again.
+    pub(super) fn repair(&mut self) -> Result<()> {
+        let repaired = self.record_losses();
+        self.fault = repaired.clone().err();
+        repaired
+    }
+
+    fn record_losses(&mut self) -> Result<()> {
+        self.record_all(&self.summary().damage_report())?;
+        let reason =
+            self.fault.as_ref().map_or("ollie was stopped during this turn".into(), Error::to_string);
+        self.record_all(&self.summary().closing(Outcome::Interrupted, reason))?;
+        self.close_restore("ollie was stopped")?;
+        if self.summary().waiting.iter().any(|it| it.lane != Lane::Queue) {
+            self.shelve()?;
+        }
+        self.queue_undelivered()?;
+        let unended = self.summary().procs.iter().filter(|it| it.code.is_none()).map(|it| it.number);
+        let lost = unended.filter(|number| !self.running.contains_key(number));
+        self.record_all(&lost.map(|number| Event::Exited { number, code: KILLED }).collect::<Vec<_>>())
+    }
+}
+
+/// Prompts that wait.
+impl State {
+    /// Takes a place in the queue for a prompt that is about to be written.
+    pub(super) fn reserve(&mut self) -> Result<()> {
+        self.require_alive()?;
+        if self.summary().waiting.len() + self.reserved >= MAX_WAITING {
+            return Err(Error::new(libc::ENOSPC, format!("{MAX_WAITING} prompts are waiting already")));
+        }
+        self.reserved += 1;
+        Ok(())
+    }
+
+    pub(super) fn unreserve(&mut self) {
+        self.reserved -= 1;
+    }
+
+    /// Has a prompt that was not delivered wait for `go`, as soon as the journal takes it.
+    pub(super) fn hold(&mut self, prompt: Prompt) -> Result<()> {
+        self.undelivered.push_back(prompt);
+        self.require_alive().and_then(|()| self.queue_undelivered())
+    }
+
+    fn queue_undelivered(&mut self) -> Result<()> {
+        while let Some(prompt) = self.undelivered.front().cloned() {
+            let draft = prompt.draft.as_ref().map(|name| self.draft_path(name));
+            self.record(&Event::Queued(Prompt { lane: Some(Lane::Queue), held: true, ..prompt }))?;
+            self.undelivered.pop_front();
+            draft.map(fs::remove_file);
+            self.record(&Event::notice(
+                "a prompt was written but never delivered, and may not be whole. It is in the queue; write go to \
+                 ctl to run it",
+            ))?;
+        }
+        Ok(())
+    }
+
+    /// Has every waiting prompt wait for `go`.
+    fn shelve(&mut self) -> Result<()> {
+        if self.summary().waiting.iter().any(|it| !it.held) {
+            self.record(&Event::Shelved { held: true })?;
+            self.record(&Event::notice("the waiting prompts are in the queue; write go to ctl to run them"))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn dequeue(&mut self) -> Result<Option<Prompt>> {
+        let Some(oldest) = self.summary().waiting.iter().find(|it| it.lane == Lane::Queue) else {
+            return Ok(None);
+        };
+        let prompt = self.waiting_prompt(oldest)?;
+        self.record(&Event::Dequeued).map(|()| Some(prompt))
+    }
+}
+
+/// Work. Each of these gives the work that it has begun, which the caller must hand to the runner.
+impl State {
+    /// Starts a turn with `prompt`, or has it wait in `lane`.
+    pub(super) fn submit(&mut self, prompt: Prompt, lane: Lane) -> Result<Option<Work>> {
+        self.require_alive()?;
+        if self.is_working() || lane == Lane::Queue {
+            return self.record(&Event::Queued(Prompt { lane: Some(lane), ..prompt })).map(|()| None);
+        }
+        // Through the mount nobody hears of a failure, and `reply` must not give the answer before.
+        self.begin(Work::Turn, Some(prompt)).map(Some).inspect_err(|error| self.fault = Some(error.clone()))
+    }
+
+    /// Lets held prompts run. If idle, goes on with a turn that a limit ended, or else starts on the queue.
+    pub(super) fn go(&mut self) -> Result<Option<Work>> {
+        if !self.is_working() {
+            self.repair()?;
+        }
+        if self.summary().waiting.iter().any(|it| it.held) {
+            self.record(&Event::Released)?;
+        }
+        let next = match self.last_end()? {
+            _ if self.is_working() => None,
+            Some((Outcome::Limited, _)) => {
+                Some(Prompt { text: "Go on.".into(), hops: self.summary().hops, ..Prompt::default() })
+            }
+            _ => self.next_prompt(&[Lane::Queue])?,
+        };
+        next.map(|prompt| self.begin(Work::Turn, Some(prompt))).transpose()
+    }
+
+    /// Does `chore` now, or else once the work in progress is over.
+    pub(super) fn soon(&mut self, chore: Chore) -> Result<Option<Work>> {
+        match chore {
+            _ if self.is_working() => {
+                self.chores.retain(|asked| *asked != chore);
+                self.chores.push_back(chore);
+                Ok(None)
+            }
+            Chore::Clear => self.repair().and_then(|()| self.record(&Event::Cleared)).map(|()| None),
+            Chore::Compact => self.begin(Work::Compact, None).map(Some),
+        }
+    }
+
+    /// A turn's prompt is in the journal when this returns.
+    pub(super) fn begin(&mut self, work: Work, prompt: Option<Prompt>) -> Result<Work> {
+        self.require_alive()?;
+        self.require_idle()?;
+        self.repair()?;
+        if let Some(prompt) = prompt {
+            // Not through `record`, which would put the files to rest just before the turn needs them.
+            self.journal.append(&Event::Prompt(Prompt { unchecked: true, ..prompt })).map_err(unwritable)?;
+        }
+        self.stop = CancellationToken::new();
+        self.may_take_queue = false;
+        self.step(Step::Begin(work)).map(|()| work)
+    }
+
+    /// Ends the work in progress, which if it was a turn had this outcome, and takes up what waits.
+    pub(super) fn finish(&mut self, ended: Result<Option<Outcome>>) -> Result<Option<Work>> {
+        let next = ended.and_then(|outcome| self.take_next(outcome));
+        self.fault = next.clone().err();
+        let work = next.clone().unwrap_or(None);
+        if work.is_none() {
+            self.chores.clear();
+        }
+        self.step(Step::Finish(work)).and(next)
+    }
+
+    fn take_next(&mut self, outcome: Option<Outcome>) -> Result<Option<Work>> {
+        if self.stop.is_cancelled() {
+            return self.shelve().map(|()| None);
+        }
+        self.may_take_queue = outcome.map_or(self.may_take_queue, |outcome| outcome == Outcome::Done);
+        while let Some(chore) = self.chores.pop_front() {
+            match chore {
+                Chore::Clear => self.record(&Event::Cleared)?,
+                Chore::Compact => return Ok(Some(Work::Compact)),
+            }
+        }
+        let lanes = [Lane::Steer, Lane::Peer, Lane::Queue];
+        let Some(prompt) = self.next_prompt(&lanes[..if self.may_take_queue { 3 } else { 2 }])? else {
+            return Ok(None);
+        };
+        self.record(&Event::Prompt(prompt)).map(|()| Some(Work::Turn))
+    }
+
+    fn require_alive(&self) -> Result<()> {
+        if self.is_doomed { Err(Error::not_found("the session was killed")) } else { Ok(()) }
+    }
+
+    fn step(&mut self, step: Step) -> Result<()> {
+        let next = self.activity.after(step)?;
+        let shown = next.to_string();
+        if shown != self.activity() {
+            self.state_waiters.drain(..).for_each(|waiter| drop(waiter.send(shown.clone())));
+        }
+        self.activity = next;
+        self.announce();
+        Ok(())
+    }
+
+    fn announce(&mut self) {
+        if !self.is_working() {
+            self.journal.rest();
+        }
+        self.changed.send_replace(());
+    }
+
+    /// Gives the next text of `state`. It gives nothing if the session is killed first.
+    pub(super) fn next_activity(&mut self) -> oneshot::Receiver<String> {
+        let (sender, receiver) = oneshot::channel();
+        self.state_waiters.retain(|waiter| !waiter.is_closed());
+        self.state_waiters.push(sender);
+        receiver
+    }
+}
+
+/// Detached commands, and the end.
+impl State {
+    /// Gives what asks for the command's end.
+    pub(super) fn track(&mut self, number: u32) -> CancellationToken {
+        let kill = self.running.entry(number).or_default().clone();
+        if self.is_doomed {
+            kill.cancel();
+        }
+        kill
+    }
+
+    pub(super) fn untrack(&mut self, number: u32) {
+        self.running.remove(&number);
+    }
+
+    pub(super) fn kill_command(&self, number: u32) {
+        self.running.get(&number).inspect(|kill| kill.cancel());
+    }
+
+    /// Ends its work and its commands, and takes no more.
+    pub(super) fn doom(&mut self) {
+        self.is_doomed = true;
+        self.running.values().chain([&self.stop]).for_each(CancellationToken::cancel);
+    }
+
+    /// Ends every wait, and moves its directory to `grave`.
+    pub(super) fn bury(&mut self, grave: PathBuf) -> Result<()> {
+        self.step(Step::Die)?;
+        self.state_waiters.clear();
+        Ok(self.journal.move_to(grave)?)
+    }
+}

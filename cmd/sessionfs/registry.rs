@@ -1,0 +1,271 @@
+//! Which sessions exist, under which names and in which families, and where they are stored.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use anyhow::Context;
+use jiff::{SignedDuration, Timestamp};
+use ninep::{Error, Gate, Notes, Result};
+use parking_lot::Mutex;
+use session::{Event, Journal, Prompt};
+use settings::Settings;
+use tokio::sync::mpsc;
+
+use crate::live::{self, Assignment, Session};
+
+/// The other entries of `session/` and `s/`.
+const RESERVED: [&str; 5] = ["new", "idx", "ls", "kill", "cleanup"];
+const MAX_NAME: usize = 128;
+/// Whatever changes before a checkpoint is closed counts as its turn's, so after a crash that cannot wait long.
+const CHECKPOINT_GRACE: Duration = Duration::from_secs(120);
+
+pub struct Registry {
+    /// Holds back `idx` while any session's gate does.
+    pub gate: Gate,
+    /// Where sessions are stored.
+    living: PathBuf,
+    /// Where killed ones wait. A new one is built there too, so that a crash leaves no half of it.
+    pub killed: PathBuf,
+    /// Held while a killed session is restored or deleted.
+    pub graves: tokio::sync::Mutex<()>,
+    runner: mpsc::UnboundedSender<Assignment>,
+    index: Mutex<Index>,
+    _lock: File,
+}
+
+struct Index {
+    by_key: BTreeMap<String, Arc<Session>>,
+    by_name: HashMap<String, Arc<Session>>,
+    /// The keys of a parent and of its child.
+    births: BTreeSet<(String, String)>,
+    last_made: Timestamp,
+    /// When a name last came or went.
+    modified: SystemTime,
+}
+
+/// A session's directory, read and ready to be admitted.
+pub struct Loaded {
+    pub journal: Journal,
+    undelivered: Vec<Prompt>,
+}
+
+impl Loaded {
+    /// This blocks.
+    pub fn read(dir: PathBuf) -> Result<Self> {
+        let journal = Journal::load(dir)?;
+        Ok(Self { undelivered: live::leftovers(&journal)?, journal })
+    }
+}
+
+impl From<Journal> for Loaded {
+    fn from(journal: Journal) -> Self {
+        Self { journal, undelivered: Vec::new() }
+    }
+}
+
+impl Registry {
+    /// A session that cannot be loaded or repaired is told of in `notes`.
+    pub fn open(
+        settings: &Settings,
+        runner: mpsc::UnboundedSender<Assignment>,
+        notes: &Notes,
+    ) -> anyhow::Result<Self> {
+        let living = settings.state_dir().join("sessions");
+        let killed = settings.state_dir().join("killed");
+        settings::make_private_dir(&living)?;
+        settings::make_private_dir(&killed)?;
+        let lock = File::open(&living)?;
+        lock.try_lock().with_context(|| format!("another sessionfs is using {}", living.display()))?;
+        let index = Mutex::new(Index {
+            by_key: BTreeMap::new(),
+            by_name: HashMap::new(),
+            births: BTreeSet::new(),
+            last_made: Timestamp::default(),
+            modified: lock.metadata()?.modified()?,
+        });
+        let registry = Self {
+            gate: Gate::default(),
+            living,
+            killed,
+            graves: Default::default(),
+            runner,
+            index,
+            _lock: lock,
+        };
+        for entry in fs::read_dir(&registry.living)? {
+            let entry = entry?;
+            let key = entry.file_name().to_string_lossy().into_owned();
+            if let Err(error) =
+                Loaded::read(entry.path()).and_then(|it| repair(&registry.insert(key, it), notes))
+            {
+                notes.note("session", error.about(entry.path().display()));
+            }
+        }
+        Ok(registry)
+    }
+
+    /// Everywhere that sessions are kept.
+    pub fn dirs(&self) -> [PathBuf; 2] {
+        [self.living.clone(), self.killed.clone()]
+    }
+
+    pub fn modified(&self) -> SystemTime {
+        self.index.lock().modified
+    }
+
+    /// A key that sorts after every one given before.
+    pub fn new_key(&self) -> String {
+        let mut index = self.index.lock();
+        let next = index.last_made.saturating_add(SignedDuration::from_micros(1)).unwrap_or_default();
+        index.last_made = Timestamp::now().max(next);
+        index.last_made.strftime("%Y%m%d-%H%M%S-%6f").to_string()
+    }
+
+    /// Brings a session from among the killed to life.
+    pub fn admit(&self, key: String, mut loaded: Loaded) -> Result<Arc<Session>> {
+        loaded.journal.move_to(self.living.join(&key))?;
+        self.index.lock().modified = SystemTime::now();
+        Ok(self.insert(key, loaded))
+    }
+
+    fn insert(&self, key: String, Loaded { journal, undelivered }: Loaded) -> Arc<Session> {
+        let session = Session::new(key.clone(), journal, undelivered, self.gate.inner(), self.runner.clone());
+        let mut index = self.index.lock();
+        if index.by_name.contains_key(&session.name()) {
+            // A directory copied in by hand, or a restored session whose name has been taken since.
+            session.record(&Event::Renamed { name: key.clone() }).ok();
+        }
+        index.births.extend(session.parent.clone().map(|parent| (parent, key.clone())));
+        index.by_name.insert(session.name(), session.clone());
+        index.by_key.insert(key, session.clone());
+        session
+    }
+
+    /// Takes a session and its descendants out of sight and asks them to end. Gives those that were there.
+    pub fn dismiss(&self, session: &Arc<Session>) -> Vec<Arc<Session>> {
+        if !self.by_key(&session.key).is_some_and(|present| Arc::ptr_eq(&present, session)) {
+            return Vec::new();
+        }
+        let family = self.family(session);
+        let mut index = self.index.lock();
+        index.modified = SystemTime::now();
+        for member in &family {
+            index.by_key.remove(&member.key);
+            index.by_name.remove(&member.name());
+            index.births.remove(&(member.parent.clone().unwrap_or_default(), member.key.clone()));
+            member.doom();
+        }
+        family
+    }
+
+    /// Moves a dismissed session among the killed, once it has ended.
+    pub async fn bury(&self, session: &Session) -> Result<()> {
+        session.until_still().await;
+        for peer in session.summary(|it| it.peers.clone()).iter().filter_map(|key| self.by_key(key)) {
+            link(session, &peer, false).ok();
+        }
+        let grave = self.killed.join(&session.key);
+        session.bury(grave.clone())?;
+        Ok(File::open(grave)?.set_modified(SystemTime::now())?)
+    }
+
+    /// Stops a session and its descendants, and returns once they have.
+    pub async fn stop(&self, session: &Arc<Session>) {
+        let family = self.family(session);
+        family.iter().for_each(|member| member.interrupt());
+        for member in family {
+            member.until(|state| (!state.is_stopping()).then_some(())).await;
+        }
+    }
+
+    pub fn by_key(&self, key: &str) -> Option<Arc<Session>> {
+        self.index.lock().by_key.get(key).cloned()
+    }
+
+    pub fn by_name(&self, name: &str) -> Option<Arc<Session>> {
+        self.index.lock().by_name.get(name).cloned()
+    }
+
+    /// Oldest first.
+    pub fn all(&self) -> Vec<Arc<Session>> {
+        self.index.lock().by_key.values().cloned().collect()
+    }
+
+    /// `session`, then its children, and theirs.
+    pub fn family(&self, session: &Arc<Session>) -> Vec<Arc<Session>> {
+        let index = self.index.lock();
+        let mut family = vec![session.clone()];
+        for next in 0.. {
+            let Some(key) = family.get(next).map(|parent| parent.key.clone()) else { break };
+            let births = index.births.range((key.clone(), String::new())..);
+            let children = births.take_while(|(parent, _)| *parent == key);
+            family.extend(children.filter_map(|(_, child)| index.by_key.get(child).cloned()));
+        }
+        family
+    }
+
+    /// `session`, then its parent, and so on up.
+    pub fn lineage(&self, session: &Arc<Session>) -> impl Iterator<Item = Arc<Session>> {
+        std::iter::successors(Some(session.clone()), |child| self.by_key(child.parent.as_ref()?))
+    }
+
+    /// Whether `name` is fit for `session`, or with none for a new one.
+    pub fn check_name(&self, name: &str, session: Option<&Session>) -> Result<()> {
+        let is_plain = text::escaped(name) == name && name.trim() == name && !name.contains('/');
+        if name.is_empty() || name.len() > MAX_NAME || name.starts_with(['.', '-']) || !is_plain {
+            return Err(Error::invalid(format!(
+                "{:?} cannot be a name: it has 1 to {MAX_NAME} bytes, no slash, backslash or control \
+                 character, and no leading dot or dash",
+                text::abridged(name, 200)
+            )));
+        }
+        let holder = self.by_name(name).or_else(|| self.by_key(name));
+        let is_taken = holder.is_some_and(|holder| session.is_none_or(|session| session.key != holder.key));
+        if is_taken || RESERVED.contains(&name) { Err(in_use(name)) } else { Ok(()) }
+    }
+
+    pub fn rename(&self, session: &Arc<Session>, name: &str) -> Result<()> {
+        self.check_name(name, Some(session))?;
+        let old = session.name();
+        if old != name && self.by_key(&session.key).is_some() {
+            session.record(&Event::Renamed { name: name.to_owned() })?;
+            let mut index = self.index.lock();
+            index.modified = SystemTime::now();
+            index.by_name.remove(&old);
+            index.by_name.insert(name.to_owned(), session.clone());
+        }
+        Ok(())
+    }
+}
+
+pub fn in_use(name: &str) -> Error {
+    Error::exists(format!("the name {name} is in use"))
+}
+
+/// Repairs a session that has just been loaded, and notes any damage that it was found with.
+pub fn repair(session: &Session, notes: &Notes) -> Result<()> {
+    if let Some(Event::Notice { text, .. }) = session.summary(|it| it.damage_report()).first() {
+        notes.note(&format!("session/{}", session.name()), text);
+    }
+    let silence = session.look(|state| state.journal().modified()).elapsed().unwrap_or_default();
+    session.repair()?;
+    if silence > CHECKPOINT_GRACE && session.summary(|it| it.checkpoints.open.is_some()) {
+        session.give_up_checkpoint(
+            "ollie was stopped during the turn, and others may have changed files since",
+        )?;
+    }
+    Ok(())
+}
+
+/// Links or unlinks two sessions, both ways.
+pub fn link(one: &Session, other: &Session, linked: bool) -> Result<()> {
+    for (session, peer) in [(one, other.key.clone()), (other, one.key.clone())] {
+        if session.summary(|it| it.peers.contains(&peer)) != linked {
+            session.record(&if linked { Event::Linked { peer } } else { Event::Unlinked { peer } })?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,119 @@
+//! One command in a session's sandbox, run to its end or to its time limit.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use config::Exec;
+use job::{Job, Output, Running};
+use ninep::Result;
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::hub::Hub;
+use crate::live::{KILLED, Session};
+
+/// How much of the start of the output is kept, and how much of its end.
+const HEAD: usize = 1 << 20;
+const TAIL: usize = 64 << 10;
+/// How long to wait for word that a killed command is gone, which a hung link never brings.
+const LAST_WORD: Duration = Duration::from_secs(2);
+
+pub async fn kill(running: Running) {
+    timeout(LAST_WORD, running.kill()).await.ok();
+}
+
+pub struct Finished {
+    /// Both of its outputs, as they came.
+    pub output: Vec<u8>,
+    pub code: i32,
+    /// What went wrong, if anything did.
+    pub trouble: Option<String>,
+}
+
+/// Runs one session's commands, and keeps those whose wait was dropped so that their end can be awaited.
+pub struct Commands {
+    pub hub: Arc<Hub>,
+    pub session: Arc<Session>,
+    dropped: Mutex<Vec<Running>>,
+}
+
+/// A command that is being waited for.
+struct Awaited<'a> {
+    running: Option<Running>,
+    commands: &'a Commands,
+}
+
+impl Drop for Awaited<'_> {
+    fn drop(&mut self) {
+        self.commands.dropped.lock().extend(self.running.take());
+    }
+}
+
+impl Commands {
+    pub fn new(hub: &Arc<Hub>, session: &Arc<Session>) -> Self {
+        Self { hub: hub.clone(), session: session.clone(), dropped: Mutex::default() }
+    }
+
+    pub async fn run(&self, job: &Job, limit: Duration) -> Result<Finished> {
+        self.run_on(&self.session.setup().config().exec, job, limit).await
+    }
+
+    pub async fn run_on(&self, exec: &Exec, job: &Job, limit: Duration) -> Result<Finished> {
+        let deadline = Instant::now() + limit;
+        let mut awaited = Awaited { running: None, commands: self };
+        let running = awaited.running.insert(self.hub.servers.execfs(exec).run(job).await?);
+        let mut spool = Spool::new(HEAD);
+        let mut output = Vec::new();
+        let (code, trouble) = loop {
+            match timeout_at(deadline, running.next()).await {
+                Ok(Ok(Output::Stdout(data) | Output::Stderr(data))) if Instant::now() < deadline => {
+                    output.extend_from_slice(spool.push(&data));
+                }
+                Ok(Ok(Output::Exit(code))) => break (code, (code != 0).then(|| format!("exit {code}"))),
+                Ok(Err(error)) => break (KILLED, Some(error.cause())),
+                _ => break (KILLED, Some(format!("timed out after {} s", limit.as_secs()))),
+            }
+        };
+        if let Some(running) = awaited.running.take().filter(|_| code == KILLED) {
+            kill(running).await;
+        }
+        output.extend(spool.finish());
+        Ok(Finished { output, code, trouble })
+    }
+
+    /// Returns once every command that was cut short is gone.
+    pub async fn tidy(&self) {
+        let dropped = std::mem::take(&mut *self.dropped.lock());
+        futures_util::future::join_all(dropped.into_iter().map(kill)).await;
+    }
+}
+
+/// Bounds a command's output to its head and its tail.
+pub struct Spool {
+    room: usize,
+    tail: VecDeque<u8>,
+    dropped: usize,
+}
+
+impl Spool {
+    pub fn new(head: usize) -> Self {
+        Self { room: head, tail: VecDeque::new(), dropped: 0 }
+    }
+
+    /// Gives back the part of `data` that belongs to the head.
+    pub fn push<'a>(&mut self, data: &'a [u8]) -> &'a [u8] {
+        let (head, rest) = data.split_at(self.room.min(data.len()));
+        self.room -= head.len();
+        self.tail.extend(rest);
+        self.dropped += self.tail.drain(..self.tail.len().saturating_sub(TAIL)).len();
+        head
+    }
+
+    /// What follows the head.
+    pub fn finish(self) -> Vec<u8> {
+        let gap =
+            if self.dropped > 0 { format!("\n[{} bytes not kept]\n", self.dropped) } else { String::new() };
+        gap.bytes().chain(self.tail).collect()
+    }
+}

@@ -1,0 +1,43 @@
+//! A `shell` call with `elevated: true`, which runs `x/elevate` in place of the tool.
+
+use std::time::Duration;
+
+use config::Exec;
+use job::elevation::ELEVATE;
+use job::{Job, Site};
+use ninep::{Error, Files, Result};
+
+use crate::live::Session;
+use crate::servers::Servers;
+
+/// Lets the elevation server, which times both the wait and the command, be the one to say what ran out.
+const MARGIN: Duration = Duration::from_secs(30);
+
+/// The job that asks to run `command` for `limit`, and how long that job may take.
+pub async fn job(
+    servers: &Servers,
+    session: &Session,
+    command: &str,
+    limit: Duration,
+) -> Result<(Job, Duration)> {
+    let setup = session.setup();
+    if setup.config().exec != Exec::Local {
+        return Err(Error::denied("elevation is not available: this session's tools run on another machine"));
+    }
+    let script = servers
+        .get("dirfs")
+        .read_typed("x/elevate", text::MAX_TYPED)
+        .await
+        .map_err(|it| it.about("x/elevate"))?;
+    // The session's PATH, TMPDIR and view stay out, as the agent can write to where they lead.
+    let env = [("OLLIE_SESSION_ID", session.name()), ("OLLIE_ELEVATE_TIMEOUT", limit.as_secs().to_string())];
+    let site = Site {
+        owner: ELEVATE.into(),
+        place: setup.place.clone(),
+        profile: ELEVATE.into(),
+        env: env.map(|(name, value)| (name.into(), value)).into(),
+        ..Site::default()
+    };
+    let args = vec!["--".into(), command.into()];
+    Ok((Job { site, script, args, ..Job::default() }, servers.settings.elevate_wait()? + limit + MARGIN))
+}

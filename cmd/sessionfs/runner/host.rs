@@ -1,0 +1,242 @@
+//! The world that the agent loop is handed: backendfs for its model, execfs for its tools and hooks.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agent::{Brief, CallKind, Halt, Hook, Host, ToolResult, Verdict};
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
+use job::Job;
+use llm::{Call, Chunk, Fault, Request};
+use ninep::{Error, Files, Result};
+use serde_json::Value;
+use session::{Event, Lane, Outcome, Prompt};
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::io::StreamReader;
+use tool::{Header, Invocation};
+
+use super::command::{Commands, Finished};
+use super::site::{site, view};
+use super::subagent::{self, Task};
+use super::tools::{Equipment, Tool};
+use super::{budget, checkpoint, denial, elevation, mcp, procs, standing};
+use crate::caller::Caller;
+use crate::hub::Hub;
+use crate::live::{KILLED, Session};
+
+const TOOL_TIME: u64 = 120;
+const LONGEST_TOOL_TIME: u64 = 24 * 3600;
+const HOOK_TIME: Duration = Duration::from_secs(60);
+/// The most bytes of one result that the model is shown, in a window that has room for them.
+const MAX_SHOWN: u64 = 32 << 10;
+/// Room for the longest answer that backendfs gives, with every byte escaped.
+const MAX_CHUNK: usize = 128 << 20;
+
+/// Another server's refusal as the end of a turn.
+pub fn halt(error: Error) -> Halt {
+    Halt::failed(error.cause())
+}
+
+pub struct TurnHost<'a> {
+    pub commands: &'a Commands,
+    pub equipment: Equipment,
+}
+
+impl TurnHost<'_> {
+    fn hub(&self) -> &Arc<Hub> {
+        &self.commands.hub
+    }
+
+    fn session(&self) -> &Arc<Session> {
+        &self.commands.session
+    }
+
+    /// A byte a token leaves a result about a quarter of the window.
+    fn shown(&self) -> usize {
+        self.brief().window.clamp(1000, MAX_SHOWN) as usize
+    }
+
+    fn job(&self, script: String, args: Vec<String>, stdin: String) -> Job {
+        let mut site = site(&self.hub().servers, self.session());
+        site.env.insert("OLLIE_OUTPUT_LIMIT".into(), self.shown().to_string());
+        Job { site, script, args, stdin, interactive: false }
+    }
+
+    /// The `proc/` directory of a command, as the model can name it.
+    fn proc_dir(&self, number: u32) -> Option<String> {
+        view(&self.hub().servers, self.session())
+            .map(|_| format!("$OLLIE/session/$OLLIE_SESSION_ID/proc/{number}"))
+    }
+
+    async fn call(&self, call: &Call) -> Result<ToolResult> {
+        let tool = self.equipment.tools.get(&call.name).ok_or_else(|| Error::not_found(&call.name))?;
+        let setup = self.session().setup();
+        // An elevated command and an MCP server are not held to the session's profile.
+        let may_write = setup.writable || call.arguments["elevated"] == true || matches!(tool, Tool::Mcp(_));
+        if setup.config().has_checkpoints && may_write && tool.check(call) == Ok(CallKind::MayWrite) {
+            checkpoint::cover(self.commands).await?;
+        }
+        match tool {
+            Tool::Script { header, text } => self.run_script(call, header, text).await,
+            Tool::Subagent(_) => self.delegate(call).await,
+            Tool::Mcp(_) => mcp::call(&self.hub().servers, self.session(), call, self.shown()).await,
+        }
+    }
+
+    async fn delegate(&self, call: &Call) -> Result<ToolResult> {
+        let text = |name: &str| call.arguments[name].as_str().unwrap_or_default();
+        let caller = Caller { hub: self.hub().clone(), agent: Some(self.session().clone()) };
+        let (answer, _) =
+            subagent::run(&caller, Task { prompt: text("prompt"), agent: text("agent"), cwd: "" }).await?;
+        Ok(ToolResult { output: text::abridged(&answer, self.shown()), is_error: false })
+    }
+
+    async fn run_script(&self, call: &Call, header: &Header, script: &str) -> Result<ToolResult> {
+        let Invocation { args, stdin } = header.invocation(&call.arguments).map_err(Error::invalid)?;
+        let arguments: Value = serde_json::from_str(&stdin).unwrap_or_default();
+        let command = arguments["command"]
+            .as_str()
+            .map_or_else(|| format!("{} {}", call.name, call.arguments), Into::into);
+        let detached = arguments["detach"] == true;
+        let seconds = arguments["timeout"].as_u64().filter(|seconds| *seconds > 0).unwrap_or(TOOL_TIME);
+        let limit =
+            Duration::from_secs(if detached { LONGEST_TOOL_TIME } else { seconds.min(LONGEST_TOOL_TIME) });
+        let elevated = call.name == "shell" && arguments["elevated"] == true;
+        let (job, limit) = match elevated {
+            true => elevation::job(&self.hub().servers, self.session(), &command, limit).await?,
+            false => (self.job(script.to_owned(), args, stdin), limit),
+        };
+        if detached {
+            return self.detach(&command, &job).await;
+        }
+        Ok(self.present(&command, self.commands.run(&job, limit).await?, !elevated))
+    }
+
+    async fn detach(&self, command: &str, job: &Job) -> Result<ToolResult> {
+        procs::may_detach(self.session())?;
+        let execfs = self.hub().servers.execfs(&self.session().setup().config().exec);
+        let number = procs::detach(self.session(), command, execfs.run(job).await?)?;
+        let output = match self.proc_dir(number) {
+            Some(dir) => format!("running as {dir}: read out, status or wait there, or write kill to ctl"),
+            None => format!("running as process {number}"),
+        };
+        Ok(ToolResult { output, is_error: false })
+    }
+
+    fn present(
+        &self,
+        command: &str,
+        Finished { output, code, trouble }: Finished,
+        confined: bool,
+    ) -> ToolResult {
+        let text = String::from_utf8_lossy(&output);
+        let mut notes = Vec::new();
+        if text.len() > self.shown() {
+            notes.push(
+                match procs::keep(self.session(), command, &output, code)
+                    .ok()
+                    .and_then(|it| self.proc_dir(it))
+                {
+                    Some(dir) => format!("more of the output is in {dir}/out"),
+                    None => "to see more, send the output to a file and read that in parts".into(),
+                },
+            );
+        }
+        let is_error = trouble.is_some();
+        notes.extend(trouble.or_else(|| text.trim().is_empty().then(|| "no output".into())));
+        notes.extend(
+            (is_error && confined).then(|| denial::explain(&text, &self.session().setup())).flatten(),
+        );
+        let mut output = text::abridged(&text, self.shown());
+        for note in notes {
+            output +=
+                &format!("{}[{note}]\n", if output.is_empty() || output.ends_with('\n') { "" } else { "\n" });
+        }
+        ToolResult { output, is_error }
+    }
+}
+
+impl Host for TurnHost<'_> {
+    fn brief(&self) -> &Brief {
+        &self.equipment.brief
+    }
+
+    fn record(&self, event: &Event) -> Result<(), Halt> {
+        self.session().record(event).map_err(halt)?;
+        budget::charge(&self.hub().registry, self.session(), event).map_err(halt)
+    }
+
+    fn spend(&self) -> Result<(), Halt> {
+        match budget::exhausted(&self.hub().registry, self.session()) {
+            Some(reason) => Err(Halt::new(Outcome::Limited, reason)),
+            None => budget::count_request(&self.hub().registry, self.session()).map_err(halt),
+        }
+    }
+
+    async fn ask(&self, request: &Request) -> Result<BoxStream<'static, Chunk>, Halt> {
+        let query = serde_json::to_vec(request).map_err(Halt::failed)?;
+        let answer = self.hub().servers.get("backendfs").request("llm", query).await.map_err(halt)?;
+        let bytes = StreamReader::new(answer.map_err(|error| io::Error::other(error.cause())));
+        let lost = |cause: String| Chunk::Error(Fault::new(format!("backendfs: {cause}")));
+        let chunks =
+            FramedRead::new(bytes, LinesCodec::new_with_max_length(MAX_CHUNK)).map(move |line| match line {
+                Ok(line) => serde_json::from_str(&line).unwrap_or_else(|error| lost(error.to_string())),
+                Err(error) => lost(error.to_string()),
+            });
+        Ok(chunks.boxed())
+    }
+
+    fn check(&self, call: &Call) -> Result<CallKind, String> {
+        let tools = &self.equipment.tools;
+        let Some(tool) = tools.get(&call.name) else {
+            let names: Vec<_> = tools.keys().map(String::as_str).collect();
+            return Err(format!("there is no tool {:?}. The tools are: {}", call.name, names.join(", ")));
+        };
+        tool.check(call)
+    }
+
+    async fn run(&self, call: &Call) -> ToolResult {
+        self.call(call).await.unwrap_or_else(|error| ToolResult::error(error.cause()))
+    }
+
+    async fn hook(&self, hook: Hook, mut payload: Value) -> Verdict {
+        let Some(commands) = self.equipment.hooks.get(&hook) else { return Verdict::default() };
+        payload["hook"] = hook.name().into();
+        payload["session"] = self.session().name().into();
+        payload["cwd"] = self.session().setup().config().cwd.clone().into();
+        let mut said = Vec::new();
+        let mut blocks = false;
+        for command in commands {
+            let job =
+                self.job(format!("#!/usr/bin/env bash\n{command}\n"), Vec::new(), format!("{payload}\n"));
+            let ran = self.commands.run(&job, HOOK_TIME).await;
+            let Finished { output, code, trouble } = ran.unwrap_or_else(|error| Finished {
+                output: Vec::new(),
+                code: KILLED,
+                trouble: Some(error.cause()),
+            });
+            let output = text::abridged(String::from_utf8_lossy(&output).trim(), self.shown());
+            blocks = code == 2;
+            match trouble.filter(|_| !blocks) {
+                Some(trouble) => {
+                    let notice = format!("the {} hook failed ({trouble}) {output}", hook.name());
+                    self.session().record(&Event::notice(notice.trim_end())).ok();
+                }
+                None => said.extend(Some(output).filter(|output| !output.is_empty())),
+            }
+            if blocks {
+                break;
+            }
+        }
+        Verdict { output: said.join("\n"), blocks }
+    }
+
+    fn steering(&self) -> Option<Prompt> {
+        self.session().look(|state| state.next_prompt(&[Lane::Steer])).ok().flatten()
+    }
+
+    fn standing(&self) -> String {
+        standing::restate(&self.hub().registry, self.session(), self.shown() / 2)
+    }
+}

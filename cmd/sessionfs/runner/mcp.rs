@@ -1,0 +1,65 @@
+//! MCP tools as functions. They go straight to mcpfs, so they need no mount.
+
+use agent::{CallKind, ToolResult};
+use llm::Call;
+use ninep::{Error, Files, NodeRef, Result};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::live::Session;
+use crate::servers::Servers;
+use crate::views;
+
+#[derive(Deserialize)]
+pub struct Function {
+    pub name: String,
+    pub description: String,
+    pub parameters: Value,
+    pub readonly: bool,
+}
+
+/// mcpfs as this session's agent finds it.
+fn root(servers: &Servers, session: &Session) -> NodeRef {
+    servers.mcpfs_as(&views::principal(session))
+}
+
+/// The session's `mcp`.
+pub async fn states(servers: &Servers, session: &Session, is_person: bool) -> Result<String> {
+    let own = root(servers, session).read("mcp").await?;
+    if !is_person {
+        return Ok(own);
+    }
+    // A person is also shown what the agent could be given.
+    let all = servers.get("mcpfs").read("mcp").await?;
+    let name = |line| text::first_word(line).0;
+    let others = all.lines().filter(|line| !own.lines().any(|it| name(it) == name(line)));
+    Ok(format!(
+        "{own}{}",
+        others.map(|line| format!("{line}\tnot named by this agent\n")).collect::<String>()
+    ))
+}
+
+/// The tool `name`, or for `SERVER__*` all of that server's.
+pub async fn functions(servers: &Servers, session: &Session, name: &str) -> Result<Vec<Function>> {
+    let answer =
+        tokio::time::timeout(views::PATIENCE, root(servers, session).ask(".functions", name.to_owned()))
+            .await;
+    let answer = answer.map_err(|_| Error::failed("mcpfs does not answer"))??;
+    serde_json::from_str(&answer).map_err(|error| Error::failed(format!("mcpfs's .functions: {error}")))
+}
+
+impl Function {
+    /// The server checks the rest of its schema.
+    pub fn check(&self, call: &Call) -> Result<CallKind, String> {
+        let kind = if self.readonly { CallKind::ReadOnly } else { CallKind::MayWrite };
+        call.arguments.is_object().then_some(kind).ok_or("the arguments must be a JSON object".into())
+    }
+}
+
+/// `shown` is the most bytes that the model is given.
+pub async fn call(servers: &Servers, session: &Session, call: &Call, shown: usize) -> Result<ToolResult> {
+    let answer = root(servers, session).ask("t/.call", format!("{}\n{}", call.name, call.arguments)).await?;
+    let (outcome, output) = answer.split_once('\n').unwrap_or_default();
+    let output = if output.is_empty() { "[no output]\n".into() } else { text::abridged(output, shown) };
+    Ok(ToolResult { output, is_error: outcome != "ok" })
+}

@@ -1,0 +1,35 @@
+//! Sessions at work: one task for each turn or compaction that a session begins.
+
+mod budget;
+mod checkpoint;
+mod command;
+mod denial;
+mod elevation;
+mod host;
+pub mod mcp;
+pub mod procs;
+pub mod site;
+mod standing;
+pub mod subagent;
+pub mod system_prompt;
+mod tools;
+pub mod undo;
+mod work;
+
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+
+use crate::hub::Hub;
+use crate::live::Assignment;
+
+/// Closes the checkpoints that a crash left open, and from now on does all the work that is assigned.
+pub fn start(hub: &Arc<Hub>, mut assignments: mpsc::UnboundedReceiver<Assignment>) {
+    hub.registry.all().iter().for_each(|session| checkpoint::recover(hub, session));
+    let hub = hub.clone();
+    tokio::spawn(async move {
+        while let Some(assignment) = assignments.recv().await {
+            tokio::spawn(work::carry_out(hub.clone(), assignment));
+        }
+    });
+}

@@ -1,0 +1,87 @@
+//! One turn, or one compaction, from its assignment to the disk.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use agent::{Agent, Halt};
+use ninep::Result;
+use session::{Event, Outcome, Reader};
+use tokio_util::sync::CancellationToken;
+
+use super::checkpoint;
+use super::command::Commands;
+use super::host::{TurnHost, halt};
+use super::tools::Equipment;
+use crate::agent_file::AgentFile;
+use crate::hub::Hub;
+use crate::live::{Assignment, Session, Work};
+
+/// How long a stop waits to learn whether the prompt has any hook to pass.
+const GRACE: Duration = Duration::from_secs(1);
+
+pub async fn carry_out(hub: Arc<Hub>, Assignment { session, work, stop }: Assignment) {
+    let ended = perform(&hub, &session, work, &stop).await;
+    finish(&hub, &session, ended);
+}
+
+/// Hands the session back. With no write to refuse, a failure goes to `errors`.
+pub fn finish(hub: &Hub, session: &Arc<Session>, ended: Result<Option<Outcome>>) {
+    if let Err(error) = session.finish(ended) {
+        hub.notes.note(&format!("session/{}", session.name()), error);
+    }
+}
+
+/// Says how a turn ended.
+async fn perform(
+    hub: &Arc<Hub>,
+    session: &Arc<Session>,
+    work: Work,
+    stop: &CancellationToken,
+) -> Result<Option<Outcome>> {
+    let commands = Commands::new(hub, session);
+    let ended = async {
+        let file = tokio::select! {
+            file = load_agent(hub, session, work) => file,
+            () = async { stop.cancelled().await; tokio::time::sleep(GRACE).await } => return None,
+        };
+        stop.run_until_cancelled(async { converse(&commands, file?, work).await }).await
+    };
+    let ended = ended.await.unwrap_or_else(|| Err(Halt::new(Outcome::Stopped, "stopped")));
+    commands.tidy().await;
+    checkpoint::close(&commands).await?;
+    let (outcome, text) = match ended {
+        Ok(answer) => (Outcome::Done, answer),
+        Err(halt) => (halt.outcome, halt.message),
+    };
+    if work == Work::Turn {
+        session.close_turn(outcome, text)?;
+    } else if outcome != Outcome::Done {
+        session.record(&Event::notice(format!("cannot compact: {text}")))?;
+    }
+    session.sync().await?;
+    Ok((work == Work::Turn).then_some(outcome))
+}
+
+/// A prompt that no hook examines joins the context here, and so stays there whatever ends the turn.
+async fn load_agent(hub: &Hub, session: &Session, work: Work) -> Result<AgentFile, Halt> {
+    session.summary(|it| it.doubt()).map_or(Ok(()), |doubt| Err(Halt::failed(doubt)))?;
+    let file = AgentFile::load(&hub.servers, &session.setup().config().agent).await.map_err(halt)?;
+    if work == Work::Turn && !file.examines_prompts() {
+        session.record(&Event::Passed).map_err(halt)?;
+    }
+    Ok(file)
+}
+
+/// The part of the work that a stop drops.
+async fn converse(commands: &Commands, file: AgentFile, work: Work) -> Result<String, Halt> {
+    let Commands { hub, session, .. } = commands;
+    let gathered =
+        tokio::try_join!(Equipment::gather(&hub.servers, session, file), session.replay(Reader::history));
+    let (equipment, history) = gathered.map_err(halt)?;
+    if work == Work::Turn {
+        equipment.opening.iter().try_for_each(|event| session.record(event)).map_err(halt)?;
+    }
+    let host = TurnHost { commands, equipment };
+    let mut agent = Agent::new(&host, history, session.summary(|it| it.tokens));
+    if work == Work::Turn { agent.turn().await } else { agent.compact().await.map(|()| String::new()) }
+}

@@ -1,0 +1,141 @@
+//! What the plain files of a session hold, and what a write to its settings does.
+
+use config::{Edit, Key};
+use ninep::{Error, Files, Flow, Result, once};
+use serde_json::json;
+use session::Event;
+
+use super::dir::SessionDir;
+use super::follow::{CHAT, follow};
+use crate::agent_file::AgentFile;
+use crate::configure::configure;
+use crate::live::State;
+use crate::runner::{self, site::site};
+
+pub fn line(value: impl std::fmt::Display) -> String {
+    format!("{value}\n")
+}
+
+/// Text that ends in a newline, unless there is none.
+pub fn paragraph(text: &str) -> String {
+    if text.is_empty() { String::new() } else { line(text.trim_end_matches('\n')) }
+}
+
+/// A file whose text is made when it is read, and not when it is opened.
+pub async fn later(text: impl Future<Output = Result<String>> + Send + 'static) -> Result<Flow> {
+    Ok(once(text))
+}
+
+pub fn last_prompt(SessionDir { session, .. }: &SessionDir) -> Result<String> {
+    match session.summary(|it| it.prompt).map(|offset| session.event_at(offset)).transpose()? {
+        Some(Event::Prompt(prompt)) => Ok(line(prompt.text)),
+        _ => Ok(String::new()),
+    }
+}
+
+pub async fn dequeue(dir: SessionDir) -> Result<String> {
+    Ok(dir.session.dequeue()?.map(|prompt| line(prompt.text)).unwrap_or_default())
+}
+
+pub fn stream(SessionDir { session, caller }: &SessionDir) -> Result<Flow> {
+    caller.may_await(session)?;
+    follow(session.clone(), CHAT, session.summary(|it| it.offset), |state| !state.is_working())
+}
+
+pub async fn reply(SessionDir { session, caller }: SessionDir) -> Result<String> {
+    caller.may_await(&session)?;
+    Ok(paragraph(&text::plain(&session.reply().await?)))
+}
+
+pub fn next_state(dir: &SessionDir) -> Flow {
+    let next = dir.session.next_activity();
+    once(async { Ok(next.await.map(line).unwrap_or_default()) })
+}
+
+pub fn cfg(SessionDir { session, .. }: &SessionDir) -> String {
+    let state = session.look(State::activity);
+    let setup = session.setup();
+    let pairs = Key::ALL.iter().map(|&key| (key.name(), setup.config().shown(key)));
+    [("state", &*state)].into_iter().chain(pairs).map(|(key, value)| line(text::pair(key, value))).collect()
+}
+
+pub async fn set_cfg(dir: SessionDir, text: String) -> Result<()> {
+    configure(&dir.caller, &dir.session, &Edit::parse(&text).map_err(Error::invalid)?).await
+}
+
+pub fn value(dir: &SessionDir, key: Key) -> String {
+    line(dir.session.setup().config().shown(key))
+}
+
+pub async fn set_value(dir: SessionDir, key: Key, value: String) -> Result<()> {
+    configure(&dir.caller, &dir.session, &Edit::one(key, text::unquote(&value)).map_err(Error::invalid)?)
+        .await
+}
+
+pub async fn diff(dir: SessionDir) -> Result<String> {
+    runner::undo::diff(dir.hub(), &dir.session).await
+}
+
+pub async fn context(dir: SessionDir) -> Result<String> {
+    let shown = |message: &llm::Message| {
+        let mut shown = json!({"role": message.role, "content": message.content});
+        if !message.tool_calls.is_empty() {
+            shown["tool_calls"] = json!(message.tool_calls);
+        }
+        if let Some(id) = &message.tool_call_id {
+            shown["tool_call_id"] = json!(id);
+        }
+        line(shown)
+    };
+    dir.session.replay(move |past| Ok(past.history()?.messages().iter().map(shown).collect())).await
+}
+
+pub async fn system_prompt(dir: SessionDir) -> Result<String> {
+    let servers = &dir.hub().servers;
+    let agent = AgentFile::load(servers, &dir.session.setup().config().agent).await?;
+    Ok(paragraph(&runner::system_prompt::render(servers, &dir.session, &agent).await?))
+}
+
+pub fn parent(SessionDir { session, caller }: &SessionDir) -> String {
+    let parent = session.parent.as_ref().and_then(|key| caller.hub.registry.by_key(key));
+    parent.filter(|parent| caller.sees(parent)).map(|parent| line(parent.name())).unwrap_or_default()
+}
+
+pub fn usage(dir: &SessionDir) -> String {
+    let total = dir.session.summary(|it| it.total);
+    format!("{} in, {} out, {} requests\n", total.input, total.output, total.requests)
+}
+
+pub fn cost(dir: &SessionDir) -> String {
+    dir.session.summary(|it| format!("costLast={}\ncostSession={}\n", it.last_turn.price(), it.total.price()))
+}
+
+pub async fn context_size(dir: SessionDir) -> Result<String> {
+    let info = dir.hub().servers.model_info(&dir.session.setup().config().choice).await;
+    let tokens = dir.session.summary(|it| it.tokens);
+    let window = info.map_or_else(|_| dir.session.summary(|it| it.window), |info| info.window);
+    Ok(format!("{tokens} / {window} ({}%)\n", tokens.saturating_mul(100).checked_div(window).unwrap_or(0)))
+}
+
+pub async fn models(dir: SessionDir) -> Result<String> {
+    let backend = dir.session.setup().config().choice.backend.clone();
+    dir.hub().servers.get("backendfs").ask(".models", backend).await
+}
+
+pub async fn mcp(SessionDir { session, caller }: SessionDir) -> Result<String> {
+    runner::mcp::states(&caller.hub.servers, caller.agent.as_ref().unwrap_or(&session), caller.is_person())
+        .await
+}
+
+async fn survey(dir: &SessionDir) -> Result<job::Survey> {
+    let servers = &dir.hub().servers;
+    servers.execfs(&dir.session.setup().config().exec).survey(&site(servers, &dir.session)).await
+}
+
+pub async fn env(dir: SessionDir) -> Result<String> {
+    Ok(survey(&dir).await?.env.iter().map(|(name, value)| line(format!("{name}={value}"))).collect())
+}
+
+pub async fn sandbox(dir: SessionDir) -> Result<String> {
+    Ok(paragraph(&survey(&dir).await?.description))
+}

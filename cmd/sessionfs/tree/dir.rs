@@ -1,0 +1,47 @@
+//! What all the files of one session's directory share.
+
+use std::sync::Arc;
+
+use ninep::{Error, Result};
+
+use crate::caller::Caller;
+use crate::hub::Hub;
+use crate::live::{Session, State};
+use crate::rights::Relation;
+
+/// A session, and who is looking at it.
+#[derive(Clone)]
+pub struct SessionDir {
+    pub session: Arc<Session>,
+    pub caller: Caller,
+}
+
+impl SessionDir {
+    pub fn hub(&self) -> &Arc<Hub> {
+        &self.caller.hub
+    }
+
+    /// Rights may have changed, or the session ended, since the walk to it.
+    pub fn require_visible(&self) -> Result<()> {
+        if self.session.look(State::is_dead) || !self.caller.sees(&self.session) {
+            return Err(Error::not_found(format!("session {}", self.session.name())));
+        }
+        Ok(())
+    }
+
+    /// As [`Caller::require`].
+    pub fn require(&self, allowed: &[Relation], what: &str) -> Result<()> {
+        self.require_visible()?;
+        self.caller.require(&self.session, allowed, what)
+    }
+
+    /// Refuses an agent unless the session is its own or a child.
+    pub fn require_control(&self, what: &str) -> Result<()> {
+        self.require(&[Relation::Own, Relation::Child], what)
+    }
+
+    /// The time of its last event.
+    pub fn modified(&self) -> u32 {
+        ninep::seconds(self.session.look(|state| state.journal().modified()))
+    }
+}

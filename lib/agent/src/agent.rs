@@ -1,0 +1,100 @@
+//! The state of the loop, and the steps that turns and compactions share.
+
+use futures_util::StreamExt;
+use llm::{Chunk, Ending, Fault, Request};
+use serde_json::Value;
+use session::{Event, History, tokens};
+
+use crate::hooks::{Hook, Verdict};
+use crate::host::{Halt, Host};
+
+pub struct Agent<'a, H> {
+    pub(crate) host: &'a H,
+    pub(crate) history: History,
+    /// The tokens that the provider counted in the last request, beyond our guess.
+    pub(crate) undercount: u64,
+    /// The size of the request after the last try at compacting it.
+    pub(crate) size_when_compacted: u64,
+}
+
+/// One whole answer of the model.
+pub(crate) struct Answer {
+    pub text: String,
+    pub ending: Ending,
+}
+
+impl<'a, H: Host> Agent<'a, H> {
+    /// `counted` is the context's size in tokens as last known.
+    pub fn new(host: &'a H, history: History, counted: u64) -> Self {
+        let mut agent = Self { host, history, undercount: 0, size_when_compacted: 0 };
+        agent.undercount = counted.saturating_sub(agent.size());
+        agent
+    }
+
+    /// Sends a request and waits for its answer, which is part of the conversation if `aloud`.
+    pub(crate) async fn listen(
+        &mut self,
+        request: &Request,
+        aloud: bool,
+    ) -> Result<Result<Answer, Fault>, Halt> {
+        self.host.spend()?;
+        let mut chunks = self.host.ask(request).await?;
+        let mut said = String::new();
+        while let Some(chunk) = chunks.next().await {
+            match chunk {
+                Chunk::Text { text } => {
+                    said.push_str(&text);
+                    if aloud {
+                        self.emit(Event::Text { text })?;
+                    }
+                }
+                Chunk::Reasoning { text } if aloud => self.emit(Event::Reasoning { text })?,
+                Chunk::Reasoning { .. } => {}
+                Chunk::Notice { text, resends } => {
+                    self.emit(Event::notice(text))?;
+                    if resends {
+                        self.host.spend()?;
+                    }
+                }
+                Chunk::Done(ending) => return Ok(Ok(Answer { text: said, ending })),
+                Chunk::Error(fault) => return Ok(Err(fault)),
+            }
+        }
+        Ok(Err(Fault::new("the answer broke off")))
+    }
+
+    /// The tokens that every request holds: the system prompt, the tools and the examples.
+    pub(crate) fn fixed_size(&self) -> u64 {
+        let fixed = &self.host.brief().request;
+        let tools = fixed.tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len());
+        (fixed.system.len() + tools.sum::<usize>()) as u64 / 4
+            + fixed.messages.iter().map(tokens).sum::<u64>()
+    }
+
+    /// The tokens in the next request.
+    pub(crate) fn size(&self) -> u64 {
+        self.fixed_size() + self.history.messages().iter().map(tokens).sum::<u64>() + self.undercount
+    }
+
+    pub(crate) fn emit(&mut self, event: Event) -> Result<(), Halt> {
+        self.host.record(&event)?;
+        self.history.apply(&event);
+        if event.resets().is_some() {
+            self.undercount = 0;
+        }
+        Ok(())
+    }
+
+    /// Runs a hook. Unless it blocks, what it says joins the context.
+    pub(crate) async fn hook(&mut self, hook: Hook, payload: Value) -> Result<Verdict, Halt> {
+        let verdict = self.host.hook(hook, payload).await;
+        if !verdict.blocks && !verdict.output.is_empty() {
+            self.join(hook, verdict.output.clone())?;
+        }
+        Ok(verdict)
+    }
+
+    pub(crate) fn join(&mut self, hook: Hook, text: String) -> Result<(), Halt> {
+        self.emit(Event::Context { source: format!("{} hook", hook.name()), text })
+    }
+}

@@ -1,0 +1,83 @@
+//! What the loop is handed.
+
+use futures_util::stream::BoxStream;
+use llm::{Call, Chunk, Request};
+use serde_json::Value;
+use session::{Event, Outcome, Prompt};
+
+use crate::hooks::{Hook, Verdict};
+
+/// What stays the same through a turn.
+#[derive(Clone, Default)]
+pub struct Brief {
+    /// Every request is this one, with the history after its messages.
+    pub request: Request,
+    /// In tokens.
+    pub window: u64,
+    /// This agent has not had a turn in this context yet.
+    pub fresh: bool,
+}
+
+/// Why a turn ends before the model is done.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Halt {
+    pub outcome: Outcome,
+    pub message: String,
+}
+
+impl Halt {
+    pub fn new(outcome: Outcome, message: impl ToString) -> Self {
+        Self { outcome, message: message.to_string() }
+    }
+
+    pub fn failed(message: impl ToString) -> Self {
+        Self::new(Outcome::Failed, message)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CallKind {
+    /// It may run beside others of its kind.
+    ReadOnly,
+    MayWrite,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
+pub struct ToolResult {
+    pub output: String,
+    pub is_error: bool,
+}
+
+impl ToolResult {
+    pub fn error(output: impl ToString) -> Self {
+        Self { output: output.to_string(), is_error: true }
+    }
+}
+
+/// The world, as the loop sees it. Any of these futures may be dropped: that is how a turn is stopped.
+pub trait Host: Sync {
+    fn brief(&self) -> &Brief;
+
+    /// Keeps an event. If it cannot be kept, the turn must not go on.
+    fn record(&self, event: &Event) -> Result<(), Halt>;
+
+    /// Counts a request that is about to be sent, unless a limit forbids it.
+    fn spend(&self) -> Result<(), Halt>;
+
+    /// Sends a request to the model.
+    fn ask(&self, request: &Request) -> impl Future<Output = Result<BoxStream<'static, Chunk>, Halt>> + Send;
+
+    /// What kind of call this is, or else what is wrong with it.
+    fn check(&self, call: &Call) -> Result<CallKind, String>;
+
+    /// Runs a call that passed [`Host::check`].
+    fn run(&self, call: &Call) -> impl Future<Output = ToolResult> + Send;
+
+    fn hook(&self, hook: Hook, payload: Value) -> impl Future<Output = Verdict> + Send;
+
+    /// The oldest prompt that came during this turn. Recording it takes it.
+    fn steering(&self) -> Option<Prompt>;
+
+    /// What must be restated after a compaction: the plan, live processes and children.
+    fn standing(&self) -> String;
+}

@@ -1,0 +1,100 @@
+//! A session's directory, and the files in it that give a line at a time.
+
+use anyhow::{Context, Result, ensure};
+use config::{Exec, Key};
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt};
+use ninep::{Files, NodeRef};
+use session::{Event, Outcome};
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::io::StreamReader;
+
+pub type Lines = BoxStream<'static, Result<String>>;
+
+#[derive(Clone)]
+pub struct Session {
+    /// Follows a rename, as `id` does not.
+    pub dir: NodeRef,
+    pub id: String,
+}
+
+impl Session {
+    /// A new session with the caller's directory and PATH, unless `pairs` say otherwise.
+    pub async fn create(root: NodeRef, pairs: &[(String, String)]) -> Result<Self> {
+        let given =
+            |key: Key| pairs.iter().rfind(|(name, _)| Key::named(name) == Ok(key)).map(|(_, value)| &**value);
+        let mut all = pairs.to_vec();
+        if given(Key::Cwd).is_none() {
+            all.push((Key::Cwd.to_string(), ".".into()));
+        }
+        if given(Key::Path).is_none() && Exec::named(given(Key::Exec).unwrap_or_default()) == Exec::Local {
+            all.push((Key::Path.to_string(), std::env::var("PATH").unwrap_or_default()));
+        }
+        let id = root.ask("session/new", form(&all)?).await.context("cannot make a session")?;
+        Ok(Self::open(root, id.trim_end_matches('\n')).await?)
+    }
+
+    /// The session `id`, brought back if it was killed, with `pairs` set.
+    pub async fn resume(root: NodeRef, id: &str, pairs: &[(String, String)]) -> Result<Self> {
+        let session = match Self::open(root.clone(), id).await {
+            Err(error) if error.errno == libc::ENOENT => {
+                let restored = root.ask("session/new", form(&[("restore".into(), id.into())])?).await;
+                let id = restored.with_context(|| format!("no session {id}; ollie ls lists them"))?;
+                Self::open(root, id.trim_end_matches('\n')).await?
+            }
+            found => found?,
+        };
+        if !pairs.is_empty() {
+            session.dir.write("cfg", form(pairs)?).await?;
+        }
+        Ok(session)
+    }
+
+    pub async fn open(root: NodeRef, id: &str) -> ninep::Result<Self> {
+        let dir = root.at("session").await?.walk(id).await?;
+        Ok(Self { dir, id: id.to_owned() })
+    }
+
+    pub async fn ctl(&self, command: &str) -> ninep::Result<()> {
+        self.dir.write("ctl", command.to_owned()).await
+    }
+
+    /// The lines of `events`, as they come.
+    pub async fn events(&self) -> Result<Lines> {
+        let bytes = StreamReader::new(self.dir.follow("events").await?.map_err(std::io::Error::other));
+        Ok(FramedRead::new(bytes, LinesCodec::new()).err_into().boxed())
+    }
+
+    /// Why the session could not record its last turn, which no event can tell.
+    pub async fn fault(&self) -> Option<String> {
+        let fault = self.dir.read(".fault").await.ok()?;
+        (!fault.is_empty()).then(|| fault.trim_end().to_owned())
+    }
+}
+
+/// `pairs` as `cfg` takes them. A relative `cwd` is the caller's.
+pub fn form(pairs: &[(String, String)]) -> Result<String> {
+    let line = |(key, value): &(String, String)| {
+        let mut value = value.clone();
+        if Key::named(key) == Ok(Key::Cwd) && !value.is_empty() && !value.starts_with('~') {
+            let dir = std::path::absolute(&value).context("cannot find the current directory")?;
+            value = dir.to_str().context("the directory's name is not UTF-8")?.to_owned();
+        }
+        let line = text::pair(key, &value);
+        let reads_back = text::pairs(&line).is_ok_and(|found| found == [(key.clone(), value.clone())]);
+        ensure!(reads_back, "{key} cannot be {}", text::escaped(&value));
+        Ok(line + "\n")
+    };
+    pairs.iter().map(line).collect()
+}
+
+/// A line of `events`. An end whose outcome a later release added still ends the turn.
+pub fn event(line: &str) -> Event {
+    serde_json::from_str(line).unwrap_or_else(|_| {
+        let fields: serde_json::Value = serde_json::from_str(line).unwrap_or_default();
+        match (fields["type"].as_str(), fields["text"].as_str()) {
+            (Some("end"), Some(text)) => Event::End { outcome: Outcome::Failed, text: text.into() },
+            _ => Event::Unknown,
+        }
+    })
+}

@@ -1,0 +1,204 @@
+//! The keys of `cfg`. Its parser, agent files, children's rights, completion and `/help` all read this table.
+
+use std::fmt;
+
+const MAX_VALUE: usize = 16 << 10;
+
+/// What an agent may make of a key in a child's settings.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ChildRule {
+    Any,
+    /// The agent's own value.
+    Same,
+    SameOrReadonly,
+    /// No more than the agent's own limit.
+    AtMost,
+    /// A directory inside the agent's. This kind alone it may also change for itself.
+    Inside,
+}
+
+enum Kind {
+    Text,
+    /// What may be a file's name.
+    Name,
+    /// The same, in any letter case.
+    Word,
+    Count,
+    Number(f64, f64),
+    Dollars,
+    Choice(&'static [&'static str]),
+}
+
+struct Row {
+    name: &'static str,
+    kind: Kind,
+    child: ChildRule,
+    help: &'static str,
+    lasts: bool,
+    is_live: bool,
+    implied: &'static str,
+}
+
+fn row(name: &'static str, kind: Kind, child: ChildRule, help: &'static str) -> Row {
+    Row { name, kind, child, help, lasts: false, is_live: false, implied: "" }
+}
+
+impl Row {
+    fn lasts(self) -> Self {
+        Self { lasts: true, ..self }
+    }
+
+    fn live(self) -> Self {
+        Self { is_live: true, ..self }
+    }
+
+    fn implied(self, implied: &'static str) -> Self {
+        Self { implied, ..self }
+    }
+}
+
+macro_rules! keys {
+    ($($key:ident: $row:expr;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Key { $($key),* }
+
+        impl Key {
+            /// In the order of `cfg`.
+            pub const ALL: &[Self] = &[$(Self::$key),*];
+
+            fn row(self) -> Row {
+                use {ChildRule::*, Kind::*};
+                match self { $(Self::$key => $row),* }
+            }
+        }
+    };
+}
+
+const EFFORTS: &[&str] = &["none", "minimal", "low", "medium", "high", "xhigh", "max"];
+
+keys! {
+    Backend: row("backend", Word, Same, "the model's provider");
+    Model: row("model", Text, Any, "a model of that backend");
+    Agent: row("agent", Name, Any, "the agent file");
+    Cwd: row("cwd", Text, Inside, "where its tools work").lasts().live();
+    Path: row("path", Text, Same, "the PATH of its tools");
+    Sandbox: row("sandbox", Name, SameOrReadonly, "the profile of its tools").lasts().live();
+    Exec: row("exec", Name, Same, "the execfs that runs its tools").lasts().implied("execfs");
+    MaxTokens: row("maxTokens", Count, Any, "the most tokens in one answer");
+    Temperature: row("temperature", Number(0.0, 2.0), Any, "sent to the model");
+    TopP: row("topP", Number(0.0, 1.0), Any, "sent to the model");
+    FrequencyPenalty: row("frequencyPenalty", Number(-2.0, 2.0), Any, "sent to the model");
+    PresencePenalty: row("presencePenalty", Number(-2.0, 2.0), Any, "sent to the model");
+    ReasoningEffort: row("reasoningEffort", Choice(EFFORTS), Any, "how long the model thinks");
+    ContextWindow: row("contextWindow", Count, Any, "the tokens to work in");
+    MaxSteps: row("maxSteps", Count, AtMost, "the most requests in the session's life").lasts();
+    MaxCost: row("maxCost", Dollars, AtMost, "the most dollars in the session's life").lasts();
+    Checkpoints: row("checkpoints", Choice(&["on", "off"]), Same, "off gives up diff and undo").implied("on");
+}
+
+pub fn is_name(value: &str) -> bool {
+    let in_name = |c: char| c.is_alphanumeric() || "-_.@ ".contains(c);
+    value.len() < 200 && value.chars().all(in_name) && !value.starts_with('.')
+}
+
+impl Key {
+    /// In any letter case.
+    pub fn named(name: &str) -> Result<Self, String> {
+        Self::ALL.iter().copied().find(|key| key.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
+            let known: Vec<_> = Self::ALL.iter().map(|key| key.name()).collect();
+            format!("unknown key {:?}; the keys are {}", text::abridged(name, 80), known.join(" "))
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        self.row().name
+    }
+
+    pub fn help(self) -> &'static str {
+        self.row().help
+    }
+
+    pub fn child_rule(self) -> ChildRule {
+        self.row().child
+    }
+
+    /// Whether an agent file's value outlasts a switch of agent, so that a switch lifts no limit unasked.
+    pub fn lasts(self) -> bool {
+        self.row().lasts
+    }
+
+    /// Whether `ctl` sets it too, and even during a turn.
+    pub fn is_live(self) -> bool {
+        self.row().is_live
+    }
+
+    /// The value that means the same as none.
+    pub(crate) fn implied(self) -> &'static str {
+        self.row().implied
+    }
+
+    /// The words that it takes, if it takes no others.
+    pub fn choices(self) -> &'static [&'static str] {
+        if let Kind::Choice(words) = self.row().kind { words } else { &[] }
+    }
+
+    /// Whether its value stays text. Such a value may also come from a server or the environment.
+    pub(crate) fn is_text(self) -> bool {
+        matches!(self.row().kind, Kind::Text | Kind::Name | Kind::Word)
+    }
+
+    /// `value` in the form that is kept. An empty one is always fit.
+    pub fn parse(self, value: &str) -> Result<String, String> {
+        let kind = self.row().kind;
+        let kept = kind.normal(value);
+        if value.is_empty() || kind.takes(&kept) {
+            return Ok(kept);
+        }
+        Err(format!("{self} must be {kind}, not {:?}", text::abridged(value, 80)))
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl Kind {
+    fn normal(&self, value: &str) -> String {
+        match self {
+            Self::Word | Self::Choice(_) => value.to_lowercase(),
+            Self::Count => value.strip_suffix(".0").unwrap_or(value).to_owned(),
+            Self::Dollars => value.trim_start_matches('$').to_owned(),
+            Self::Text | Self::Name | Self::Number(..) => value.to_owned(),
+        }
+    }
+
+    fn takes(&self, value: &str) -> bool {
+        let number = || value.parse::<f64>().ok().filter(|number| number.is_finite());
+        match self {
+            Self::Text => {
+                value.len() <= MAX_VALUE && text::plain(value) == value && !value.contains(['\n', '\t'])
+            }
+            Self::Name | Self::Word => is_name(value),
+            Self::Count => value.parse::<u32>().is_ok_and(|count| count > 0),
+            Self::Number(least, most) => number().is_some_and(|number| (*least..=*most).contains(&number)),
+            Self::Dollars => number().is_some_and(|dollars| dollars >= 0.0),
+            Self::Choice(words) => words.contains(&value),
+        }
+    }
+}
+
+/// What a value must be.
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Text => write!(f, "one line of at most {MAX_VALUE} bytes, with no control character"),
+            Self::Name | Self::Word => f.write_str("a name, not a path"),
+            Self::Count => f.write_str("a whole number above 0"),
+            Self::Number(least, most) => write!(f, "a number from {least} to {most}"),
+            Self::Dollars => f.write_str("an amount in dollars"),
+            Self::Choice(words) => write!(f, "one of {}", words.join(" ")),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Settings as the rest of ollie uses them.
+
+use std::path::PathBuf;
+
+use llm::{Choice, Params};
+use serde::{Deserialize, Serialize};
+
+use crate::keys::Key;
+use crate::values::Values;
+
+/// The one profile that is narrower than any other.
+pub const READONLY: &str = "readonly";
+
+/// What the layers come to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    /// Its model is empty until the backend has named its default.
+    pub choice: Choice,
+    pub params: Params,
+    pub agent: String,
+    pub cwd: String,
+    pub path: Option<String>,
+    pub sandbox: String,
+    pub exec: Exec,
+    pub max_steps: Option<u64>,
+    pub max_cost: Option<f64>,
+    pub has_checkpoints: bool,
+    values: Values,
+}
+
+impl Config {
+    pub(crate) fn new(values: Values) -> Self {
+        let text = |key| values.get(key).map(str::to_owned);
+        let count = |key| values.get(key)?.parse::<u64>().ok();
+        let number = |key| values.get(key)?.parse::<f64>().ok();
+        Self {
+            choice: Choice {
+                backend: text(Key::Backend).unwrap_or_default(),
+                model: text(Key::Model).unwrap_or_default(),
+                window: count(Key::ContextWindow),
+            },
+            params: Params {
+                max_tokens: count(Key::MaxTokens),
+                temperature: number(Key::Temperature),
+                top_p: number(Key::TopP),
+                frequency_penalty: number(Key::FrequencyPenalty),
+                presence_penalty: number(Key::PresencePenalty),
+                reasoning_effort: text(Key::ReasoningEffort),
+            },
+            agent: text(Key::Agent).unwrap_or_default(),
+            cwd: text(Key::Cwd).unwrap_or_default(),
+            path: text(Key::Path),
+            sandbox: text(Key::Sandbox).unwrap_or_default(),
+            exec: Exec::named(values.get(Key::Exec).unwrap_or_default()),
+            max_steps: count(Key::MaxSteps),
+            max_cost: number(Key::MaxCost),
+            has_checkpoints: values.get(Key::Checkpoints) != Some("off"),
+            values,
+        }
+    }
+
+    /// The keys that have a value.
+    pub fn values(&self) -> &Values {
+        &self.values
+    }
+
+    /// As `cfg` shows it.
+    pub fn shown(&self, key: Key) -> &str {
+        self.values.get(key).unwrap_or_default()
+    }
+
+    /// The same, with one spelling for the default, so that two can be compared.
+    pub fn meaning(&self, key: Key) -> &str {
+        self.values.get(key).unwrap_or(key.implied())
+    }
+}
+
+/// The execfs that runs a session's tools.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub enum Exec {
+    /// ollie's own, beside the mount and elevated.
+    #[default]
+    Local,
+    /// One posted under this name, which may be on another machine.
+    Posted(String),
+}
+
+impl Exec {
+    pub fn named(name: &str) -> Self {
+        if name.is_empty() || name == Self::Local.server() {
+            Self::Local
+        } else {
+            Self::Posted(name.to_owned())
+        }
+    }
+
+    /// The name under which it is posted.
+    pub fn server(&self) -> &str {
+        match self {
+            Self::Local => Key::Exec.implied(),
+            Self::Posted(name) => name,
+        }
+    }
+}
+
+impl From<String> for Exec {
+    fn from(name: String) -> Self {
+        Self::named(&name)
+    }
+}
+
+impl From<Exec> for String {
+    fn from(exec: Exec) -> Self {
+        if let Exec::Posted(name) = exec { name } else { String::new() }
+    }
+}
+
+/// A working directory, resolved once so that no path an agent can write decides a grant.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Place {
+    /// Free of symlinks.
+    pub cwd: PathBuf,
+    /// The git directories of a linked worktree.
+    pub git: Vec<PathBuf>,
+    /// Those of a repository whose top is above `cwd`.
+    pub repository: Vec<PathBuf>,
+}

@@ -1,0 +1,57 @@
+//! `chat`: the events as plain text.
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::{Event, Outcome};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Chat {
+    /// `assistant: ` has been written, and its text may go on.
+    speaking: bool,
+    mid_line: bool,
+}
+
+fn files(count: u64) -> String {
+    match count {
+        0 => "no files".into(),
+        1 => "1 file".into(),
+        _ => format!("{count} files"),
+    }
+}
+
+impl Chat {
+    /// What `event` adds.
+    pub fn render(&mut self, event: &Event) -> String {
+        let entry = match event {
+            Event::Text { text } => return self.speak(&text::plain(text)),
+            Event::Response(_) | Event::End { outcome: Outcome::Done, .. } => String::new(),
+            Event::Prompt(prompt) => format!("user: {}", prompt.marked()),
+            Event::Context { source, text } => format!(":: {source}: {text}"),
+            Event::Call(call) => format!("-> {}({})", call.name, call.arguments),
+            Event::Result { output, .. } => output.clone(),
+            Event::Notice { text, .. }
+            | Event::Unrestored { text }
+            | Event::End { outcome: Outcome::Stopped, text } => format!(":: {text}"),
+            Event::End { text, .. } => format!("error: {text}"),
+            Event::Forked { from } => format!(":: forked from {from}"),
+            Event::Cleared => ":: context cleared".into(),
+            Event::Compacted { .. } => ":: context compacted".into(),
+            Event::Undone { paths, .. } => format!(":: undid a turn that changed {}", files(*paths)),
+            Event::Redone { paths, .. } => format!(":: redid a turn that changed {}", files(*paths)),
+            _ => return String::new(),
+        };
+        let entry = text::plain(&entry);
+        let before = if std::mem::take(self).mid_line { "\n" } else { "" };
+        let after = if entry.is_empty() || entry.ends_with('\n') { "" } else { "\n" };
+        format!("{before}{entry}{after}")
+    }
+
+    fn speak(&mut self, text: &str) -> String {
+        let (label, text) = if self.speaking { ("", text) } else { ("assistant: ", text.trim_start()) };
+        if text.is_empty() {
+            return String::new();
+        }
+        *self = Self { speaking: true, mid_line: !text.ends_with('\n') };
+        format!("{label}{text}")
+    }
+}

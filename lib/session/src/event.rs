@@ -1,0 +1,250 @@
+//! Everything that happens in a session. These are the lines of its journal and of `events`, so a
+//! variant or a field may be added, and none may change its meaning.
+
+use config::{Exec, Place};
+use llm::{Call, Ending, Message, Usage};
+use serde::{Deserialize, Serialize};
+
+use crate::setup::Setup;
+
+/// The format of journals, as their first line gives it.
+pub const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    /// Always first. `parent` is the key of the session whose agent made this one.
+    Created {
+        version: u32,
+        name: String,
+        parent: Option<String>,
+    },
+    Configured(Box<Setup>),
+    Renamed {
+        name: String,
+    },
+    /// `peer` is a session's key.
+    Linked {
+        peer: String,
+    },
+    Unlinked {
+        peer: String,
+    },
+    /// A prompt joins the end of its lane.
+    Queued(Prompt),
+    /// The oldest prompt of the queue was taken away unsent.
+    Dequeued,
+    /// Every waiting prompt moved to the queue.
+    Shelved {
+        /// They wait there for `go`, however later turns end.
+        #[serde(default)]
+        held: bool,
+    },
+    /// `go` has let the held prompts run.
+    Released,
+    /// A prompt is taken up. If it has a lane, it was that lane's oldest that is not held.
+    Prompt(Prompt),
+    /// The hooks have passed the unchecked prompt, which now joins the context.
+    Passed,
+    /// A turn has all it needs, and begins.
+    Turn {
+        agent: String,
+        backend: String,
+        model: String,
+        window: u64,
+    },
+    /// A hook's output joins the conversation.
+    Context {
+        source: String,
+        text: String,
+    },
+    /// A request is sent to a model: by this session, or by a descendant.
+    Requested,
+    Text {
+        text: String,
+    },
+    Reasoning {
+        text: String,
+    },
+    /// The model has finished one answer, whose text came before.
+    Response(Ending),
+    Call(Call),
+    Result {
+        id: String,
+        name: String,
+        output: String,
+        is_error: bool,
+    },
+    Notice {
+        text: String,
+        /// It is left out if the session has said the same before.
+        #[serde(default, skip_serializing_if = "is_false")]
+        once: bool,
+    },
+    /// `text` is the final answer if the turn is done, and otherwise the reason.
+    End {
+        outcome: Outcome,
+        text: String,
+    },
+    /// What a request cost that was no part of the conversation: a summary, or a child's request.
+    Spent {
+        usage: Usage,
+    },
+    /// The conversation so far was copied from the session with this id, which paid for it.
+    Forked {
+        from: String,
+    },
+    Cleared,
+    /// The context is now these messages.
+    Compacted {
+        messages: Vec<Message>,
+    },
+    /// The turn is about to change files, which have been recorded as they are.
+    Checkpoint(Checkpoint),
+    /// The open checkpoint is closed.
+    Changed {
+        paths: u64,
+    },
+    /// The turn has no checkpoint, so it cannot be undone.
+    Uncovered {
+        reason: String,
+    },
+    /// `undo` or `redo` begins to alter files.
+    Restoring {
+        command: String,
+    },
+    /// That was cut short.
+    Unrestored {
+        text: String,
+    },
+    /// A turn was taken back, and the context is now these messages.
+    Undone {
+        paths: u64,
+        messages: Vec<Message>,
+    },
+    Redone {
+        paths: u64,
+        messages: Vec<Message>,
+    },
+    /// A command has its directory under `proc/`.
+    Spawned {
+        number: u32,
+        command: String,
+    },
+    Exited {
+        number: u32,
+        code: i32,
+    },
+    /// The journal was found damaged, first at this line.
+    Damaged {
+        line: u64,
+        /// What was lost may have narrowed the session's rights.
+        settings: bool,
+    },
+    /// One that a later release wrote.
+    #[serde(other)]
+    Unknown,
+}
+
+fn is_false(flag: &bool) -> bool {
+    !flag
+}
+
+impl Event {
+    pub fn notice(text: impl ToString) -> Self {
+        Self::Notice { text: text.to_string(), once: false }
+    }
+
+    pub fn notice_once(text: impl ToString) -> Self {
+        Self::Notice { text: text.to_string(), once: true }
+    }
+
+    /// What a request cost, if this is the end of one.
+    pub fn usage(&self) -> Option<&Usage> {
+        match self {
+            Self::Response(Ending { usage, .. }) | Self::Spent { usage } => Some(usage),
+            _ => None,
+        }
+    }
+
+    /// The whole context after this event, if it owes nothing to the events before.
+    pub fn resets(&self) -> Option<&[Message]> {
+        match self {
+            Self::Cleared => Some(&[]),
+            Self::Compacted { messages } | Self::Undone { messages, .. } | Self::Redone { messages, .. } => {
+                Some(messages)
+            }
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Done,
+    Failed,
+    Stopped,
+    /// The server died during the turn.
+    Interrupted,
+    /// A hook refused the prompt.
+    Blocked,
+    /// `maxSteps` or `maxCost` was reached.
+    Limited,
+}
+
+/// Where a prompt waits. The first lane is served first.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Lane {
+    /// Until the current tool calls are done.
+    Steer,
+    /// Until the current turn is over.
+    Peer,
+    /// Until a turn is done, or `go`.
+    Queue,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Prompt {
+    pub text: String,
+    /// The id of the session that sent it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    /// How many agents have prompted each other since a person last did.
+    pub hops: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lane: Option<Lane>,
+    /// It waits in the queue for `go`, however later turns end.
+    #[serde(skip_serializing_if = "is_false")]
+    pub held: bool,
+    /// It joins the context only with [`Event::Passed`].
+    #[serde(skip_serializing_if = "is_false")]
+    pub unchecked: bool,
+    /// The name of the file that kept it while it was being written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub draft: Option<String>,
+}
+
+impl Prompt {
+    /// As the model and `chat` show it.
+    pub fn marked(&self) -> String {
+        match &self.from {
+            Some(sender) => format!("[from {sender}] {}", self.text),
+            None => self.text.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Checkpoint {
+    /// Its name in the session's store.
+    pub number: u64,
+    pub place: Place,
+    /// Where that store is.
+    pub exec: Exec,
+    /// What it leaves out although no ignore file says so, as a sentence.
+    pub omits: String,
+}

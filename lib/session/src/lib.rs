@@ -1,0 +1,24 @@
+//! A session as it is stored: the events of its journal, and all that is computed from them. It knows
+//! nothing of 9P, of the agent loop, or of what a session is doing now.
+
+mod chat;
+mod damage;
+mod event;
+mod history;
+mod journal;
+mod line;
+mod reader;
+mod setup;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod trail;
+
+pub use chat::Chat;
+pub use event::{Checkpoint, Event, Lane, Outcome, Prompt, VERSION};
+pub use history::{History, tokens};
+pub use journal::Journal;
+pub use reader::Reader;
+pub use setup::{Setup, ViewChoice};
+pub use summary::{Point, Proc, Summary, Waiting};
+pub use trail::{Direction, Effect, Mark, Trail};

@@ -134,8 +134,8 @@ impl Registry {
     fn insert(&self, key: String, Loaded { journal, undelivered }: Loaded) -> Arc<Session> {
         let session = Session::new(key.clone(), journal, undelivered, self.gate.inner(), self.runner.clone());
         let mut index = self.index.lock();
-        if index.by_name.contains_key(&session.name()) {
-            // A directory copied in by hand, or a restored session whose name has been taken since.
+        if session.name().is_empty() || index.by_name.contains_key(&session.name()) {
+            // One that was copied in by hand, has lost its first line, or was restored after its name was taken.
             session.record(&Event::Renamed { name: key.clone() }).ok();
         }
         index.births.extend(session.parent.clone().map(|parent| (parent, key.clone())));

@@ -87,6 +87,16 @@ fn every_way_to_save_works_on_cfg() {
 }
 
 #[test]
+fn the_lines_of_cfg_that_an_editor_leaves_alone_follow_the_one_that_it_changes() {
+    let ollie = start();
+    ollie.sh(
+        r#"echo '{"sandbox": "readonly"}' > $OLLIE/a/careful.json; sed -i s/^agent=.*/agent=careful/ $S/cfg"#,
+    );
+    assert_eq!(ollie.sh("grep sandbox $S/cfg"), "sandbox=readonly\n");
+    assert_eq!(ollie.sh("echo other > $S/model; sed -i s/^backend=.*/backend=openai/ $S/cfg; grep -c other $S/model || true"), "0\n");
+}
+
+#[test]
 fn an_agent_gains_no_right_by_saving_cfg_and_cannot_touch_a_persons_draft() {
     let ollie = start();
     ollie.sh("cp $S/cfg $S/cfg.mine");

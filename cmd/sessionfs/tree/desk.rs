@@ -38,7 +38,10 @@ fn is_draft(name: &str, mode: u32) -> bool {
     let is_temporary = name.contains("tmp") || words().any(|word| word == "temp");
     // Vim tries a directory with a number, and mkstemp makes a private file with six random characters.
     let is_probe = name.len() == 4 && name.parse::<u16>().is_ok();
-    let is_random = mode & 0o077 == 0 && name.len() >= 8 && name.contains(|c: char| !c.is_ascii_lowercase());
+    let is_random = mode & 0o077 == 0
+        && words()
+            .next_back()
+            .is_some_and(|last| last.len() >= 6 && last.contains(|c: char| !c.is_ascii_lowercase()));
     let is_of_a_tool = name.len() == 9 && name.starts_with("sed") || name.starts_with(".goutputstream");
     let is_of_a_message = words().any(|word| ["prompt", "ctl", "fifo", "enqueue"].contains(&word));
     !REPLACEABLE.contains(&name)
@@ -232,6 +235,6 @@ mod tests {
         {
             assert!(!is_draft(name, 0o644), "{name}");
         }
-        assert!(!is_draft("statewiat", 0o600));
+        assert!(!is_draft("statewiat", 0o600) && !is_draft("notes.md", 0o600));
     }
 }

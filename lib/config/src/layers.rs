@@ -55,6 +55,7 @@ impl Layers {
 
     /// The layers after `edit`. `agent` is the file that it names, and `user` what the environment says now.
     pub fn edited(&self, edit: &Edit, agent: Option<AgentLayer>, user: &Values) -> Self {
+        let edit = &self.changes_in(edit);
         let mut next = self.clone();
         // A key that falls back on the environment gets today's value.
         for &key in Key::ALL {
@@ -74,10 +75,16 @@ impl Layers {
         next
     }
 
+    /// The lines of a copy that were left as they were ask for nothing.
+    fn changes_in(&self, edit: &Edit) -> Edit {
+        let is_meant =
+            |&(key, value): &(Key, &str)| !edit.is_copy || value != self.get(key).unwrap_or_default();
+        Edit { values: edit.values.iter().filter(is_meant).collect(), is_copy: false }
+    }
+
     fn write(&mut self, edit: &Edit, key: Key) {
         match edit.get(key) {
             None => {}
-            Some(value) if edit.is_copy && value == self.get(key).unwrap_or_default() => {}
             Some("") => self.session.remove(key),
             Some(value) => self.session.set(key, value),
         }

@@ -131,6 +131,8 @@ impl Reader {
         })?;
         match replay.summary.version {
             VERSION => Ok(replay.summary),
+            // Its first line is damaged, and the rest reads as this format.
+            0 if replay.summary.prompt.is_some() => Ok(replay.summary),
             _ => Err(io::Error::other("its journal has no first line")),
         }
     }

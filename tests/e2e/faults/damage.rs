@@ -45,3 +45,12 @@ fn damaged_settings_are_reported_and_widen_no_right() {
     ollie.sh("echo sandbox readonly > $S/ctl");
     assert_eq!(ollie.turn("s", "again"), "fine");
 }
+
+#[test]
+fn a_journal_that_has_lost_its_first_line_opens_under_its_first_id() {
+    let ollie = start();
+    ollie.model.script([say("kept")]);
+    ollie.turn("s", "one");
+    harmed(&ollie, |bytes| bytes[..20].fill(0));
+    has(&ollie.sh("cat $OLLIE/session/2*/chat"), "user: one\nassistant: kept\n");
+}

@@ -27,7 +27,7 @@ const PASSED: [&str; 7] = [
 
 /// Dropping this kills the command.
 pub async fn run(exec: &Execfs, settings: &Settings, place: Place, request: Request) -> Reply {
-    let env = environment(settings, &place.cwd);
+    let env = environment(settings, place.root());
     // An owner of its own, so that its TMPDIR is no agent's.
     let site = Site { owner: "elevated".into(), place, profile: "none".into(), env, ..Site::default() };
     let job = Job { site, script: SCRIPT.into(), args: vec![request.cmd], ..Job::default() };
@@ -40,6 +40,7 @@ pub async fn run(exec: &Execfs, settings: &Settings, place: Place, request: Requ
             match running.next().await? {
                 Output::Stdout(data) => stdout.push(&data),
                 Output::Stderr(data) => stderr.push(&data),
+                Output::Note(_) => {}
                 Output::Exit(code) => return ninep::Result::Ok(code),
             }
         }

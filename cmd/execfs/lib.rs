@@ -1,14 +1,21 @@
 //! Runs commands, each under a sandbox profile. It is the only program that does, and cannot itself be
 //! confined, so it holds no keys and knows nothing of tools, sessions or models.
 
+mod command;
 mod elevation;
+mod enclosures;
+mod git;
+mod layout;
 mod machine;
 mod place;
+mod programs;
+mod read;
+mod redact;
 mod run;
+mod script;
 mod site;
-mod spawn;
+mod survey;
 mod tree;
-mod warden;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -40,6 +47,8 @@ pub fn main() -> ExitCode {
         let machine = machine::Machine::new(Settings::load()?, flags.listen.as_deref())?;
         let endpoint = Endpoint::new(&machine.settings, "execfs", flags.listen.as_deref(), flags.stdio)?;
         service::block_on(async {
+            let early = machine.clone();
+            tokio::task::spawn_blocking(move || early.abilities().is_full());
             tokio::select! {
                 ended = endpoint.serve(Arc::new(machine.clone()).into_node()) => ended,
                 ended = elevation::serve(machine), if flags.paired => ended,

@@ -1,15 +1,22 @@
 //! What execfs learns of this machine once, and the directories that it keeps for each owner.
 
 use std::fs::{self, Permissions};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
+use enclosure::Abilities;
 use job::MAX_OWNER;
 use ninep::{Error, Result};
 use nix::sys::resource::{Resource, getrlimit, rlim_t};
-use sandbox::{Kernel, Protected};
+use nix::unistd::geteuid;
+use sandbox::{Kernel, Protected, Route};
 use settings::Settings;
+
+use crate::enclosures::Enclosures;
+use crate::programs::Leads;
 
 #[derive(Clone)]
 pub struct Machine {
@@ -23,14 +30,16 @@ pub struct Machine {
     pub file_limit: (rlim_t, rlim_t),
     /// Its client is elevated, which may always ask for the profile `none`.
     pub serves_elevated: bool,
-    /// Inside a protected directory, so that no cwd covers another owner's `TMPDIR`.
-    tmp: PathBuf,
+    pub enclosures: Arc<Enclosures>,
+    pub leads: Arc<Leads>,
+    abilities: Arc<OnceLock<Abilities>>,
+    /// Free of symlinks. It is protected, so that no cwd covers another owner's directories.
+    state: PathBuf,
 }
 
 impl Machine {
     pub fn new(settings: Settings, socket: Option<&Path>) -> io::Result<Self> {
-        let tmp = settings.state_dir().join("tmp");
-        settings::make_private_dir(&tmp)?;
+        settings::make_private_dir(&settings.state_dir().join("tmp"))?;
         let mut protected = Protected::of(&settings);
         if let Some(socket) = socket {
             protected.add(&std::path::absolute(socket)?);
@@ -41,7 +50,10 @@ impl Machine {
             tool: program::beside("ollie-tool")?,
             file_limit: getrlimit(Resource::RLIMIT_NOFILE)?,
             serves_elevated: false,
-            tmp: tmp.canonicalize()?,
+            enclosures: Arc::default(),
+            leads: Arc::default(),
+            abilities: Arc::default(),
+            state: settings.state_dir().canonicalize()?,
             settings,
         })
     }
@@ -50,8 +62,32 @@ impl Machine {
         Self { serves_elevated: true, ..self }
     }
 
+    /// The first call blocks.
+    pub fn abilities(&self) -> &Abilities {
+        self.abilities.get_or_init(|| Abilities::probe(&self.settings))
+    }
+
     pub fn tmp_dir(&self, owner: &str) -> Result<PathBuf> {
-        Ok(self.tmp.join(checked(owner)?))
+        Ok(self.state.join("tmp").join(checked(owner)?))
+    }
+
+    /// Holds its other private directories, and its changes to caches.
+    pub fn private_dir(&self, owner: &str) -> Result<PathBuf> {
+        Ok(self.state.join("private").join(checked(owner)?))
+    }
+
+    /// Holds each `TMPDIR` that cannot be mounted on `/tmp`, and must still be short enough for a socket's path.
+    pub fn short_tmp_root(&self) -> PathBuf {
+        Route::of("/tmp".as_ref()).target.join(format!("ollie-{}", geteuid()))
+    }
+
+    /// None if another user has taken that name.
+    pub fn short_tmp_dir(&self, owner: &str) -> Option<PathBuf> {
+        let root = self.short_tmp_root();
+        let is_ours = |found: fs::Metadata| {
+            found.is_dir() && found.uid() == geteuid().as_raw() && found.mode() & 0o077 == 0
+        };
+        root.symlink_metadata().is_ok_and(is_ours).then(|| root.join(digest((&self.state, owner))))
     }
 
     /// Beside the `TMPDIR`s, and as well protected.
@@ -74,6 +110,13 @@ impl Machine {
     fn work_dir(&self) -> PathBuf {
         self.settings.data_dir().join("work")
     }
+}
+
+/// A short name for `value`.
+pub fn digest(value: impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    format!("{:010x}", hasher.finish() >> 24)
 }
 
 fn checked(owner: &str) -> Result<&str> {

@@ -1,40 +1,35 @@
 //! One open of `run`: a job is written, and what it does is read.
 
-use std::io::{self, PipeWriter};
+use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::process::ExitStatusExt;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures_util::future::{self, BoxFuture, Shared};
-use futures_util::{FutureExt, StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, future, stream};
 use job::{Frame, Job, MAX_JOB};
 use ninep::{Cursor, Error, Flow, Handle, Opened, Result, once};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::ChildStdin;
+use tokio::net::unix::{OwnedWriteHalf, pipe};
 use tokio::sync::Mutex;
 
+use crate::command::{Command, Exit};
 use crate::machine::Machine;
-use crate::spawn::{Spawned, spawn};
 
 /// What a pipe holds.
 const CHUNK: usize = 64 << 10;
-
-/// The exit code, once the command and all that it started are gone.
-type Exit = Shared<BoxFuture<'static, i32>>;
 
 pub struct Run {
     machine: Arc<Machine>,
     input: Arc<Mutex<Input>>,
     output: OnceLock<Cursor>,
-    alive: parking_lot::Mutex<Option<(PipeWriter, Exit)>>,
+    alive: parking_lot::Mutex<Option<(OwnedWriteHalf, Exit)>>,
 }
 
 /// Where the next write goes.
 enum Input {
     Job(Vec<u8>),
-    Stdin(ChildStdin),
+    Stdin(pipe::Sender),
     Closed,
 }
 
@@ -45,34 +40,32 @@ impl Run {
     }
 
     /// Gives an interactive job's stdin, and the text that it begins with.
-    async fn start(&self, line: &[u8]) -> Result<Option<(ChildStdin, String)>> {
-        let machine = self.machine.clone();
-        let job: Job = service::parse_json(&text::typed(line))?;
-        let started = service::blocking(move || Ok((spawn(&machine, &job)?, job.stdin))).await;
-        let (Spawned { mut warden, lifeline }, text) = match started {
-            Ok(started) => started,
-            Err(cause) => {
-                self.answer(once(future::ok(Frame::Error(&cause.to_string()).encode())));
-                return Ok(None);
-            }
+    async fn start(&self, line: &[u8]) -> Result<Option<(pipe::Sender, String)>> {
+        let job: Arc<Job> = Arc::new(service::parse_json(&text::typed(line))?);
+        let last = |ended: Result<i32>| {
+            Ok(ended.map_or_else(
+                |cause| Frame::Error(&cause.to_string()).encode(),
+                |code| Frame::Exit(code).encode(),
+            ))
         };
-        let stdin = warden.stdin.take();
-        let stdout = warden.stdout.take();
-        let stderr = warden.stderr.take();
-        // A task, so that the warden is reaped even if nobody reads.
-        let waiting = tokio::spawn(async move {
-            let status = warden.wait().await.ok()?;
-            status.code().or(status.signal().map(|signal| 128 + signal))
-        });
-        let exit = waiting.map(|code| code.ok().flatten().unwrap_or(-1)).boxed().shared();
+        let Command { stdin, stdout, stderr, mut notes, exit, lifeline } =
+            match Command::start(&self.machine, job.clone()).await {
+                Ok(command) => command,
+                Err(cause) => {
+                    self.answer(once(future::ready(last(Err(cause)))));
+                    return Ok(None);
+                }
+            };
         let streams = [
-            stdout.map(|pipe| frames(pipe, exit.clone(), |data| Frame::Out(data))),
-            stderr.map(|pipe| frames(pipe, exit.clone(), |data| Frame::Err(data))),
+            frames(stdout, exit.clone(), |data| Frame::Out(data)),
+            frames(stderr, exit.clone(), |data| Frame::Err(data)),
+            stream::poll_fn(move |cx| notes.poll_recv(cx))
+                .map(|note| Ok(Frame::Note(&note).encode().into()))
+                .boxed(),
         ];
-        let last = once(exit.clone().map(|code| Ok(Frame::Exit(code).encode())));
-        self.answer(stream::select_all(streams.into_iter().flatten()).chain(last).boxed());
+        self.answer(stream::select_all(streams).chain(once(exit.clone().map(last))).boxed());
         *self.alive.lock() = Some((lifeline, exit));
-        Ok(stdin.map(|stdin| (stdin, text)))
+        Ok(stdin.map(|stdin| (stdin, job.stdin.clone())))
     }
 
     fn answer(&self, flow: Flow) {
@@ -129,7 +122,7 @@ impl Handle for Run {
     async fn close(&self) -> Result<()> {
         let Some((lifeline, exit)) = self.alive.lock().take() else { return Ok(()) };
         drop(lifeline);
-        exit.await;
+        exit.await.ok();
         Ok(())
     }
 }

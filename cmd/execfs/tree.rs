@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::{fs, io};
 
-use job::{Excerpt, Site, Survey};
 use ninep::{Directory, Error, Result, Row};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::machine::{self, Machine};
 use crate::place;
+use crate::read::read;
 use crate::run::Run;
-use crate::site::{self, Confinement};
+use crate::survey::survey;
 
 static ROWS: LazyLock<Vec<Row<Machine>>> = LazyLock::new(|| {
     vec![
@@ -22,6 +22,11 @@ static ROWS: LazyLock<Vec<Row<Machine>>> = LazyLock::new(|| {
             .query(|machine, query| answer(machine, query, survey)),
         Row::new("read", "write a site and a name as JSON, read the start of that file")
             .query(|machine, query| answer(machine, query, read)),
+        Row::<Machine>::new(
+            "ports",
+            "write an owner, read each port that its commands listen on, and its URL",
+        )
+        .query(|machine, owner| async move { Ok(machine.enclosures.ports(owner.trim())?) }),
         Row::new("run", "write a job as JSON, read its output; closing kills it").dialogue(Run::open),
         Row::new(
             "ctl",
@@ -42,25 +47,18 @@ impl Directory for Machine {
     }
 }
 
-fn survey(machine: &Machine, site: Site) -> Result<Survey> {
-    Ok(Confinement::new(machine, &site)?.survey())
-}
-
-fn read(machine: &Machine, excerpt: Excerpt) -> Result<String> {
-    if site::lacks(&excerpt.site, &excerpt.name) {
-        return Ok(String::new());
-    }
-    Confinement::new(machine, &excerpt.site)?.read(&excerpt.name)
-}
-
 async fn ctl(machine: Arc<Machine>, commands: String) -> Result<()> {
     type Removal = fn(&Path) -> io::Result<()>;
-    let parse = |line| -> Result<(Removal, PathBuf)> {
+    let parse = |line| -> Result<(Removal, Vec<PathBuf>)> {
         let (verb, owner) = text::first_word(line);
         match verb.to_lowercase().as_str() {
-            "forget" => Ok((machine::remove_tree, machine.tmp_dir(owner)?)),
-            "discard" => Ok((machine::remove_tree, machine.checkpoint_dir(owner)?)),
-            "prune" => Ok((|dir| fs::remove_dir(dir).or(Ok(())), machine.own_dir(owner)?)),
+            "forget" => {
+                let dirs = [machine.tmp_dir(owner)?, machine.private_dir(owner)?];
+                machine.enclosures.forget(owner);
+                Ok((machine::remove_tree, dirs.into_iter().chain(machine.short_tmp_dir(owner)).collect()))
+            }
+            "discard" => Ok((machine::remove_tree, vec![machine.checkpoint_dir(owner)?])),
+            "prune" => Ok((|dir| fs::remove_dir(dir).or(Ok(())), vec![machine.own_dir(owner)?])),
             _ => {
                 let line = text::abridged(line, 80);
                 Err(Error::invalid(format!(
@@ -70,7 +68,10 @@ async fn ctl(machine: Arc<Machine>, commands: String) -> Result<()> {
         }
     };
     let removals = commands.lines().map(parse).collect::<Result<Vec<_>>>()?;
-    service::blocking(move || Ok(removals.iter().try_for_each(|(remove, dir)| remove(dir))?)).await
+    service::blocking(move || {
+        Ok(removals.iter().try_for_each(|(remove, dirs)| dirs.iter().try_for_each(|dir| remove(dir)))?)
+    })
+    .await
 }
 
 /// On the pool: any path may lead into the mount, whose answer may depend on a command that execfs relays.

@@ -16,6 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 pub async fn run(settings: &Settings) -> ExitCode {
     let mut is_well = show("config", "FAIL", config(settings));
     is_well &= show("landlock", "FAIL", landlock(settings));
+    show("sandbox", "warn", mode(settings));
     let root = servers::root(settings);
     let started = servers::start(settings);
     let answers = async {
@@ -71,6 +72,12 @@ fn config(settings: &Settings) -> Result<String> {
 
 fn landlock(settings: &Settings) -> Result<String> {
     Ok(format!("ABI {}", sandbox::Kernel::probe(settings)?.version()))
+}
+
+fn mode(settings: &Settings) -> Result<String> {
+    let abilities = enclosure::Abilities::probe(settings);
+    ensure!(abilities.is_full() && abilities.has_broker(), "{}", abilities.describe());
+    Ok(abilities.describe())
 }
 
 /// `refusal` is why a start just now could not mount.

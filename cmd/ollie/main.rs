@@ -8,7 +8,7 @@ use std::process::ExitCode;
 type Program = (&'static str, fn() -> ExitCode);
 
 /// The first is the one that any other name runs.
-const PROGRAMS: [Program; 13] = [
+const PROGRAMS: [Program; 14] = [
     (program::EXECUTABLE, cli::main),
     ("backendfs", backendfs::main),
     ("dirfs", dirfs::main),
@@ -17,6 +17,7 @@ const PROGRAMS: [Program; 13] = [
     ("mcpfs", mcpfs::main),
     ("muxfs", muxfs::main),
     ("ollie-9p", ollie_9p::main),
+    (enclosure::HOLDER, enclosure::hold),
     ("ollie-tool", ollie_tool::main),
     ("olliesrv", olliesrv::main),
     ("sessionfs", sessionfs::main),

@@ -192,7 +192,8 @@ impl Change<'_> {
         let is_changed = |key| new.config().meaning(key) != self.old.config().meaning(key);
         let moves =
             is_cwd_given || is_changed(Key::Cwd) || is_changed(Key::Exec) || new.config().cwd.is_empty();
-        if !moves && !is_changed(Key::Sandbox) {
+        let is_changed_profile = is_changed(Key::Sandbox);
+        if !moves && !is_changed_profile {
             return Ok(Vec::new());
         }
         let execfs = self.servers().execfs(&new.config().exec);
@@ -204,10 +205,24 @@ impl Change<'_> {
                 new.bound = new.place.clone();
             }
         }
+        // Another profile must not give a child the part of a repository that its own did not.
+        if !self.caller.is_person() && is_changed_profile {
+            [&mut new.place, &mut new.bound]
+                .into_iter()
+                .filter(|it| it.is_narrow)
+                .for_each(|it| it.top = None);
+        }
         let profile = new.config().sandbox.clone();
         let site = Site { owner: self.key.into(), place: new.place.clone(), profile, ..Site::default() };
         let survey = execfs.survey(&site).await?;
         new.writable = survey.writable;
+        new.place.is_narrow = survey.is_narrow;
+        // An agent that has moved says nothing of a top that it has left.
+        if new.place.top == new.bound.top {
+            new.bound.is_narrow = survey.is_narrow;
+        } else if is_changed_profile {
+            new.bound.is_narrow = new.bound.top.is_some();
+        }
         Ok(survey.notices)
     }
 

@@ -13,7 +13,8 @@ use crate::lives;
 
 /// Whether `caller` may fork `count` sessions from one with these settings.
 pub fn check(caller: &Caller, source: &Setup, count: usize) -> Result<()> {
-    if caller.agent.as_ref().is_some_and(|agent| !source.place.cwd.starts_with(&agent.setup().place.cwd)) {
+    if caller.agent.as_ref().is_some_and(|agent| !source.place.root().starts_with(agent.setup().place.root()))
+    {
         return Err(Error::denied("a child's cwd must be inside its parent's"));
     }
     caller.may_create_children(count)

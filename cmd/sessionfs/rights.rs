@@ -21,7 +21,7 @@ pub enum Relation {
 /// What a session with the settings `its` is to another's agent, whose settings are `mine`.
 pub fn relation(mine: &Setup, its: &Setup, is_descendant: bool, is_linked: bool) -> Relation {
     // A person may have widened a child since it was made, or narrowed its parent.
-    let is_within = its.bound.cwd.starts_with(&mine.bound.cwd)
+    let is_within = its.bound.root().starts_with(mine.bound.root())
         && its.config().exec == mine.config().exec
         && its.view.name == mine.view.name
         && its.view.mcp.is_subset(&mine.view.mcp);

@@ -11,7 +11,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let dir = settings.config_dir().join("sandbox");
     fs::create_dir_all(&dir).unwrap();
     fs::write(dir.join("mine"), data).unwrap();
-    match Profile::load("mine", &settings) {
+    match Profile::load("mine", &settings, Default::default()) {
         Err(fault) => assert!(fault.to_string().contains("mine"), "{fault}"),
         Ok(profile) => {
             for (name, value) in profile.environment(&settings, Default::default()) {

@@ -4,7 +4,7 @@ use std::os::unix::net::UnixListener;
 
 use crate::harness::Ollie;
 use crate::session::with_session;
-use crate::view::{ABSENT, DENIED, check, run};
+use crate::view::{ABSENT, DENIED, OUTSIDE, check, run};
 
 const KEY: &str = "sk-made-up-for-this-test";
 const DIAL: &str =
@@ -79,9 +79,10 @@ const ROWS: &[(&str, &str)] = &[
 ];
 
 fn table(pairs: &str) {
-    for abi in ["3", "4", ""] {
-        eprintln!("OLLIE_LANDLOCK_ABI={abi}");
+    for (abi, namespaces) in ["3", "4", ""].into_iter().flat_map(|abi| [(abi, "0"), (abi, "1")]) {
+        eprintln!("OLLIE_LANDLOCK_ABI={abi} OLLIE_NAMESPACES={namespaces}");
         let ollie = Ollie::new()
+            .env("OLLIE_NAMESPACES", namespaces)
             .env("OLLIE_LANDLOCK_ABI", abi)
             .env("OLLIE_ALLOW_UNSANDBOXED", "1")
             .env("OLLIE_OPENAI_KEY", KEY)
@@ -104,8 +105,9 @@ fn table(pairs: &str) {
         ollie.sh(&format!("{names} ./dial ~/bus; ./dial $RUN/execfs; cat $THEIRS/session/other/cfg"));
         std::fs::write(ollie.project.join("names"), names).unwrap();
         let commands: Vec<_> = ROWS.iter().map(|(row, _)| format!(". ~/project/names; {row}")).collect();
+        let refusal = |refusal| if refusal == DENIED && namespaces == "1" { OUTSIDE } else { refusal };
         let rows: Vec<_> =
-            commands.iter().zip(ROWS).map(|(command, row)| (command.as_str(), row.1)).collect();
+            commands.iter().zip(ROWS).map(|(command, row)| (command.as_str(), refusal(row.1))).collect();
         check(&ollie, &rows);
         let search = format!(
             "env > $TMPDIR/e; cat $TMPDIR/e $N/*/env /proc/*/environ | tr '\\0' '\\n' | grep -e ^LANG= -e {}",

@@ -50,7 +50,7 @@ fn ssh_carries_a_turn_under_the_far_sandbox() {
 
     let env = result_of(&ollie, shell("env"));
     assert!(env.contains("/far/work\n") && !env.contains("OLLIE=") && !env.contains(KEY));
-    has(&result_of(&ollie, shell("touch ~/outside")), "Permission denied");
+    has(&result_of(&ollie, shell("touch ~/outside")), "Read-only file system");
 }
 
 #[test]

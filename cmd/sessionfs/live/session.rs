@@ -202,8 +202,8 @@ impl Session {
 
     pub fn record_exit(&self, number: u32, code: i32) -> Result<()> {
         let mut state = self.state.lock();
-        state.untrack(number);
-        state.record(&Event::Exited { number, code })
+        let detached = state.untrack(number);
+        state.record(&Event::Exited { number, code, detached })
     }
 
     pub fn kill_command(&self, number: u32) {

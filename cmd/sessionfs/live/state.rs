@@ -223,7 +223,9 @@ impl State {
         self.queue_undelivered()?;
         let unended = self.summary().procs.iter().filter(|it| it.code.is_none()).map(|it| it.number);
         let lost = unended.filter(|number| !self.running.contains_key(number));
-        self.record_all(&lost.map(|number| Event::Exited { number, code: KILLED }).collect::<Vec<_>>())
+        self.record_all(
+            &lost.map(|number| Event::Exited { number, code: KILLED, detached: true }).collect::<Vec<_>>(),
+        )
     }
 }
 
@@ -409,8 +411,9 @@ impl State {
         kill
     }
 
-    pub(super) fn untrack(&mut self, number: u32) {
-        self.running.remove(&number);
+    /// Says whether it was tracked.
+    pub(super) fn untrack(&mut self, number: u32) -> bool {
+        self.running.remove(&number).is_some()
     }
 
     pub(super) fn kill_command(&self, number: u32) {

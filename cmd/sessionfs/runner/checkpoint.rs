@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use job::{Job, Site};
+use job::{Job, Place, Site};
 use ninep::{Error, Result};
 use session::{Checkpoint, Event};
 
@@ -52,13 +52,13 @@ pub async fn cover(commands: &Commands) -> Result<()> {
     // The agent may move its cwd anywhere within `bound`.
     let setup = session.setup();
     if session.summary(|it| it.checkpoints.is_settled) {
-        let has_moved = open(session)?.is_some_and(|open| !setup.bound.cwd.starts_with(open.place.cwd));
+        let has_moved = open(session)?.is_some_and(|open| !setup.bound.root().starts_with(open.place.cwd));
         return if has_moved { session.give_up_checkpoint("the cwd moved during the turn") } else { Ok(()) };
     }
     close(commands).await?;
     let checkpoint = Checkpoint {
         number: session.summary(|it| it.events),
-        place: setup.bound.clone(),
+        place: Place { cwd: setup.bound.root().into(), top: None, ..setup.bound.clone() },
         exec: setup.config().exec.clone(),
         omits: String::new(),
     };

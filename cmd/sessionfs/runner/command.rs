@@ -8,6 +8,7 @@ use config::Exec;
 use job::{Job, Output, Running};
 use ninep::Result;
 use parking_lot::Mutex;
+use session::Event;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::hub::Hub;
@@ -70,6 +71,7 @@ impl Commands {
                 Ok(Ok(Output::Stdout(data) | Output::Stderr(data))) if Instant::now() < deadline => {
                     output.extend_from_slice(spool.push(&data));
                 }
+                Ok(Ok(Output::Note(text))) => self.session.record(&Event::notice_once(text))?,
                 Ok(Ok(Output::Exit(code))) => break (code, (code != 0).then(|| format!("exit {code}"))),
                 Ok(Err(error)) => break (KILLED, Some(error.cause())),
                 _ => break (KILLED, Some(format!("timed out after {} s", limit.as_secs()))),

@@ -17,10 +17,10 @@ use tokio_util::io::StreamReader;
 use tool::{Header, Invocation};
 
 use super::command::{Commands, Finished};
-use super::site::{site, view};
+use super::site::{self, site, view};
 use super::subagent::{self, Task};
 use super::tools::{Equipment, Tool};
-use super::{budget, checkpoint, denial, elevation, mcp, procs, standing};
+use super::{budget, checkpoint, denial, elevation, mcp, procs, situation, standing};
 use crate::caller::Caller;
 use crate::hub::Hub;
 use crate::live::{KILLED, Session};
@@ -110,7 +110,7 @@ impl TurnHost<'_> {
         if detached {
             return self.detach(&command, &job).await;
         }
-        Ok(self.present(&command, self.commands.run(&job, limit).await?, !elevated))
+        Ok(self.present(&command, self.commands.run(&job, limit).await?, !elevated).await)
     }
 
     async fn detach(&self, command: &str, job: &Job) -> Result<ToolResult> {
@@ -124,7 +124,7 @@ impl TurnHost<'_> {
         Ok(ToolResult { output, is_error: false })
     }
 
-    fn present(
+    async fn present(
         &self,
         command: &str,
         Finished { output, code, trouble }: Finished,
@@ -145,9 +145,12 @@ impl TurnHost<'_> {
         }
         let is_error = trouble.is_some();
         notes.extend(trouble.or_else(|| text.trim().is_empty().then(|| "no output".into())));
-        notes.extend(
-            (is_error && confined).then(|| denial::explain(&text, &self.session().setup())).flatten(),
-        );
+        if confined
+            && denial::may_be_one(&text, code)
+            && let Ok(survey) = site::survey(&self.hub().servers, self.session()).await
+        {
+            notes.extend(denial::explain(&text, code, &self.session().setup(), &survey));
+        }
         let mut output = text::abridged(&text, self.shown());
         for note in notes {
             output +=
@@ -230,6 +233,10 @@ impl Host for TurnHost<'_> {
             }
         }
         Verdict { output: said.join("\n"), blocks }
+    }
+
+    async fn news(&self) -> Vec<Event> {
+        situation::news(self.hub(), self.session()).await
     }
 
     fn steering(&self) -> Option<Prompt> {

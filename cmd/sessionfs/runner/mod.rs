@@ -9,6 +9,7 @@ mod host;
 pub mod mcp;
 pub mod procs;
 pub mod site;
+mod situation;
 mod standing;
 pub mod subagent;
 pub mod system_prompt;

@@ -63,16 +63,17 @@ pub fn detach(session: &Arc<Session>, command: &str, running: Running) -> Result
     let (number, file) = enrol(session, command)?;
     let kill = session.track(number);
     let session = session.clone();
-    tokio::spawn(async move { conclude(&session, number, watch(running, file, kill).await) });
+    tokio::spawn(async move { conclude(&session, number, watch(&session, running, file, kill).await) });
     Ok(number)
 }
 
 /// A full disk loses output, and leaves the command running.
-async fn watch(mut running: Running, mut file: File, kill: CancellationToken) -> i32 {
+async fn watch(session: &Session, mut running: Running, mut file: File, kill: CancellationToken) -> i32 {
     let mut spool = Spool::new(HEAD);
     let code = loop {
         match kill.run_until_cancelled(running.next()).await {
             Some(Ok(Output::Stdout(data) | Output::Stderr(data))) => drop(file.write_all(spool.push(&data))),
+            Some(Ok(Output::Note(text))) => drop(session.record(&Event::notice_once(text))),
             Some(Ok(Output::Exit(code))) => break code,
             Some(Err(error)) => {
                 file.write_all(spool.push(format!("{error}\n").as_bytes())).ok();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use config::Exec;
-use job::Site;
+use job::{Site, Survey};
 
 use crate::live::Session;
 use crate::servers::Servers;
@@ -29,4 +29,10 @@ pub fn site(servers: &Servers, session: &Session) -> Site {
         checkpoints: false,
         env,
     }
+}
+
+/// What its commands may do, the view apart: to look at that is to ask muxfs.
+pub async fn survey(servers: &Servers, session: &Session) -> ninep::Result<Survey> {
+    let site = Site { grants: Vec::new(), ..site(servers, session) };
+    servers.execfs(&session.setup().config().exec).survey(&site).await
 }

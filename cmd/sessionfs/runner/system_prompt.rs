@@ -2,9 +2,12 @@
 
 use futures_util::future::try_join_all;
 use ninep::{Error, Files, Result};
+use session::Event;
 
 use super::site::{site, view};
+use super::situation;
 use crate::agent_file::AgentFile;
+use crate::hub::Hub;
 use crate::live::Session;
 use crate::servers::Servers;
 use crate::views;
@@ -13,15 +16,21 @@ const MOUNT_PATH: &str = "{{.OllieMountPath}}";
 const SKILLS: &str = "Skills. Before a task that one of them fits, read $OLLIE/sk/NAME.md. The files that it \
     names are in $OLLIE/sk/NAME/.";
 
-pub async fn render(servers: &Servers, session: &Session, agent: &AgentFile) -> Result<String> {
+/// With the event that a turn must record for the next to get the same.
+pub async fn render(hub: &Hub, session: &Session, agent: &AgentFile) -> Result<(String, Option<Event>)> {
+    let servers = &hub.servers;
     let setup = session.setup();
     let view = view(servers, session);
     let execfs = servers.execfs(&setup.config().exec);
     let site = site(servers, session);
     let templates = try_join_all(agent.prompt.iter().map(|part| template(servers, part)));
     let skills = servers.get("skillfs");
-    let (templates, project, skills) =
-        tokio::join!(templates, execfs.read(&site, "AGENTS.md"), skills.read("sk/idx"));
+    let (templates, project, skills, (situation, situated)) = tokio::join!(
+        templates,
+        execfs.read(&site, "AGENTS.md"),
+        skills.read("sk/idx"),
+        situation::opening(hub, session)
+    );
 
     let template = templates?.join("\n\n");
     // With no mount, what a paragraph says about it would be a false promise.
@@ -42,7 +51,8 @@ pub async fn render(servers: &Servers, session: &Session, agent: &AgentFile) -> 
     if !project.trim().is_empty() {
         parts.push(format!("The project's AGENTS.md:\n\n{}", project.trim()));
     }
-    Ok(parts.join("\n\n"))
+    parts.extend(Some(situation).filter(|it| !it.is_empty()));
+    Ok((parts.join("\n\n"), situated))
 }
 
 /// One word that ends in `.md` names a template. Anything else is the text itself.

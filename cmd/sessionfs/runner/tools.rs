@@ -13,6 +13,7 @@ use tool::Header;
 use super::mcp::{self, Function};
 use super::{subagent, system_prompt};
 use crate::agent_file::AgentFile;
+use crate::hub::Hub;
 use crate::live::Session;
 use crate::servers::Servers;
 
@@ -59,24 +60,27 @@ impl Tool {
 }
 
 impl Equipment {
-    pub async fn gather(servers: &Servers, session: &Session, agent: AgentFile) -> Result<Self> {
+    pub async fn gather(hub: &Hub, session: &Session, agent: AgentFile) -> Result<Self> {
+        let servers = &hub.servers;
         let setup = session.setup();
         let config = setup.config();
         let (info, system, found) = tokio::join!(
             servers.model_info(&config.choice),
-            system_prompt::render(servers, session, &agent),
+            system_prompt::render(hub, session, &agent),
             join_all(agent.tools.iter().map(|name| find(servers, session, name))),
         );
         let ModelInfo { backend, model, window } = info?;
+        let (system, situated) = system?;
         let mut request = Request {
             choice: Choice { backend: backend.clone(), model: model.clone(), window: config.choice.window },
             conversation: session.key.clone(),
-            system: system?,
+            system,
             messages: agent.examples,
             tools: Vec::new(),
             params: config.params.clone(),
         };
         let mut opening = vec![Event::Turn { agent: config.agent.clone(), backend, model, window }];
+        opening.extend(situated);
         let mut tools = BTreeMap::new();
         for (name, tool) in found.into_iter().flatten() {
             match tool.and_then(|tool| check_name(&name).map(|()| tool)) {

@@ -75,8 +75,7 @@ async fn load_agent(hub: &Hub, session: &Session, work: Work) -> Result<AgentFil
 /// The part of the work that a stop drops.
 async fn converse(commands: &Commands, file: AgentFile, work: Work) -> Result<String, Halt> {
     let Commands { hub, session, .. } = commands;
-    let gathered =
-        tokio::try_join!(Equipment::gather(&hub.servers, session, file), session.replay(Reader::history));
+    let gathered = tokio::try_join!(Equipment::gather(hub, session, file), session.replay(Reader::history));
     let (equipment, history) = gathered.map_err(halt)?;
     if work == Work::Turn {
         equipment.opening.iter().try_for_each(|event| session.record(event)).map_err(halt)?;

@@ -93,7 +93,7 @@ pub async fn context(dir: SessionDir) -> Result<String> {
 pub async fn system_prompt(dir: SessionDir) -> Result<String> {
     let servers = &dir.hub().servers;
     let agent = AgentFile::load(servers, &dir.session.setup().config().agent).await?;
-    Ok(paragraph(&runner::system_prompt::render(servers, &dir.session, &agent).await?))
+    Ok(paragraph(&runner::system_prompt::render(dir.hub(), &dir.session, &agent).await?.0))
 }
 
 pub fn parent(SessionDir { session, caller }: &SessionDir) -> String {
@@ -138,4 +138,8 @@ pub async fn env(dir: SessionDir) -> Result<String> {
 
 pub async fn sandbox(dir: SessionDir) -> Result<String> {
     Ok(paragraph(&survey(&dir).await?.description))
+}
+
+pub async fn ports(dir: SessionDir) -> Result<String> {
+    dir.hub().servers.execfs(&dir.session.setup().config().exec).ports(&dir.session.key).await
 }

@@ -77,6 +77,9 @@ static ROWS: LazyLock<Vec<Row<SessionFiles>>> = LazyLock::new(|| {
         row("mcp", "the MCP servers and their state").status(|it| contents::mcp(it.dir())).unmeasured(),
         row("env", "the environment of its tools").status(|it| contents::env(it.dir())).unmeasured(),
         row("sandbox", "what its tools may touch").status(|it| contents::sandbox(it.dir())).unmeasured(),
+        row("ports", "each TCP port that its commands listen on, and a URL for it")
+            .status(|it| contents::ports(it.dir()))
+            .unmeasured(),
         row("parent", "the session whose agent made this one").text(|it| contents::parent(&it.dir)),
         row("plan", "the agent's scratchpad").mount(|it| it.desk().plan()),
         row("peer", "touch NAME to link, write to prompt, rm to unlink").mount(|it| peer::node(it.dir())),

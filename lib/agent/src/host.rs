@@ -75,6 +75,9 @@ pub trait Host: Sync {
 
     fn hook(&self, hook: Hook, payload: Value) -> impl Future<Output = Verdict> + Send;
 
+    /// The events that tell the model what has changed around it.
+    fn news(&self) -> impl Future<Output = Vec<Event>> + Send;
+
     /// The oldest prompt that came during this turn. Recording it takes it.
     fn steering(&self) -> Option<Prompt>;
 

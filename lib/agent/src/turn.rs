@@ -80,6 +80,7 @@ impl<H: Host> Agent<'_, H> {
     /// One answer, with room made for it first if need be.
     async fn step(&mut self) -> Result<Answer, Halt> {
         self.make_room_if_worthwhile().await?;
+        self.host.news().await.into_iter().try_for_each(|event| self.emit(event))?;
         let mut overflows = 0;
         loop {
             let mut request = self.host.brief().request.clone();

@@ -1,6 +1,6 @@
 //! Settings as the rest of ollie uses them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use llm::{Choice, Params};
 use serde::{Deserialize, Serialize};
@@ -122,8 +122,21 @@ impl From<Exec> for String {
 pub struct Place {
     /// Free of symlinks.
     pub cwd: PathBuf,
-    /// The git directories of a linked worktree.
+    /// The git directories of a linked worktree or a submodule.
     pub git: Vec<PathBuf>,
-    /// Those of a repository whose top is above `cwd`.
+    /// The top of a repository, if that is above `cwd`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub top: Option<PathBuf>,
+    /// The git directories of that repository.
     pub repository: Vec<PathBuf>,
+    /// The profile gives commands less of `top` than of `cwd`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_narrow: bool,
+}
+
+impl Place {
+    /// The directory that commands work in as a whole.
+    pub fn root(&self) -> &Path {
+        self.top.as_deref().filter(|_| !self.is_narrow).unwrap_or(&self.cwd)
+    }
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use bytes::{Bytes, BytesMut};
 use futures_util::stream::{self, BoxStream, StreamExt};
-use ninep::{Access, Error, Handle, NodeRef, Opened, Result};
+use ninep::{Access, Error, Files, Handle, NodeRef, Opened, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
@@ -37,6 +37,11 @@ impl Execfs {
     /// The start of a file in the cwd, read under the site's profile. Empty if it is missing.
     pub async fn read(&self, site: &Site, name: &str) -> Result<String> {
         self.ask("read", &Excerpt { site: site.clone(), name: name.to_owned() }).await
+    }
+
+    /// A line for each TCP port that an owner's commands listen on.
+    pub async fn ports(&self, owner: &str) -> Result<String> {
+        self.root.ask("ports", owner.to_owned()).await
     }
 
     /// Removes the `TMPDIR` of each of `owners`, and the own directory of each of `unused` if it is empty.

@@ -11,6 +11,8 @@ const MAX_BODY: usize = 1 << 20;
 pub enum Output {
     Stdout(Bytes),
     Stderr(Bytes),
+    /// From execfs, for the person.
+    Note(String),
     Exit(i32),
 }
 
@@ -18,6 +20,7 @@ pub enum Output {
 pub enum Frame<'a> {
     Out(&'a [u8]),
     Err(&'a [u8]),
+    Note(&'a str),
     Exit(i32),
     /// Why the command could not start.
     Error(&'a str),
@@ -28,6 +31,7 @@ impl Frame<'_> {
         let (word, body) = match self {
             Self::Out(body) => ("out", body),
             Self::Err(body) => ("err", body),
+            Self::Note(text) => ("note", text.as_bytes()),
             Self::Error(cause) => ("error", &cause.as_bytes()[..cause.len().min(MAX_BODY)]),
             Self::Exit(code) => return format!("exit {code}\n").into_bytes(),
         };
@@ -56,6 +60,7 @@ pub(crate) fn decode(buffer: &mut BytesMut) -> Result<Option<Output>> {
     match word {
         "out" => Ok(Some(Output::Stdout(body))),
         "err" => Ok(Some(Output::Stderr(body))),
+        "note" => Ok(Some(Output::Note(String::from_utf8_lossy(&body).into()))),
         "error" => Err(Error::parse(&String::from_utf8_lossy(&body))),
         _ => Err(malformed()),
     }

@@ -5,7 +5,7 @@
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use rustix::net::{
@@ -13,37 +13,48 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags, SocketFlags, SocketType, recvmsg, sendmsg, socketpair,
 };
 
-const SPACE: usize = rustix::cmsg_space!(ScmRights(1));
+const SPACE: usize = rustix::cmsg_space!(ScmRights(8));
 
 pub fn pair() -> io::Result<(OwnedFd, OwnedFd)> {
     Ok(socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?)
 }
 
+/// Sends one byte with up to eight descriptors, without waiting.
+pub fn send(pair: impl AsFd, word: u8, descriptors: &[BorrowedFd]) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); SPACE];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(descriptors));
+    sendmsg(pair, &[IoSlice::new(&[word])], &mut control, SendFlags::DONTWAIT | SendFlags::NOSIGNAL)?;
+    Ok(())
+}
+
+/// The next message, or `WouldBlock`.
+pub fn receive(pair: impl AsFd) -> io::Result<(u8, Vec<OwnedFd>)> {
+    let mut space = [MaybeUninit::uninit(); SPACE];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let mut word = [0];
+    let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
+    if recvmsg(pair, &mut [IoSliceMut::new(&mut word)], &mut control, flags)?.bytes == 0 {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    let received = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(sent) => Some(sent.collect()),
+        _ => None,
+    });
+    Ok((word[0], received.unwrap_or_default()))
+}
+
 /// A new connection to whoever holds the other end of `pair`, now or after a restart.
 pub fn dial(pair: impl AsFd) -> io::Result<UnixStream> {
     let (ours, theirs) = UnixStream::pair()?;
-    let sent = [theirs.as_fd()];
-    let mut space = [MaybeUninit::uninit(); SPACE];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    control.push(SendAncillaryMessage::ScmRights(&sent));
-    sendmsg(pair, &[IoSlice::new(b"c")], &mut control, SendFlags::DONTWAIT | SendFlags::NOSIGNAL)?;
+    send(pair, b'c', &[theirs.as_fd()])?;
     ours.set_nonblocking(true)?;
     Ok(ours)
 }
 
 /// The next connection, or `WouldBlock`.
 pub fn accept(pair: impl AsFd) -> io::Result<UnixStream> {
-    let mut space = [MaybeUninit::uninit(); SPACE];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
-    if recvmsg(pair, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)?.bytes == 0 {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    }
-    let received = control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut sent) => sent.next(),
-        _ => None,
-    });
-    let stream = UnixStream::from(received.ok_or(io::ErrorKind::ConnectionAborted)?);
+    let stream = UnixStream::from(receive(pair)?.1.pop().ok_or(io::ErrorKind::ConnectionAborted)?);
     stream.set_nonblocking(true)?;
     Ok(stream)
 }

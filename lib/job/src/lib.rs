@@ -68,6 +68,30 @@ pub struct Survey {
     pub env: BTreeMap<String, String>,
     /// The profile lets commands change the cwd.
     pub writable: bool,
+    /// As in [`Place`].
+    pub is_narrow: bool,
+    /// None if commands are not confined.
+    pub reach: Option<Reach>,
+    /// The branch that is checked out.
+    pub branch: Option<String>,
+}
+
+/// What confined commands can get at, with the paths that they see.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reach {
+    /// They have namespaces of their own.
+    pub is_full: bool,
+    pub has_network: bool,
+    pub has_loopback: bool,
+    pub tmpdir: PathBuf,
+    pub readable: Vec<PathBuf>,
+    /// Where their changes are the user's too.
+    pub writable: Vec<PathBuf>,
+    /// Where their changes stay their own.
+    pub private: Vec<PathBuf>,
+    /// What is read-only inside the writable.
+    pub pinned: Vec<PathBuf>,
 }
 
 /// The query of `read`, which is answered with a JSON string.

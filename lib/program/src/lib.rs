@@ -27,3 +27,17 @@ pub fn launch(name: &str) -> ExitCode {
     eprintln!("{name}: cannot run {executable}; ollie's programs must be installed side by side: {error}");
     ExitCode::from(127)
 }
+
+/// Lets go of the code that this process has run so far. Much of it served only to start, and an idle
+/// server is mostly the code that it has touched. What is needed again comes back from the page cache.
+pub fn release_code() {
+    unsafe extern "C" {
+        /// The linker puts these around the constants and the code.
+        static __executable_start: u8;
+        static _etext: u8;
+    }
+    let start = &raw const __executable_start;
+    let length = (&raw const _etext).addr() - start.addr();
+    // SAFETY: nothing writes to these pages, so they read the same afterwards.
+    unsafe { libc::madvise(start.cast_mut().cast(), length, libc::MADV_DONTNEED) };
+}

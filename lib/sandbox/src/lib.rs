@@ -4,13 +4,14 @@
 
 mod cage;
 mod filter;
+mod kernel;
 mod paths;
-mod pins;
 mod policy;
 mod profile;
 
-pub use cage::{Cage, Kernel};
-pub use paths::{Protected, reopen};
-pub use pins::Pin;
-pub use policy::{Policy, Scene};
-pub use profile::{Allowed, Profile, Right};
+pub use cage::Cage;
+pub use filter::{Calls, Filter, Sockets, Traps};
+pub use kernel::Kernel;
+pub use paths::{Protected, Route, reopen};
+pub use policy::{Grant, Policy, Scene};
+pub use profile::{Allowed, Conditions, Profile, Right};

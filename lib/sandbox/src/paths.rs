@@ -17,7 +17,8 @@ pub fn reopen(path: &Path) -> io::Result<OwnedFd> {
 }
 
 /// Where a path leads, and the symlinks on the way.
-pub(crate) struct Route {
+#[derive(Clone, Debug)]
+pub struct Route {
     pub target: PathBuf,
     pub links: Vec<PathBuf>,
 }
@@ -81,7 +82,7 @@ impl Protected {
         Err(io::Error::new(io::ErrorKind::PermissionDenied, cause))
     }
 
-    pub(crate) fn around(&self, path: &Path) -> Option<&PathBuf> {
+    pub fn around(&self, path: &Path) -> Option<&PathBuf> {
         self.closed.iter().find(|closed| path.starts_with(closed))
     }
 
@@ -103,7 +104,7 @@ impl Protected {
         let of_the_kernel = |path: &Path| ["/dev", "/proc", "/run", "/sys"].map(Path::new).contains(&path);
         let entries = fs::read_dir(dir).into_iter().flatten().flatten();
         let mut spared: Vec<_> = entries
-            .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+            .filter(|entry| entry.file_name().to_str().is_some_and(|name| !name.starts_with('.')))
             .filter(|entry| !self.lies_within(&entry.path()) && !of_the_kernel(&entry.path()))
             .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir() || kind.is_file()))
             .map(|entry| entry.path())

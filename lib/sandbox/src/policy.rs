@@ -1,6 +1,6 @@
 //! What a profile means on this machine, now.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread;
@@ -13,6 +13,8 @@ use crate::profile::{Allowed, Pattern, Profile, Right};
 
 const MOUNT_WAIT: Duration = Duration::from_secs(2);
 
+pub type Grant = (Right, PathBuf);
+
 /// What a profile is applied to.
 #[derive(Default)]
 pub struct Scene {
@@ -24,23 +26,33 @@ pub struct Scene {
     pub exempt: Vec<PathBuf>,
 }
 
+/// Its paths are free of symlinks.
+#[derive(Default)]
 pub struct Policy {
-    pub(crate) grants: Vec<(Right, PathBuf)>,
-    pub(crate) allowed: Allowed,
+    pub grants: Vec<Grant>,
+    pub allowed: Allowed,
+    /// The symlinks by which the profile reaches its paths.
+    pub links: BTreeSet<PathBuf>,
+    /// As in the profile, each with the variable that named it.
+    pub private: Vec<(PathBuf, Option<String>)>,
+    pub caches: Vec<(PathBuf, Option<usize>)>,
+    /// These are as the profile names them.
+    pub redacted: Vec<PathBuf>,
     protected: Protected,
-    split: Vec<(Right, PathBuf)>,
+    split: Vec<Grant>,
 }
 
 impl Policy {
     pub fn new(profile: &Profile, scene: &Scene, settings: &Settings) -> Self {
-        let protected = scene.protected.clone();
-        let mut policy = Self { grants: Vec::new(), allowed: profile.allowed, protected, split: Vec::new() };
-        for path in profile.protected.iter().flat_map(|pattern| scene.expand(pattern, settings)) {
+        let mut policy =
+            Self { allowed: profile.allowed, protected: scene.protected.clone(), ..Self::default() };
+        let expand = |pattern| scene.expand(pattern, &profile.defaults, settings);
+        for path in profile.protected.iter().flat_map(expand) {
             policy.protected.add(&path);
         }
         let mut wanted = Vec::new();
         for (right, pattern) in &profile.grants {
-            for path in scene.expand(pattern, settings) {
+            for path in expand(pattern) {
                 if scene.defines(pattern).is_some() {
                     wanted.push((*right, Route { target: path, links: Vec::new() }));
                 } else if path.exists() {
@@ -53,18 +65,43 @@ impl Policy {
         for (right, route) in wanted {
             if scene.exempt.iter().any(|dir| route.target.starts_with(dir)) && route.links.is_empty() {
                 policy.push(right, route.target);
-            } else if policy.trusts(&route) {
-                policy.push_around_protected(right, route.target);
+            } else if let Some(path) = policy.follow(route) {
+                policy.push_around_protected(right, path);
             }
         }
+        for pattern in &profile.private {
+            let variable = pattern.variable.clone().filter(|_| pattern.rest.is_empty());
+            for path in expand(pattern) {
+                let path = policy.outside(&path).filter(|path| !settings.home().starts_with(path));
+                policy.private.extend(path.map(|path| (path, variable.clone())));
+            }
+        }
+        for (pattern, depth) in &profile.caches {
+            for path in expand(pattern) {
+                let path = policy.outside(&path).filter(|path| !policy.protected.lies_within(path));
+                policy.caches.extend(path.map(|path| (path, *depth)));
+            }
+        }
+        policy.redacted = profile.redacted.iter().flat_map(expand).collect();
         policy
+    }
+
+    /// Where `path` leads, if no command could have decided that, and it is neither protected nor writable.
+    pub fn outside(&mut self, path: &Path) -> Option<PathBuf> {
+        self.follow(Route::of(path))
+            .filter(|target| self.protected.around(target).is_none() && !self.writes(target))
+    }
+
+    /// Lets commands read `path` if it exists, and can be granted whole.
+    pub fn share(&mut self, path: &Path) {
+        let path = self.outside(path).filter(|path| !self.protected.lies_within(path) && path.exists());
+        self.grants.extend(path.filter(|path| !self.reads(path)).map(|path| (Right::Read, path)));
     }
 
     /// Grants `path` if it exists, even inside a protected directory.
     pub fn grant(&mut self, right: Right, path: &Path) {
-        let route = Route::of(path);
-        if self.trusts(&route) && route.target.exists() {
-            self.push(right, route.target);
+        if let Some(path) = self.follow(Route::of(path)).filter(|path| path.exists()) {
+            self.push(right, path);
         }
     }
 
@@ -93,27 +130,25 @@ impl Policy {
         self.split.iter().map(|(_, dir)| dir.as_path())
     }
 
-    /// The grants, a line each.
-    pub fn describe(&self) -> String {
-        let mut grants: Vec<_> = self.grants.iter().collect();
-        grants.sort();
-        let line = |(right, path): &(Right, PathBuf)| {
-            format!("{} {}\n", right.verb(), text::escaped(&path.to_string_lossy()))
-        };
-        grants.into_iter().map(line).collect()
-    }
-
     pub(crate) fn gives(&self, right: Right) -> bool {
         self.grants.iter().any(|(given, _)| *given == right)
     }
 
-    fn writes(&self, path: &Path) -> bool {
+    pub fn reads(&self, path: &Path) -> bool {
+        self.grants.iter().any(|(right, dir)| *right != Right::Connect && path.starts_with(dir))
+    }
+
+    pub fn writes(&self, path: &Path) -> bool {
         self.grants.iter().any(|(right, dir)| *right <= Right::Blind && path.starts_with(dir))
     }
 
     /// A link that the confined process could have planted must not decide a grant.
-    fn trusts(&self, route: &Route) -> bool {
-        !route.links.iter().any(|link| self.writes(link))
+    fn follow(&mut self, route: Route) -> Option<PathBuf> {
+        if route.links.iter().any(|link| self.writes(link)) || route.target.to_str().is_none() {
+            return None;
+        }
+        self.links.extend(route.links);
+        Some(route.target)
     }
 
     fn push_around_protected(&mut self, right: Right, path: PathBuf) {
@@ -140,11 +175,20 @@ impl Scene {
         self.variables.get(pattern.variable.as_deref()?)
     }
 
-    fn expand(&self, pattern: &Pattern, settings: &Settings) -> Vec<PathBuf> {
-        let starts = match (self.defines(pattern), &pattern.variable) {
+    /// A default may use those before it.
+    fn expand(&self, pattern: &Pattern, defaults: &[(String, Pattern)], settings: &Settings) -> Vec<PathBuf> {
+        let starts = match (self.defines(pattern), pattern.variable.as_deref()) {
             (Some(paths), _) => paths.clone(),
-            (None, Some(name)) => settings.path(name).into_iter().collect(),
             (None, None) => vec!["/".into()],
+            (None, Some(name)) => match (settings.get(name), defaults.iter().rposition(|it| it.0 == name)) {
+                (Some(list), _) if name.ends_with("PATH") => list
+                    .split(':')
+                    .map(|path| settings.expand(path))
+                    .filter(|path| path.is_absolute())
+                    .collect(),
+                (None, Some(at)) => self.expand(&defaults[at].1, &defaults[..at], settings),
+                _ => settings.path(name).into_iter().collect(),
+            },
         };
         starts.into_iter().map(|start| start.join(&pattern.rest).components().collect()).collect()
     }

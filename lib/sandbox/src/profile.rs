@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::{fs, io};
 
+use serde::{Deserialize, Serialize};
 use settings::Settings;
 
 /// What a grant permits on a path and all below it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Right {
     Write,
     /// Write, without listing.
@@ -14,10 +15,14 @@ pub enum Right {
     /// Reach unix sockets.
     Connect,
     Read,
+    /// List directories. No profile gives this or the next: they go with an enclosure.
+    List,
+    /// Use terminals.
+    Terminal,
 }
 
 impl Right {
-    const ALL: [Self; 4] = [Self::Write, Self::Blind, Self::Connect, Self::Read];
+    const IN_PROFILES: [Self; 4] = [Self::Write, Self::Blind, Self::Connect, Self::Read];
 
     pub fn verb(self) -> &'static str {
         match self {
@@ -25,6 +30,8 @@ impl Right {
             Self::Blind => "blind",
             Self::Connect => "connect",
             Self::Read => "read",
+            Self::List => "list",
+            Self::Terminal => "terminal",
         }
     }
 }
@@ -37,6 +44,17 @@ pub struct Allowed {
     pub network: bool,
     /// Make unix sockets even where the kernel cannot limit what they reach.
     pub sockets: bool,
+    /// Read the programs on `PATH`, and what they need.
+    pub programs: bool,
+}
+
+/// What the rules that start with `if` depend on.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Conditions {
+    /// The command gets namespaces of its own.
+    pub is_full: bool,
+    /// It can download.
+    pub is_online: bool,
 }
 
 /// A path as written: it may start with a variable, which may stand for several paths or for none.
@@ -50,27 +68,40 @@ pub(crate) struct Pattern {
 pub struct Profile {
     pub(crate) grants: Vec<(Right, Pattern)>,
     pub(crate) protected: Vec<Pattern>,
+    /// Directories of which each owner has an empty one of its own.
+    pub(crate) private: Vec<Pattern>,
+    /// Directories whose changes stay with the owner, each with how deep its entries lie if they can be linked.
+    pub(crate) caches: Vec<(Pattern, Option<usize>)>,
+    /// Settings that are read without their secrets.
+    pub(crate) redacted: Vec<Pattern>,
+    /// What variables stand for in paths while they are unset.
+    pub(crate) defaults: Vec<(String, Pattern)>,
     pub(crate) allowed: Allowed,
+    conditions: Conditions,
     passed: Vec<String>,
     set: Vec<(String, String)>,
 }
 
 impl Profile {
     /// The user's `sandbox/NAME`, or else the shipped one, for a command.
-    pub fn load(name: &str, settings: &Settings) -> io::Result<Self> {
+    pub fn load(name: &str, settings: &Settings, conditions: Conditions) -> io::Result<Self> {
         if name.to_lowercase().starts_with("servers/") {
             return Err(io::Error::other(format!("{name:?} is a server's profile, not one for commands")));
         }
-        Self::read(name, settings)
+        let profile = Self::read(name, settings, conditions)?;
+        if profile.allowed.network && !conditions.is_online {
+            return Self::read(name, settings, Conditions { is_online: true, ..conditions });
+        }
+        Ok(profile)
     }
 
     /// The same for the server called `name`.
     pub fn of_server(name: &str, settings: &Settings) -> io::Result<Self> {
-        Self::read(&format!("servers/{name}"), settings)
+        Self::read(&format!("servers/{name}"), settings, Conditions::default())
     }
 
-    fn read(name: &str, settings: &Settings) -> io::Result<Self> {
-        let mut profile = Self::default();
+    fn read(name: &str, settings: &Settings, conditions: Conditions) -> io::Result<Self> {
+        let mut profile = Self { conditions, ..Self::default() };
         profile.include(name, settings, &mut Vec::new()).map_err(io::Error::other)?;
         let trial = profile.assign(settings, &mut profile.passed_on(settings));
         trial.map_err(|cause| io::Error::other(format!("sandbox profile {name}: {cause}")))?;
@@ -140,24 +171,51 @@ impl Profile {
         let (verb, rest) = text::first_word(without_comment(line));
         let verb = verb.to_lowercase();
         let rest = text::unquote(rest);
-        match (verb.as_str(), Right::ALL.into_iter().find(|right| right.verb() == verb)) {
+        match (verb.as_str(), Right::IN_PROFILES.into_iter().find(|right| right.verb() == verb)) {
             (_, Some(right)) => self.grants.push((right, Pattern::parse(rest)?)),
             ("protect", _) => self.protected.push(Pattern::parse(rest)?),
+            ("private", _) => self.private.push(Pattern::parse(rest)?),
+            ("redact", _) => self.redacted.push(Pattern::parse(rest)?),
+            ("cache", _) => {
+                let deep = rest
+                    .rsplit_once(' ')
+                    .and_then(|(path, depth)| Some((text::unquote(path), depth.parse().ok()?)));
+                self.caches.push((Pattern::parse(deep.map_or(rest, |it| it.0))?, deep.map(|it| it.1)));
+            }
+            ("default", _) => {
+                let (name, path) = assignment(rest).ok_or("expected default NAME=PATH")?;
+                self.defaults.push((name.into(), Pattern::parse(path)?));
+            }
+            ("if", _) => self.obey_if(rest, settings, open)?,
             ("include", _) => self.include(rest, settings, open)?,
             ("allow" | "pass", _) if rest.is_empty() => return Err(format!("{verb} what?")),
             ("allow", _) => rest.split_whitespace().try_for_each(|word| self.allow(word))?,
             ("pass", _) => self.passed.extend(rest.split_whitespace().map(String::from)),
             ("set", _) => {
-                let pair = rest.split_once('=').filter(|(name, _)| is_word(name.trim()));
-                let (name, value) = pair.ok_or("expected set NAME=VALUE")?;
-                self.set.push((name.trim().into(), text::unquote(value).into()));
+                let (name, value) = assignment(rest).ok_or("expected set NAME=VALUE")?;
+                self.set.push((name.into(), value.into()));
             }
             _ => {
-                let known = "read, write, blind, connect, protect, allow, pass, set or include";
+                let known = "read, write, blind, connect, protect, private, cache, redact, allow, pass, set, default, if or include";
                 return Err(format!("unknown rule {verb:?}: use {known}"));
             }
         }
         Ok(())
+    }
+
+    /// A rule that does not hold is still checked.
+    fn obey_if(&mut self, line: &str, settings: &Settings, open: &mut Vec<String>) -> Result<(), String> {
+        let (condition, rule) = text::first_word(line);
+        let holds = match condition.to_lowercase().as_str() {
+            "full" => self.conditions.is_full,
+            "fallback" => !self.conditions.is_full,
+            "online" => self.conditions.is_online,
+            _ => return Err(format!("cannot test {condition:?}: use full, fallback or online")),
+        };
+        if text::first_word(rule).0.eq_ignore_ascii_case("if") {
+            return Err("a rule has one if; include a file for more".into());
+        }
+        if holds { self.obey(rule, settings, open) } else { Self::default().obey(rule, settings, open) }
     }
 
     fn allow(&mut self, word: &str) -> Result<(), String> {
@@ -165,7 +223,8 @@ impl Profile {
             "exec" => self.allowed.exec = true,
             "network" => self.allowed.network = true,
             "sockets" => self.allowed.sockets = true,
-            _ => return Err(format!("cannot allow {word:?}: use exec, network or sockets")),
+            "programs" => self.allowed.programs = true,
+            _ => return Err(format!("cannot allow {word:?}: use exec, network, programs or sockets")),
         }
         Ok(())
     }
@@ -182,6 +241,11 @@ impl Pattern {
         };
         Ok(Self { variable, rest: rest.trim_matches('/').to_owned() })
     }
+}
+
+fn assignment(text: &str) -> Option<(&str, &str)> {
+    let (name, value) = text.split_once('=').filter(|(name, _)| is_word(name.trim()))?;
+    Some((name.trim(), text::unquote(value)))
 }
 
 fn is_word(text: &str) -> bool {

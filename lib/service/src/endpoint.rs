@@ -51,6 +51,7 @@ impl Endpoint {
     ) -> anyhow::Result<()> {
         let attach: Attach = Arc::new(move |name| root(name.parse()?));
         raise_file_limit()?;
+        program::release_code();
         let Self::Socket(listener) = self else {
             return Ok(ninep::serve(attach, tokio::io::stdin(), tokio::io::stdout()).await?);
         };

@@ -34,6 +34,9 @@ impl Chat {
             | Event::End { outcome: Outcome::Stopped, text } => format!(":: {text}"),
             Event::End { text, .. } => format!("error: {text}"),
             Event::Forked { from } => format!(":: forked from {from}"),
+            Event::Exited { number, code, detached: true } => {
+                format!(":: proc/{number} ended with exit {code}")
+            }
             Event::Cleared => ":: context cleared".into(),
             Event::Compacted { .. } => ":: context compacted".into(),
             Event::Undone { paths, .. } => format!(":: undid a turn that changed {}", files(*paths)),

@@ -58,6 +58,18 @@ pub enum Event {
         source: String,
         text: String,
     },
+    /// Where the model is, as the system prompt says for the rest of this context.
+    Situated {
+        text: String,
+    },
+    /// The model is told that this has changed.
+    Resituated {
+        text: String,
+    },
+    /// The model is told of the detached commands that have ended.
+    Reported {
+        text: String,
+    },
     /// A request is sent to a model: by this session, or by a descendant.
     Requested,
     Text {
@@ -134,6 +146,9 @@ pub enum Event {
     Exited {
         number: u32,
         code: i32,
+        /// Nobody was waiting for it.
+        #[serde(default, skip_serializing_if = "is_false")]
+        detached: bool,
     },
     /// The journal was found damaged, first at this line.
     Damaged {

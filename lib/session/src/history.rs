@@ -46,6 +46,7 @@ impl History {
                 }
             }
             Event::Context { source, text } => self.add(Message::user(format!("[{source}] {text}"))),
+            Event::Resituated { text } | Event::Reported { text } => self.tell(text),
             Event::Text { text } => self.partial.push_str(text),
             Event::Response(ending) => {
                 let answer = Message::assistant(std::mem::take(&mut self.partial));
@@ -73,6 +74,20 @@ impl History {
     fn ask(&mut self, prompt: String) {
         self.add(Message::user(prompt));
         self.prompt = Some(self.messages.len() - 1);
+    }
+
+    /// What the model is to answer stays last: a prompt that has just come, or the result of its call.
+    fn tell(&mut self, text: &str) {
+        let told = format!("[ollie] {text}");
+        let count = self.messages.len();
+        match (&mut self.prompt, self.messages.last_mut()) {
+            (Some(at), _) if *at + 1 == count => {
+                self.messages.insert(*at, Message::user(told));
+                *at += 1;
+            }
+            (_, Some(result)) if result.role == Role::Tool => result.content += &format!("\n{told}"),
+            _ => self.add(Message::user(told)),
+        }
     }
 
     /// A result that answers no open call is dropped.

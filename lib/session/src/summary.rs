@@ -47,6 +47,12 @@ pub struct Summary {
     pub hops: u32,
     /// The agent that last had a prompt passed in this context.
     pub spawned: String,
+    /// The offset of this context's `situated` event.
+    pub situated: Option<u64>,
+    /// Checksums of its text, and of the last that the model was told.
+    situations: [u32; 2],
+    /// The detached commands that have ended since the model was last told, with their codes.
+    pub unreported_exits: Vec<(u32, i32)>,
     /// The last draft that became a prompt. A crash may have left its file behind.
     pub last_draft: Option<String>,
 
@@ -215,6 +221,7 @@ impl Summary {
             self.context = at;
         }
         self.follow_checkpoints(event, at);
+        self.follow_situation(event, at);
         self.follow_queue(event, at);
         self.follow_turn(event, at);
         self.count(event);
@@ -235,7 +242,7 @@ impl Summary {
             Event::Spawned { number, .. } => {
                 self.procs.push(Proc { number: *number, spawned: at, code: None })
             }
-            Event::Exited { number, code } => self.exited(*number, *code),
+            Event::Exited { number, code, .. } => self.exited(*number, *code),
             Event::Notice { text, once: true } => {
                 self.said.truncate(KEPT_NOTICES - 1);
                 self.said.push_front(crc32fast::hash(text.as_bytes()));
@@ -245,6 +252,32 @@ impl Summary {
                 if settings {
                     self.distrust(line);
                 }
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether the model knows that this is where it is.
+    pub fn knows(&self, situation: &str) -> bool {
+        self.situations[1] == crc32fast::hash(situation.as_bytes())
+    }
+
+    fn follow_situation(&mut self, event: &Event, at: u64) {
+        match event {
+            Event::Situated { text } => {
+                self.situated = Some(at);
+                self.situations = [crc32fast::hash(text.as_bytes()); 2];
+            }
+            Event::Resituated { text } => self.situations[1] = crc32fast::hash(text.as_bytes()),
+            &Event::Exited { number, code, detached: true } => self.unreported_exits.push((number, code)),
+            Event::Reported { .. } => self.unreported_exits.clear(),
+            Event::Cleared => {
+                self.situated = None;
+                self.unreported_exits.clear();
+            }
+            // What the model was told since may be gone, or be there still, so it is told again.
+            _ if event.resets().is_some() && self.situations[0] != self.situations[1] => {
+                self.situations[1] = 0
             }
             _ => {}
         }

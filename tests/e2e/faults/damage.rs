@@ -52,5 +52,6 @@ fn a_journal_that_has_lost_its_first_line_opens_under_its_first_id() {
     ollie.model.script([say("kept")]);
     ollie.turn("s", "one");
     harmed(&ollie, |bytes| bytes[..20].fill(0));
+    ollie.sh("olliesrv stop; rm ~/.local/state/ollie/sessions/*/summary; olliesrv");
     has(&ollie.sh("cat $OLLIE/session/2*/chat"), "user: one\nassistant: kept\n");
 }

@@ -230,6 +230,18 @@ impl Ollie {
         }
     }
 
+    /// The processes that run as commands of this machine's execfs, by their numbers outside any enclosure.
+    pub fn commands(&self) -> Vec<i32> {
+        let home = format!("HOME={}\0", self.home.display());
+        let command = |process: fs::DirEntry| {
+            let environment =
+                String::from_utf8_lossy(&fs::read(process.path().join("environ")).ok()?).into_owned();
+            let pid = process.file_name().to_str()?.parse().ok()?;
+            (environment.contains(&home) && environment.contains("OLLIE_TOOL=") && alive(pid)).then_some(pid)
+        };
+        fs::read_dir("/proc").unwrap().flatten().filter_map(command).collect()
+    }
+
     fn print_logs(&self) {
         for server in self.servers.lock().values() {
             eprintln!("=== {}", server.report());

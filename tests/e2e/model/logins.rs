@@ -20,7 +20,7 @@ impl Default for Logins {
 
 impl Logins {
     pub(super) fn issue(&mut self) -> String {
-        self.issued = self.issued + 1;
+        self.issued += 1;
         self.revoked = false;
         format!("access-5ecre7-{}", self.issued)
     }

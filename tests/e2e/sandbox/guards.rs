@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use job::Resolve;
 
 use super::{Rig, at_each_abi, refused};
-use crate::harness::{Ollie, toolchain_dir};
+use crate::harness::Ollie;
 
 const KEY: &str = "sk-made-up-for-this-test";
 
@@ -68,11 +68,15 @@ fn the_network_needs_a_profile_that_allows_it() {
     at_each_abi(machine, |mut rig| {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let udp = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
-        let ports = [("tcp", listener.local_addr().unwrap()), ("udp", udp.local_addr().unwrap())];
-        let scripts = ports.map(|(kind, at)| format!("echo hi > /dev/{kind}/127.0.0.1/{}", at.port()));
-        scripts.iter().for_each(|script| rig.denied(script));
+        let tcp = format!("echo hi > /dev/tcp/127.0.0.1/{}", listener.local_addr().unwrap().port());
+        let send = |word| format!("echo {word} > /dev/udp/127.0.0.1/{}", udp.local_addr().unwrap().port());
+        rig.fails(&tcp, "Connection refused");
+        rig.run(&send("early")).unwrap();
         rig.site.profile = "online".into();
-        scripts.iter().for_each(|script| drop(rig.sh(script)));
+        rig.sh(&format!("{tcp}; {}", send("late")));
+        let mut first = [0; 5];
+        udp.recv(&mut first).unwrap();
+        assert_eq!(&first, b"late\n");
     });
 }
 
@@ -178,21 +182,43 @@ fn git_commits_in_a_linked_worktree() {
 }
 
 #[test]
-fn git_reads_a_repository_from_a_subdirectory() {
-    at_each_abi(with_repository, |mut rig| {
+fn a_subdirectory_has_its_whole_repository_unless_the_profile_is_narrow() {
+    let narrow = "include parts/common\nwrite $CWD\n";
+    at_each_abi(
+        || with_repository().file(".config/ollie/sandbox/narrow", narrow),
+        |mut rig| {
+            rig.ollie.sh("mkdir sub ../linked/sub ~/loose; touch untracked; git init -q ~");
+            for cwd in ["~/linked/sub", "~/project/sub"] {
+                rig.cd(cwd).unwrap();
+                rig.sh("touch ../top f; git add ../top f; git commit -qm second");
+            }
+            assert_eq!(rig.ollie.sh("git log --format=%s linked"), "second\nfirst\n");
+            rig.site.profile = "narrow".into();
+            assert!(rig.wait(rig.exec.survey(&rig.site)).unwrap().is_narrow);
+            assert!(rig.sh("echo b > f; git diff .").ends_with("+b\n"));
+            rig.denied("git commit --allow-empty -m third");
+            rig.denied("cat ../untracked");
+            rig.site.profile = "default".into();
+            rig.cd("~/loose").unwrap();
+            rig.denied("cat ~/.git/HEAD");
+        },
+    );
+}
+
+#[test]
+fn git_commits_in_a_submodule_and_prunes_no_worktree_that_it_cannot_see() {
+    super::in_each_mode(with_repository, |mut rig| {
         rig.ollie.sh(
-            "mkdir sub ../linked/sub ~/loose; touch untracked; echo a > sub/f; git add sub; git init -q ~",
+            "git clone -q . ~/source; git -c protocol.file.allow=always submodule add -q ~/source lib/sub",
         );
-        for cwd in ["~/linked/sub", "~/project/sub"] {
-            rig.cd(cwd).unwrap();
-            assert_eq!(rig.sh("git log --format=%s"), "first\n");
-            rig.denied("git commit --allow-empty -m second");
+        rig.sh("git -C lib/sub commit -q --allow-empty -m inside; git worktree prune || true");
+        rig.ollie.sh("git -C ~/linked status");
+        if rig.is_full() {
+            rig.denied("touch .git/modules/lib/sub/hooks/pre-commit");
         }
-        assert!(rig.sh("echo b > f; git diff .").ends_with("-a\n+b\n"));
-        assert_eq!(rig.sh("git status --short ."), "AM f\n");
-        rig.denied("cat ../untracked");
-        rig.cd("~/loose").unwrap();
-        rig.denied("cat ~/.git/HEAD");
+        rig.cd("~/project/lib/sub").unwrap();
+        rig.sh("touch f; git add f; git commit -qm alone");
+        rig.denied("touch ../f");
     });
 }
 
@@ -215,7 +241,7 @@ fn a_git_file_that_an_agent_wrote_grants_nothing() {
 fn gits_hooks_and_config_are_read_only_or_said_to_be_open() {
     at_each_abi(with_repository, |mut rig| {
         let description = rig.wait(rig.exec.survey(&rig.site)).unwrap().description;
-        if rig.ollie.spawn("unshare -Urm true").wait().code != 0 {
+        if !rig.is_full() {
             return assert!(description.contains("git hooks and config: open"), "{description}");
         }
         assert!(description.contains("git hooks and config: read-only"), "{description}");
@@ -231,19 +257,22 @@ fn gits_hooks_and_config_are_read_only_or_said_to_be_open() {
 }
 
 #[test]
-fn cargo_builds_and_python_renames_and_runs_a_pool() {
-    let machine = || {
-        let profile = format!("include default\nread {}\n", toolchain_dir().parent().unwrap().display());
-        Ollie::new().file(".config/ollie/sandbox/default", profile)
-    };
-    at_each_abi(machine, |mut rig| {
-        rig.site.env.insert("PATH".into(), format!("{}:/usr/bin:/bin", toolchain_dir().display()));
-        assert_eq!(
-            rig.sh("cargo init -q --name hello; cargo build -q; target/debug/hello"),
-            "Hello, world!\n"
-        );
-        rig.sh("mkdir a b; touch a/f; python3 -c 'import os; os.rename(\"a/f\", \"b/f\")'; test -e b/f");
-        let pool = "python3 -c 'import multiprocessing as m; print(m.Pool(2).map(abs, [-1, -2]))'";
-        assert_eq!(rig.sh(pool), "[1, 2]\n");
-    });
+fn harmless_keys_of_gits_config_can_be_set() {
+    let rig = Rig::on(with_repository());
+    rig.ollie
+        .sh("git init -q --bare far.git; git remote add origin $PWD/far.git; git push -q origin HEAD:theirs");
+    rig.sh("git remote add up https://example.invalid/r.git; git switch -qc mine; git push -qu origin mine");
+    rig.sh("git switch -q theirs; git config user.name 'A Name'");
+    let keys =
+        "for key in remote.up.url branch.mine.remote branch.theirs.merge user.name; do git config $key; done";
+    assert_eq!(rig.ollie.sh(keys), "https://example.invalid/r.git\norigin\nrefs/heads/theirs\nA Name\n");
+    let before = rig.ollie.sh("cat .git/config");
+    for script in [
+        "git config core.pager x",
+        "git remote set-url origin https://other",
+        "git remote add near ./far.git",
+    ] {
+        rig.fails(script, "could not write config file");
+    }
+    assert_eq!(rig.ollie.sh("cat .git/config"), before);
 }

@@ -6,22 +6,16 @@ use ninep::Files;
 use super::{Rig, refused};
 use crate::harness::{Ollie, alive, bin_dir, eventually};
 
-/// Leaves a child and a daemon that has shed its session and its parent, and lists them with itself.
-const BROOD: &str = "sleep 600 & child=$!
-    daemon=$(setsid sh -c 'trap \"\" TERM HUP; sleep 600 >/dev/null 2>&1 & echo $!')
-    echo $$ $child $daemon";
+/// Leaves a child and a daemon that has shed its session and its parent.
+const BROOD: &str =
+    "sleep 600 & setsid sh -c 'trap \"\" TERM HUP; sleep 600 >/dev/null 2>&1 &'; echo started";
 
-fn pids(line: &str) -> Vec<i32> {
-    let pids: Vec<_> = line.split_whitespace().map(|pid| pid.parse().unwrap()).collect();
-    assert_eq!(pids.len(), 3);
-    pids
-}
-
+/// Starts a brood, and gives it with its shell.
 fn start_brood(rig: &Rig) -> (Running, Vec<i32>) {
-    let mut running = rig.start(&rig.job(&format!("{BROOD}; wait")));
-    let Output::Stdout(line) = rig.wait(running.next()).unwrap() else { panic!("no pids") };
-    let pids = pids(&String::from_utf8_lossy(&line));
-    assert!(pids.iter().all(|&pid| alive(pid)));
+    let earlier = rig.ollie.commands();
+    let (running, _) = rig.serve(&format!("{BROOD}; wait"));
+    let pids: Vec<_> = rig.ollie.commands().into_iter().filter(|pid| !earlier.contains(pid)).collect();
+    assert_eq!(pids.len(), 3);
     (running, pids)
 }
 
@@ -47,7 +41,10 @@ fn a_job_that_cannot_start_says_why() {
         try_job(Job { script: "#!/no/such\n".into(), ..rig.job("") }),
         "not found: cannot run \"/no/such\"",
     );
-    refused(try_job(Job { args: vec!["x".repeat(200_000)], ..rig.job("") }), "128 KB");
+    refused(
+        try_job(Job { args: vec!["x".repeat(200_000)], script: "#!/bin/cat\n".into(), ..rig.job("") }),
+        "128 KB",
+    );
     refused(try_job(Job { args: vec!["\0".into()], ..rig.job("") }), "NUL");
     let root = || service::connect(&rig.ollie.settings(), "execfs");
     refused(rig.wait(async { root().ask("run", "echo hi\n").await }), "bad JSON");
@@ -65,8 +62,34 @@ fn an_interactive_job_is_fed_later_writes_in_order() {
 
 #[test]
 fn a_job_ends_with_its_shell_and_leaves_nothing() {
+    super::in_each_mode(Ollie::new, |rig| {
+        rig.sh(BROOD);
+        assert_eq!(rig.ollie.commands(), [0; 0]);
+    });
+}
+
+#[test]
+fn a_command_that_kills_or_stops_its_warden_leaves_nothing() {
+    super::in_each_mode(
+        || Ollie::new().env("OLLIE_LANDLOCK_ABI", "3"),
+        |rig| {
+            for signal in ["KILL", "STOP"] {
+                assert_eq!(rig.run(&format!("{BROOD}; kill -{signal} $PPID; wait")).unwrap().code, 137);
+                eventually("the brood to end", || rig.ollie.commands().is_empty());
+            }
+        },
+    );
+}
+
+#[test]
+fn killing_every_process_of_ollie_leaves_no_command() {
     let rig = Rig::on(Ollie::new());
-    assert!(!pids(&rig.sh(BROOD)).into_iter().any(alive));
+    let (_running, pids) = start_brood(&rig);
+    let family = "descend() { echo $1; for child in $(pgrep -P $1 ^ollie-); do descend $child; done; }";
+    let own = rig.ollie.sh(&format!("{family}; echo $(descend {})", rig.ollie.pid("execfs")));
+    assert_eq!(own.split(' ').count(), 4);
+    rig.ollie.sh(&format!("kill -STOP {own} kill -9 {own}"));
+    eventually("the brood to end", || !pids.iter().any(|&pid| alive(pid)));
 }
 
 #[test]
@@ -122,13 +145,13 @@ fn a_flood_of_output_arrives_whole_in_flat_memory() {
 #[test]
 fn ollie_tool_is_granted_but_not_its_neighbours_or_what_execfs_had_open() {
     let ollie = Ollie::new()
-        .file("libexec/ollie-tool", "#!/bin/sh\necho tool")
-        .file("libexec/other", "#!/bin/sh\n")
-        .file("bin/execfs", "#!/bin/sh\nexec ~/libexec/execfs 7<~/libexec/other");
-    ollie.sh("cp $(command -v execfs ollie) ~/libexec");
+        .file("apart/ollie-tool", "#!/bin/sh\necho tool")
+        .file("apart/other", "#!/bin/sh\n")
+        .file("bin/execfs", "#!/bin/sh\nexec ~/apart/execfs 7<~/apart/other");
+    ollie.sh("cp $(command -v execfs ollie) ~/apart");
     let path = format!("{}/bin:/usr/bin:/bin", ollie.home.display());
     let rig = Rig::on(ollie.env("PATH", path));
     assert_eq!(rig.sh("$OLLIE_TOOL"), "tool\n");
-    rig.denied("~/libexec/other");
+    rig.denied("~/apart/other");
     rig.fails("cat <&7", "Bad file descriptor");
 }

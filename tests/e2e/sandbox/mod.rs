@@ -1,9 +1,12 @@
 //! execfs alone, driven through its client.
 
+mod enclosure;
+mod everyday;
 mod guards;
 mod jobs;
 mod net;
 mod profiles;
+mod toolchains;
 
 use job::{Execfs, Job, Output, Resolve, Running, Site};
 use tokio::runtime::Runtime;
@@ -25,11 +28,20 @@ struct Ran {
     stderr: String,
 }
 
-/// Runs `check` as on Linux 6.2, as on 6.7, and with the best that this kernel has.
+/// Runs `check` in both modes, each as on Linux 6.2, as on 6.7, and with the best that this kernel has.
 fn at_each_abi(machine: impl Fn() -> Ollie, check: impl Fn(Rig)) {
     for abi in ["3", "4", ""] {
         eprintln!("OLLIE_LANDLOCK_ABI={abi}");
-        check(Rig::on(machine().env("OLLIE_LANDLOCK_ABI", abi)));
+        in_each_mode(|| machine().env("OLLIE_LANDLOCK_ABI", abi), &check);
+    }
+}
+
+fn in_each_mode(machine: impl Fn() -> Ollie, check: impl Fn(Rig)) {
+    for (namespaces, is_full) in [("1", true), ("0", false)] {
+        eprintln!("OLLIE_NAMESPACES={namespaces}");
+        let rig = Rig::on(machine().env("OLLIE_NAMESPACES", namespaces));
+        assert_eq!(rig.is_full(), is_full);
+        check(rig);
     }
 }
 
@@ -72,6 +84,7 @@ impl Rig {
             match self.wait(running.next())? {
                 Output::Stdout(data) => ran.stdout += &String::from_utf8_lossy(&data),
                 Output::Stderr(data) => ran.stderr += &String::from_utf8_lossy(&data),
+                Output::Note(_) => {}
                 Output::Exit(code) => return Ok(Ran { code, ..ran }),
             }
         }
@@ -95,9 +108,25 @@ impl Rig {
         assert!(ran.code != 0 && ran.stderr.contains(cause), "{script} should say {cause:?}: {ran:?}");
     }
 
+    fn is_full(&self) -> bool {
+        self.wait(self.exec.survey(&self.site)).unwrap().reach.is_some_and(|reach| reach.is_full)
+    }
+
+    /// Starts a script that runs on, and gives its first output.
+    fn serve(&self, script: &str) -> (Running, String) {
+        let mut running = self.start(&self.job(script));
+        let first = self.wait(running.next()).unwrap();
+        let Output::Stdout(line) = first else { panic!("{script}: {first:?}") };
+        (running, String::from_utf8_lossy(&line).into_owned())
+    }
+
+    /// In the full mode, what is not granted is out of sight or read-only.
     #[track_caller]
     fn denied(&self, script: &str) {
-        self.fails(script, "Permission denied");
+        let ran = self.run(script).unwrap();
+        let causes = ["Permission denied", "No such file", "Read-only file system"];
+        let causes = &causes[..if self.is_full() { 3 } else { 1 }];
+        assert!(ran.code != 0 && causes.iter().any(|it| ran.stderr.contains(it)), "{script}: {ran:?}");
     }
 }
 

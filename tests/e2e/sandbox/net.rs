@@ -34,16 +34,3 @@ fn names_resolve_under_net_when_resolv_conf_is_a_link_out_of_etc() {
         assert_eq!(rig.sh(&format!("grep -q nameserver /etc/resolv.conf; {lookup}")), "192.0.2.7\n");
     }
 }
-
-#[test]
-fn net_writes_package_caches_but_neither_programs_nor_credentials() {
-    let files = [".cargo/registry/index", ".cargo/bin/cargo", ".cargo/credentials.toml", "go/pkg/mod/list"];
-    let mut rig = Rig::on(files.iter().fold(Ollie::new(), |ollie, file| ollie.file(file, "")));
-    let fill = "touch ~/.cargo/registry/new ~/go/pkg/mod/new";
-    rig.denied(fill);
-    rig.site.profile = "net".into();
-    rig.sh(fill);
-    rig.sh("mkdir -p $npm_config_cache; touch f");
-    rig.denied("echo x > ~/.cargo/bin/cargo");
-    rig.denied("cat ~/.cargo/credentials.toml");
-}

@@ -29,12 +29,16 @@ fn without_landlock_commands_fail_and_name_the_way_out() {
 
 #[test]
 fn the_survey_tells_the_abi_the_grants_and_the_whole_environment() {
-    let rig = Rig::on(Ollie::new().env("OLLIE_LANDLOCK_ABI", "3"));
+    let rig = Rig::on(Ollie::new().env("OLLIE_LANDLOCK_ABI", "3").env("OLLIE_NAMESPACES", "0"));
     let survey = rig.wait(rig.exec.survey(&rig.site)).unwrap();
     let cwd = format!("write {}", rig.ollie.project.display());
-    for line in
-        ["profile: default", "landlock: ABI 3", "signals to other processes: open on this kernel", &cwd]
-    {
+    for line in [
+        "profile: default",
+        "mode: fallback",
+        "landlock: ABI 3",
+        "signals to other processes: open on this kernel",
+        &cwd,
+    ] {
         assert!(survey.description.lines().any(|it| it == line), "{line}: {}", survey.description);
     }
     let env: String = survey.env.iter().map(|(name, value)| format!("{name}={value}\0")).collect();

@@ -56,7 +56,9 @@ fn templates_are_filled_in_and_an_edit_counts_from_the_next_turn() {
     ollie.sh("echo '{{.SessionID}} in {{.CWD}}' > $OLLIE/p/mine.md");
     ollie.turn("s", "hi");
     let request = &ollie.model.requests()[0];
-    assert_eq!(request.system, format!("s in {}\n\nBe brief.", ollie.project.display()));
+    assert!(
+        request.system.starts_with(&format!("s in {}\n\nBe brief.\n\nToday is ", ollie.project.display()))
+    );
     assert_eq!(request.tools, ["shell"]);
     has(&ollie.sh("cat $S/chat"), ":: nothing is left out");
     ollie.fails("rm $OLLIE/p/mine.md; echo hi > $S/prompt; cat $S/reply");

@@ -15,6 +15,7 @@ mod queue;
 mod quick_start;
 mod refusals;
 mod shell;
+mod situation;
 mod subagent;
 mod sweeping;
 

@@ -22,10 +22,7 @@ fn the_shell_reaches_nothing_of_ollie_and_nothing_outside_its_cwd() {
             format!("python3 -c \"{connect}\""),
         ] {
             let result = result_of(&ollie, shell(&command));
-            assert!(
-                result.contains("ermission denied") || result.contains("not permitted"),
-                "{command}: {result}"
-            );
+            assert!(crate::view::OUTSIDE.split('|').any(|it| result.contains(it)), "{command}: {result}");
         }
         let seen = result_of(&ollie, shell("env; cat /proc/*/environ")) + &ollie.sh("cat $S/env");
         assert!(seen.contains("OLLIE_SESSION_ID=s") && !seen.contains(KEY) && !seen.contains("hush"));
@@ -64,6 +61,9 @@ fn a_denial_says_what_was_refused_and_how_to_ask() {
     ["the sandbox (default) may have refused this: \"touch: ", "elevated: true"]
         .iter()
         .for_each(|it| has(&result, it));
-    has(&result_of(&ollie, shell(&format!("curl -sS {}", ollie.model.url()))), "The network is off");
+    has(
+        &result_of(&ollie, shell(&format!("curl -sS {}", ollie.model.url()))),
+        "own services are out of reach",
+    );
     assert!(!result_of(&ollie, shell("ls missing")).contains("sandbox"));
 }

@@ -75,7 +75,6 @@ fn what_may_not_be_written_is_left_alone() {
     ollie.sh("echo a > locked; chmod 444 locked; echo a > ~/outside; ln -s ~/outside link; ln -s loop loop; mkfifo pipe");
     for (path, cause) in [
         ("locked", "Permission denied"),
-        ("link", "Permission denied"),
         ("loop", "symbolic links"),
         ("pipe", "not a regular file"),
         (".", "directory"),
@@ -83,6 +82,7 @@ fn what_may_not_be_written_is_left_alone() {
         has(&told(&ollie, "file_write", json!({"path": path, "content": "b"})), cause);
         has(&told(&ollie, "file_edit", json!({"path": path, "old": "a", "new": "b"})), cause);
     }
+    has(&told(&ollie, "file_write", json!({"path": "link", "content": "b"})), "Read-only");
     assert_eq!(ollie.sh("cat locked link"), "a\na\n");
 }
 

@@ -2,7 +2,7 @@
 
 use super::{STORES, change, ctl, refusal};
 use crate::session::{has, start};
-use crate::view::{DENIED, check};
+use crate::view::{DENIED, OUTSIDE, check};
 
 #[test]
 fn an_agent_can_neither_undo_nor_reach_the_store() {
@@ -17,10 +17,10 @@ fn an_agent_can_neither_undo_nor_reach_the_store() {
             ("echo redo > $ME/ctl", "may not redo"),
             ("echo name=kid > $N/new; echo undo > $N/kid/ctl", "may not undo"),
             ("echo checkpoints=off > $N/kid/cfg", DENIED),
-            (&format!("cat {store}/pack"), DENIED),
-            (&format!("echo x >> {store}/pack"), DENIED),
-            (&format!("rm {store}/index"), DENIED),
-            (&format!("OLLIE_CHECKPOINTS={store} $OLLIE_TOOL checkpoint begin 1"), DENIED),
+            (&format!("cat {store}/pack"), OUTSIDE),
+            (&format!("echo x >> {store}/pack"), OUTSIDE),
+            (&format!("rm {store}/index"), OUTSIDE),
+            (&format!("OLLIE_CHECKPOINTS={store} $OLLIE_TOOL checkpoint begin 1"), OUTSIDE),
         ],
     );
 }

@@ -13,6 +13,8 @@ use crate::session::{has, result_of, shell};
 
 pub const DENIED: &str = "Permission denied";
 pub const ABSENT: &str = "No such file";
+/// In the full mode, what is not granted is out of sight or read-only.
+pub const OUTSIDE: &str = "Permission denied|No such file|Read-only file system";
 
 /// What `script` prints when the agent of `s` runs it. `$N` is its `session/`, and `$ME` its own directory.
 pub fn run(ollie: &Ollie, script: &str) -> String {
@@ -29,10 +31,11 @@ pub fn check(ollie: &Ollie, cases: &[(&str, &str)]) {
         format!("before=$(echo none; cat $OLLIE/errors); {attempt}; echo ====\n")
     };
     let output = run(ollie, &cases.iter().map(step).collect::<String>());
-    let outcomes: Vec<_> = output.split_terminator("====\n").collect();
+    let outcomes: Vec<_> = output.split("\n[ollie] ").next().unwrap().split_terminator("====\n").collect();
     assert_eq!(outcomes.len(), cases.len(), "{output}");
     for ((command, refusal), outcome) in cases.iter().zip(outcomes) {
-        let as_expected = outcome.ends_with("WORKED\n") == refusal.is_empty() && outcome.contains(refusal);
+        let as_expected = outcome.ends_with("WORKED\n") == refusal.is_empty()
+            && refusal.split('|').any(|it| outcome.contains(it));
         assert!(as_expected, "{command}\nexpected {refusal:?}, got:\n{outcome}");
     }
 }

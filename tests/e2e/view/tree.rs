@@ -61,7 +61,7 @@ fn readonly_holds_from_the_next_call() {
         &[
             ("cat f $OLLIE/m/f; echo x > $TMPDIR/f; echo x > $ME/plan", ""),
             ("exec 3<>$OLLIE/tools; echo shell >&3; grep -q command <&3", ""),
-            ("echo x > f", DENIED),
+            ("echo x > f", "Read-only"),
             ("echo x > $OLLIE/m/f", "sandbox profile"),
             ("rm $OLLIE/m/f", "sandbox profile"),
             ("mv $OLLIE/m/f $OLLIE/m/g", "sandbox profile"),
@@ -82,11 +82,11 @@ fn a_grant_reaches_neither_the_main_tree_nor_another_view() {
         &ollie,
         &[
             ("cat $OLLIE/m/f $OLLIE/m/../m/f; ! grep t/shell $OLLIE/errors", ""),
-            ("ls $OLLIE/..", DENIED),
-            ("cat $OLLIE/../../m/f", DENIED),
-            ("cd $OLLIE/m; echo x > ../../../m/f", DENIED),
-            (&format!("cat $OLLIE/../{other}/m/f"), DENIED),
-            ("ln -s $OLLIE/../../session up; echo name=x > up/new", DENIED),
+            ("test $(ls $OLLIE/.. | wc -l) = 1", ""),
+            ("cat $OLLIE/../../m/f", ABSENT),
+            ("cd $OLLIE/m; echo x > ../../../m/f", ABSENT),
+            (&format!("cat $OLLIE/../{other}/m/f"), ABSENT),
+            ("ln -s $OLLIE/../../session up; echo name=x > up/new", ABSENT),
             ("stat \"$OLLIE \"", ABSENT),
         ],
     );

@@ -1,0 +1,57 @@
+//! From a job's script to a program with arguments.
+
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use enclosure::SCRIPT;
+use job::Job;
+use ninep::{Error, Result};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+pub struct Invocation {
+    pub program: String,
+    pub args: Vec<String>,
+    pub script: OwnedFd,
+}
+
+impl Invocation {
+    pub fn of(job: &Job) -> Result<Self> {
+        if job.args.iter().chain(job.site.env.values()).any(|text| text.contains('\0')) {
+            return Err(Error::invalid("an argument or a variable holds a NUL character"));
+        }
+        let first_line = text::typed(job.script.lines().next().unwrap_or_default().as_bytes());
+        let (program, option) = interpreter(&first_line);
+        let mut args: Vec<_> =
+            option.map(str::to_owned).into_iter().chain([format!("/dev/fd/{SCRIPT}")]).collect();
+        let is_shell = |word: &str| ["sh", "bash", "dash"].iter().any(|name| Path::new(word).ends_with(name));
+        let script = if is_shell(program) || program.ends_with("/env") && option.is_some_and(is_shell) {
+            // On the command line, `pgrep -f` and `pkill -f` would find the very shell that runs them.
+            let words: String =
+                job.args.iter().map(|arg| format!(" '{}'", arg.replace('\'', r"'\''"))).collect();
+            in_memory(&format!("set --{words}; {}", job.script.trim_start_matches('\u{feff}')))
+        } else {
+            args.extend_from_slice(&job.args);
+            in_memory(&job.script)
+        };
+        Ok(Self { program: program.to_owned(), args, script: script? })
+    }
+}
+
+/// As the kernel reads a `#!` line. Doing it here works where memory may not be executed.
+fn interpreter(first_line: &str) -> (&str, Option<&str>) {
+    let line = first_line.strip_prefix("#!");
+    match text::first_word(line.unwrap_or_default()) {
+        ("", _) => ("/bin/sh", None),
+        (program, "") => (program, None),
+        (program, option) => (program, Some(option)),
+    }
+}
+
+pub fn in_memory(text: &str) -> io::Result<OwnedFd> {
+    let mut file = File::from(memfd_create("job", MFdFlags::MFD_CLOEXEC)?);
+    file.write_all(text.as_bytes())?;
+    file.rewind()?;
+    Ok(file.into())
+}

@@ -1,0 +1,82 @@
+//! What the model is told of where it is. The system prompt has it as it was at the start of the context,
+//! and changes come as messages, so that a provider's cache of all before them still serves.
+
+use job::{Reach, Survey};
+use session::{Event, Setup};
+
+use super::{procs, site};
+use crate::hub::Hub;
+use crate::live::Session;
+
+/// How many directories or peers are named.
+const MAX_NAMED: usize = 6;
+
+/// None while execfs does not answer. The first tool call says why.
+async fn now(hub: &Hub, session: &Session) -> Option<String> {
+    let Survey { reach, branch, .. } = site::survey(&hub.servers, session).await.ok()?;
+    let mut text = format!("Today is {}.", jiff::ZonedDateTime::now().date());
+    text.extend(branch.map(|branch| format!(" The git branch is {branch}.")));
+    text += &reach.map_or(" Your tools are not sandboxed.".into(), |reach| sandbox(&session.setup(), &reach));
+    let peers = session.summary(|it| it.peers.clone());
+    let peers: Vec<_> =
+        peers.iter().filter_map(|key| hub.registry.by_key(key)).map(|peer| peer.name()).collect();
+    text += &if peers.is_empty() {
+        " You have no peers.".into()
+    } else {
+        format!(" Your peers are {}.", list(peers))
+    };
+    Some(text)
+}
+
+fn list(mut names: Vec<String>) -> String {
+    let more = names.drain(MAX_NAMED.min(names.len())..).count();
+    names.extend((more > 0).then(|| format!("{more} more")));
+    names.join(", ")
+}
+
+/// Where commands can write, in words.
+pub fn writable(reach: &Reach) -> String {
+    let tmp = if reach.tmpdir.as_os_str() == "/tmp" { "your own /tmp" } else { "$TMPDIR" };
+    let dirs =
+        reach.writable.iter().filter(|path| !path.starts_with("/dev") && path.iter().all(|it| it != ".git"));
+    let dirs: Vec<_> = dirs.map(|path| text::escaped(&path.to_string_lossy())).collect();
+    if dirs.is_empty() { tmp.into() } else { format!("{} and {tmp}", list(dirs)) }
+}
+
+fn sandbox(setup: &Setup, reach: &Reach) -> String {
+    let network = match reach {
+        Reach { has_network: true, .. } => "The network is open",
+        Reach { has_loopback: true, .. } => {
+            "There is no network but a loopback of your own, without the user's services"
+        }
+        _ => "There is no network",
+    };
+    format!(
+        " In your sandbox ({}) you can write only in {}, and of the user's other files read only toolchains. {network}. \
+         What a call starts ends with it, unless you set detach.",
+        setup.config().sandbox,
+        writable(reach)
+    )
+}
+
+/// For the system prompt, with the event that fixes it if this context has none yet.
+pub async fn opening(hub: &Hub, session: &Session) -> (String, Option<Event>) {
+    if let Some(Ok(Event::Situated { text })) =
+        session.summary(|it| it.situated).map(|at| session.event_at(at))
+    {
+        return (text, None);
+    }
+    let text = now(hub, session).await.unwrap_or_default();
+    (text.clone(), Some(Event::Situated { text }))
+}
+
+pub async fn news(hub: &Hub, session: &Session) -> Vec<Event> {
+    let changed = now(hub, session).await.filter(|text| !session.summary(|it| it.knows(text)));
+    let ended = |(number, code): (u32, i32)| {
+        let command = procs::command(session, number).unwrap_or_default();
+        format!("proc/{number} ({}) ended with exit {code}.", text::escaped(&text::abridged(&command, 120)))
+    };
+    let ended: Vec<_> = session.summary(|it| it.unreported_exits.clone()).into_iter().map(ended).collect();
+    let reported = (!ended.is_empty()).then(|| Event::Reported { text: ended.join("\n") });
+    changed.map(|text| Event::Resituated { text }).into_iter().chain(reported).collect()
+}

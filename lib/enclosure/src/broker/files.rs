@@ -1,0 +1,66 @@
+//! Files that Landlock cannot grant, for an enclosure with no mounts: a command's own terminals among the
+//! user's, and settings without their secrets.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{MemfdFlags, Mode, OFlags, memfd_create};
+use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, ptsname};
+
+use super::call::{Answer, Call};
+use super::unix::by_descriptor;
+
+/// The far end of each pseudo-terminal that the command has asked the name of. A descriptor that only names
+/// one does not keep it open, and leads nowhere once its number has gone to another.
+#[derive(Default)]
+pub struct Terminals(HashMap<PathBuf, OwnedFd>);
+
+impl Terminals {
+    /// Only who made a pseudo-terminal has its near end, so the far end is the caller's to have.
+    pub fn control(&mut self, call: &Call) -> io::Result<Answer> {
+        let near = call.descriptor()?;
+        let far = |flags: i32| {
+            ioctl_tiocgptpeer(&near, OpenptFlags::from_bits_retain((flags | libc::O_NOCTTY) as _))
+        };
+        if call.int(1) == libc::TIOCGPTPEER as i32 {
+            return Ok(Answer::Descriptor(far(call.int(2))?, call.int(2) & libc::O_CLOEXEC != 0));
+        }
+        if let (Ok(name), Ok(far)) = (ptsname(&near, Vec::new()), far(libc::O_PATH)) {
+            self.0.insert(name.to_string_lossy().into_owned().into(), far);
+        }
+        Ok(Answer::Kernel)
+    }
+}
+
+/// None leaves the open to the kernel.
+pub fn open(call: &Call, terminals: &Terminals, substitutes: &BTreeMap<PathBuf, String>) -> Option<Answer> {
+    let path = call.path(0).ok()?;
+    let flags = call.open_flags();
+    let file = match terminals.0.get(&path) {
+        Some(far) => {
+            let flags = OFlags::from_bits_retain(flags as _).difference(OFlags::NOFOLLOW) | OFlags::NOCTTY;
+            rustix::fs::open(by_descriptor(far), flags, Mode::empty()).ok()?
+        }
+        None if flags & libc::O_ACCMODE == libc::O_RDONLY => {
+            in_memory(substitute(&path, substitutes)?).ok()?
+        }
+        None => return None,
+    };
+    Some(Answer::Descriptor(file, flags & libc::O_CLOEXEC != 0))
+}
+
+/// Most opens are told apart by their last name alone.
+fn substitute<'a>(path: &Path, substitutes: &'a BTreeMap<PathBuf, String>) -> Option<&'a String> {
+    substitutes.keys().find(|known| known.file_name() == path.file_name())?;
+    substitutes.get(&path.canonicalize().ok()?)
+}
+
+fn in_memory(text: &str) -> io::Result<OwnedFd> {
+    let mut file = File::from(memfd_create("settings", MemfdFlags::CLOEXEC)?);
+    file.write_all(text.as_bytes())?;
+    file.rewind()?;
+    Ok(file.into())
+}

@@ -1,0 +1,193 @@
+//! Building a command's root. Every path is opened without following a symlink, since a command may have
+//! made one, and every mount goes by descriptor.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+use nix::sched::{CloneFlags, setns};
+use rustix::fs::{
+    AtFlags, FileType, Mode, OFlags, ResolveFlags, fstat, mkdirat, openat, openat2, symlinkat, unlinkat,
+};
+use rustix::mount::{
+    FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags, fsconfig_create,
+    fsconfig_set_flag, fsconfig_set_string, fsmount, fsopen, move_mount, open_tree,
+};
+use sandbox::reopen;
+
+use crate::namespaces;
+use crate::plan::Mount;
+
+/// Makes `mounts` the root of the calling process, which must have one thread. `keeper` is the enclosure's.
+pub fn enter(mounts: &BTreeMap<PathBuf, Mount>, keeper: &OwnedFd) -> io::Result<()> {
+    namespaces::own_mounts()?;
+    let mut overlays = shared_overlays(mounts, keeper)?;
+    // Paths still lead into the machine's files, which lie under this until the chroot.
+    let root = Root(new_mount("tmpfs", &[("mode", "755")])?);
+    attach(&root.0, &reopen("/".as_ref())?)?;
+    let mut veils = Vec::new();
+    for (path, mount) in mounts {
+        let placed = root.put(path, mount, overlays.remove(path));
+        let about = |error: io::Error| io::Error::other(format!("cannot mount {}: {error}", path.display()));
+        veils.extend(placed.map_err(about)?.filter(|_| *mount == Mount::Veil));
+    }
+    veils.iter().chain([&root.0]).try_for_each(|veil| make_read_only(veil, 0))?;
+    nix::unistd::fchdir(&root.0)?;
+    Ok(nix::unistd::chroot(".")?)
+}
+
+struct Root(OwnedFd);
+
+impl Root {
+    /// Gives the mount, if that made one.
+    fn put(&self, path: &Path, mount: &Mount, overlay: Option<OwnedFd>) -> io::Result<Option<OwnedFd>> {
+        const TEXT: &str = ".text";
+        let tree = match (mount, overlay) {
+            (_, Some(overlay)) => overlay,
+            (Mount::Veil, _) => new_mount("tmpfs", &[("mode", "755")])?,
+            (Mount::Bind { source, is_writable }, _) => match reopen(source) {
+                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+                source => bind(source?, *is_writable)?,
+            },
+            (Mount::Overlay { suits_read_only: true, .. }, _) => bind(reopen(path)?, false)?,
+            (Mount::Overlay { layers, .. }, _) => bind(reopen(&layers.join("upper"))?, true)?,
+            (Mount::Text(text), _) => {
+                let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
+                let mut file = File::from(openat(&self.0, TEXT, flags, Mode::RUSR)?);
+                file.write_all(text.as_bytes())?;
+                let tree = bind(file.into(), false)?;
+                attach(&tree, &self.place(path, false)?)?;
+                return Ok(unlinkat(&self.0, TEXT, AtFlags::empty()).map(|()| None)?);
+            }
+            (Mount::Link(target), _) => {
+                let (parent, name) = self.parent(path)?;
+                // In a directory that lasts from call to call, it is there already.
+                symlinkat(target, parent, name).ok();
+                return Ok(None);
+            }
+            (Mount::Processes, _) => new_mount("proc", &[])?,
+            (Mount::Terminals, _) => new_mount("devpts", &[("mode", "600"), ("ptmxmode", "666")])?,
+        };
+        attach(&tree, &self.place(path, is_dir(&tree)?)?)?;
+        Ok(Some(tree))
+    }
+
+    fn open(&self, path: &Path) -> rustix::io::Result<OwnedFd> {
+        let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
+        openat2(&self.0, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), resolve)
+    }
+
+    fn parent<'a>(&self, path: &'a Path) -> io::Result<(OwnedFd, &'a std::ffi::OsStr)> {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(ErrorKind::InvalidInput)?;
+        Ok((self.place(parent, true)?, name))
+    }
+
+    /// A directory or a file at `path`. What a command has left in its way, in a private directory, goes.
+    fn place(&self, path: &Path, as_dir: bool) -> io::Result<OwnedFd> {
+        if let Ok(found) = self.open(path)
+            && is_dir(&found)? == as_dir
+        {
+            return Ok(found);
+        }
+        let (parent, name) = self.parent(path)?;
+        // Another warden may be doing the same, so only the last open counts.
+        if as_dir {
+            unlinkat(&parent, name, AtFlags::empty()).ok();
+            mkdirat(&parent, name, Mode::RWXU).ok();
+        } else {
+            unlinkat(&parent, name, AtFlags::REMOVEDIR).ok();
+            if self.open(path).is_err_and(|errno| errno == rustix::io::Errno::LOOP) {
+                unlinkat(&parent, name, AtFlags::empty()).ok();
+            }
+            openat(&parent, name, OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC, Mode::RUSR).ok();
+        }
+        Ok(self.open(path)?)
+    }
+}
+
+fn is_dir(file: &OwnedFd) -> io::Result<bool> {
+    Ok(FileType::from_raw_mode(fstat(file)?.st_mode) == FileType::Directory)
+}
+
+/// An option with no value is a flag.
+fn new_mount(kind: &str, options: &[(&str, &str)]) -> io::Result<OwnedFd> {
+    let context = fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
+    for &(name, value) in options {
+        if value.is_empty() {
+            fsconfig_set_flag(&context, name)?
+        } else {
+            fsconfig_set_string(&context, name, value)?
+        }
+    }
+    fsconfig_create(&context)?;
+    Ok(fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::MOUNT_ATTR_NOSUID)?)
+}
+
+/// A copy of the mounts at and below `source`, attached nowhere.
+fn bind(source: OwnedFd, is_writable: bool) -> io::Result<OwnedFd> {
+    let whole = OpenTreeFlags::AT_EMPTY_PATH | OpenTreeFlags::AT_RECURSIVE;
+    let tree =
+        open_tree(source, "", whole | OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC)?;
+    if !is_writable {
+        make_read_only(&tree, libc::AT_RECURSIVE)?;
+    }
+    Ok(tree)
+}
+
+fn make_read_only(tree: &OwnedFd, flags: libc::c_int) -> io::Result<()> {
+    let attributes =
+        libc::mount_attr { attr_set: libc::MOUNT_ATTR_RDONLY, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let flags = flags | libc::AT_EMPTY_PATH;
+    // SAFETY: the call only reads its arguments.
+    let done = unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            tree.as_raw_fd(),
+            c"".as_ptr(),
+            flags,
+            &attributes,
+            size_of_val(&attributes),
+        )
+    };
+    Ok(Errno::result(done).map(drop)?)
+}
+
+fn attach(tree: &OwnedFd, place: &OwnedFd) -> io::Result<()> {
+    let by_descriptor = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    Ok(move_mount(tree, "", place, "", by_descriptor)?)
+}
+
+/// Two overlays must not share their layers, so each is mounted once, by the keeper, and copied from there.
+fn shared_overlays(
+    mounts: &BTreeMap<PathBuf, Mount>,
+    keeper: &OwnedFd,
+) -> io::Result<BTreeMap<PathBuf, OwnedFd>> {
+    let own = File::open("/proc/self/ns/mnt")?;
+    setns(keeper.as_fd(), CloneFlags::CLONE_NEWNS)?;
+    let overlays = mounts.iter().filter_map(|(path, mount)| match mount {
+        Mount::Overlay { layers, .. } => Some((path.clone(), overlay(path, layers).ok()?)),
+        _ => None,
+    });
+    let overlays = overlays.collect();
+    setns(own, CloneFlags::CLONE_NEWNS)?;
+    Ok(overlays)
+}
+
+fn overlay(lower: &Path, layers: &Path) -> io::Result<OwnedFd> {
+    let [upper, work, merged] = ["upper", "work", "merged"].map(|name| layers.join(name));
+    [&upper, &work, &merged].into_iter().try_for_each(|dir| settings::make_private_dir(dir))?;
+    let lock = File::open(layers)?;
+    lock.lock()?;
+    if fs::metadata(&merged)?.dev() == lock.metadata()?.dev() {
+        let dirs = [reopen(lower)?, reopen(&upper)?, reopen(&work)?];
+        // The options have no way to quote a path.
+        let [lower, upper, work] = dirs.each_ref().map(|dir| format!("/proc/self/fd/{}", dir.as_raw_fd()));
+        let options = [("lowerdir", &*lower), ("upperdir", &upper), ("workdir", &work), ("userxattr", "")];
+        attach(&new_mount("overlay", &options)?, &reopen(&merged)?)?;
+    }
+    bind(reopen(&merged)?, true)
+}

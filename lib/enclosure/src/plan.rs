@@ -1,0 +1,121 @@
+//! What passes between execfs, a holder and a warden.
+
+use std::collections::BTreeMap;
+use std::os::fd::RawFd;
+use std::path::PathBuf;
+
+use sandbox::{Calls, Grant, Kernel};
+use serde::{Deserialize, Serialize};
+
+/// The name under which the executable is a holder.
+pub const HOLDER: &str = "ollie-holder";
+/// Where a command finds its script.
+pub const SCRIPT: RawFd = 3;
+
+/// What a holder is asked for. A job comes with its control socket, its three streams and its script.
+pub(crate) const JOB: u8 = b'j';
+/// These come with a socket, on which the holder sends back one of the enclosure's network.
+pub(crate) const SOCKET_V4: u8 = b'4';
+pub(crate) const SOCKET_V6: u8 = b'6';
+
+/// Which namespaces an enclosure has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    /// None.
+    Bare,
+    /// All but that of the network.
+    Online,
+    Offline,
+}
+
+impl Kind {
+    pub(crate) const ALL: [Self; 3] = [Self::Bare, Self::Online, Self::Offline];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Bare => "bare",
+            Self::Online => "online",
+            Self::Offline => "offline",
+        }
+    }
+}
+
+/// One command. It is the first line on its control socket, whose end kills it.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Plan {
+    pub program: String,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub cwd: PathBuf,
+    /// The soft and the hard limit on open files.
+    pub file_limit: (u64, u64),
+    pub confinement: Option<Confinement>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Confinement {
+    pub kernel: Kernel,
+    /// With the paths that the command sees.
+    pub grants: Vec<Grant>,
+    pub calls: Calls,
+    pub loopback: Loopback,
+    /// It may connect to every unix socket that it sees.
+    pub may_dial_any: bool,
+    /// Its whole root. With none, it has the machine's.
+    pub mounts: BTreeMap<PathBuf, Mount>,
+    pub mirrors: Vec<Mirror>,
+    /// Files that it may not read, each with what it gets when it tries.
+    pub substitutes: BTreeMap<PathBuf, String>,
+    /// Read-only configurations of git, whose harmless keys it may still change.
+    pub git_configs: Vec<PathBuf>,
+}
+
+/// Whose ports a command binds.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Loopback {
+    /// Those of its network, whether that is the machine's or the enclosure's.
+    Direct,
+    /// Numbers of the enclosure's own, each of which stands for a free port of the machine's.
+    Mapped,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Mount {
+    /// A read-only directory that holds only the way to the mounts below it.
+    Veil,
+    Bind {
+        source: PathBuf,
+        is_writable: bool,
+    },
+    /// The machine's directory, with changes kept in `layers`. Where that cannot be had, it is either
+    /// read-only or empty.
+    Overlay {
+        layers: PathBuf,
+        suits_read_only: bool,
+    },
+    /// A read-only file with this text.
+    Text(String),
+    Link(PathBuf),
+    Processes,
+    Terminals,
+}
+
+/// A directory of links that stands in for one which is only readable. It is made once.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Mirror {
+    pub from: PathBuf,
+    pub to: PathBuf,
+    /// How many levels of directories lie above the links.
+    pub depth: usize,
+}
+
+/// What a warden says, a line each.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Report {
+    /// The command has begun to listen on this TCP port.
+    Listening(u16),
+    /// It and all that it started are gone.
+    Exit(i32),
+    /// It could not be started.
+    Failed { errno: Option<i32>, cause: String },
+}

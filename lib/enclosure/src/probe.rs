@@ -1,0 +1,125 @@
+//! What this machine lets an enclosure do. Some machines allow the first step of a thing and refuse the
+//! next, so a process of its own tries each whole.
+
+use std::collections::BTreeMap;
+use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::{fs, io};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{ForkResult, fork};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+use sandbox::{Calls, Filter, Traps};
+use serde::{Deserialize, Serialize};
+use settings::Settings;
+
+use crate::plan::{HOLDER, Kind, Mount};
+use crate::{mounts, namespaces};
+
+/// Each is why that cannot be had, and how to get it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Abilities {
+    pub no_namespaces: Option<String>,
+    /// Without this, a warden cannot make calls for its command.
+    pub no_broker: Option<String>,
+}
+
+impl Abilities {
+    /// This blocks.
+    pub fn probe(settings: &Settings) -> Self {
+        let told =
+            holder().stderr(Stdio::inherit()).output().and_then(|it| Ok(serde_json::from_slice(&it.stdout)?));
+        let mut found = told.unwrap_or_else(|error| {
+            let cause = Some(format!("{HOLDER} cannot be run: {error}"));
+            Self { no_namespaces: cause.clone(), no_broker: cause }
+        });
+        if settings.get("OLLIE_NAMESPACES").is_some() && !settings.flag("OLLIE_NAMESPACES") {
+            found.no_namespaces = Some("OLLIE_NAMESPACES turns them off. Unset it".into());
+        }
+        found
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.no_namespaces.is_none()
+    }
+
+    pub fn has_broker(&self) -> bool {
+        self.no_broker.is_none()
+    }
+
+    /// For people: the mode, what it lacks, and how to get that.
+    pub fn describe(&self) -> String {
+        let mut lines = format!("mode: {}\n", if self.is_full() { "full" } else { "fallback" });
+        if let Some(cause) = &self.no_namespaces {
+            lines += "lacks: its own /tmp, UDP, most warm caches, and read-only git hooks. Your processes are in \
+                      sight, and chmod and ipcrm reach your things\n";
+            lines += &format!("fix: the full mode needs user namespaces. {cause}\n");
+        }
+        if let Some(cause) = &self.no_broker {
+            let lost =
+                if self.is_full() { "ports, and changes to git's config" } else { "sockets and terminals" };
+            lines += &format!("lacks: {lost}\nfix: {cause}\n");
+        }
+        lines
+    }
+}
+
+/// This very executable, even if an upgrade has replaced its file.
+pub fn holder() -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0(HOLDER).env_clear().current_dir("/").stdin(Stdio::null());
+    command
+}
+
+/// The side of the process that tries.
+pub fn report() -> io::Result<()> {
+    let no_broker = try_broker().err().map(|error| {
+        format!(
+            "a warden cannot reach into its command ({error}). Give a container --cap-add SYS_PTRACE, and keep \
+             kernel.yama.ptrace_scope below 2"
+        )
+    });
+    let no_namespaces =
+        try_namespaces().err().map(|error| format!("They are refused here ({error}). {}", cure()));
+    println!("{}", serde_json::to_string(&Abilities { no_namespaces, no_broker })?);
+    Ok(())
+}
+
+fn cure() -> &'static str {
+    let restriction = fs::read_to_string("/proc/sys/kernel/apparmor_restrict_unprivileged_userns");
+    if restriction.is_ok_and(|it| it.trim() == "1") {
+        "AppArmor restricts them; man ollie-sandbox has the profile that allows them to ollie alone"
+    } else {
+        "Raise the sysctl user.max_user_namespaces, or run a container with --privileged; see man ollie-sandbox"
+    }
+}
+
+fn try_broker() -> io::Result<()> {
+    let traps = Traps { addresses: true, ..Traps::default() };
+    let open = Calls { exec: true, ip: sandbox::Sockets::All, traps, ..Calls::default() };
+    let listener = Filter::new(&open).install()?.ok_or(io::ErrorKind::Unsupported)?;
+    // SAFETY: there is one thread.
+    let ForkResult::Parent { child } = unsafe { fork() }? else {
+        loop {
+            nix::unistd::pause();
+        }
+    };
+    let process = Pid::from_raw(child.as_raw()).ok_or(rustix::io::Errno::SRCH);
+    let taken = process.and_then(|it| {
+        pidfd_getfd(pidfd_open(it, PidfdFlags::empty())?, listener.as_raw_fd(), PidfdGetfdFlags::empty())
+    });
+    kill(child, Signal::SIGKILL)?;
+    nix::sys::wait::waitpid(child, None)?;
+    Ok(taken.map(drop)?)
+}
+
+fn try_namespaces() -> io::Result<()> {
+    let keeper = namespaces::enter(Kind::Offline)?;
+    let sample = [
+        ("/etc", Mount::Bind { source: "/etc".into(), is_writable: false }),
+        ("/proc", Mount::Processes),
+        ("/dev/pts", Mount::Terminals),
+    ];
+    mounts::enter(&BTreeMap::from(sample.map(|(path, mount)| (path.into(), mount))), &keeper)
+}

@@ -29,7 +29,14 @@ const PASSED: [&str; 7] = [
 pub async fn run(exec: &Execfs, settings: &Settings, place: Place, request: Request) -> Reply {
     let env = environment(settings, place.root());
     // An owner of its own, so that its TMPDIR is no agent's.
-    let site = Site { owner: "elevated".into(), place, profile: "none".into(), env, ..Site::default() };
+    let site = Site {
+        owner: "elevated".into(),
+        place,
+        profile: "none".into(),
+        env,
+        is_guard: true,
+        ..Site::default()
+    };
     let job = Job { site, script: SCRIPT.into(), args: vec![request.cmd], ..Job::default() };
     let seconds = request.timeout.filter(|seconds| *seconds > 0).unwrap_or(LONGEST).min(LONGEST);
     let mut stdout = Ends::default();
@@ -40,7 +47,7 @@ pub async fn run(exec: &Execfs, settings: &Settings, place: Place, request: Requ
             match running.next().await? {
                 Output::Stdout(data) => stdout.push(&data),
                 Output::Stderr(data) => stderr.push(&data),
-                Output::Note(_) => {}
+                Output::Note(_) | Output::Ask(_) => {}
                 Output::Exit(code) => return ninep::Result::Ok(code),
             }
         }

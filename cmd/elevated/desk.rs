@@ -1,4 +1,4 @@
-//! The requests that wait for a person, and the log of what became of each.
+//! The questions that wait for a person, and the log of what became of each.
 
 use std::fs::{File, OpenOptions};
 use std::io::Write;
@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
+use job::ask::Verdict;
 use ninep::{Error, Result};
 use settings::Settings;
 use tokio::sync::{SetOnce, watch};
@@ -17,29 +18,39 @@ const MAX_PENDING: usize = 32;
 /// 62 random bits: unlike a counter, they need no file to outlive a restart, and a typo names nothing.
 const ID_LENGTH: usize = 12;
 
-#[derive(Clone)]
-pub enum Verdict {
-    Approved,
-    /// With the reason, which may be empty.
-    Denied(String),
-    Expired,
-    Withdrawn,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// To run a command outside the sandbox.
+    Elevation,
+    Grant,
 }
 
-/// A request as a person sees it, every field already [`shown`].
+/// A question as a person sees it, every field already [`shown`].
 pub struct Case {
     pub id: String,
     /// Its place in the order of arrival.
     pub number: u64,
+    pub kind: Kind,
     pub session: String,
     pub cwd: String,
-    pub command: String,
+    /// The command, or the grant.
+    pub subject: String,
+    /// In the model's words.
+    pub reason: String,
     pub verdict: SetOnce<Verdict>,
 }
 
 impl Case {
-    pub fn line(&self) -> String {
-        format!("{}\t{}\t{}\t{}\n", self.id, self.session, self.cwd, self.command)
+    /// As `ask/` has it.
+    pub fn question(&self) -> String {
+        if self.kind == Kind::Elevation { format!("elevate {}", self.subject) } else { self.subject.clone() }
+    }
+
+    /// Its fields after the id, as the directory for `only` that kind has them.
+    pub fn details(&self, only: Option<Kind>) -> String {
+        let subject = if only.is_some() { self.subject.clone() } else { self.question() };
+        let gap = if self.reason.is_empty() { "" } else { "\t" };
+        format!("{}\t{}\t{subject}{gap}{}", self.session, self.cwd, self.reason)
     }
 }
 
@@ -47,24 +58,48 @@ pub struct Desk {
     pub settings: Settings,
     pub patience: Duration,
     pub pending: watch::Sender<Vec<Arc<Case>>>,
-    pub log_path: PathBuf,
-    log: File,
+    /// Each reader of `ask/wait` holds a clone.
+    pub readers: Arc<()>,
+    /// That of all questions, and that of elevations.
+    pub logs: [Log; 2],
     arrivals: AtomicU64,
+}
+
+pub struct Log {
+    pub path: PathBuf,
+    file: File,
+}
+
+impl Log {
+    fn open(settings: &Settings, name: &str) -> anyhow::Result<Self> {
+        let dir = settings.state_dir().join(name);
+        settings::make_private_dir(&dir)?;
+        let path = dir.join("log");
+        let file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path);
+        Ok(Self { file: file.with_context(|| format!("cannot open {}", path.display()))?, path })
+    }
 }
 
 impl Desk {
     pub fn open(settings: Settings) -> anyhow::Result<Self> {
-        let dir = settings.state_dir().join("elevate");
-        settings::make_private_dir(&dir)?;
-        let log_path = dir.join("log");
-        let log = OpenOptions::new().append(true).create(true).mode(0o600).open(&log_path);
-        let log = log.with_context(|| format!("cannot open {}", log_path.display()))?;
-        let patience = settings.elevate_wait()?;
-        let pending = watch::Sender::default();
-        Ok(Self { settings, patience, pending, log_path, log, arrivals: AtomicU64::new(1) })
+        Ok(Self {
+            patience: settings.elevate_wait()?,
+            pending: watch::Sender::default(),
+            readers: Arc::default(),
+            logs: [Log::open(&settings, "ask")?, Log::open(&settings, "elevate")?],
+            arrivals: AtomicU64::new(1),
+            settings,
+        })
     }
 
-    pub fn admit(&self, session: &str, cwd: &str, command: &str) -> Result<Arc<Case>> {
+    pub fn admit(
+        &self,
+        kind: Kind,
+        session: &str,
+        cwd: &str,
+        subject: &str,
+        reason: &str,
+    ) -> Result<Arc<Case>> {
         if self.pending.borrow().len() >= MAX_PENDING {
             return Err(Error::busy(format!("{MAX_PENDING} requests are waiting already")));
         }
@@ -73,10 +108,12 @@ impl Desk {
             number: self.arrivals.fetch_add(1, Ordering::Relaxed),
             session: shown(session),
             cwd: shown(cwd),
-            command: shown(command),
+            kind,
+            subject: shown(subject),
+            reason: shown(reason),
             verdict: SetOnce::new(),
         });
-        self.record(&case, "asked", &format!("{}\t{}\t{}", case.session, case.cwd, case.command))?;
+        self.log(&case, "asked", |only| case.details(only))?;
         self.pending.send_modify(|pending| pending.push(case.clone()));
         Ok(case)
     }
@@ -93,6 +130,8 @@ impl Desk {
         }
         let logged = match &verdict {
             Verdict::Approved => self.record(case, "approved", by),
+            Verdict::Always => self.record(case, "always", by),
+            Verdict::Unattended => self.record(case, "unattended", by),
             Verdict::Denied(reason) => self.record(case, "denied", &format!("{by}\t{}", shown(reason))),
             Verdict::Expired => self.record(case, "expired", by),
             Verdict::Withdrawn => self.record(case, "withdrawn", by),
@@ -102,14 +141,24 @@ impl Desk {
     }
 
     pub fn record(&self, case: &Case, event: &str, detail: &str) -> Result<()> {
-        let line = format!("{:.0}\t{}\t{event}\t{detail}\n", jiff::Timestamp::now(), case.id);
-        (&self.log).write_all(line.as_bytes()).map_err(|error| Error::from(error).about("elevate/log"))
+        self.log(case, event, |_| detail.to_owned())
+    }
+
+    fn log(&self, case: &Case, event: &str, detail: impl Fn(Option<Kind>) -> String) -> Result<()> {
+        let logs = self.logs.iter().zip([None, Some(Kind::Elevation)]);
+        for (log, only) in logs.filter(|(_, only)| only.is_none_or(|kind| kind == case.kind)) {
+            let line = format!("{:.0}\t{}\t{event}\t{}\n", jiff::Timestamp::now(), case.id, detail(only));
+            (&log.file)
+                .write_all(line.as_bytes())
+                .map_err(|error| Error::from(error).about(log.path.display()))?;
+        }
+        Ok(())
     }
 }
 
 /// `text` on one line. This goes beyond `text::escaped`, to combining marks and odd spaces, because here a
 /// character that passes unseen matters more than one that reads badly.
-fn shown(text: &str) -> String {
+pub fn shown(text: &str) -> String {
     let blank = |c| matches!(c, '\u{115f}' | '\u{1160}' | '\u{2800}' | '\u{3164}' | '\u{ffa0}');
     let spell = |c: char| match c {
         '"' | '\'' => c.to_string(),

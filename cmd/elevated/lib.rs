@@ -1,9 +1,11 @@
-//! elevated asks a person whether a command may run outside the sandbox, and has execfs run it if so.
+//! elevated puts questions to a person: whether a session may have a grant, and whether a command may run
+//! outside the sandbox, which it then has execfs do.
 //! It runs nothing itself, and knows a session only as a name in a request.
 
 mod command;
 mod desk;
 mod notification;
+mod question;
 mod socket;
 mod tree;
 
@@ -19,7 +21,7 @@ use settings::Settings;
 
 use desk::Desk;
 
-/// Serve elevate/, and take requests on OLLIE_ELEVATE_SOCKET.
+/// Serve ask/ and elevate/, and take requests on OLLIE_ELEVATE_SOCKET.
 #[derive(argh::FromArgs)]
 struct Flags {
     /// the socket to serve elevate/ on; by default elevated in the runtime directory
@@ -39,7 +41,10 @@ pub fn main() -> ExitCode {
         anyhow::ensure!(!(flags.paired && flags.stdio), "give --paired or --stdio, not both");
         let settings = Settings::load()?;
         let desk = Arc::new(Desk::open(settings.clone())?);
-        let paths = [("LOG", &[desk.log_path.clone()][..]), ("BUS", &notification::bus_sockets(&settings))];
+        let paths = [
+            ("LOG", &desk.logs.each_ref().map(|log| log.path.clone())[..]),
+            ("BUS", &notification::bus_sockets(&settings)),
+        ];
         // Its own name comes last, as that is what olliesrv waits for.
         let (requests, endpoint) = service::confine(&settings, "elevated", &paths, || {
             let requests = take_socket(&settings)?;

@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures_util::StreamExt;
+use job::ask::Verdict;
 use settings::Settings;
 use zbus::connection::Builder;
 use zbus::{Message, MessageStream, Variant};
 
-use crate::desk::{Case, Desk, Verdict};
+use crate::desk::{Case, Desk, Kind};
 
 /// The service's name, and its interface's.
 const NAME: &str = "org.freedesktop.Notifications";
@@ -29,11 +30,14 @@ pub fn bus_sockets(settings: &Settings) -> Vec<PathBuf> {
     named.chain([settings.runtime_dir().with_file_name("bus")]).collect()
 }
 
-/// Having no desktop is no fault: the request can still be answered by file.
-pub async fn ask(desk: Arc<Desk>, case: Arc<Case>) {
-    if let Err(cause) = show(&desk, &case).await {
-        eprintln!("elevated: no notification for {}: {}", case.id, text::escaped(&cause.to_string()));
-    }
+/// Having no desktop is no fault: the request can still be answered by file. It says whether it had one.
+pub async fn ask(desk: Arc<Desk>, case: Arc<Case>) -> bool {
+    let shown = show(&desk, &case).await;
+    shown
+        .inspect_err(|cause| {
+            eprintln!("elevated: no notification for {}: {}", case.id, text::escaped(&cause.to_string()))
+        })
+        .is_ok()
 }
 
 async fn show(desk: &Desk, case: &Case) -> Result<()> {
@@ -59,7 +63,11 @@ async fn show(desk: &Desk, case: &Case) -> Result<()> {
         };
         let offered = |key: &String| notice.actions.iter().any(|[offered, _]| offered == key);
         if let Some(key) = pressed(&signal, server, number).filter(offered) {
-            let verdict = if key == APPROVE[0] { Verdict::Approved } else { Verdict::Denied(String::new()) };
+            let verdict = match key.as_str() {
+                "approve" => Verdict::Approved,
+                "always" => Verdict::Always,
+                _ => Verdict::Denied(String::new()),
+            };
             desk.decide(case, verdict, "notification");
         }
     }
@@ -78,6 +86,7 @@ fn pressed(signal: &Message, server: &str, notification: u32) -> Option<String> 
 /// A button's key and label.
 type Action = [&'static str; 2];
 const APPROVE: Action = ["approve", "Approve"];
+const ALWAYS: Action = ["always", "Always here"];
 const DENY: Action = ["deny", "Deny"];
 
 struct Notice {
@@ -90,19 +99,26 @@ impl Notice {
     /// There is a button to approve only beside the whole command.
     fn new(case: &Case, capabilities: &[String]) -> Self {
         let can = |what: &str| capabilities.iter().any(|capability| capability == what);
-        let Case { id, session, cwd, command, .. } = case;
+        let Case { id, session, cwd, subject, reason, .. } = case;
         // Some servers fold a run of spaces into one.
-        let whole = format!("{command}\nin {cwd}\nfor {session}").replace("  ", r" \u{20}");
+        let whole =
+            format!("{subject}\nin {cwd}\nfor {session}\n{reason}").trim_end().replace("  ", r" \u{20}");
+        let (dir, title, actions): (_, _, &[_]) = match case.kind {
+            Kind::Elevation => ("elevate", "Run outside the sandbox?", &[APPROVE, DENY]),
+            Kind::Grant => ("ask", "Grant this?", &[APPROVE, ALWAYS, DENY]),
+        };
         if !can("body") || whole.chars().count() > MAX_BODY {
-            let summary = format!("Read request {id} in ollie's elevate/pending");
-            let body = "A command asks to run outside the sandbox, and is too long to show here. Read it in \
-                $OLLIE/elevate/pending, and answer in $OLLIE/elevate/ctl.";
-            return Self { summary, body: body.into(), actions: &[DENY] };
+            let summary = format!("Read request {id} in ollie's {dir}/pending");
+            let body = format!(
+                "A session asks for more than its sandbox, and that is too long to show here. Read it in \
+                $OLLIE/{dir}/pending, and answer in $OLLIE/{dir}/ctl."
+            );
+            return Self { summary, body, actions: &[DENY] };
         }
         let body = match can("body-markup") {
             true => whole.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"),
             false => whole,
         };
-        Self { summary: format!("Run outside the sandbox? ({id})"), body, actions: &[APPROVE, DENY] }
+        Self { summary: format!("{title} ({id})"), body, actions }
     }
 }

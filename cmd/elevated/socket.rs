@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use job::ask::Verdict;
 use job::elevation::{DENIED, Reply, Request};
 use job::{Execfs, Resolve};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Interest};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::{sleep, timeout};
 
-use crate::desk::{Desk, Verdict};
+use crate::desk::{Desk, Kind};
 use crate::{command, notification};
 
 const MAX_CONNECTIONS: usize = 128;
@@ -57,7 +58,7 @@ async fn settle(
     let query = Resolve { cwd: request.cwd.clone(), ..Resolve::default() };
     let place = timeout(PATIENCE, exec.resolve(&query)).await.context("execfs does not answer")??;
     let session = request.session.as_deref().filter(|name| !name.is_empty()).unwrap_or("-");
-    let case = desk.admit(session, &place.cwd.to_string_lossy(), &request.cmd)?;
+    let case = desk.admit(Kind::Elevation, session, &place.cwd.to_string_lossy(), &request.cmd, "")?;
     tokio::spawn(notification::ask(desk.clone(), case.clone()));
     tokio::select! {
         _ = case.verdict.wait() => {}
@@ -69,7 +70,7 @@ async fn settle(
         Verdict::Denied(reason) if reason.is_empty() => bail!("the user said no"),
         Verdict::Denied(reason) => bail!("{reason}"),
         Verdict::Expired => bail!("nobody answered in {} s", desk.patience.as_secs()),
-        Verdict::Withdrawn => bail!("the request was withdrawn"),
+        _ => bail!("the request was withdrawn"),
     }
     tokio::select! {
         biased;

@@ -3,15 +3,17 @@
 use std::sync::{Arc, LazyLock};
 
 use futures_util::{StreamExt, stream};
+use job::ask::Verdict;
 use ninep::{Directory, Error, Flow, NodeRef, Result, Row};
 use service::Principal;
 
-use crate::desk::{Case, Desk, Verdict};
+use crate::desk::{Case, Desk, Kind};
+use crate::question;
 
 /// Only a person is served, so not even a view that mounts elevated lets an agent approve.
 pub fn attach(desk: &Arc<Desk>, who: &Principal) -> Result<NodeRef> {
     if let Principal::Agent { .. } = who {
-        return Err(Error::denied("elevate/ is for people, not agents"));
+        return Err(Error::denied("ask/ and elevate/ are for people, not agents"));
     }
     Ok(Arc::new(Root(desk.clone())).into_node())
 }
@@ -19,22 +21,51 @@ pub fn attach(desk: &Arc<Desk>, who: &Principal) -> Result<NodeRef> {
 struct Root(Arc<Desk>);
 
 static ROOT: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
+    let row = Row::<Root>::new;
     vec![
-        Row::<Root>::new("elevate", "").mount(|root| root.0.clone().into_node()),
-        Row::new(".help", "these files, a line each").text(|_| ninep::help::<Desk>("elevate/")),
+        row("ask", "").mount(|root| Arc::new(Questions { desk: root.0.clone(), only: None }).into_node()),
+        row("elevate", "").mount(|root| {
+            Arc::new(Questions { desk: root.0.clone(), only: Some(Kind::Elevation) }).into_node()
+        }),
+        row(".ask", "").request(|root, query| question::ask(root.0.clone(), query)).limit(64 << 10),
+        row(".help", "").text(|_| {
+            ninep::help::<Questions>("ask/")
+                + &format!("{:<27} the same files, for elevations alone\n", "elevate/")
+        }),
     ]
 });
 
-static ELEVATE: LazyLock<Vec<Row<Desk>>> = LazyLock::new(|| {
-    let row = Row::<Desk>::new;
+/// `ask/`, or with `only` one kind, `elevate/`.
+struct Questions {
+    desk: Arc<Desk>,
+    only: Option<Kind>,
+}
+
+static QUESTIONS: LazyLock<Vec<Row<Questions>>> = LazyLock::new(|| {
+    let row = Row::<Questions>::new;
     vec![
-        row("pending", "commands that ask to leave the sandbox: id, session, cwd, command")
-            .text(|desk| desk.pending.borrow().iter().map(|case| case.line()).collect()),
-        row("wait", "the same, then each new request as it comes").stream(wait),
-        row("ctl", "approve ID, deny ID [REASON]").control(ctl),
-        row("log", "every request, and what became of it").log(|desk| desk.log_path.clone()),
+        row("pending", "questions for a person: id, session, cwd, question").text(|it| {
+            it.desk.pending.borrow().iter().filter(|case| it.has(case)).map(|case| it.line(case)).collect()
+        }),
+        row("wait", "the same, then each new one as it comes").stream(wait),
+        row("ctl", "approve ID, always ID, deny ID [REASON]").control(ctl),
+        row("log", "every question, and what became of it").log(|it| it.log().clone()),
     ]
 });
+
+impl Questions {
+    fn has(&self, case: &Case) -> bool {
+        self.only.is_none_or(|kind| kind == case.kind)
+    }
+
+    fn line(&self, case: &Case) -> String {
+        format!("{}\t{}\n", case.id, case.details(self.only))
+    }
+
+    fn log(&self) -> &std::path::PathBuf {
+        &self.desk.logs[usize::from(self.only.is_some())].path
+    }
+}
 
 impl Directory for Root {
     fn rows() -> &'static [Row<Self>] {
@@ -46,35 +77,38 @@ impl Directory for Root {
     }
 }
 
-impl Directory for Desk {
+impl Directory for Questions {
     fn rows() -> &'static [Row<Self>] {
-        &ELEVATE
+        &QUESTIONS
     }
 
     fn name(&self) -> String {
-        "elevate".into()
+        if self.only.is_some() { "elevate" } else { "ask" }.into()
     }
 
     /// Whatever changes `pending` is logged.
     fn modified(&self, _file: &str) -> Option<u32> {
-        self.log_path.metadata().and_then(|log| log.modified()).ok().map(ninep::seconds)
+        self.log().metadata().and_then(|log| log.modified()).ok().map(ninep::seconds)
     }
 }
 
 /// A slow reader skips the requests that were settled meanwhile, so it costs no memory.
-async fn wait(desk: Arc<Desk>) -> Result<Flow> {
-    let next = move |seen: u64| {
-        let mut pending = desk.pending.subscribe();
+async fn wait(dir: Arc<Questions>) -> Result<Flow> {
+    let reader = dir.only.is_none().then(|| dir.desk.readers.clone());
+    let next = move |(seen, reader): (u64, Option<Arc<()>>)| {
+        let dir = dir.clone();
         async move {
-            let is_new = |case: &&Arc<Case>| case.number > seen;
+            let mut pending = dir.desk.pending.subscribe();
+            let is_new = |case: &&Arc<Case>| case.number > seen && dir.has(case);
             let cases = pending.wait_for(|cases| cases.iter().any(|case| is_new(&case))).await.ok()?;
-            cases.iter().find(is_new).map(|case| (Ok(case.line().into()), case.number))
+            cases.iter().find(is_new).map(|case| (Ok(dir.line(case).into()), (case.number, reader)))
         }
     };
-    Ok(stream::unfold(0, next).boxed())
+    Ok(stream::unfold((0, reader), next).boxed())
 }
 
-async fn ctl(desk: Arc<Desk>, commands: String) -> Result<()> {
+async fn ctl(dir: Arc<Questions>, commands: String) -> Result<()> {
+    let desk = &dir.desk;
     let mut verdicts: Vec<(Arc<Case>, Verdict)> = Vec::new();
     for line in commands.lines() {
         let (verb, rest) = text::first_word(line);
@@ -82,12 +116,21 @@ async fn ctl(desk: Arc<Desk>, commands: String) -> Result<()> {
         let verdict = match (verb.to_lowercase().as_str(), id, reason) {
             (_, "", _) => None,
             ("approve", _, "") => Some(Verdict::Approved),
+            ("always", _, "") => Some(Verdict::Always),
             ("deny", ..) => Some(Verdict::Denied(text::unquote(reason).into())),
             _ => None,
         };
-        let usage = || format!("expected approve ID or deny ID [REASON], not {:?}", text::abridged(line, 80));
+        let usage = || {
+            format!("expected approve ID, always ID or deny ID [REASON], not {:?}", text::abridged(line, 80))
+        };
         let verdict = verdict.ok_or_else(|| Error::invalid(usage()))?;
         let case = desk.find(text::unquote(id))?;
+        if !dir.has(&case) {
+            return Err(Error::not_found(format!("{} is no elevation; answer it in ask/ctl", case.id)));
+        }
+        if verdict == Verdict::Always && case.kind == Kind::Elevation {
+            return Err(Error::invalid("a command is approved once; always is for hosts, ports and paths"));
+        }
         if verdicts.iter().any(|(earlier, _)| earlier.id == case.id) {
             return Err(Error::invalid(format!("{} is answered twice", case.id)));
         }

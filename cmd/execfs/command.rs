@@ -6,10 +6,10 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use enclosure::{Plan, Report, Streams};
+use enclosure::{Kind, Plan, Report, Streams};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use job::Job;
+use job::{Grant, Job, Output};
 use ninep::{Error, Result};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
@@ -34,7 +34,8 @@ pub struct Command {
     pub stdin: Option<pipe::Sender>,
     pub stdout: pipe::Receiver,
     pub stderr: pipe::Receiver,
-    pub notes: mpsc::Receiver<String>,
+    /// What execfs has to say, and to ask.
+    pub notes: mpsc::Receiver<Output>,
     pub exit: Exit,
     /// Dropping this, or dying, tells the warden to kill the command.
     pub lifeline: OwnedWriteHalf,
@@ -47,7 +48,7 @@ impl Command {
             let job = job.clone();
             service::blocking(move || plan(&machine, &job))
         };
-        let (plan, script, (owner, kind)) = planned.await?;
+        let Planned { plan, script, owner, kind, gates } = planned.await?;
         let (stdin, feed) = match job.stdin.as_str() {
             _ if job.interactive => io::pipe().and_then(|(read, write)| {
                 Ok((read.into(), Some(pipe::Sender::from_owned_fd(write.into())?)))
@@ -58,11 +59,23 @@ impl Command {
         let (stdout, out) = output()?;
         let (stderr, err) = output()?;
         let occupied = machine.enclosures.enter(&owner, kind)?;
+        let (noter, notes) = mpsc::channel(MAX_NOTES);
+        if let Some(of_profile) = gates {
+            occupied.gates.set_profile(of_profile);
+            occupied.gates.set_rules(&job.site.rules);
+            occupied
+                .open_gates()
+                .await
+                .into_iter()
+                .for_each(|fault| drop(noter.try_send(Output::Note(fault))));
+            if job.answers {
+                occupied.gates.add_asker(&noter);
+            }
+        }
         let control =
             occupied.enclosure.run(&plan, Streams { stdin, stdout: out, stderr: err, script }).await;
         let (reports, lifeline) =
             control.map_err(|error| Error::from(error).about("the enclosure is gone"))?.into_split();
-        let (noter, notes) = mpsc::channel(MAX_NOTES);
         // A task, so that the enclosure is let go even if nobody reads.
         let followed = tokio::spawn(async move {
             let ended = follow(reports, &plan.program, &occupied, noter).await;
@@ -74,24 +87,36 @@ impl Command {
     }
 }
 
-fn plan(machine: &Machine, job: &Job) -> Result<(Plan, OwnedFd, (String, enclosure::Kind))> {
+struct Planned {
+    plan: Plan,
+    script: OwnedFd,
+    /// Of its enclosure.
+    owner: String,
+    kind: Kind,
+    /// What its profile opens, unless it has no use for gates.
+    gates: Option<Vec<Grant>>,
+}
+
+fn plan(machine: &Machine, job: &Job) -> Result<Planned> {
     let setting = Setting::new(machine, &job.site)?;
     let Invocation { program, args, script } = Invocation::of(job)?;
-    let enclosure = setting.enclosure();
-    let env = setting.env.clone();
-    let cwd = job.site.place.cwd.clone();
-    Ok((
-        Plan {
-            program,
-            args,
-            env,
-            cwd,
-            file_limit: machine.file_limit,
-            confinement: setting.into_confinement()?,
-        },
-        script,
-        enclosure,
-    ))
+    let (owner, kind) = setting.enclosure();
+    let gates = setting
+        .bounds
+        .as_ref()
+        .filter(|it| it.has_gates(machine))
+        .map(|it| it.extras.iter().filter(|it| !job.site.rules.grants.contains(it)).cloned().collect());
+    let mut env = setting.env.clone();
+    let confinement = setting.into_confinement(&mut env)?;
+    let plan = Plan {
+        program,
+        args,
+        env,
+        cwd: job.site.place.cwd.clone(),
+        file_limit: machine.file_limit,
+        confinement,
+    };
+    Ok(Planned { plan, script, owner, kind, gates })
 }
 
 /// Our end of a pipe, and the command's.
@@ -104,7 +129,7 @@ async fn follow(
     reports: OwnedReadHalf,
     program: &str,
     occupied: &Arc<Occupied>,
-    noter: mpsc::Sender<String>,
+    noter: mpsc::Sender<Output>,
 ) -> Result<i32> {
     let mut reports = BufReader::new(reports).lines();
     let mut waits = tokio::task::JoinSet::new();
@@ -115,7 +140,7 @@ async fn follow(
             Some(Ok(number)) = waits.join_next() => {
                 if let Some(Ok(url)) = occupied.port(number).filter(|_| noted < MAX_NOTES).map(|port| occupied.url(port)) {
                     noted += 1;
-                    noter.try_send(format!("port {number} is open at {url}")).ok();
+                    noter.try_send(Output::Note(format!("port {number} is open at {url}"))).ok();
                 }
                 continue;
             }

@@ -1,15 +1,20 @@
-//! Each owner's enclosure, and the doors through which a person reaches its ports.
+//! Each owner's enclosure, with the doors by which a person reaches its ports and the gates by which its
+//! commands get out.
 
 use std::collections::HashMap;
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use enclosure::{Enclosure, Kind, Port};
+use job::Ruling;
 use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::gates::Gates;
+use crate::proxy;
 
 /// How long an enclosure outlasts its last command.
 const IDLE: Duration = Duration::from_secs(5);
@@ -21,6 +26,9 @@ pub struct Enclosures(Mutex<HashMap<(String, Kind), Weak<Occupied>>>);
 /// An enclosure, for as long as anything holds this.
 pub struct Occupied {
     pub enclosure: Enclosure,
+    pub gates: Arc<Gates>,
+    /// What listens inside, for the proxy and for each port that is granted.
+    listeners: tokio::sync::Mutex<HashMap<u16, DropGuard>>,
     /// The outer address of each port that has been asked for. It stays while a server is restarted.
     doors: Mutex<HashMap<u16, (SocketAddr, DropGuard)>>,
 }
@@ -32,7 +40,12 @@ impl Enclosures {
         if let Some(found) = all.get(&key).and_then(Weak::upgrade).filter(|it| it.enclosure.is_alive()) {
             return Ok(found);
         }
-        let made = Arc::new(Occupied { enclosure: Enclosure::start(kind)?, doors: Mutex::default() });
+        let made = Arc::new(Occupied {
+            enclosure: Enclosure::start(kind)?,
+            gates: Arc::default(),
+            listeners: Default::default(),
+            doors: Mutex::default(),
+        });
         all.retain(|_, occupied| occupied.strong_count() > 0);
         all.insert(key, Arc::downgrade(&made));
         Ok(made)
@@ -43,12 +56,24 @@ impl Enclosures {
         self.0.lock().retain(|(of, _), _| of != owner);
     }
 
+    fn of(&self, owner: &str) -> Vec<Arc<Occupied>> {
+        self.0.lock().iter().filter(|((of, _), _)| of == owner).filter_map(|(_, it)| it.upgrade()).collect()
+    }
+
+    pub async fn rule(&self, Ruling { owner, rules, refused }: Ruling) {
+        for occupied in self.of(&owner) {
+            occupied.gates.set_rules(&rules);
+            refused.iter().for_each(|(grant, cause)| occupied.gates.refuse(grant, cause));
+            if !occupied.listeners.lock().await.is_empty() {
+                occupied.open_gates().await;
+            }
+        }
+    }
+
     /// `PORT\tURL` for each port that the owner's commands listen on.
     pub fn ports(&self, owner: &str) -> io::Result<String> {
-        let owned: Vec<_> =
-            self.0.lock().iter().filter(|it| it.0.0 == owner).filter_map(|it| it.1.upgrade()).collect();
         let mut lines = String::new();
-        for occupied in owned {
+        for occupied in self.of(owner) {
             for port in occupied.enclosure.ports()? {
                 lines += &format!("{}\t{}\n", port.number, occupied.url(port)?);
             }
@@ -61,6 +86,27 @@ impl Occupied {
     /// Lets go of it a little later, as the next command may be near.
     pub async fn leave(self: Arc<Self>) {
         tokio::time::sleep(IDLE).await;
+    }
+
+    /// Listens for the proxy and for the ports that are granted now, and for no others. It gives what
+    /// went wrong.
+    pub async fn open_gates(self: &Arc<Self>) -> Vec<String> {
+        let mut listeners = self.listeners.lock().await;
+        let mut wanted = self.gates.ports();
+        wanted.insert(proxy::PORT);
+        listeners.retain(|number, _| wanted.remove(number));
+        let mut faults = Vec::new();
+        for number in wanted {
+            let occupied = Arc::downgrade(self);
+            match self.enclosure.listen(number).await {
+                Ok(listener) => drop(listeners.insert(
+                    number,
+                    admit(listener, move |client| let_out(client, occupied.clone(), number)),
+                )),
+                Err(error) => faults.push(format!("port {number} cannot lead out of the sandbox: {error}")),
+            }
+        }
+        faults
     }
 
     pub fn port(&self, number: u16) -> Option<Port> {
@@ -84,28 +130,55 @@ impl Occupied {
         let listener = if first.local_addr()?.port() == number { bind()? } else { first };
         listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
-        let closed = CancellationToken::new();
-        let serve = admit(TcpListener::from_std(listener)?, Arc::downgrade(self), number);
-        tokio::spawn(closed.clone().run_until_cancelled_owned(serve));
-        doors.insert(number, (address, closed.drop_guard()));
+        let occupied = Arc::downgrade(self);
+        let open =
+            admit(TcpListener::from_std(listener)?, move |visitor| let_in(visitor, occupied.clone(), number));
+        doors.insert(number, (address, open));
         Ok(address)
     }
 }
 
-async fn admit(listener: TcpListener, occupied: Weak<Occupied>, number: u16) {
-    loop {
-        match listener.accept().await {
-            Ok((visitor, _)) => drop(tokio::spawn(relay(visitor, occupied.clone(), number))),
-            // Out of descriptors, most likely.
-            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+/// Serves each connection, until the result is dropped. That ends them all.
+fn admit<F>(listener: TcpListener, serve: impl Fn(TcpStream) -> F + Send + 'static) -> DropGuard
+where
+    F: Future<Output = Option<()>> + Send + 'static,
+{
+    let closed = CancellationToken::new();
+    let guard = closed.clone().drop_guard();
+    tokio::spawn(async move {
+        while let Some(accepted) = closed.run_until_cancelled(listener.accept()).await {
+            match accepted {
+                Ok((stream, _)) => {
+                    drop(tokio::spawn(closed.clone().run_until_cancelled_owned(serve(stream))))
+                }
+                // Out of descriptors, most likely.
+                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            }
         }
-    }
+    });
+    guard
 }
 
-async fn relay(mut visitor: TcpStream, occupied: Weak<Occupied>, number: u16) -> Option<()> {
+async fn let_in(visitor: TcpStream, occupied: Weak<Occupied>, number: u16) -> Option<()> {
     let occupied = occupied.upgrade()?;
-    let mut inner = occupied.enclosure.dial(occupied.port(number)?).await.ok()?;
+    let inner = occupied.enclosure.dial(occupied.port(number)?).await.ok()?;
     drop(occupied);
-    [&visitor, &inner].iter().try_for_each(|stream| stream.set_nodelay(true)).ok()?;
-    tokio::io::copy_bidirectional(&mut visitor, &mut inner).await.ok().map(drop)
+    relay(visitor, inner).await
+}
+
+async fn let_out(client: TcpStream, occupied: Weak<Occupied>, number: u16) -> Option<()> {
+    if number != proxy::PORT {
+        let addresses =
+            [SocketAddr::from((Ipv4Addr::LOCALHOST, number)), (Ipv6Addr::LOCALHOST, number).into()];
+        return relay(client, TcpStream::connect(&addresses[..]).await.ok()?).await;
+    }
+    let peer = client.peer_addr().ok()?;
+    let gates = occupied.upgrade().filter(|it| it.enclosure.is_own(peer))?.gates.clone();
+    proxy::serve(client, gates).await;
+    Some(())
+}
+
+async fn relay(mut one: TcpStream, mut other: TcpStream) -> Option<()> {
+    [&one, &other].iter().try_for_each(|stream| stream.set_nodelay(true)).ok()?;
+    tokio::io::copy_bidirectional(&mut one, &mut other).await.ok().map(drop)
 }

@@ -1,31 +1,32 @@
 //! What execfs needs to know of git's directories. A command may have written any of them.
 
-use std::collections::BTreeMap;
 use std::fs::{self, OpenOptions};
 use std::io::Read;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use job::Place;
-use sandbox::{Policy, Protected};
+use sandbox::Protected;
 
-const MAX_READ: u64 = 64 << 10;
+use crate::seals::Seals;
+
+const MAX_READ: u64 = 1 << 20;
 /// How many directories below `modules` a submodule's is looked for.
-const MAX_DEPTH: usize = 8;
+pub const MAX_DEPTH: usize = 8;
 /// The entries of a git directory that decide which programs git runs.
 const STEERING: [&str; 5] = ["hooks", "config", "config.worktree", "commondir", "gitdir"];
 
 /// The top of the repository that holds `cwd`. One that spans the home directory does not count, as it
 /// would open all that the sandbox hides, and neither does another user's.
 pub fn top<'a>(protected: &Protected, cwd: &'a Path) -> Option<&'a Path> {
-    let mut dirs = cwd.ancestors().take_while(|dir| !protected.lies_within(dir));
+    let mut dirs = cwd.ancestors().take_while(|dir| !protected.spans_home(dir));
     let (top, found) = dirs.find_map(|dir| Some((dir, dir.join(".git").symlink_metadata().ok()?)))?;
     let is_repository = top.join(".git/HEAD").is_file() || pointer(top).is_some();
     (is_repository && (top == cwd || found.uid() == fs::metadata(cwd).ok()?.uid())).then_some(top)
 }
 
 /// Where the file `.git` leads.
-fn pointer(top: &Path) -> Option<PathBuf> {
+pub fn pointer(top: &Path) -> Option<PathBuf> {
     top.join(read(&top.join(".git"))?.lines().next()?.strip_prefix("gitdir:")?.trim()).canonicalize().ok()
 }
 
@@ -46,7 +47,7 @@ pub fn linked_dirs(top: &Path) -> Option<Vec<PathBuf>> {
         .then(|| vec![shared, own])
 }
 
-fn read(path: &Path) -> Option<String> {
+pub fn read(path: &Path) -> Option<String> {
     let file = OpenOptions::new().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path);
     std::io::read_to_string(file.ok()?.take(MAX_READ)).ok()
 }
@@ -58,43 +59,71 @@ pub fn branch(place: &Place) -> Option<String> {
     Some(text::abridged(&text::escaped(head.strip_prefix("ref: refs/heads/")?.trim()), 200))
 }
 
-/// The paths that must not be renamed or removed, each with whether it may be changed. They decide what git
-/// runs when the user runs it later, outside any sandbox.
-pub fn pins(place: &Place, policy: &Policy) -> BTreeMap<PathBuf, bool> {
-    let mut pins = BTreeMap::new();
+/// Each key of a config in lower case, as `section.key`, with its value.
+pub fn settings(config: &str) -> Vec<(String, &str)> {
+    let mut section = String::new();
+    let mut found = Vec::new();
+    for mut line in config.lines().map(str::trim) {
+        if let Some((header, rest)) = line.strip_prefix('[').and_then(|it| it.split_once(']')) {
+            section = header.split([' ', '.', '"']).next().unwrap_or_default().to_lowercase();
+            line = rest.trim();
+        }
+        if !line.is_empty() && !line.starts_with(['#', ';']) {
+            let (key, value) = line.split_once('=').unwrap_or((line, ""));
+            found.push((format!("{section}.{}", key.trim().to_lowercase()), text::unquote(value)));
+        }
+    }
+    found
+}
+
+/// The directories of hooks and the further configs that the config in `dir` names, for the work tree `top`.
+pub fn named_by(dir: &Path, top: &Path) -> Vec<PathBuf> {
+    let config = read(&dir.join("config")).unwrap_or_default();
+    let named = |(key, value): (String, &str)| match key.as_str() {
+        "core.hookspath" => Some(top.join(value)),
+        "include.path" | "includeif.path" => Some(dir.join(value)),
+        _ => None,
+    };
+    settings(&config).into_iter().filter_map(named).collect()
+}
+
+/// Seals what decides which programs git runs when the user runs it later, outside any sandbox.
+/// `hook_dirs` are those that the user's own config names.
+pub fn seal(place: &Place, hook_dirs: &[PathBuf], seals: &mut Seals) {
+    let top = place.top.as_ref().unwrap_or(&place.cwd);
     let own = place.top.iter().chain([&place.cwd]).map(|dir| dir.join(".git"));
-    own.chain(place.git.clone()).for_each(|dir| pin_repository(&dir, policy, &mut pins));
-    pins.retain(|path, _| policy.writes(path) && sandbox::reopen(path).is_ok());
-    pins
+    own.chain(place.git.clone()).for_each(|dir| seal_repository(&dir, top, seals));
+    hook_dirs.iter().for_each(|dir| seals.freeze_with_links(&top.join(dir)));
 }
 
-fn pin_repository(dir: &Path, policy: &Policy, pins: &mut BTreeMap<PathBuf, bool>) {
-    let Ok(found) = dir.symlink_metadata() else { return };
-    pins.insert(dir.to_owned(), found.is_dir());
-    pins.extend(STEERING.map(|name| (dir.join(name), false)));
+fn seal_repository(dir: &Path, top: &Path, seals: &mut Seals) {
+    if !dir.is_dir() {
+        return seals.freeze(dir);
+    }
+    STEERING
+        .iter()
+        .map(|name| dir.join(name))
+        .chain(named_by(dir, top))
+        .for_each(|path| seals.freeze_with_links(&path));
     // A worktree that commands cannot see would look deleted to `git worktree prune`.
-    for other in subdirectories(&dir.join("worktrees")) {
-        if read(&other.join("gitdir"))
-            .is_some_and(|it| Path::new(it.trim()).exists() && !policy.writes(it.trim().as_ref()))
-        {
-            pins.extend([(dir.join("worktrees"), true), (other, false)]);
-        }
+    for other in subdirectories(&dir.join("worktrees"))
+        .filter(|other| read(&other.join("gitdir")).is_some_and(|it| seals.is_beyond(it.trim().as_ref())))
+        .collect::<Vec<_>>()
+    {
+        seals.freeze(&other);
     }
-    pin_submodules(&dir.join("modules"), MAX_DEPTH, policy, pins);
+    submodules(&dir.join("modules"), MAX_DEPTH).iter().for_each(|dir| seal_repository(dir, dir, seals));
 }
 
-fn pin_submodules(dir: &Path, depth: usize, policy: &Policy, pins: &mut BTreeMap<PathBuf, bool>) {
-    for below in subdirectories(dir).filter(|_| depth > 0) {
-        pins.insert(dir.to_owned(), true);
-        if below.join("HEAD").exists() {
-            pin_repository(&below, policy, pins);
-        } else {
-            pin_submodules(&below, depth - 1, policy, pins);
-        }
-    }
+/// The git directories below `modules`.
+pub fn submodules(dir: &Path, depth: usize) -> Vec<PathBuf> {
+    let below = subdirectories(dir).filter(|_| depth > 0);
+    below
+        .flat_map(|it| if it.join("HEAD").exists() { vec![it] } else { submodules(&it, depth - 1) })
+        .collect()
 }
 
-fn subdirectories(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub fn subdirectories(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = sandbox::reopen(dir).and_then(|_| fs::read_dir(dir)).into_iter().flatten().flatten();
     entries
         .filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()) && it.file_name().to_str().is_some())

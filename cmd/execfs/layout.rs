@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use enclosure::{Mirror, Mount};
-use sandbox::{Grant, Policy, Right};
+use sandbox::{Policy, Right, Rule};
 
 use crate::machine::digest;
 
@@ -28,7 +28,7 @@ pub struct Own {
 #[derive(Default)]
 pub struct Layout {
     /// With the paths that the command sees.
-    pub grants: Vec<Grant>,
+    pub grants: Vec<Rule>,
     /// Empty unless it has a root of its own.
     pub mounts: BTreeMap<PathBuf, Mount>,
     pub mirrors: Vec<Mirror>,
@@ -111,8 +111,9 @@ impl Layout {
         layout
     }
 
-    /// Settles the mounts. `pins` are as in [`crate::git::pins`].
-    pub fn finish_root(&mut self, cwd: &Path, pins: &BTreeMap<PathBuf, bool>) {
+    /// Settles the mounts, with the islands that `seals` make in them.
+    pub fn finish_root(&mut self, cwd: &Path, seals: &BTreeMap<PathBuf, Mount>) {
+        self.mounts.extend(seals.clone().into_iter().filter(|(_, seal)| *seal == Mount::Mask));
         if self.enclosing(cwd).is_none_or(|(path, mount)| !shows_the_machine(path, mount)) {
             self.mounts.entry(cwd.to_owned()).or_insert(Mount::Veil);
         }
@@ -141,7 +142,14 @@ impl Layout {
             self.mounts.insert(path, mount);
         }
         self.mounts.remove(Path::new("/"));
-        self.mounts.extend(pins.iter().map(|(path, &is_writable)| (path.clone(), bind(path, is_writable))));
+        for (path, seal) in seals {
+            let is_covered = path.ancestors().any(|dir| {
+                matches!(self.mounts.get(dir), Some(Mount::Mask | Mount::Pin { is_writable: false }))
+            });
+            if !is_covered {
+                self.mounts.insert(path.clone(), seal.clone());
+            }
+        }
     }
 
     pub fn prepare(&self) -> io::Result<()> {

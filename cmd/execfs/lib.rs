@@ -1,21 +1,29 @@
 //! Runs commands, each under a sandbox profile. It is the only program that does, and cannot itself be
 //! confined, so it holds no keys and knows nothing of tools, sessions or models.
 
+mod bounds;
 mod command;
+mod destination;
 mod elevation;
 mod enclosures;
+mod gates;
 mod git;
+mod hide;
 mod layout;
 mod machine;
 mod place;
 mod programs;
+mod proxy;
 mod read;
 mod redact;
 mod run;
 mod script;
+mod seals;
 mod site;
+mod steering;
 mod survey;
 mod tree;
+mod vet;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

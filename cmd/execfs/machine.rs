@@ -12,7 +12,8 @@ use job::MAX_OWNER;
 use ninep::{Error, Result};
 use nix::sys::resource::{Resource, getrlimit, rlim_t};
 use nix::unistd::geteuid;
-use sandbox::{Kernel, Protected, Route};
+use parking_lot::Mutex;
+use sandbox::{Kernel, Protected, Route, Written};
 use settings::Settings;
 
 use crate::enclosures::Enclosures;
@@ -32,6 +33,7 @@ pub struct Machine {
     pub serves_elevated: bool,
     pub enclosures: Arc<Enclosures>,
     pub leads: Arc<Leads>,
+    pub written: Arc<Mutex<Written>>,
     abilities: Arc<OnceLock<Abilities>>,
     /// Free of symlinks. It is protected, so that no cwd covers another owner's directories.
     state: PathBuf,
@@ -44,14 +46,18 @@ impl Machine {
         if let Some(socket) = socket {
             protected.add(&std::path::absolute(socket)?);
         }
+        let tool = program::beside("ollie-tool")?;
+        // Whoever could replace these would be run unconfined at the next start.
+        [&tool, &tool.with_file_name(program::EXECUTABLE)].iter().for_each(|file| protected.freeze(file));
         Ok(Self {
             kernel: Kernel::probe(&settings).map_err(Error::denied),
             protected,
-            tool: program::beside("ollie-tool")?,
+            tool,
             file_limit: getrlimit(Resource::RLIMIT_NOFILE)?,
             serves_elevated: false,
             enclosures: Arc::default(),
             leads: Arc::default(),
+            written: Arc::new(Mutex::new(Written::load(&settings))),
             abilities: Arc::default(),
             state: settings.state_dir().canonicalize()?,
             settings,

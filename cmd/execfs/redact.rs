@@ -11,7 +11,17 @@ use toml::Value;
 /// A key that holds one of these goes. Signing goes too, since its keys are out of reach.
 const SECRET_KEYS: [&str; 8] =
     ["token", "pass", "secret", "auth", "credential", "cookie", "header", "gpgsign"];
-const SECRET_VALUES: [&str; 6] = ["token", "password", "secret", "bearer ", "authorization", "private key"];
+const SECRET_VALUES: [&str; 9] = [
+    "token=",
+    "token:",
+    "--token",
+    "password=",
+    "password:",
+    "--password",
+    "secret=",
+    "bearer ",
+    "authorization:",
+];
 /// Keys whose value is a file or a directory that the tool needs.
 const PATH_KEYS: [&str; 9] = [
     "hookspath",
@@ -32,8 +42,8 @@ const MAX_INCLUDES: usize = 10;
 pub struct Redacted {
     /// The others, each with what is left of it.
     pub substitutes: BTreeMap<PathBuf, String>,
-    /// What they name for running, such as git's hooks.
-    pub program_dirs: Vec<PathBuf>,
+    /// Where they keep git's hooks. One that is relative is in each repository.
+    pub hook_dirs: Vec<PathBuf>,
 }
 
 impl Redacted {
@@ -57,7 +67,7 @@ impl Redacted {
                 "path" if depth > 0 && !is_toml => {
                     self.add(&named.with_file_name("").join(path), policy, settings, depth - 1)
                 }
-                "hookspath" if path.is_absolute() => self.program_dirs.push(path),
+                "hookspath" => self.hook_dirs.push(path),
                 key if PATH_KEYS.contains(&key) && path.is_absolute() => policy.share(&path),
                 _ => {}
             }
@@ -93,12 +103,14 @@ impl Rules {
     fn lines(self, text: &str) -> String {
         let mut clean = String::new();
         let mut is_section_dropped = false;
+        let mut is_in_aliases = false;
         let mut is_entry_dropped = false;
         let mut is_continued = false;
         for line in text.split_inclusive('\n') {
             let line = without_logins(line);
             let (start, value) = line.split_once('=').unwrap_or((&line, ""));
             if !is_continued && line.trim_start().starts_with('[') {
+                is_in_aliases = line.trim().eq_ignore_ascii_case("[alias]");
                 is_section_dropped =
                     line.to_lowercase().trim_start().starts_with("[credential") || looks_secret(start);
             }
@@ -109,7 +121,7 @@ impl Rules {
             let key = start.split('"').step_by(2).collect::<String>();
             let is_secret = if value.is_empty() { looks_secret(start) } else { looks_secret(value) };
             let is_list_item = start.contains("://");
-            is_entry_dropped |= !is_list_item && self.drops_key(&key);
+            is_entry_dropped |= !is_list_item && !is_in_aliases && self.drops_key(&key);
             is_continued = line.trim_end_matches('\n').ends_with('\\');
             is_entry_dropped |= is_secret && is_continued;
             if !is_section_dropped && !is_entry_dropped && !is_secret {
@@ -189,6 +201,7 @@ mod tests {
     #[test]
     fn lines_lose_their_secrets_and_nothing_else() {
         for (text, clean) in [
+            ("[alias]\n\ttokens = grep -n token\n", None),
             ("[user]\n\tname = A\n[author]\n\temail = a@b\n", None),
             ("[core]\n\thooksPath = /nix/store/0123456789abcdefghijklmnop-hooks\n", None),
             ("[url \"ssh://git@host/\"]\n\tinsteadOf = https://host:8443/@scope/\n", None),

@@ -59,9 +59,7 @@ impl Run {
         let streams = [
             frames(stdout, exit.clone(), |data| Frame::Out(data)),
             frames(stderr, exit.clone(), |data| Frame::Err(data)),
-            stream::poll_fn(move |cx| notes.poll_recv(cx))
-                .map(|note| Ok(Frame::Note(&note).encode().into()))
-                .boxed(),
+            stream::poll_fn(move |cx| notes.poll_recv(cx)).map(|note| Ok(note.encode().into())).boxed(),
         ];
         self.answer(stream::select_all(streams).chain(once(exit.clone().map(last))).boxed());
         *self.alive.lock() = Some((lifeline, exit));

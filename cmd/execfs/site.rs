@@ -1,28 +1,19 @@
 //! What a site comes to on this machine, now: an environment, and how its commands are confined.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use enclosure::{Confinement, Kind, Loopback};
-use job::Site;
+use enclosure::{Confinement, Kind, Loopback, Mount};
 use job::elevation::ELEVATE;
+use job::{Grant, Site};
 use ninep::{Error, Result};
-use sandbox::{Cage, Calls, Conditions, Policy, Profile, Right, Route, Scene, Sockets, Traps};
+use sandbox::{Cage, Conditions, Policy, Profile, Right, Scene};
 
-use crate::layout::{Layout, Own};
+use crate::bounds::{Bounds, Mode};
+use crate::hide::Hidden;
+use crate::layout::Own;
 use crate::machine::Machine;
-use crate::programs::Programs;
-use crate::redact::Redacted;
-use crate::{git, place};
-
-/// How far a command is set apart.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
-    /// By Landlock and seccomp alone. This is for ollie's own programs, which need no more.
-    Plain,
-    Fallback,
-    Full,
-}
+use crate::{place, proxy};
 
 pub struct Setting<'a> {
     pub machine: &'a Machine,
@@ -32,14 +23,6 @@ pub struct Setting<'a> {
     pub env: BTreeMap<String, String>,
     /// None under the profile `none`.
     pub bounds: Option<Bounds>,
-}
-
-pub struct Bounds {
-    pub mode: Mode,
-    pub policy: Policy,
-    pub layout: Layout,
-    pub pins: BTreeMap<PathBuf, bool>,
-    pub substitutes: BTreeMap<PathBuf, String>,
 }
 
 impl<'a> Setting<'a> {
@@ -66,9 +49,22 @@ impl<'a> Setting<'a> {
             Mode::Fallback
         };
         // An unconfined command still gets the cleared environment of the default profile.
-        let conditions = Conditions { is_full: mode != Mode::Fallback, is_online: false };
-        let profile = Profile::load(if is_confined { name } else { "default" }, settings, conditions)
+        let conditions = Conditions {
+            is_full: mode != Mode::Fallback,
+            is_online: site.rules.grants.iter().any(|it| matches!(it, Grant::Host(_) | Grant::Port(_))),
+        };
+        let mut profile = Profile::load(if is_confined { name } else { "default" }, settings, conditions)
             .map_err(Error::invalid)?;
+        site.rules.grants.iter().try_for_each(|grant| profile.add(grant)).map_err(Error::invalid)?;
+        let hidden = Hidden::new(&profile.extras, &site.place, settings)?;
+        if hidden.is_some() && !machine.serves_elevated && (!is_confined || mode == Mode::Fallback) {
+            let lack = if is_confined {
+                "without user namespaces; ollie doctor says how to get them"
+            } else {
+                "under sandbox=none"
+            };
+            return Err(Error::new(libc::EOPNOTSUPP, format!("hide cannot be enforced {lack}")));
+        }
         machine.revive(&site.place.cwd);
         place::open(&site.place)?;
         let own = own_dirs(machine, &site.owner, mode)?;
@@ -88,13 +84,37 @@ impl<'a> Setting<'a> {
                 paths.insert("OLLIE_ELEVATE_SOCKET".into(), settings.elevate_socket());
             }
             store.inspect(|store| policy.grant(Right::Write, store));
-            paths.extend(bounds.insert(Bounds::new(machine, site, policy, &own, mode)).layout.env.clone());
+            let made = Bounds {
+                extras: profile.extras.clone(),
+                hidden,
+                ..Bounds::new(machine, site, policy, &own, mode)
+            };
+            paths.extend(bounds.insert(made).layout.env.clone());
+        }
+        // Only its PATH tells of the environment that a caller has activated.
+        let prefixes = site
+            .env
+            .get("PATH")
+            .into_iter()
+            .flat_map(|list| list.split(':'))
+            .filter_map(|dir| dir.strip_suffix("/bin"));
+        for (name, mark) in [("VIRTUAL_ENV", "pyvenv.cfg"), ("CONDA_PREFIX", "conda-meta")] {
+            paths.extend(
+                prefixes
+                    .clone()
+                    .map(PathBuf::from)
+                    .find(|dir| dir.join(mark).exists())
+                    .map(|dir| (name.into(), dir)),
+            );
         }
         paths.entry("TMPDIR".into()).or_insert(own.tmp);
         let mut given = site.env.clone();
         given.extend(
             paths.into_iter().map(|(name, path): (String, PathBuf)| (name, path.to_string_lossy().into())),
         );
+        if bounds.as_ref().is_some_and(|it| it.has_gates(machine)) {
+            given.extend(proxy::variables());
+        }
         Ok(Self { machine, site, name, env: profile.environment(settings, given), bounds })
     }
 
@@ -108,12 +128,41 @@ impl<'a> Setting<'a> {
         }
     }
 
-    /// Makes the directories that a command needs.
-    pub fn into_confinement(self) -> Result<Option<Confinement>> {
-        let Some(bounds) = self.bounds else { return Ok(None) };
-        let kernel = self.machine.kernel.clone()?;
-        let calls = bounds.calls(self.machine, Cage::calls(&bounds.policy, kernel));
-        let Bounds { mode, policy, layout, pins, substitutes } = bounds;
+    /// Does what only a command that is about to run needs, and finishes its `env`.
+    pub fn into_confinement(self, env: &mut BTreeMap<String, String>) -> Result<Option<Confinement>> {
+        let Self { machine, site, bounds, .. } = self;
+        let mut written = machine.written.lock();
+        let rules = bounds.iter().flat_map(|it| &it.policy.grants);
+        rules.filter(|(right, _)| *right == Right::Write).try_for_each(|(_, path)| written.note(path))?;
+        if site.is_guard {
+            let searched = env.iter_mut().filter(|(name, _)| name.ends_with("PATH"));
+            searched.for_each(|(_, list)| *list = written.trusted(list));
+            // An empty one would mean the cwd.
+            env.retain(|name, list| !name.ends_with("PATH") || !list.is_empty());
+        }
+        drop(written);
+        let Some(bounds) = bounds else { return Ok(None) };
+        let kernel = machine.kernel.clone()?;
+        let hidden = bounds.find_hidden(site);
+        let seals = bounds.seals(site, &hidden);
+        let is_config = |(path, seal): (&PathBuf, &Mount)| {
+            (*seal != Mount::Mask && path.ends_with("config") && path.with_file_name("HEAD").exists())
+                .then(|| path.clone())
+        };
+        let git_configs: Vec<_> = seals.iter().filter_map(is_config).collect();
+        let mut calls = bounds.calls(machine, Cage::calls(&bounds.policy, kernel));
+        calls.traps.renames = calls.traps.sockets && !git_configs.is_empty();
+        let Bounds { mode, policy, mut layout, substitutes, .. } = bounds;
+        if mode == Mode::Full {
+            layout.mounts.retain(|path, _| !hidden.iter().any(|dir| path.starts_with(dir)));
+            layout.finish_root(&site.place.cwd, &seals);
+        } else if site.checkpoints {
+            let names = hidden.iter().chain(&policy.masked).map(|path| path.to_string_lossy());
+            env.insert(
+                "OLLIE_HIDDEN".into(),
+                serde_json::to_string(&Vec::from_iter(names)).map_err(Error::failed)?,
+            );
+        }
         layout.prepare()?;
         Ok(Some(Confinement {
             kernel,
@@ -124,7 +173,7 @@ impl<'a> Setting<'a> {
             mounts: layout.mounts,
             mirrors: layout.mirrors,
             substitutes: if mode == Mode::Fallback { substitutes } else { BTreeMap::new() },
-            git_configs: pins.into_keys().filter(|path| path.ends_with("config")).collect(),
+            git_configs,
         }))
     }
 }
@@ -149,7 +198,10 @@ fn policy(machine: &Machine, site: &Site, profile: &Profile, own: &Own, mode: Mo
     ];
     let mut scene = Scene {
         variables: variables.into(),
-        protected: machine.protected.clone(),
+        protected: machine.protected.as_of_now(&machine.settings),
+        given: site.given.clone(),
+        // A checkpoint is told what to leave out.
+        can_mount: mode == Mode::Full || site.checkpoints,
         exempt: vec![own.tmp.clone()],
     };
     if mode == Mode::Fallback {
@@ -158,64 +210,11 @@ fn policy(machine: &Machine, site: &Site, profile: &Profile, own: &Own, mode: Mo
     let mut policy = Policy::new(profile, &scene, &machine.settings);
     policy.protected().check(&place.cwd)?;
     site.grants.iter().for_each(|path| policy.grant_mounted(Right::Write, path));
+    if site.hooks {
+        let dir = machine.settings.config_dir().join("hooks");
+        service::with_links(dir).iter().for_each(|path| policy.grant(Right::Read, path));
+    }
     policy.grant(Right::Read, &machine.tool);
     policy.grant(Right::Read, &machine.tool.with_file_name(program::EXECUTABLE));
     Ok(policy)
-}
-
-impl Bounds {
-    fn new(machine: &Machine, site: &Site, mut policy: Policy, own: &Own, mode: Mode) -> Self {
-        let settings = &machine.settings;
-        let Redacted { substitutes, program_dirs } = Redacted::of(&mut policy, settings);
-        if policy.allowed.programs && mode != Mode::Plain {
-            let path = site.env.get("PATH").map(String::as_str).or(settings.get("PATH")).unwrap_or_default();
-            let mut programs = Programs::new(&mut policy, &machine.leads, &settings.home());
-            let dirs = path.split(':').map(Path::new).filter(|dir| dir.is_absolute());
-            dirs.chain(program_dirs.iter().map(PathBuf::as_path)).for_each(|dir| programs.add_dir(dir));
-            for dir in site.place.top.iter().chain([&site.place.cwd]) {
-                [".venv/bin/python", "venv/bin/python"]
-                    .iter()
-                    .for_each(|link| programs.add_python(&dir.join(link)));
-            }
-        }
-        let mut pins = BTreeMap::new();
-        let layout = match mode {
-            Mode::Plain => Layout::bare(&policy, own),
-            Mode::Fallback => Layout::fallback(&policy, own, &substitutes),
-            Mode::Full => {
-                let Route { target: home, links } = Route::of(&settings.home());
-                policy.links.extend(links);
-                pins = git::pins(&site.place, &policy);
-                let mut layout = Layout::full(&policy, own, &substitutes, &home);
-                layout.finish_root(&site.place.cwd, &pins);
-                layout
-            }
-        };
-        Self { mode, policy, layout, pins, substitutes }
-    }
-
-    /// What an enclosure adds to the calls that are safe without one.
-    pub fn calls(&self, machine: &Machine, plain: Calls) -> Calls {
-        let has_broker = self.mode != Mode::Plain && machine.abilities().has_broker();
-        let is_online = self.policy.allowed.network;
-        let mut calls = Calls { has_own_processes: self.mode == Mode::Full, ..plain };
-        if has_broker {
-            let is_fallback = self.mode == Mode::Fallback;
-            calls.traps = Traps {
-                sockets: true,
-                addresses: is_fallback && !is_online,
-                terminals: is_fallback,
-                opens: is_fallback && !self.substitutes.is_empty(),
-                renames: !self.pins.is_empty(),
-            };
-            for sockets in [&mut calls.ip, &mut calls.unix].into_iter().filter(|it| **it == Sockets::None) {
-                *sockets = Sockets::Streams;
-            }
-        }
-        if self.mode == Mode::Full && !is_online {
-            calls.ip = Sockets::All;
-            calls.unix = Sockets::All;
-        }
-        calls
-    }
 }

@@ -2,13 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
+use enclosure::Mount;
 use job::{Reach, Site, Survey};
 use ninep::Result;
 use sandbox::{Kernel, Right};
 
+use crate::bounds::{Bounds, Mode};
 use crate::git;
 use crate::machine::Machine;
-use crate::site::{Bounds, Mode, Setting};
+use crate::site::Setting;
 
 pub fn survey(machine: &Machine, site: Site) -> Result<Survey> {
     let Setting { name, env, bounds, .. } = Setting::new(machine, &site)?;
@@ -30,7 +32,17 @@ pub fn survey(machine: &Machine, site: Site) -> Result<Survey> {
         .top
         .as_ref()
         .is_some_and(|top| if survey.writable { !policy.writes(top) } else { !policy.reads(top) });
-    survey.notices.extend(policy.split().map(split_notice));
+    if policy.protected().is_frozen(&place.cwd) {
+        survey
+            .notices
+            .push("ollie's own files lead here by a link, so commands can only read the cwd".into());
+    }
+    survey.notices.extend(
+        policy
+            .split()
+            .filter(|dir| dir.starts_with(place.root()) || place.root().starts_with(dir))
+            .map(split_notice),
+    );
     match &machine.kernel {
         Ok(kernel) => {
             survey.description +=
@@ -41,7 +53,7 @@ pub fn survey(machine: &Machine, site: Site) -> Result<Survey> {
             survey.notices.push(missing.detail.clone());
         }
     }
-    Ok(Survey { reach: Some(reach(machine, bounds)), ..survey })
+    Ok(Survey { reach: Some(reach(machine, &site, bounds)), ..survey })
 }
 
 fn protections(machine: &Machine, bounds: &Bounds, kernel: Kernel) -> String {
@@ -50,7 +62,7 @@ fn protections(machine: &Machine, bounds: &Bounds, kernel: Kernel) -> String {
     let has_broker = machine.abilities().has_broker();
     let network = match (allowed.network, is_full || has_broker) {
         (true, _) => "allowed",
-        (false, true) => "its own loopback",
+        (false, true) => "its own loopback, and granted hosts and ports",
         (false, false) => "refused",
     };
     let sockets = match (allowed.sockets && !kernel.governs_sockets(), is_full || has_broker) {
@@ -65,14 +77,15 @@ fn protections(machine: &Machine, bounds: &Bounds, kernel: Kernel) -> String {
         ("unix sockets", sockets),
         ("signals to other processes", held(kernel.governs_signals())),
         ("truncating other files", held(kernel.governs_truncation())),
-        ("stat and chmod of other files", if is_full { "refused" } else { "open" }),
+        ("stat of other files", if is_full { "refused" } else { "open" }),
+        ("chmod of other files", if is_full || has_broker { "refused" } else { "open" }),
         ("git hooks and config", if is_full { "read-only" } else { "open without user namespaces" }),
     ];
     lines.map(|(what, state)| format!("{what}: {state}\n")).concat()
 }
 
 /// A line for each path, in the words of a profile.
-fn paths(Bounds { policy, layout, substitutes, .. }: &Bounds) -> String {
+fn paths(Bounds { policy, layout, substitutes, extras, .. }: &Bounds) -> String {
     let verb = |right: Right, path: &PathBuf| match right {
         _ if policy.caches.iter().any(|cache| cache.0 == *path) => Some("cache"),
         _ if layout.private.contains(path) => Some("private"),
@@ -84,10 +97,16 @@ fn paths(Bounds { policy, layout, substitutes, .. }: &Bounds) -> String {
         .chain(substitutes.keys().map(|path| ("redact", path)))
         .filter(|(_, path)| path.exists() || layout.private.contains(path));
     let lines = all.map(|(verb, path)| format!("{verb} {}\n", text::escaped(&path.to_string_lossy())));
-    lines.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    lines
+        .chain(extras.iter().map(|grant| format!("{grant}\n")))
+        .collect::<std::collections::BTreeSet<_>>()
+        .into_iter()
+        .collect()
 }
 
-fn reach(machine: &Machine, Bounds { mode, policy, mut layout, pins, .. }: Bounds) -> Reach {
+fn reach(machine: &Machine, site: &Site, bounds: Bounds) -> Reach {
+    let seals = bounds.seals(site, &Default::default());
+    let Bounds { mode, policy, mut layout, extras, .. } = bounds;
     let with = |is_meant: fn(Right) -> bool| {
         layout.grants.iter().filter(move |it| is_meant(it.0)).map(|it| it.1.clone())
     };
@@ -97,7 +116,12 @@ fn reach(machine: &Machine, Bounds { mode, policy, mut layout, pins, .. }: Bound
         has_loopback: mode == Mode::Full || machine.abilities().has_broker(),
         readable: with(|right| right != Right::List).collect(),
         writable: with(|right| right == Right::Write).filter(|path| !layout.private.contains(path)).collect(),
-        pinned: pins.into_iter().filter(|(_, is_writable)| !is_writable).map(|(path, _)| path).collect(),
+        pinned: seals
+            .into_iter()
+            .filter(|(_, seal)| *seal == Mount::Pin { is_writable: false })
+            .map(|(path, _)| path)
+            .collect(),
+        extras,
         tmpdir: layout.env.remove("TMPDIR").unwrap_or_default(),
         private: layout.private,
     }
@@ -105,7 +129,7 @@ fn reach(machine: &Machine, Bounds { mode, policy, mut layout, pins, .. }: Bound
 
 fn split_notice(dir: &Path) -> String {
     format!(
-        "{} holds protected files, so commands can use only its visible entries that hold none, and cannot \
+        "{} holds protected files, so commands can use only its other entries, without the dotfiles of a home, and cannot \
          create files directly in it. A project's directory makes a better cwd",
         text::escaped(&dir.to_string_lossy())
     )

@@ -12,7 +12,9 @@ use crate::machine::{self, Machine};
 use crate::place;
 use crate::read::read;
 use crate::run::Run;
+use crate::steering::steering;
 use crate::survey::survey;
+use crate::vet::vet;
 
 static ROWS: LazyLock<Vec<Row<Machine>>> = LazyLock::new(|| {
     vec![
@@ -20,6 +22,16 @@ static ROWS: LazyLock<Vec<Row<Machine>>> = LazyLock::new(|| {
             .query(|machine, query| answer(machine, query, place::resolve)),
         Row::new("survey", "write a site as JSON, read what its commands may do")
             .query(|machine, query| answer(machine, query, survey)),
+        Row::new("vet", "write a site and a grant as JSON, read the grant as it should be kept")
+            .query(|machine, query| answer(machine, query, vet)),
+        Row::<Machine>::new("rule", "write an owner's grants as JSON, for the commands that run now").query(
+            |machine, query| async move {
+                machine.enclosures.rule(service::parse_json(&query)?).await;
+                Ok("null\n".into())
+            },
+        ),
+        Row::new("steering", "write a site as JSON, read the files there that decide what git runs")
+            .query(|machine, query| answer(machine, query, steering)),
         Row::new("read", "write a site and a name as JSON, read the start of that file")
             .query(|machine, query| answer(machine, query, read)),
         Row::<Machine>::new(

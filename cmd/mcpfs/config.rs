@@ -113,7 +113,9 @@ fn spec(raw: &RawValue, settings: &Settings) -> Result<Option<Spec>, String> {
     let given: Map<_, _> = serde_json::from_str(raw.get()).map_err(|_| "a server must be an object")?;
     let fields = given.into_iter().map(|(key, value)| (key.trim().to_lowercase(), value)).collect();
     let entry = Entry { fields, settings };
-    if entry.word("disabled")?.eq_ignore_ascii_case("true") {
+    if entry.word("disabled")?.eq_ignore_ascii_case("true")
+        || entry.word("enabled")?.eq_ignore_ascii_case("false")
+    {
         return Ok(None);
     }
     if entry.word("type")?.eq_ignore_ascii_case("sse") {

@@ -2,6 +2,7 @@
 //! a session is the name in which that attaches.
 
 mod config;
+mod courier;
 mod life;
 mod registry;
 mod secrets;
@@ -34,18 +35,13 @@ pub fn main() -> ExitCode {
     let flags: Flags = argh::from_env();
     service::main("mcpfs", || {
         let settings = Settings::load()?;
-        // So that an mcp.json written later can be read.
-        settings::make_private_dir(&settings.config_dir()).ok();
+        let courier = courier::Courier::hire(config::path(&settings))?;
         let [resolver, certificates] = service::network_paths(&settings);
-        let paths = [
-            ("SETTINGS", &[service::surroundings(&settings, &config::path(&settings))][..]),
-            ("RESOLVER", &resolver),
-            ("CERTIFICATES", &certificates),
-        ];
+        let paths = [("RESOLVER", &resolver[..]), ("CERTIFICATES", &certificates)];
         let listen = || Endpoint::new(&settings, "mcpfs", flags.listen.as_deref(), flags.stdio);
         let endpoint = service::confine(&settings, "mcpfs", &paths, listen)?;
         service::block_on(async {
-            let registry = Arc::new(Registry::new(settings));
+            let registry = Arc::new(Registry::new(settings, courier));
             registry.current();
             endpoint.serve_each(move |who| Ok(tree::root(&registry, who))).await
         })

@@ -1,8 +1,6 @@
 //! The servers that `mcp.json` names now. It is read at each use, so an edit needs no restart.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io;
 use std::sync::Arc;
 
 use job::Execfs;
@@ -11,6 +9,7 @@ use parking_lot::Mutex;
 use settings::Settings;
 
 use crate::config::{self, Entries};
+use crate::courier::Courier;
 use crate::server::Server;
 
 #[derive(Clone)]
@@ -30,19 +29,26 @@ pub struct Roster {
 pub struct Registry {
     settings: Settings,
     exec: Execfs,
+    courier: Mutex<Courier>,
     pub notes: Arc<Notes>,
     /// The file's text when it was last read, and what that came to.
     last: Mutex<(Result<String, String>, Arc<Roster>)>,
 }
 
 impl Registry {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: Settings, courier: Courier) -> Self {
         let exec = Execfs::new(service::connect(&settings, "execfs"));
-        Self { settings, exec, notes: Arc::default(), last: Mutex::new((Ok(String::new()), Arc::default())) }
+        Self {
+            settings,
+            exec,
+            courier: courier.into(),
+            notes: Arc::default(),
+            last: Mutex::new((Ok(String::new()), Arc::default())),
+        }
     }
 
     pub fn current(&self) -> Arc<Roster> {
-        let text = self.read().map_err(|error| format!("mcp.json: {error}"));
+        let text = self.courier.lock().read().map_err(|error| format!("mcp.json: {error}"));
         let mut last = self.last.lock();
         if text != last.0 {
             let roster = match text.clone().and_then(|text| config::parse(&text, &self.settings)) {
@@ -55,13 +61,6 @@ impl Registry {
             *last = (text, Arc::new(roster));
         }
         last.1.clone()
-    }
-
-    fn read(&self) -> io::Result<String> {
-        match File::open(config::path(&self.settings)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
-            file => text::read_typed(file?),
-        }
     }
 
     /// Keeps the servers whose entries are as they were, stops the rest, and starts the new.

@@ -111,7 +111,7 @@ async fn drain(mut running: Running, mut output: DuplexStream) -> Error {
                     said.drain(..line.map_or(said.len(), |end| excess + end));
                 }
             }
-            Ok(Output::Note(_)) => {}
+            Ok(Output::Note(_) | Output::Ask(_)) => {}
             Ok(Output::Exit(code)) if said.is_empty() => return anyhow!("exit {code}"),
             Ok(Output::Exit(code)) => return anyhow!("exit {code}: {}", String::from_utf8_lossy(&said)),
             Err(error) => return error.into(),

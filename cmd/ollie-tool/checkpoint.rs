@@ -2,7 +2,7 @@
 //! execfs, which grants the store and names it in `OLLIE_CHECKPOINTS`.
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use checkpoint::{Direction, Store};
@@ -17,7 +17,7 @@ pub fn run(words: &[String]) -> Result<()> {
     let said = match verb.as_str() {
         "begin" => store.begin(id)?,
         "end" => Some(store.end(id)?.to_string()),
-        "diff" => Some(store.diff(id)?),
+        "diff" => Some(store.diff(id, &hidden()?)?),
         "check-undo" => store.check(id, Direction::Undo).map(|()| None)?,
         "check-redo" => store.check(id, Direction::Redo).map(|()| None)?,
         "undo" => store.restore(id, Direction::Undo)?,
@@ -25,4 +25,11 @@ pub fn run(words: &[String]) -> Result<()> {
         _ => bail!(USAGE),
     };
     Ok(io::stdout().write_all(said.unwrap_or_default().as_bytes())?)
+}
+
+/// What the session's commands do not see, relative to the current directory.
+fn hidden() -> Result<Vec<PathBuf>> {
+    let paths: Vec<PathBuf> = serde_json::from_str(&std::env::var("OLLIE_HIDDEN").unwrap_or("[]".into()))?;
+    let here = std::env::current_dir()?;
+    Ok(paths.iter().filter_map(|path| Some(path.strip_prefix(&here).ok()?.to_owned())).collect())
 }

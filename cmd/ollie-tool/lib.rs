@@ -11,6 +11,7 @@ mod page;
 mod read;
 mod search;
 mod steps;
+mod web;
 
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
@@ -24,7 +25,7 @@ use tool::Header;
 type Tool = fn(Value) -> Result<()>;
 
 /// A tool's parameters and usage are in the header of its script.
-const TOOLS: [(&str, Tool); 8] = [
+const TOOLS: [(&str, Tool); 9] = [
     ("execute_code", |given| steps::execute(from_value(given)?)),
     ("file_edit", |given| edit::edit(from_value(given)?)),
     ("file_glob", |given| search::glob(from_value(given)?)),
@@ -33,6 +34,7 @@ const TOOLS: [(&str, Tool); 8] = [
     ("file_write", |given| disk::write(from_value(given)?)),
     ("memory_recall", |given| memory::recall(from_value(given)?)),
     ("memory_remember", |given| memory::remember(from_value(given)?)),
+    ("web_fetch", |given| web::fetch(from_value(given)?)),
 ];
 
 pub fn main() -> ExitCode {

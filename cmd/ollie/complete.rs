@@ -53,6 +53,7 @@ const PROGRAMS: &[Program] = &[
             ("--agent", Some("-a"), Listed("agents")),
             ("--backend", Some("-b"), Listed("backends")),
             ("--cfg", Some("-c"), Key),
+            ("--grant", Some("-g"), Free),
             ("--model", Some("-m"), Model),
             ("--root", None, Local),
             ("--sandbox", Some("-s"), Profile),

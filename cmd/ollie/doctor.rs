@@ -119,7 +119,7 @@ async fn backend(root: &NodeRef) -> Result<String> {
 
 /// Making a session tries the default agent's file and the default profile.
 async fn session(root: NodeRef) -> Result<String> {
-    let session = Session::create(root, &[]).await?;
+    let session = Session::create(root, &Default::default()).await?;
     let prompt = session.dir.read("systemprompt").await;
     session.ctl("kill").await?;
     prompt?;

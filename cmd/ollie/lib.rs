@@ -46,6 +46,9 @@ struct Flags {
     /// any key of cfg, or the session's name; may be repeated
     #[argh(option, short = 'c', arg_name = "key=value")]
     cfg: Vec<String>,
+    /// one more right, such as 'host pypi.org'; may be repeated
+    #[argh(option, short = 'g', arg_name = "line")]
+    grant: Vec<String>,
     /// with run: print every event as a line of JSON
     #[argh(switch)]
     json: bool,
@@ -97,7 +100,7 @@ async fn command(flags: Flags) -> Result<ExitCode> {
     // Only the sockets' place is needed. A broken env file is for olliesrv or the doctor to report.
     let settings = Settings::load().unwrap_or_else(|_| Settings::of_environment());
     let words: Vec<&str> = flags.words.iter().map(String::as_str).collect();
-    let pairs = flags.pairs()?;
+    let wanted = client::Wanted { pairs: flags.pairs()?, grants: flags.grant.clone() };
     match words[..] {
         _ if flags.version => print(concat!("ollie ", env!("CARGO_PKG_VERSION"), "\n"))?,
         _ if (flags.remove || flags.root.is_some()) && words.first() != Some(&"setup") => {
@@ -105,13 +108,15 @@ async fn command(flags: Flags) -> Result<ExitCode> {
         }
         ["run", ref prompt @ ..] => {
             let manner = run::Manner { json: flags.json, keep: flags.keep };
-            return run::run(&settings, &pairs, &prompt.join(" "), manner).await;
+            return run::run(&settings, &wanted, &prompt.join(" "), manner).await;
         }
         _ if flags.json || flags.keep => bail!("--json and --keep go with run"),
-        ["ls" | "doctor" | "setup", ..] if !pairs.is_empty() => bail!("{} takes no settings", words[0]),
+        ["ls" | "doctor" | "setup", ..] if wanted.pairs.len() + wanted.grants.len() > 0 => {
+            bail!("{} takes no settings", words[0])
+        }
         ["doctor"] => return Ok(doctor::run(&settings).await),
-        [] => chat::run(&settings, &pairs, None).await?,
-        ["attach", id] => chat::run(&settings, &pairs, Some(id)).await?,
+        [] => chat::run(&settings, &wanted, None).await?,
+        ["attach", id] => chat::run(&settings, &wanted, Some(id)).await?,
         ["ls"] => ls(&settings).await?,
         ["setup"] | ["setup", _] => {
             let places = setup::Places::new(&settings, words.get(1).copied(), flags.root.as_deref())?;

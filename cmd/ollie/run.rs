@@ -4,10 +4,10 @@ use std::io::{self, IsTerminal, Read};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use client::{Lines, Session};
+use client::{Lines, Session, Wanted};
 use futures_util::TryStreamExt;
 use ninep::Files;
-use session::{Event, Outcome};
+use session::{Answer, Event, Outcome};
 use settings::Settings;
 
 use crate::output::{is_closed_pipe, note, print};
@@ -22,16 +22,11 @@ pub struct Manner {
     pub keep: bool,
 }
 
-pub async fn run(
-    settings: &Settings,
-    pairs: &[(String, String)],
-    words: &str,
-    manner: Manner,
-) -> Result<ExitCode> {
+pub async fn run(settings: &Settings, wanted: &Wanted, words: &str, manner: Manner) -> Result<ExitCode> {
     let prompt = with_input(words)?;
     let root = start::reach(settings)?;
     let signalled = signals::signalled()?;
-    let session = Session::create(root, pairs).await?;
+    let session = Session::create(root, wanted).await?;
     if manner.keep {
         note(&format!("session {}", session.id));
     }
@@ -128,8 +123,14 @@ async fn show(session: &Session, events: &mut Lines, json: bool) -> Result<ExitC
                 return Ok(ExitCode::FAILURE);
             }
             Event::Notice { text, .. } if !json => note(&text),
-            Event::Call(call) if call.arguments["elevated"] == true => {
+            Event::Asked(it) if it.command().is_some() => {
                 note(&format!("a command asks to leave the sandbox; answer in: ollie attach {}", session.id));
+            }
+            Event::Answered { question, answer: Answer::Unattended, .. } if !json => {
+                note(&format!(
+                    "refused, with nobody to ask; to allow it, add --grant {}",
+                    shlex::try_quote(&question)?
+                ));
             }
             _ => {}
         }

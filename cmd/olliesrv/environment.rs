@@ -9,13 +9,15 @@ use std::process::Command;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use settings::{Settings, is_secret};
 
-type Vars = BTreeMap<String, String>;
+pub type Vars = BTreeMap<String, String>;
 
 pub struct Environments {
     /// For the one server that holds keys. It reads the env file itself, so that it can read it again.
     pub with_keys: Settings,
     /// The env file's settings and the environment's, less the secrets.
     pub without_keys: Settings,
+    /// `HTTP_PROXY` and its kin.
+    pub proxies: Vars,
 }
 
 /// Takes the secrets out of `command`'s environment, and gives them to it in a file with no name.
@@ -40,12 +42,19 @@ impl Environments {
         stdin.set_len(0)?;
 
         let own = Settings::of_environment();
+        let is_proxy = |name: &str| {
+            ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"].contains(&&*name.to_uppercase())
+        };
+        let in_file = Settings::load_with_secrets()?;
+        let all =
+            in_file.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).chain(secrets.clone());
+        let proxies = all.filter(|(name, _)| is_proxy(name)).collect();
         let with_keys = anchored(&own).into_iter().chain(secrets).collect();
         let mut without_keys = anchored(&Settings::load()?);
         // They do not read the file, but the sandbox must know where it is to keep tools from it.
         without_keys.insert("OLLIE_ENV_FILE".into(), own.env_file().display().to_string());
         without_keys.insert("OLLIE_ENV_LOADED".into(), "1".into());
-        Ok(Self { with_keys, without_keys: without_keys.into_iter().collect() })
+        Ok(Self { with_keys, proxies, without_keys: without_keys.into_iter().collect() })
     }
 }
 

@@ -61,8 +61,14 @@ pub fn clear_mount(settings: &Settings) {
         && umount2(&dir, MntFlags::MNT_DETACH).is_err()
     {
         // If this fails too, muxfs says what is in its way.
-        Command::new("fusermount3").arg("-uz").arg(&dir).status().ok();
+        Command::new("fusermount3").env("PATH", trusted_path(settings)).arg("-uz").arg(&dir).status().ok();
     }
+}
+
+/// Where to look for `fusermount3`, which runs unconfined.
+pub fn trusted_path(settings: &Settings) -> String {
+    let path = sandbox::Written::load(settings).trusted(settings.get("PATH").unwrap_or_default());
+    if path.is_empty() { "/usr/bin:/bin".into() } else { path }
 }
 
 /// Refuses to take the place of something that is alive.

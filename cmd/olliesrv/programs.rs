@@ -5,7 +5,7 @@ pub const NAMESPACE: &str = "ollie";
 
 /// They start side by side, and stop from last to first.
 pub const SERVERS: &[Program] = &[
-    Program::named("execfs"),
+    Program { holds_proxies: true, ..Program::named("execfs") },
     Program::named("elevated"),
     Program { holds_keys: true, ..Program::named("backendfs") },
     Program::named("toolfs"),
@@ -21,12 +21,14 @@ pub struct Program {
     /// The name of its socket.
     pub posts: &'static str,
     pub holds_keys: bool,
+    /// It is told of the proxies, whose URLs may hold a password.
+    pub holds_proxies: bool,
     /// It is told where the namespace is mounted, if that is anywhere.
     pub knows_mount: bool,
 }
 
 impl Program {
     const fn named(name: &'static str) -> Self {
-        Self { name, posts: name, holds_keys: false, knows_mount: false }
+        Self { name, posts: name, holds_keys: false, holds_proxies: false, knows_mount: false }
     }
 }

@@ -54,6 +54,9 @@ impl<'a> Server<'a> {
         // In a group of its own, Ctrl-C reaches a server only through the supervisor, in order.
         command.env_clear().envs(vars.iter()).stdin(Stdio::null()).process_group(0);
         command.env(service::REPORT, status::report_path(settings, program.name));
+        if program.holds_proxies {
+            command.envs(&environments.proxies);
+        }
         if program.knows_mount && mount {
             command.arg("--mount").arg(settings.mount_dir());
         }
@@ -87,6 +90,9 @@ impl<'a> Server<'a> {
 
     fn spawn(&mut self) -> anyhow::Result<()> {
         self.born = Instant::now();
+        if self.program.posts == NAMESPACE {
+            self.command.env("PATH", places::trusted_path(self.settings));
+        }
         let log = places::open_log(self.settings, self.program.name)?;
         self.log_start = log.metadata()?.len();
         let child = self.command.stdout(log.try_clone()?).stderr(log).spawn().with_context(|| {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use agent::Hook;
-use config::{Key, Values};
+use config::{Grant, Key, Values};
 use futures_util::future::join_all;
 use llm::Message;
 use ninep::{Error, Files, Result};
@@ -21,6 +21,7 @@ pub struct AgentFile {
     pub hooks: BTreeMap<Hook, Vec<String>>,
     pub view: Option<String>,
     mcp: Vec<String>,
+    pub grants: Vec<Grant>,
     pub cfg: Values,
 }
 
@@ -94,6 +95,10 @@ impl AgentFile {
             "description" => {}
             "prompt" => self.prompt = strings(key, value)?,
             "tools" => self.tools = strings(key, value)?,
+            "grants" => {
+                self.grants =
+                    strings(key, value)?.iter().map(|line| line.parse()).collect::<Result<_, _>>()?
+            }
             "mcp" => {
                 self.mcp = strings(key, value)?;
                 if let Some(name) = self.mcp.iter().find(|name| !is_server(name)) {

@@ -8,7 +8,7 @@ use session::Prompt;
 
 use crate::hub::Hub;
 use crate::live::{Session, State};
-use crate::rights::{self, Relation};
+use crate::rights::{self, Relation, Ties};
 
 /// How many times agents may prompt each other in a row, with no person among them.
 const MAX_HOPS: u32 = 20;
@@ -46,7 +46,19 @@ impl Caller {
         }
         let is_descendant = self.hub.registry.lineage(session).any(|elder| elder.key == agent.key);
         let is_linked = agent.summary(|it| it.peers.contains(&session.key));
-        Some(rights::relation(&agent.setup(), &session.setup(), is_descendant, is_linked))
+        let relation = |has_wider_grants| {
+            rights::relation(
+                &agent.setup(),
+                &session.setup(),
+                Ties { is_descendant, is_linked, has_wider_grants },
+            )
+        };
+        // Grants take a file to learn, and most sessions are strangers whatever theirs are.
+        if relation(false) == Relation::Stranger {
+            return Some(Relation::Stranger);
+        }
+        let grants = self.hub.grants(agent).and_then(|mine| Ok((mine, self.hub.grants(session)?)));
+        Some(relation(grants.map_or(true, |(mine, its)| rights::has_wider_grants(&mine, &its))))
     }
 
     pub fn sees(&self, session: &Arc<Session>) -> bool {

@@ -3,10 +3,10 @@
 
 use std::sync::Arc;
 
-use config::{AgentLayer, Edit, Key, Values};
+use config::{AgentLayer, Edit, Grant, Key, Values};
 use job::{Resolve, Site};
 use ninep::{Error, Files, Result};
-use session::{Event, Setup};
+use session::{Event, Grants, Setup};
 use settings::Settings;
 
 use crate::agent_file::AgentFile;
@@ -87,15 +87,16 @@ async fn edit_while(
 }
 
 /// The settings from which a session that `caller` makes starts: an agent's own, or else the defaults.
-pub fn starting_setup(caller: &Caller) -> Setup {
+pub fn starting_setup(caller: &Caller) -> Result<Setup> {
     let Some(parent) = &caller.agent else {
         let mut setup = Setup::default();
         setup.update(|layers| layers.user = user_layer(&caller.hub.servers.settings));
-        return setup;
+        return Ok(setup);
     };
     let mut setup = Setup::clone(&parent.setup());
     setup.bound = setup.place.clone();
-    setup
+    setup.grants = Grants::for_child(&caller.hub.grants(parent)?);
+    Ok(setup)
 }
 
 fn user_layer(settings: &Settings) -> Values {
@@ -123,13 +124,16 @@ pub struct Change<'a> {
 
 impl Change<'_> {
     pub async fn propose(&self, edit: &Edit) -> Result<Proposal> {
-        let mut new = self.edited(edit).await?;
+        let (mut new, wanted) = self.edited(edit).await?;
         if let Some(agent) = &self.caller.agent {
             let whose = if agent.key == self.key { Relation::Own } else { Relation::Child };
             rights::may_change(agent.setup().config(), whose, self.old.config(), new.config())?;
         }
         self.choose_model(&mut new).await?;
         let notices = self.settle(&mut new, edit.get(Key::Cwd).is_some()).await?;
+        if let Some(wanted) = wanted {
+            self.take_grants(&mut new, wanted).await?;
+        }
         Ok(Proposal { setup: new, notices })
     }
 
@@ -137,14 +141,15 @@ impl Change<'_> {
         &self.caller.hub.servers
     }
 
-    async fn edited(&self, edit: &Edit) -> Result<Setup> {
+    /// With the grants of the agent file, if it names one.
+    async fn edited(&self, edit: &Edit) -> Result<(Setup, Option<Vec<Grant>>)> {
         let mut new = self.old.clone();
         let user = user_layer(&self.servers().settings);
         let has_agent = self.old.layers().session.has(Key::Agent);
         let name = match edit.get(Key::Agent) {
             None if has_agent => {
                 new.update(|layers| *layers = layers.edited(edit, None, &user));
-                return Ok(new);
+                return Ok((new, None));
             }
             None | Some("") => self.old.layers().shipped.get(Key::Agent).unwrap_or_default(),
             Some(name) => name.trim_end_matches(".json"),
@@ -163,7 +168,45 @@ impl Change<'_> {
             let giver = self.caller.agent.as_ref().map(|agent| agent.setup());
             new.view.mcp = &file.servers() & &giver.as_deref().unwrap_or(self.old).view.mcp;
         }
-        Ok(new)
+        Ok((new, Some(file.grants)))
+    }
+
+    /// A switch of agent uncovers nothing, and gives an agent's child nothing that its parent lacks.
+    async fn take_grants(&self, new: &mut Setup, wanted: Vec<Grant>) -> Result<()> {
+        let execfs = self.servers().execfs(&new.config().exec);
+        let site = self.site(new);
+        let limit = self.caller.agent.as_ref().map(|agent| self.caller.hub.grants(agent)).transpose()?;
+        let mut vetted = Vec::new();
+        for grant in wanted {
+            let grant =
+                execfs.vet(&site, &grant).await.map_err(|it| it.about(format!("the agent's {grant}")))?;
+            match &limit {
+                Some(limit) if grant.widens() && !grant.is_covered(limit) => {
+                    return Err(Error::denied(format!(
+                        "that agent's {grant} is wider than its parent's grants"
+                    )));
+                }
+                // It is inherited.
+                Some(_) if grant.widens() => {}
+                _ => vetted.push(grant),
+            }
+        }
+        let grants = &mut new.grants;
+        for old in std::mem::replace(&mut grants.of_agent, vetted) {
+            if !old.widens() && !grants.of_agent.contains(&old) && !grants.dropped.contains(&old) {
+                grants.give(old);
+            }
+        }
+        Ok(())
+    }
+
+    fn site(&self, new: &Setup) -> Site {
+        Site {
+            owner: self.key.into(),
+            place: new.place.clone(),
+            profile: new.config().sandbox.clone(),
+            ..Site::default()
+        }
     }
 
     /// A backend that is down cannot name its default model yet. The first turn says so, and asks again.
@@ -212,8 +255,7 @@ impl Change<'_> {
                 .filter(|it| it.is_narrow)
                 .for_each(|it| it.top = None);
         }
-        let profile = new.config().sandbox.clone();
-        let site = Site { owner: self.key.into(), place: new.place.clone(), profile, ..Site::default() };
+        let site = self.site(new);
         let survey = execfs.survey(&site).await?;
         new.writable = survey.writable;
         new.place.is_narrow = survey.is_narrow;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use ninep::{Error, Result};
-use session::{Event, Journal, Outcome, Prompt, Reader, Setup};
+use session::{Event, Grants, Journal, Outcome, Prompt, Reader, Setup};
 
 use crate::caller::Caller;
 use crate::live::Session;
@@ -25,8 +25,17 @@ pub async fn fork(caller: &Caller, source: &Session, name: &str) -> Result<Arc<S
     let registry = &caller.hub.registry;
     source.summary(|it| it.doubt()).map_or(Ok(()), |doubt| Err(Error::denied(doubt)))?;
     let mut setup = Setup::clone(&source.setup());
-    if !caller.is_person() {
-        setup.bound = setup.place.clone();
+    let grants = caller.hub.grants(source)?;
+    match &caller.agent {
+        Some(agent) => {
+            let lacking = caller.hub.grants(agent)?.into_iter().filter(|it| !grants.contains(it)).collect();
+            let narrowed = setup.grants.narrowed.clone();
+            setup.grants = Grants { dropped: lacking, narrowed, ..Grants::for_child(&grants) };
+            setup.bound = setup.place.clone();
+        }
+        // It has no parent to inherit from.
+        None if source.parent.is_some() => setup.grants = Grants { given: grants, ..Grants::default() },
+        None => {}
     }
     let key = registry.new_key();
     let dir = registry.killed.join(&key);

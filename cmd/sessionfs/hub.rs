@@ -3,11 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use config::Grant;
 use ninep::Notes;
+use session::Setup;
 use settings::Settings;
 use tokio::sync::mpsc;
 
-use crate::live::Assignment;
+use crate::live::{Assignment, Session};
+use crate::projects::Projects;
 use crate::registry::Registry;
 use crate::servers::Servers;
 use crate::transcripts::Transcripts;
@@ -16,6 +19,7 @@ pub struct Hub {
     pub servers: Servers,
     pub registry: Registry,
     pub transcripts: Transcripts,
+    pub projects: Projects,
     pub notes: Notes,
 }
 
@@ -30,8 +34,28 @@ impl Hub {
         let registry = Registry::open(&settings, runner, &notes)?;
         let transcripts = Transcripts::open(&settings)?;
         Ok((
-            Arc::new(Self { servers: Servers::new(settings, mount), registry, transcripts, notes }),
+            Arc::new(Self {
+                projects: Projects::open(&settings),
+                servers: Servers::new(settings, mount),
+                registry,
+                transcripts,
+                notes,
+            }),
             assignments,
         ))
+    }
+
+    /// All of a session's extra rights, as of now.
+    pub fn grants(&self, session: &Session) -> ninep::Result<Vec<Grant>> {
+        self.grants_with(session, &session.setup())
+    }
+
+    /// The same, if it had this setup.
+    pub fn grants_with(&self, session: &Session, setup: &Setup) -> ninep::Result<Vec<Grant>> {
+        let inherited = match session.parent.as_ref().and_then(|key| self.registry.by_key(key)) {
+            Some(parent) => self.grants(&parent)?,
+            None => self.projects.remembered(setup.bound.root())?,
+        };
+        Ok(setup.grants.resolve(&inherited, setup.writable))
     }
 }

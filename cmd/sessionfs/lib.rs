@@ -9,13 +9,16 @@ mod agent_file;
 mod caller;
 mod configure;
 mod fork;
+mod grants;
 mod hub;
 mod live;
 mod lives;
+mod projects;
 mod registry;
 mod rights;
 mod runner;
 mod servers;
+mod site;
 mod transcripts;
 mod tree;
 mod views;
@@ -48,7 +51,8 @@ pub fn main() -> ExitCode {
         let (hub, assignments) = Hub::open(settings.clone(), flags.mount)?;
         let paths = [
             ("SESSIONS", &hub.registry.dirs()[..]),
-            ("TRANSCRIPTS", std::slice::from_ref(&hub.transcripts.dir)),
+            ("TRANSCRIPTS", &[hub.transcripts.dir.clone(), hub.transcripts.index.clone()]),
+            ("GRANTS", &service::with_links(hub.projects.dir.clone())),
         ];
         let listen = || Endpoint::new(&settings, "sessionfs", flags.listen.as_deref(), flags.stdio);
         let endpoint = service::confine(&settings, "sessionfs", &paths, listen)?;

@@ -208,7 +208,7 @@ impl Registry {
     }
 
     /// `session`, then its parent, and so on up.
-    pub fn lineage(&self, session: &Arc<Session>) -> impl Iterator<Item = Arc<Session>> {
+    pub fn lineage(&self, session: &Arc<Session>) -> impl Iterator<Item = Arc<Session>> + use<'_> {
         std::iter::successors(Some(session.clone()), |child| self.by_key(child.parent.as_ref()?))
     }
 

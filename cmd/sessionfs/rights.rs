@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use config::{ChildRule, Config, Key, READONLY};
+use config::{ChildRule, Config, Grant, Key, READONLY};
 use ninep::{Error, Result};
 use session::Setup;
 
@@ -18,10 +18,30 @@ pub enum Relation {
     Stranger,
 }
 
+/// How two sessions stand, their settings apart.
+#[derive(Clone, Copy, Default)]
+pub struct Ties {
+    pub is_descendant: bool,
+    pub is_linked: bool,
+    /// See [`has_wider_grants`].
+    pub has_wider_grants: bool,
+}
+
+/// Whether `its` grants give anything that `mine` do not, or hide less.
+pub fn has_wider_grants(mine: &[Grant], its: &[Grant]) -> bool {
+    its.iter().any(|it| it.widens() && !it.is_covered(mine))
+        || mine.iter().any(|it| !it.widens() && !its.contains(it))
+}
+
 /// What a session with the settings `its` is to another's agent, whose settings are `mine`.
-pub fn relation(mine: &Setup, its: &Setup, is_descendant: bool, is_linked: bool) -> Relation {
+pub fn relation(
+    mine: &Setup,
+    its: &Setup,
+    Ties { is_descendant, is_linked, has_wider_grants }: Ties,
+) -> Relation {
     // A person may have widened a child since it was made, or narrowed its parent.
-    let is_within = its.bound.root().starts_with(mine.bound.root())
+    let is_within = !has_wider_grants
+        && its.bound.root().starts_with(mine.bound.root())
         && its.config().exec == mine.config().exec
         && its.view.name == mine.view.name
         && its.view.mcp.is_subset(&mine.view.mcp);

@@ -71,6 +71,15 @@ fn another_terminal_approves_and_denies() {
 }
 
 #[test]
+fn an_agent_is_given_a_search_server() {
+    let ollie = project().env("SEARCH_URL", crate::mcp::web::start("Bearer key")).env("SEARCH_KEY", "key");
+    ollie.sh(recipes("Search the web")[0]);
+    ollie.model.script([call("search__say_back", json!({"text": "found"})), say("done")]);
+    ollie.sh("ollie run -a research go </dev/null");
+    has(ollie.model.requests()[1].last_text(), "found");
+}
+
+#[test]
 fn vim_completes_a_line() {
     let ollie = project();
     ollie.model.script([say("```python\n+ b\n```")]);

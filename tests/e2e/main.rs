@@ -9,6 +9,7 @@ mod dist;
 mod editors;
 mod elevation;
 mod faults;
+mod grants;
 mod guards;
 mod harness;
 mod limits;

@@ -1,6 +1,6 @@
 //! MCP servers: PyPI's mcp-server-time, and one of our own that can be made to misbehave.
 
-mod web;
+pub mod web;
 
 use serde_json::{Value, json};
 

@@ -14,7 +14,8 @@ const SHOWN: &[&str] =
 const HELP: &str = "\
 Enter sends, and during a turn steers it. Ctrl-J starts a new line. Up recalls.
 Ctrl-C stops the turn. Ctrl-D or /quit leaves; the session stays.
-/queue TEXT  a prompt for after this turn";
+/queue TEXT  a prompt for after this turn
+/grant LINE  host NAME, port N, read PATH, write PATH, hide PATH or drop LINE";
 
 /// The name and argument, if `line` is a command. A path or a paste that starts with a slash is not.
 pub fn parse(line: &str) -> Option<(String, &str)> {
@@ -43,6 +44,8 @@ pub async fn enter(root: NodeRef, session: Session, line: String) -> Result<Vec<
             let copy = shlex::try_quote(text::unquote(argument))?;
             return Ok(toned(Tone::Faint, &format!("to chat in the copy: ollie attach {copy}")));
         }
+        ("grant" | "grants", "", _) => return show(&session, "grants").await,
+        ("grant", ..) => session.grant(&[argument.to_owned()]).await?,
         ("cfg", ..) => session.dir.write("cfg", argument.to_owned()).await?,
         (_, _, Some(key)) if !key.is_live() => {
             session.dir.write("cfg", form(&[(key.to_string(), text::unquote(argument).into())])?).await?;

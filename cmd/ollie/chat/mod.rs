@@ -2,7 +2,7 @@
 
 mod commands;
 mod editor;
-mod elevation;
+mod question;
 mod screen;
 mod transcript;
 
@@ -11,8 +11,7 @@ use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use client::elevation::Request;
-use client::{Feeds, News, Session};
+use client::{Feeds, News, Session, Wanted};
 use crossterm::event::{Event as Input, EventStream, KeyCode, KeyEvent, KeyModifiers};
 use futures_util::future::{BoxFuture, OptionFuture};
 use futures_util::{FutureExt, StreamExt};
@@ -23,7 +22,7 @@ use settings::Settings;
 use crate::output::note;
 use crate::{signals, start};
 use editor::Editor;
-use elevation::{Answer, Question};
+use question::{Answer, Question};
 use screen::{Line, Screen, Tone, toned};
 use transcript::{Transcript, clipped, notice};
 
@@ -33,13 +32,13 @@ const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '�
 const PARTING: Duration = Duration::from_secs(5);
 
 /// Chats in the session `id`, or else in a new one.
-pub async fn run(settings: &Settings, pairs: &[(String, String)], id: Option<&str>) -> Result<()> {
+pub async fn run(settings: &Settings, wanted: &Wanted, id: Option<&str>) -> Result<()> {
     let has_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
     ensure!(has_terminal && settings.get("TERM") != Some("dumb"), "the chat needs a terminal; use ollie run");
     let root = start::reach(settings)?;
     let session = match id {
-        Some(id) => Session::resume(root.clone(), id, pairs).await?,
-        None => Session::create(root.clone(), pairs).await?,
+        Some(id) => Session::resume(root.clone(), id, wanted).await?,
+        None => Session::create(root.clone(), wanted).await?,
     };
     let mut chat = Chat {
         root,
@@ -50,6 +49,7 @@ pub async fn run(settings: &Settings, pairs: &[(String, String)], id: Option<&st
         jobs: VecDeque::new(),
         work: None,
         question: None,
+        waiting: Vec::new(),
         answered: HashSet::new(),
         is_used: id.is_some(),
     };
@@ -86,7 +86,8 @@ struct Chat {
     /// The state unless it is idle, and when the work began.
     work: Option<(String, Instant)>,
     question: Option<Question>,
-    /// A list of requests may have been read before the answer to one was written.
+    /// The questions that wait, and the ids of those whose answer is on its way.
+    waiting: Vec<session::Question>,
     answered: HashSet<String>,
     is_used: bool,
 }
@@ -95,7 +96,7 @@ impl Chat {
     async fn converse(&mut self) -> Result<()> {
         let mut signalled = std::pin::pin!(signals::signalled()?);
         let mut keys = EventStream::new();
-        let mut feeds = Feeds::open(&self.root, &self.session, 0).await?;
+        let mut feeds = Feeds::open(&self.session, 0).await?;
         self.greet().await?;
         loop {
             self.draw()?;
@@ -109,11 +110,15 @@ impl Chat {
                     self.jobs.pop_front();
                     if done.is_err() {
                         self.answered.clear();
+                        self.choose_question();
                     }
                     self.screen.say(outcome(done));
                 }
                 news = feeds.next() => match news {
-                    Ok(News::Events(lines)) => lines.iter().for_each(|line| self.event(&client::event(line))),
+                    Ok(News::Events(lines)) => {
+                        lines.iter().for_each(|line| self.event(&client::event(line)));
+                        self.choose_question();
+                    }
                     Ok(News::State(state)) => {
                         let since = self.work.take().map_or_else(Instant::now, |(_, since)| since);
                         self.work = (state != "idle").then_some((state, since));
@@ -122,7 +127,6 @@ impl Chat {
                         self.screen.say(self.transcript.finish());
                         self.screen.say(toned(Tone::Bad, &format!("error: {fault}")));
                     }
-                    Ok(News::Requests(requests)) => self.requests(requests),
                     Ok(News::Killed) => {
                         self.screen.say(notice("the session was killed"));
                         return Ok(());
@@ -147,15 +151,19 @@ impl Chat {
     }
 
     fn event(&mut self, event: &Event) {
-        if let Event::Renamed { name } = event {
-            self.session.id.clone_from(name);
+        match event {
+            Event::Renamed { name } => self.session.id.clone_from(name),
+            Event::Asked(question) => return self.waiting.push(question.clone()),
+            Event::Answered { id, .. } => self.waiting.retain(|question| question.id != *id),
+            _ => {}
         }
         self.is_used |= matches!(event, Event::Prompt(_) | Event::Queued(_) | Event::Renamed { .. });
         self.screen.say(self.transcript.render(event, screen::size().0));
     }
 
-    fn requests(&mut self, mut requests: Vec<Request>) {
-        requests.retain(|request| !self.answered.contains(&request.id));
+    fn choose_question(&mut self) {
+        let requests: Vec<_> =
+            self.waiting.iter().filter(|it| !self.answered.contains(&it.id)).cloned().collect();
         if self.question.take_if(|asked| requests.iter().all(|it| it.id != asked.request.id)).is_some() {
             self.screen.say(notice("the request no longer waits"));
         }
@@ -215,8 +223,9 @@ impl Chat {
     }
 
     fn answer(&mut self, line: &str) {
-        let Some(answer) = Answer::parse(line) else {
-            return self.screen.say(notice(&format!("{line:?} is not y, n or net")));
+        let Some(question) = &self.question else { return };
+        let Some(answer) = Answer::parse(line, &question.request) else {
+            return self.screen.say(notice(&format!("{line:?} is not {}", question.choices())));
         };
         let Some(Question { request, .. }) = self.question.take() else { return };
         self.answered.insert(request.id.clone());
@@ -230,12 +239,12 @@ impl Chat {
         }
         let (columns, height) = screen::size();
         let (mark, editor) = match &self.question {
-            Some(question) if question.is_armed => ("y, n or net? ", &question.editor),
-            _ => ("> ", &self.editor),
+            Some(question) if question.is_armed => (format!("{}? ", question.choices()), &question.editor),
+            _ => ("> ".into(), &self.editor),
         };
         let mut live = Vec::from_iter(self.transcript.open_row(columns).filter(|_| self.question.is_none()));
         live.push((Tone::Faint, clipped(&self.status(), columns)));
-        let (rows, (row, column)) = editor.view(mark, columns, (height / 2).max(1));
+        let (rows, (row, column)) = editor.view(&mark, columns, (height / 2).max(1));
         let cursor = (live.len() + row, column);
         self.screen.draw(&[live, rows].concat(), cursor)
     }

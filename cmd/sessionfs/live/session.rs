@@ -22,6 +22,8 @@ pub struct Session {
     pub gate: Gate,
     /// Held while a checkpoint is closed, which after a crash is done outside any turn.
     pub closing: tokio::sync::Mutex<()>,
+    /// Each front end that shows its questions holds a clone.
+    pub attendants: Arc<()>,
     runner: mpsc::UnboundedSender<Assignment>,
     pub(super) state: Mutex<State>,
 }
@@ -48,6 +50,7 @@ impl Session {
             admitted: jiff::Timestamp::now(),
             gate,
             closing: Default::default(),
+            attendants: Arc::default(),
             runner,
             state: Mutex::new(State::new(journal, undelivered)),
         })

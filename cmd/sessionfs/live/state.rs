@@ -3,12 +3,12 @@
 //! It holds the journal and all that is true only while sessionfs runs. Only its methods change either, so
 //! what is recorded, what `state` says and who is woken cannot come apart. Nothing here waits.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs;
 use std::path::PathBuf;
 
 use ninep::{Error, Result};
-use session::{Event, Journal, Lane, Outcome, Point, Prompt, Summary, Waiting};
+use session::{Answer, Event, Journal, Lane, Outcome, Point, Prompt, Summary, Waiting};
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -42,6 +42,8 @@ pub struct State {
     reserved: usize,
     /// Prompts that were written, and that only their drafts hold so far.
     undelivered: VecDeque<Prompt>,
+    /// The questions that were waiting when it was loaded, which nobody can answer now.
+    stale_questions: BTreeSet<String>,
     /// What kills each detached command.
     running: BTreeMap<u32, CancellationToken>,
     /// Why the last turn's prompt or its end could not be recorded.
@@ -154,6 +156,7 @@ impl State {
 impl State {
     pub(super) fn new(journal: Journal, undelivered: Vec<Prompt>) -> Self {
         Self {
+            stale_questions: journal.summary().questions.clone(),
             journal,
             activity: Activity::Idle,
             stop: CancellationToken::new(),
@@ -221,6 +224,14 @@ impl State {
             self.shelve()?;
         }
         self.queue_undelivered()?;
+        for id in std::mem::take(&mut self.stale_questions) {
+            self.record(&Event::Answered {
+                id,
+                question: String::new(),
+                answer: Answer::Withdrawn,
+                reason: String::new(),
+            })?;
+        }
         let unended = self.summary().procs.iter().filter(|it| it.code.is_none()).map(|it| it.number);
         let lost = unended.filter(|number| !self.running.contains_key(number));
         self.record_all(

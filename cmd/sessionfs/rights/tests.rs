@@ -7,6 +7,7 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
 use super::Relation::*;
+use super::Ties;
 use super::*;
 
 fn edited(setup: &Setup, text: &str) -> Setup {
@@ -37,9 +38,10 @@ fn a_session_is_a_child_or_a_peer_only_while_it_is_no_wider() {
     ];
     for (text, descendant, other) in table {
         let its = edited(&parent(), text);
-        let found = [true, false].map(|is_descendant| relation(&parent(), &its, is_descendant, false));
+        let found = [true, false]
+            .map(|is_descendant| relation(&parent(), &its, Ties { is_descendant, ..Ties::default() }));
         assert_eq!(found, [descendant, other], "{text}");
-        assert_eq!(relation(&parent(), &its, false, true), Peer, "{text}");
+        assert_eq!(relation(&parent(), &its, Ties { is_linked: true, ..Ties::default() }), Peer, "{text}");
     }
 }
 
@@ -49,8 +51,15 @@ fn another_view_or_one_more_server_makes_a_stranger() {
     viewed.view.name = Some("other".into());
     let mut served = parent();
     served.view.mcp.insert("wiki".into());
-    assert_eq!([&viewed, &served].map(|its| relation(&parent(), its, true, false)), [Stranger; 2]);
-    assert_eq!(relation(&served, &parent(), true, false), Child);
+    assert_eq!(
+        [&viewed, &served].map(|its| relation(
+            &parent(),
+            its,
+            Ties { is_descendant: true, ..Ties::default() }
+        )),
+        [Stranger; 2]
+    );
+    assert_eq!(relation(&served, &parent(), Ties { is_descendant: true, ..Ties::default() }), Child);
 }
 
 #[test]
@@ -111,7 +120,7 @@ proptest! {
                 }
             }
         }
-        prop_assert_eq!(relation(&root, &last, true, false), Child);
+        prop_assert_eq!(relation(&root, &last, Ties { is_descendant: true, ..Ties::default() }), Child);
         prop_assert!(last.config().max_steps.is_some_and(|steps| steps <= 10) && last.config().has_checkpoints);
     }
 }

@@ -10,6 +10,7 @@ use session::{Checkpoint, Event};
 use super::command::{Commands, Finished};
 use crate::hub::Hub;
 use crate::live::Session;
+use crate::site;
 
 const SCRIPT: &str = "exec \"$OLLIE_TOOL\" checkpoint \"$@\"";
 const TIME_LIMIT: Duration = Duration::from_secs(120);
@@ -21,11 +22,12 @@ pub async fn run(commands: &Commands, checkpoint: &Checkpoint, verb: &str) -> Re
         place: checkpoint.place.clone(),
         profile: commands.session.setup().config().sandbox.clone(),
         checkpoints: true,
+        rules: site::rules(&commands.hub, &commands.session)?,
         ..Site::default()
     };
     let args = vec![verb.into(), checkpoint.number.to_string()];
     let job = Job { site, script: SCRIPT.into(), args, ..Job::default() };
-    let Finished { output, code, trouble } = commands.run_on(&checkpoint.exec, &job, TIME_LIMIT).await?;
+    let Finished { output, code, trouble, .. } = commands.run_on(&checkpoint.exec, &job, TIME_LIMIT).await?;
     let said = String::from_utf8_lossy(&output).into_owned();
     match trouble {
         None => Ok(said),

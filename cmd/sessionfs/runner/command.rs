@@ -8,9 +8,9 @@ use config::Exec;
 use job::{Job, Output, Running};
 use ninep::Result;
 use parking_lot::Mutex;
-use session::Event;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout};
 
+use super::attendant::Attendant;
 use crate::hub::Hub;
 use crate::live::{KILLED, Session};
 
@@ -19,6 +19,8 @@ const HEAD: usize = 1 << 20;
 const TAIL: usize = 64 << 10;
 /// How long to wait for word that a killed command is gone, which a hung link never brings.
 const LAST_WORD: Duration = Duration::from_secs(2);
+/// elevated ends a question sooner.
+const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
 
 pub async fn kill(running: Running) {
     timeout(LAST_WORD, running.kill()).await.ok();
@@ -30,6 +32,8 @@ pub struct Finished {
     pub code: i32,
     /// What went wrong, if anything did.
     pub trouble: Option<String>,
+    /// Why each host that it tried was refused.
+    pub refusals: Vec<String>,
 }
 
 /// Runs one session's commands, and keeps those whose wait was dropped so that their end can be awaited.
@@ -37,6 +41,8 @@ pub struct Commands {
     pub hub: Arc<Hub>,
     pub session: Arc<Session>,
     dropped: Mutex<Vec<Running>>,
+    /// What decided what git runs, before the first call that may have changed it.
+    pub steering: tokio::sync::OnceCell<Option<(job::Site, job::Steering)>>,
 }
 
 /// A command that is being waited for.
@@ -53,7 +59,12 @@ impl Drop for Awaited<'_> {
 
 impl Commands {
     pub fn new(hub: &Arc<Hub>, session: &Arc<Session>) -> Self {
-        Self { hub: hub.clone(), session: session.clone(), dropped: Mutex::default() }
+        Self {
+            hub: hub.clone(),
+            session: session.clone(),
+            dropped: Mutex::default(),
+            steering: Default::default(),
+        }
     }
 
     pub async fn run(&self, job: &Job, limit: Duration) -> Result<Finished> {
@@ -61,27 +72,38 @@ impl Commands {
     }
 
     pub async fn run_on(&self, exec: &Exec, job: &Job, limit: Duration) -> Result<Finished> {
-        let deadline = Instant::now() + limit;
         let mut awaited = Awaited { running: None, commands: self };
         let running = awaited.running.insert(self.hub.servers.execfs(exec).run(job).await?);
         let mut spool = Spool::new(HEAD);
         let mut output = Vec::new();
+        let mut attendant = Attendant::new(&self.hub, &self.session);
+        let mut left = limit;
         let (code, trouble) = loop {
-            match timeout_at(deadline, running.next()).await {
-                Ok(Ok(Output::Stdout(data) | Output::Stderr(data))) if Instant::now() < deadline => {
-                    output.extend_from_slice(spool.push(&data));
+            // The time that a person takes to answer is not the command's.
+            let is_asking = attendant.is_asking();
+            let began = Instant::now();
+            let next = timeout(if is_asking { LONGEST_WAIT } else { left }, attendant.next(running)).await;
+            left = left.saturating_sub(if is_asking { Duration::ZERO } else { began.elapsed() });
+            match next {
+                Ok(Ok(Some(Output::Exit(code)))) => {
+                    break (code, (code != 0).then(|| format!("exit {code}")));
                 }
-                Ok(Ok(Output::Note(text))) => self.session.record(&Event::notice_once(text))?,
-                Ok(Ok(Output::Exit(code))) => break (code, (code != 0).then(|| format!("exit {code}"))),
                 Ok(Err(error)) => break (KILLED, Some(error.cause())),
-                _ => break (KILLED, Some(format!("timed out after {} s", limit.as_secs()))),
+                _ if left.is_zero() => {
+                    break (KILLED, Some(format!("timed out after {} s", limit.as_secs())));
+                }
+                Ok(Ok(Some(Output::Stdout(data) | Output::Stderr(data)))) => {
+                    output.extend_from_slice(spool.push(&data))
+                }
+                _ => {}
             }
         };
+        let refusals = attendant.finish().await;
         if let Some(running) = awaited.running.take().filter(|_| code == KILLED) {
             kill(running).await;
         }
         output.extend(spool.finish());
-        Ok(Finished { output, code, trouble })
+        Ok(Finished { output, code, trouble, refusals })
     }
 
     /// Returns once every command that was cut short is gone.

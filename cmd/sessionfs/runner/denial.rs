@@ -3,7 +3,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use config::Exec;
+use config::{Exec, Grant};
 use job::{Reach, Survey};
 use session::Setup;
 
@@ -36,6 +36,7 @@ const UNANSWERED: &[&str] = &[
 ];
 const REFUSED: &[&str] =
     &["permission denied", "operation not permitted", "read-only file system", "eacces", "erofs"];
+const READ_ONLY: &[&str] = &["read-only file system", "erofs"];
 const ABSENT: &[&str] = &[
     "no such file",
     "not found",
@@ -66,6 +67,7 @@ pub fn explain(output: &str, code: i32, setup: &Setup, survey: &Survey) -> Optio
     let case = Case {
         setup,
         reach: survey.reach.as_ref()?,
+        view: survey.env.get("OLLIE").map(Path::new),
         home: survey.env.get("HOME").map_or("/", |it| it).as_ref(),
     };
     let profile = &setup.config().sandbox;
@@ -76,7 +78,7 @@ pub fn explain(output: &str, code: i32, setup: &Setup, survey: &Survey) -> Optio
         ));
     }
     let lines = || output.lines().rev().take(LINES);
-    let rules = [Case::git, Case::network, Case::privilege, Case::path, Case::loopback, Case::process];
+    let rules = [Case::git, Case::network, Case::privilege, Case::process, Case::path, Case::loopback];
     let (line, rule) =
         rules.iter().find_map(|rule| lines().find_map(|line| Some((line, rule(&case, line)?))))?;
     Some(format!(
@@ -88,6 +90,7 @@ pub fn explain(output: &str, code: i32, setup: &Setup, survey: &Survey) -> Optio
 struct Case<'a> {
     setup: &'a Setup,
     reach: &'a Reach,
+    view: Option<&'a Path>,
     home: &'a Path,
 }
 
@@ -111,7 +114,11 @@ impl Case<'_> {
 
     fn network(&self, line: &str) -> Option<String> {
         (!self.reach.has_network && says(line, OFFLINE)).then(|| {
-            format!("The network is off. If you need it, ask the user for sandbox=net, or {}", self.elevate())
+            format!(
+                "The only way out is the proxy in $HTTPS_PROXY, for the hosts that the user grants, so use a program \
+                 and a URL that go through it. If none can, {}",
+                self.elevate()
+            )
         })
     }
 
@@ -121,7 +128,11 @@ impl Case<'_> {
             if self.reach.has_network {
                 return detach.into();
             }
-            format!("{detach}. The user's own services are out of reach; for those, {}", self.elevate())
+            let after_port = line
+                .split_once(" port ")
+                .map(|(_, rest)| text::first_word(rest).0.trim_end_matches([':', ',']));
+            let port = after_port.filter(|word| word.parse::<u16>().is_ok()).unwrap_or("N");
+            format!("{detach}. For a service of the user's own, call ask with the grant: port {port}")
         })
     }
 
@@ -131,7 +142,14 @@ impl Case<'_> {
     }
 
     fn process(&self, line: &str) -> Option<String> {
-        (self.reach.is_full && says(line, OTHERS)).then(|| "Only your own processes are in sight".into())
+        let rule = match self.reach.is_full {
+            true if says(line, OTHERS) => "Only your own processes are in sight",
+            false if says(line, &["kill"]) && says(line, REFUSED) => {
+                "A command can signal only what it started. End a detached one through its proc/N/ctl"
+            }
+            _ => return None,
+        };
+        Some(rule.into())
     }
 
     fn path(&self, line: &str) -> Option<String> {
@@ -151,29 +169,35 @@ impl Case<'_> {
         let is_granted = |path: &Path| {
             is_private(path) || readable.iter().any(|dir| path.starts_with(dir) && !private.contains(dir))
         };
+        // In the full mode, a write that the sandbox refuses is never merely denied.
+        let is_unwritten = says(line, READ_ONLY) || is_refused && !self.reach.is_full;
         let only = format!("You may write only in {}", situation::writable(self.reach));
         // A line starts with the program that speaks.
-        let mut named = self.paths(line.split_once(": ").map_or(line, |(_, rest)| rest));
-        let rule = named.iter().find_map(|path| {
+        let named = self.paths(line.split_once(": ").map_or(line, |(_, rest)| rest));
+        let rule = named.iter().filter(|path| self.view.is_none_or(|view| !path.starts_with(view))).find_map(|path| {
             let shown = text::escaped(&path.to_string_lossy());
-            if is_refused && is_in(path, pinned) {
-                Some(format!("{shown} is read-only, since it decides what the user's git runs"))
-            } else if !is_granted(path)
-                && !self.reach.is_full
-                && path.starts_with("/tmp")
-                && !path.starts_with(self.home)
-            {
+            let ask = |verb| format!("If you need it, call ask with the grant: {verb} {shown}");
+            if is_refused && self.is_hidden(path) {
+                Some(format!("The user has hidden {shown} from you"))
+            } else if is_refused && is_in(path, pinned) {
+                Some(format!("{shown} is read-only, since it decides what the user's git or ollie runs. If you must change it, {}", self.elevate()))
+            } else if !is_granted(path) && !self.reach.is_full && path.starts_with("/tmp") && !path.starts_with(self.home) {
                 Some("/tmp is the user's here, so use $TMPDIR".into())
+            } else if !is_granted(path) && says(line, READ_ONLY) {
+                Some(format!("{only}. {}, or that of its directory if it is new", ask("write")))
             } else if !is_granted(path) {
-                Some(format!("{shown} is outside the sandbox, whether or not it exists. {only}"))
+                Some(format!("{shown} is outside the sandbox, whether or not it exists. {only}. {}, or write for a directory", ask("read")))
             } else {
-                (is_refused && !is_in(path, writable) && !is_private(path)).then(|| only.clone())
+                (is_unwritten && !is_in(path, writable) && !is_private(path)).then(|| format!("{only}. {}, or as a last resort {}", ask("write"), self.elevate()))
             }
         });
-        named.retain(|path| is_in(path, writable));
-        let is_unplaced =
-            is_refused && named.is_empty() && (!self.setup.writable || says(line, &["read-only", "erofs"]));
-        Some(format!("{}. If you need more, {}", rule.or(is_unplaced.then_some(only))?, self.elevate()))
+        let is_unplaced = says(line, READ_ONLY) || is_unwritten && named.is_empty() && !self.setup.writable;
+        rule.or(is_unplaced.then(|| format!("{only}. If you need more, call ask with the grant: write PATH")))
+    }
+
+    /// Patterns apart.
+    fn is_hidden(&self, path: &Path) -> bool {
+        self.reach.extras.iter().any(|grant| matches!(grant, Grant::Hide(name) if path.ends_with(name)))
     }
 
     /// The words of `text` that are paths, made absolute.
@@ -192,7 +216,11 @@ impl Case<'_> {
             path
         };
         words
-            .filter(|word| word.contains('/') && !word.contains("//") && !word.starts_with("/dev/fd/"))
+            .filter(|word| {
+                (word.contains('/') || self.is_hidden(word.as_ref()))
+                    && !word.contains("//")
+                    && !word.starts_with("/dev/fd/")
+            })
             .map(resolve)
             .collect()
     }

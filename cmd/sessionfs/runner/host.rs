@@ -7,27 +7,27 @@ use std::time::Duration;
 use agent::{Brief, CallKind, Halt, Hook, Host, ToolResult, Verdict};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
-use job::Job;
+use job::{Job, Site};
 use llm::{Call, Chunk, Fault, Request};
 use ninep::{Error, Files, Result};
 use serde_json::Value;
 use session::{Event, Lane, Outcome, Prompt};
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
+use tokio_util::task::AbortOnDropHandle;
 use tool::{Header, Invocation};
 
 use super::command::{Commands, Finished};
-use super::site::{self, site, view};
 use super::subagent::{self, Task};
 use super::tools::{Equipment, Tool};
-use super::{budget, checkpoint, denial, elevation, mcp, procs, situation, standing};
+use super::{ask, budget, checkpoint, denial, elevation, hooks, mcp, procs, situation, standing, steering};
 use crate::caller::Caller;
 use crate::hub::Hub;
-use crate::live::{KILLED, Session};
+use crate::live::Session;
+use crate::site::{self, view};
 
 const TOOL_TIME: u64 = 120;
 const LONGEST_TOOL_TIME: u64 = 24 * 3600;
-const HOOK_TIME: Duration = Duration::from_secs(60);
 /// The most bytes of one result that the model is shown, in a window that has room for them.
 const MAX_SHOWN: u64 = 32 << 10;
 /// Room for the longest answer that backendfs gives, with every byte escaped.
@@ -57,10 +57,10 @@ impl TurnHost<'_> {
         self.brief().window.clamp(1000, MAX_SHOWN) as usize
     }
 
-    fn job(&self, script: String, args: Vec<String>, stdin: String) -> Job {
-        let mut site = site(&self.hub().servers, self.session());
+    fn site(&self) -> Result<Site> {
+        let mut site = site::site(self.hub(), self.session())?;
         site.env.insert("OLLIE_OUTPUT_LIMIT".into(), self.shown().to_string());
-        Job { site, script, args, stdin, interactive: false }
+        Ok(site)
     }
 
     /// The `proc/` directory of a command, as the model can name it.
@@ -74,12 +74,23 @@ impl TurnHost<'_> {
         let setup = self.session().setup();
         // An elevated command and an MCP server are not held to the session's profile.
         let may_write = setup.writable || call.arguments["elevated"] == true || matches!(tool, Tool::Mcp(_));
-        if setup.config().has_checkpoints && may_write && tool.check(call) == Ok(CallKind::MayWrite) {
-            checkpoint::cover(self.commands).await?;
+        if may_write && tool.check(call) == Ok(CallKind::MayWrite) {
+            let covered = async {
+                if setup.config().has_checkpoints { checkpoint::cover(self.commands).await } else { Ok(()) }
+            };
+            tokio::join!(covered, steering::note(self.commands)).0?;
         }
         match tool {
             Tool::Script { header, text } => self.run_script(call, header, text).await,
             Tool::Subagent(_) => self.delegate(call).await,
+            Tool::Ask(_) => {
+                let [grant, reason] =
+                    ["grant", "reason"].map(|name| call.arguments[name].as_str().unwrap_or_default());
+                Ok(ToolResult {
+                    output: ask::for_model(self.hub(), self.session(), grant, reason).await?,
+                    is_error: false,
+                })
+            }
             Tool::Mcp(_) => mcp::call(&self.hub().servers, self.session(), call, self.shown()).await,
         }
     }
@@ -105,18 +116,40 @@ impl TurnHost<'_> {
         let elevated = call.name == "shell" && arguments["elevated"] == true;
         let (job, limit) = match elevated {
             true => elevation::job(&self.hub().servers, self.session(), &command, limit).await?,
-            false => (self.job(script.to_owned(), args, stdin), limit),
+            false => (
+                Job {
+                    site: self.site()?,
+                    script: script.to_owned(),
+                    args,
+                    stdin,
+                    answers: true,
+                    interactive: false,
+                },
+                limit,
+            ),
         };
+        let follow = || tokio::spawn(ask::follow_elevation(self.hub().clone(), self.session().clone()));
+        let question = elevated.then(follow).map(AbortOnDropHandle::new);
         if detached {
-            return self.detach(&command, &job).await;
+            return self.detach(&command, &job, question).await;
         }
-        Ok(self.present(&command, self.commands.run(&job, limit).await?, !elevated).await)
+        let finished = self.commands.run(&job, limit).await?;
+        if let Some(question) = question {
+            // The answer comes by another way than the command's end, and may be just behind it.
+            tokio::time::timeout(Duration::from_millis(200), question).await.ok();
+        }
+        Ok(self.present(&command, finished, !elevated).await)
     }
 
-    async fn detach(&self, command: &str, job: &Job) -> Result<ToolResult> {
+    async fn detach(
+        &self,
+        command: &str,
+        job: &Job,
+        question: Option<AbortOnDropHandle<()>>,
+    ) -> Result<ToolResult> {
         procs::may_detach(self.session())?;
         let execfs = self.hub().servers.execfs(&self.session().setup().config().exec);
-        let number = procs::detach(self.session(), command, execfs.run(job).await?)?;
+        let number = procs::detach(self.hub(), self.session(), command, execfs.run(job).await?, question)?;
         let output = match self.proc_dir(number) {
             Some(dir) => format!("running as {dir}: read out, status or wait there, or write kill to ctl"),
             None => format!("running as process {number}"),
@@ -127,7 +160,7 @@ impl TurnHost<'_> {
     async fn present(
         &self,
         command: &str,
-        Finished { output, code, trouble }: Finished,
+        Finished { output, code, trouble, refusals }: Finished,
         confined: bool,
     ) -> ToolResult {
         let text = String::from_utf8_lossy(&output);
@@ -145,9 +178,12 @@ impl TurnHost<'_> {
         }
         let is_error = trouble.is_some();
         notes.extend(trouble.or_else(|| text.trim().is_empty().then(|| "no output".into())));
+        let is_explained = !refusals.is_empty();
+        notes.extend(refusals.into_iter().map(|cause| format!("the sandbox refused a connection. {cause}")));
         if confined
+            && !is_explained
             && denial::may_be_one(&text, code)
-            && let Ok(survey) = site::survey(&self.hub().servers, self.session()).await
+            && let Ok(survey) = site::survey(self.hub(), self.session()).await
         {
             notes.extend(denial::explain(&text, code, &self.session().setup(), &survey));
         }
@@ -203,36 +239,9 @@ impl Host for TurnHost<'_> {
         self.call(call).await.unwrap_or_else(|error| ToolResult::error(error.cause()))
     }
 
-    async fn hook(&self, hook: Hook, mut payload: Value) -> Verdict {
-        let Some(commands) = self.equipment.hooks.get(&hook) else { return Verdict::default() };
-        payload["hook"] = hook.name().into();
-        payload["session"] = self.session().name().into();
-        payload["cwd"] = self.session().setup().config().cwd.clone().into();
-        let mut said = Vec::new();
-        let mut blocks = false;
-        for command in commands {
-            let job =
-                self.job(format!("#!/usr/bin/env bash\n{command}\n"), Vec::new(), format!("{payload}\n"));
-            let ran = self.commands.run(&job, HOOK_TIME).await;
-            let Finished { output, code, trouble } = ran.unwrap_or_else(|error| Finished {
-                output: Vec::new(),
-                code: KILLED,
-                trouble: Some(error.cause()),
-            });
-            let output = text::abridged(String::from_utf8_lossy(&output).trim(), self.shown());
-            blocks = code == 2;
-            match trouble.filter(|_| !blocks) {
-                Some(trouble) => {
-                    let notice = format!("the {} hook failed ({trouble}) {output}", hook.name());
-                    self.session().record(&Event::notice(notice.trim_end())).ok();
-                }
-                None => said.extend(Some(output).filter(|output| !output.is_empty())),
-            }
-            if blocks {
-                break;
-            }
-        }
-        Verdict { output: said.join("\n"), blocks }
+    async fn hook(&self, hook: Hook, payload: Value) -> Verdict {
+        let Some(scripts) = self.equipment.hooks.get(&hook) else { return Verdict::default() };
+        hooks::run(self.commands, self.site(), hook, scripts, payload, self.shown()).await
     }
 
     async fn news(&self) -> Vec<Event> {

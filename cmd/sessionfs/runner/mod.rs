@@ -1,16 +1,19 @@
 //! Sessions at work: one task for each turn or compaction that a session begins.
 
+pub mod ask;
+mod attendant;
 mod budget;
 mod checkpoint;
 mod command;
 mod denial;
 mod elevation;
+mod hooks;
 mod host;
 pub mod mcp;
 pub mod procs;
-pub mod site;
 mod situation;
 mod standing;
+mod steering;
 pub mod subagent;
 pub mod system_prompt;
 mod tools;

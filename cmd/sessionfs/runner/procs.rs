@@ -10,7 +10,9 @@ use ninep::{Error, Result};
 use session::Event;
 use tokio_util::sync::CancellationToken;
 
+use super::attendant::Attendant;
 use super::command::{self, Spool};
+use crate::hub::Hub;
 use crate::live::{KILLED, Session};
 
 const MAX_RUNNING: usize = 16;
@@ -58,23 +60,41 @@ pub fn may_detach(session: &Session) -> Result<()> {
     Ok(())
 }
 
-/// Lets a command run on until it ends or is killed, and gives its number.
-pub fn detach(session: &Arc<Session>, command: &str, running: Running) -> Result<u32> {
+/// Lets a command run on until it ends or is killed, and gives its number. `held` is dropped at its end.
+pub fn detach(
+    hub: &Arc<Hub>,
+    session: &Arc<Session>,
+    command: &str,
+    running: Running,
+    held: impl Send + 'static,
+) -> Result<u32> {
     let (number, file) = enrol(session, command)?;
     let kill = session.track(number);
-    let session = session.clone();
-    tokio::spawn(async move { conclude(&session, number, watch(&session, running, file, kill).await) });
+    let attended = (hub.clone(), session.clone());
+    tokio::spawn(async move {
+        let (hub, session) = &attended;
+        let code = watch(Attendant::new(hub, session), running, file, kill).await;
+        drop(held);
+        conclude(session, number, code)
+    });
     Ok(number)
 }
 
 /// A full disk loses output, and leaves the command running.
-async fn watch(session: &Session, mut running: Running, mut file: File, kill: CancellationToken) -> i32 {
+async fn watch(
+    mut attendant: Attendant<'_>,
+    mut running: Running,
+    mut file: File,
+    kill: CancellationToken,
+) -> i32 {
     let mut spool = Spool::new(HEAD);
     let code = loop {
-        match kill.run_until_cancelled(running.next()).await {
-            Some(Ok(Output::Stdout(data) | Output::Stderr(data))) => drop(file.write_all(spool.push(&data))),
-            Some(Ok(Output::Note(text))) => drop(session.record(&Event::notice_once(text))),
-            Some(Ok(Output::Exit(code))) => break code,
+        match kill.run_until_cancelled(attendant.next(&mut running)).await {
+            Some(Ok(Some(Output::Stdout(data) | Output::Stderr(data)))) => {
+                drop(file.write_all(spool.push(&data)))
+            }
+            Some(Ok(Some(Output::Exit(code)))) => break code,
+            Some(Ok(_)) => {}
             Some(Err(error)) => {
                 file.write_all(spool.push(format!("{error}\n").as_bytes())).ok();
                 break KILLED;
@@ -86,6 +106,7 @@ async fn watch(session: &Session, mut running: Running, mut file: File, kill: Ca
         }
     };
     file.write_all(&spool.finish()).ok();
+    attendant.finish().await.iter().for_each(|cause| drop(writeln!(file, "[{cause}]")));
     code
 }
 

@@ -4,19 +4,22 @@
 use job::{Reach, Survey};
 use session::{Event, Setup};
 
-use super::{procs, site};
+use super::procs;
 use crate::hub::Hub;
 use crate::live::Session;
+use crate::site;
 
 /// How many directories or peers are named.
 const MAX_NAMED: usize = 6;
 
 /// None while execfs does not answer. The first tool call says why.
 async fn now(hub: &Hub, session: &Session) -> Option<String> {
-    let Survey { reach, branch, .. } = site::survey(&hub.servers, session).await.ok()?;
+    let Survey { reach, branch, .. } = site::survey(hub, session).await.ok()?;
     let mut text = format!("Today is {}.", jiff::ZonedDateTime::now().date());
     text.extend(branch.map(|branch| format!(" The git branch is {branch}.")));
     text += &reach.map_or(" Your tools are not sandboxed.".into(), |reach| sandbox(&session.setup(), &reach));
+    let grants: Vec<_> = hub.grants(session).unwrap_or_default().iter().map(ToString::to_string).collect();
+    text.extend((!grants.is_empty()).then(|| format!(" Your grants: {}.", list(grants))));
     let peers = session.summary(|it| it.peers.clone());
     let peers: Vec<_> =
         peers.iter().filter_map(|key| hub.registry.by_key(key)).map(|peer| peer.name()).collect();
@@ -46,9 +49,7 @@ pub fn writable(reach: &Reach) -> String {
 fn sandbox(setup: &Setup, reach: &Reach) -> String {
     let network = match reach {
         Reach { has_network: true, .. } => "The network is open",
-        Reach { has_loopback: true, .. } => {
-            "There is no network but a loopback of your own, without the user's services"
-        }
+        Reach { has_loopback: true, .. } => "You have your own loopback, and no network but granted hosts",
         _ => "There is no network",
     };
     format!(

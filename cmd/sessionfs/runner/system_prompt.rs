@@ -4,12 +4,12 @@ use futures_util::future::try_join_all;
 use ninep::{Error, Files, Result};
 use session::Event;
 
-use super::site::{site, view};
 use super::situation;
 use crate::agent_file::AgentFile;
 use crate::hub::Hub;
 use crate::live::Session;
 use crate::servers::Servers;
+use crate::site::{site, view};
 use crate::views;
 
 const MOUNT_PATH: &str = "{{.OllieMountPath}}";
@@ -22,7 +22,7 @@ pub async fn render(hub: &Hub, session: &Session, agent: &AgentFile) -> Result<(
     let setup = session.setup();
     let view = view(servers, session);
     let execfs = servers.execfs(&setup.config().exec);
-    let site = site(servers, session);
+    let site = site(hub, session)?;
     let templates = try_join_all(agent.prompt.iter().map(|part| template(servers, part)));
     let skills = servers.get("skillfs");
     let (templates, project, skills, (situation, situated)) = tokio::join!(

@@ -8,10 +8,11 @@ use futures_util::future::join_all;
 use llm::{Call, Choice, ModelInfo, Request};
 use ninep::{Error, Files, Result};
 use session::Event;
+use settings::shipped;
 use tool::Header;
 
 use super::mcp::{self, Function};
-use super::{subagent, system_prompt};
+use super::{ask, subagent, system_prompt};
 use crate::agent_file::AgentFile;
 use crate::hub::Hub;
 use crate::live::Session;
@@ -36,13 +37,15 @@ pub enum Tool {
     },
     /// Its script is only a way to reach sessionfs from a shell, which would take a mount and a time limit.
     Subagent(Header),
+    /// The same.
+    Ask(Header),
     Mcp(Function),
 }
 
 impl Tool {
     pub fn check(&self, call: &Call) -> Result<CallKind, String> {
         match self {
-            Self::Script { header, .. } | Self::Subagent(header) => {
+            Self::Script { header, .. } | Self::Subagent(header) | Self::Ask(header) => {
                 let kind = if header.readonly { CallKind::ReadOnly } else { CallKind::MayWrite };
                 header.invocation(&call.arguments).map(|_| kind)
             }
@@ -52,7 +55,9 @@ impl Tool {
 
     fn offer(&self, name: &str) -> llm::Tool {
         let (description, parameters) = match self {
-            Self::Script { header, .. } | Self::Subagent(header) => (&header.description, header.schema()),
+            Self::Script { header, .. } | Self::Subagent(header) | Self::Ask(header) => {
+                (&header.description, header.schema())
+            }
             Self::Mcp(function) => (&function.description, function.parameters.clone()),
         };
         llm::Tool { name: name.to_owned(), description: description.clone(), parameters }
@@ -126,5 +131,15 @@ async fn script(servers: &Servers, name: &str) -> Result<Tool> {
     let text = servers.get("toolfs").read_typed(&format!("t/{name}"), MAX_SCRIPT).await?;
     let header =
         Header::parse(&text).map_err(|(line, cause)| Error::invalid(format!("t/{name}:{line}: {cause}")))?;
-    Ok(if name == subagent::TOOL { Tool::Subagent(header) } else { Tool::Script { header, text } })
+    Ok(match name {
+        subagent::TOOL => Tool::Subagent(header),
+        // A tool of this name that the user wrote is the user's.
+        ask::TOOL
+            if text
+                == shipped::TOOLS.get_file(name).and_then(|it| it.contents_utf8()).unwrap_or_default() =>
+        {
+            Tool::Ask(header)
+        }
+        _ => Tool::Script { header, text },
+    })
 }

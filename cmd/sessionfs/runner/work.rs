@@ -8,10 +8,10 @@ use ninep::Result;
 use session::{Event, Outcome, Reader};
 use tokio_util::sync::CancellationToken;
 
-use super::checkpoint;
 use super::command::Commands;
 use super::host::{TurnHost, halt};
 use super::tools::Equipment;
+use super::{checkpoint, steering};
 use crate::agent_file::AgentFile;
 use crate::hub::Hub;
 use crate::live::{Assignment, Session, Work};
@@ -48,7 +48,7 @@ async fn perform(
     };
     let ended = ended.await.unwrap_or_else(|| Err(Halt::new(Outcome::Stopped, "stopped")));
     commands.tidy().await;
-    checkpoint::close(&commands).await?;
+    tokio::try_join!(checkpoint::close(&commands), steering::report(&commands))?;
     let (outcome, text) = match ended {
         Ok(answer) => (Outcome::Done, answer),
         Err(halt) => (halt.outcome, halt.message),

@@ -10,7 +10,8 @@ use super::follow::{CHAT, follow};
 use crate::agent_file::AgentFile;
 use crate::configure::configure;
 use crate::live::State;
-use crate::runner::{self, site::site};
+use crate::runner;
+use crate::site::site;
 
 pub fn line(value: impl std::fmt::Display) -> String {
     format!("{value}\n")
@@ -129,7 +130,7 @@ pub async fn mcp(SessionDir { session, caller }: SessionDir) -> Result<String> {
 
 async fn survey(dir: &SessionDir) -> Result<job::Survey> {
     let servers = &dir.hub().servers;
-    servers.execfs(&dir.session.setup().config().exec).survey(&site(servers, &dir.session)).await
+    servers.execfs(&dir.session.setup().config().exec).survey(&site(dir.hub(), &dir.session)?).await
 }
 
 pub async fn env(dir: SessionDir) -> Result<String> {
@@ -142,4 +143,25 @@ pub async fn sandbox(dir: SessionDir) -> Result<String> {
 
 pub async fn ports(dir: SessionDir) -> Result<String> {
     dir.hub().servers.execfs(&dir.session.setup().config().exec).ports(&dir.session.key).await
+}
+
+pub fn grants(dir: &SessionDir) -> Result<String> {
+    Ok(dir.hub().grants(&dir.session)?.iter().map(line).collect())
+}
+
+/// It never gives anything. While it is open, a question of this session's is waited for.
+pub fn attend(dir: &SessionDir) -> Flow {
+    let attendant = dir.session.attendants.clone();
+    let session = dir.session.clone();
+    once(async move {
+        session.until(|state| state.is_dead().then_some(())).await;
+        drop(attendant);
+        Ok("")
+    })
+}
+
+/// The tool `ask`, for a shell. The query is a grant, and on the next line the reason.
+pub async fn ask(dir: SessionDir, query: String) -> Result<String> {
+    let (grant, reason) = query.split_once('\n').unwrap_or((&query, ""));
+    runner::ask::for_model(dir.hub(), &dir.session, grant, reason.trim()).await
 }

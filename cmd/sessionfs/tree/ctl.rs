@@ -16,7 +16,7 @@ use crate::configure::{self, Proposal};
 use crate::live::{Chore, Session, State};
 use crate::rights::Relation;
 use crate::runner::undo;
-use crate::{fork, lives, registry, transcripts};
+use crate::{fork, lives, registry};
 
 pub const HELP: &str =
     "stop, kill, clear, compact, go, save, undo, redo, rn NAME, fork NAME, cwd PATH, sandbox NAME";
@@ -242,7 +242,8 @@ pub async fn run(dir: SessionDir, text: String) -> Result<()> {
 /// Copies `chat` to `tr/`, and says where that is on disk.
 pub async fn save(dir: &SessionDir) -> Result<PathBuf> {
     let chat = dir.session.path("chat");
-    let transcripts = dir.hub().transcripts.dir.clone();
-    let saved = service::blocking(move || Ok(transcripts::save(&chat, &transcripts)?)).await;
+    let transcripts = dir.hub().transcripts.clone();
+    let setup = dir.session.setup();
+    let saved = service::blocking(move || Ok(transcripts.save(&chat, setup.bound.root())?)).await;
     saved.map_err(|error| error.about("cannot save the transcript"))
 }

@@ -40,7 +40,10 @@ static ROOT: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
         row("agents", "the agents' names").status(agents).costly(),
         row("session", "a directory for each session")
             .mount(|root| Arc::new(Sessions(root.0.clone())).into_node()),
-        row("tr", "saved transcripts").mount(|root| root.0.hub.transcripts.files.clone()),
+        row("tr", "saved transcripts").mount(|root| match &root.0.agent {
+            Some(agent) => root.0.hub.transcripts.of_project(agent.setup().bound.root()),
+            None => root.0.hub.transcripts.files.clone(),
+        }),
         row(".terms", "").query(|root, key| ready(terms(&root.0, key.trim()))).limit(4096),
         row(".help", "").text(|_| help()),
         row(".errors", "").status(errors),

@@ -13,8 +13,8 @@ use super::dir::SessionDir;
 use super::follow::{CHAT, JOURNAL, follow};
 use super::{ctl, desk, peer, proc};
 use crate::live::{PromptDraft, State};
-use crate::lives;
 use crate::rights::Relation;
+use crate::{grants, lives};
 
 const TAIL: &str = "#!/bin/sh\n# Follows this session's chat, for as long as the session lasts.\nexec cat \"${0%tail}.follow\"\n";
 
@@ -60,6 +60,11 @@ static ROWS: LazyLock<Vec<Row<SessionFiles>>> = LazyLock::new(|| {
         key(Key::Model),
         key(Key::Agent),
         key(Key::Cwd),
+        row("grants", "extra rights: host NAME[:PORT], port N, read PATH, write PATH, hide PATH; drop LINE")
+            .status(|it| ready(contents::grants(&it.dir)))
+            .control(|it, lines| async move { grants::write(&it.dir.caller, &it.dir.session, &lines).await }),
+        row(".ask", "").query(|it, query| contents::ask(it.dir(), query)).limit(16 << 10),
+        row(".attend", "").stream(|it| ready(Ok(contents::attend(&it.dir)))),
         row("ctl", ctl::HELP).control(|it, text| ctl::run(it.dir(), text)),
         row("diff", "what the last turn that changed files did")
             .status(|it| contents::diff(it.dir()))
@@ -123,6 +128,7 @@ impl Directory for SessionFiles {
         let dir = &self.dir;
         match (how, file) {
             (Use::Read, "fifo.out" | "dequeue") => dir.require(&[Relation::Child], "take from the queue of"),
+            (_, ".attend") => dir.require(&[], "answer for"),
             (Use::See | Use::Read, _) => dir.require_visible(),
             (Use::Write, "prompt" | "fifo.in" | "enqueue") => {
                 dir.require(&[Relation::Child, Relation::Peer], "prompt")

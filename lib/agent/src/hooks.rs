@@ -24,6 +24,11 @@ impl Hook {
         ("turnError", Self::TurnError),
     ];
 
+    /// Whether it decides what is sent or run.
+    pub fn is_guard(self) -> bool {
+        matches!(self, Self::AgentSpawn | Self::PreTurn | Self::PreTool)
+    }
+
     pub fn name(self) -> &'static str {
         Self::ALL[self as usize].0
     }

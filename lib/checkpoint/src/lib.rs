@@ -103,8 +103,10 @@ impl Store {
         Ok(changes)
     }
 
-    pub fn diff(&self, id: u64) -> Result<String> {
-        diff::unified(&self.changes(id)?, &self.pack)
+    pub fn diff(&self, id: u64, hidden: &[PathBuf]) -> Result<String> {
+        let mut changes = self.changes(id)?;
+        changes.paths.retain(|path, _| !hidden.iter().any(|dir| Path::new(path).starts_with(dir)));
+        diff::unified(&changes, &self.pack)
     }
 
     /// Fails as [`Store::restore`] would for a conflict or a damaged store, and alters nothing.

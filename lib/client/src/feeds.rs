@@ -8,7 +8,6 @@ use futures_util::{StreamExt, TryStreamExt};
 use ninep::{Files, Flow, NodeRef};
 use tokio::time::{sleep, timeout};
 
-use crate::elevation::{self, Request};
 use crate::session::Session;
 
 /// How long a server may take to come back.
@@ -21,7 +20,6 @@ pub enum News {
     State(String),
     /// See [`Session::fault`].
     Fault(String),
-    Requests(Vec<Request>),
     Killed,
 }
 
@@ -29,17 +27,18 @@ pub struct Feeds {
     events: BoxStream<'static, Vec<Result<String>>>,
     seen: usize,
     states: BoxStream<'static, News>,
-    requests: BoxStream<'static, Vec<Request>>,
+    /// While this is open, the session's questions are waited for.
+    _attending: Flow,
 }
 
 impl Feeds {
     /// Leaves out the first `seen` events.
-    pub async fn open(root: &NodeRef, session: &Session, seen: usize) -> Result<Self> {
+    pub async fn open(session: &Session, seen: usize) -> Result<Self> {
         Ok(Self {
             events: session.events().await?.skip(seen).ready_chunks(BATCH).boxed(),
             seen,
             states: states(session.clone()),
-            requests: elevation::watch(root.clone(), session.clone()),
+            _attending: session.dir.follow(".attend").await?,
         })
     }
 
@@ -50,7 +49,7 @@ impl Feeds {
             loop {
                 sleep(Duration::from_millis(50)).await;
                 if let Ok(session) = Session::open(root.clone(), id).await
-                    && let Ok(feeds) = Self::open(root, &session, seen).await
+                    && let Ok(feeds) = Self::open(&session, seen).await
                 {
                     return (session, feeds);
                 }
@@ -73,7 +72,6 @@ impl Feeds {
             }
             // Whatever ends the states ends the events too, and they say what it was.
             Some(news) = self.states.next() => Ok(news),
-            Some(requests) = self.requests.next() => Ok(News::Requests(requests)),
         }
     }
 }

@@ -1,10 +1,9 @@
 //! What every front end does with the namespace: reach it, make or resume a session, and follow what
 //! happens there. It only reads and writes files, and knows nothing of terminals.
 
-pub mod elevation;
 mod feeds;
 pub mod servers;
 mod session;
 
 pub use feeds::{Feeds, News};
-pub use session::{Lines, Session, event, form};
+pub use session::{Lines, Session, Wanted, event, form};

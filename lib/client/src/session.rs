@@ -11,6 +11,14 @@ use tokio_util::io::StreamReader;
 
 pub type Lines = BoxStream<'static, Result<String>>;
 
+/// What a person has asked of a session.
+#[derive(Default)]
+pub struct Wanted {
+    /// Keys of `cfg`, and its name.
+    pub pairs: Vec<(String, String)>,
+    pub grants: Vec<String>,
+}
+
 #[derive(Clone)]
 pub struct Session {
     /// Follows a rename, as `id` does not.
@@ -20,7 +28,7 @@ pub struct Session {
 
 impl Session {
     /// A new session with the caller's directory and PATH, unless `pairs` say otherwise.
-    pub async fn create(root: NodeRef, pairs: &[(String, String)]) -> Result<Self> {
+    pub async fn create(root: NodeRef, Wanted { pairs, grants }: &Wanted) -> Result<Self> {
         let given =
             |key: Key| pairs.iter().rfind(|(name, _)| Key::named(name) == Ok(key)).map(|(_, value)| &**value);
         let mut all = pairs.to_vec();
@@ -31,11 +39,16 @@ impl Session {
             all.push((Key::Path.to_string(), std::env::var("PATH").unwrap_or_default()));
         }
         let id = root.ask("session/new", form(&all)?).await.context("cannot make a session")?;
-        Ok(Self::open(root, id.trim_end_matches('\n')).await?)
+        let session = Self::open(root, id.trim_end_matches('\n')).await?;
+        if let Err(refusal) = session.grant(grants).await {
+            session.ctl("kill").await?;
+            return Err(refusal);
+        }
+        Ok(session)
     }
 
     /// The session `id`, brought back if it was killed, with `pairs` set.
-    pub async fn resume(root: NodeRef, id: &str, pairs: &[(String, String)]) -> Result<Self> {
+    pub async fn resume(root: NodeRef, id: &str, Wanted { pairs, grants }: &Wanted) -> Result<Self> {
         let session = match Self::open(root.clone(), id).await {
             Err(error) if error.errno == libc::ENOENT => {
                 let restored = root.ask("session/new", form(&[("restore".into(), id.into())])?).await;
@@ -47,7 +60,7 @@ impl Session {
         if !pairs.is_empty() {
             session.dir.write("cfg", form(pairs)?).await?;
         }
-        Ok(session)
+        session.grant(grants).await.map(|()| session)
     }
 
     pub async fn open(root: NodeRef, id: &str) -> ninep::Result<Self> {
@@ -57,6 +70,15 @@ impl Session {
 
     pub async fn ctl(&self, command: &str) -> ninep::Result<()> {
         self.dir.write("ctl", command.to_owned()).await
+    }
+
+    /// Writes lines to `grants`, all or none.
+    pub async fn grant(&self, lines: &[String]) -> Result<()> {
+        ensure!(!lines.iter().any(|line| line.contains(['\n', '\r'])), "a grant is one line");
+        if !lines.is_empty() {
+            self.dir.write("grants", lines.join("\n") + "\n").await.context("cannot grant")?;
+        }
+        Ok(())
     }
 
     /// The lines of `events`, as they come.

@@ -2,6 +2,7 @@
 //! It is pure, and knows nothing of files, 9P or journals.
 
 mod edit;
+mod grant;
 mod keys;
 mod layers;
 mod resolved;
@@ -10,6 +11,7 @@ mod tests;
 mod values;
 
 pub use edit::Edit;
+pub use grant::{Grant, Host};
 pub use keys::{ChildRule, Key, is_name};
 pub use layers::{AgentLayer, Layers};
 pub use resolved::{Config, Exec, Place, READONLY};

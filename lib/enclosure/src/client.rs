@@ -1,11 +1,12 @@
 //! An enclosure, as execfs holds it.
 
 use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use job::handover;
 use tokio::io::{AsyncWriteExt, Interest};
-use tokio::net::{TcpSocket, TcpStream, UnixStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixStream};
 
 use crate::plan::{JOB, Kind, Plan, SOCKET_V4, SOCKET_V6};
 use crate::probe;
@@ -59,7 +60,7 @@ impl Enclosure {
     /// The ports that its commands listen on, in order.
     pub fn ports(&self) -> io::Result<Vec<Port>> {
         let mut ports = self.registry.ports()?;
-        ports.retain(|port| port.is_listening);
+        ports.retain(|port| port.is_listening && !port.is_gate);
         ports.sort();
         ports.dedup_by_key(|port| port.number);
         Ok(ports)
@@ -68,6 +69,31 @@ impl Enclosure {
     /// Connects to one of them.
     pub async fn dial(&self, port: Port) -> io::Result<TcpStream> {
         self.socket(if port.takes_v4 { SOCKET_V4 } else { SOCKET_V6 }).await?.connect(port.address()).await
+    }
+
+    /// Listens where its commands connect to `number` on their loopback.
+    pub async fn listen(&self, number: u16) -> io::Result<TcpListener> {
+        let socket = self.socket(SOCKET_V4).await?;
+        socket.set_reuseaddr(true)?;
+        socket.bind((Ipv4Addr::LOCALHOST, if self.kind == Kind::Offline { number } else { 0 }).into())?;
+        let listener = socket.listen(1024)?;
+        let real = listener.local_addr()?.port();
+        let port = Port {
+            number,
+            real,
+            takes_v4: true,
+            takes_v6: false,
+            is_wildcard: false,
+            is_listening: true,
+            is_gate: true,
+        };
+        self.registry.add_port(&listener, port).map(|()| listener)
+    }
+
+    /// Whether a connection to such a listener came from one of its commands.
+    pub fn is_own(&self, peer: SocketAddr) -> bool {
+        self.kind == Kind::Offline
+            || self.registry.ports().is_ok_and(|ports| ports.iter().any(|port| port.address() == peer))
     }
 
     /// A socket of its network.

@@ -71,7 +71,7 @@ fn start(inheritance: &Inheritance, descriptors: Vec<OwnedFd>) -> Option<Pid> {
     }
 }
 
-/// Before Landlock ABI 6 a command can kill or stop its warden. That ends all that the warden held.
+/// A command may be able to kill or stop its warden. That ends all that the warden held.
 fn bury(wardens: &mut HashSet<Pid>) {
     let mut has_orphans = false;
     while let Some((pid, status)) =

@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use nix::errno::Errno;
 use nix::sched::{CloneFlags, setns};
 use rustix::fs::{
-    AtFlags, FileType, Mode, OFlags, ResolveFlags, fstat, mkdirat, openat, openat2, symlinkat, unlinkat,
+    AtFlags, FileType, Mode, OFlags, ResolveFlags, StatxFlags, mkdirat, openat, openat2, statx, symlinkat,
+    unlinkat,
 };
 use rustix::mount::{
     FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags, fsconfig_create,
@@ -33,9 +34,9 @@ pub fn enter(mounts: &BTreeMap<PathBuf, Mount>, keeper: &OwnedFd) -> io::Result<
     for (path, mount) in mounts {
         let placed = root.put(path, mount, overlays.remove(path));
         let about = |error: io::Error| io::Error::other(format!("cannot mount {}: {error}", path.display()));
-        veils.extend(placed.map_err(about)?.filter(|_| *mount == Mount::Veil));
+        veils.extend(placed.map_err(about)?.filter(|_| matches!(mount, Mount::Veil | Mount::Mask)));
     }
-    veils.iter().chain([&root.0]).try_for_each(|veil| make_read_only(veil, 0))?;
+    veils.iter().chain([&root.0]).try_for_each(|veil| restrict(veil, true, 0))?;
     nix::unistd::fchdir(&root.0)?;
     Ok(nix::unistd::chroot(".")?)
 }
@@ -45,7 +46,6 @@ struct Root(OwnedFd);
 impl Root {
     /// Gives the mount, if that made one.
     fn put(&self, path: &Path, mount: &Mount, overlay: Option<OwnedFd>) -> io::Result<Option<OwnedFd>> {
-        const TEXT: &str = ".text";
         let tree = match (mount, overlay) {
             (_, Some(overlay)) => overlay,
             (Mount::Veil, _) => new_mount("tmpfs", &[("mode", "755")])?,
@@ -56,13 +56,9 @@ impl Root {
             (Mount::Overlay { suits_read_only: true, .. }, _) => bind(reopen(path)?, false)?,
             (Mount::Overlay { layers, .. }, _) => bind(reopen(&layers.join("upper"))?, true)?,
             (Mount::Text(text), _) => {
-                let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
-                let mut file = File::from(openat(&self.0, TEXT, flags, Mode::RUSR)?);
-                file.write_all(text.as_bytes())?;
-                let tree = bind(file.into(), false)?;
-                attach(&tree, &self.place(path, false)?)?;
-                return Ok(unlinkat(&self.0, TEXT, AtFlags::empty()).map(|()| None)?);
+                return self.put_file(&self.place(path, false)?, text, Mode::RUSR).map(|()| None);
             }
+            (Mount::Pin { .. } | Mount::Mask, _) => return self.seal(path, mount),
             (Mount::Link(target), _) => {
                 let (parent, name) = self.parent(path)?;
                 // In a directory that lasts from call to call, it is there already.
@@ -76,9 +72,40 @@ impl Root {
         Ok(Some(tree))
     }
 
+    /// Covers what is at `path`, unless nothing is.
+    fn seal(&self, path: &Path, mount: &Mount) -> io::Result<Option<OwnedFd>> {
+        let place = match self.open_with(path, OFlags::NOFOLLOW) {
+            Err(rustix::io::Errno::NOENT) => return Ok(None),
+            place => place?,
+        };
+        let tree = match mount {
+            &Mount::Pin { is_writable } => bind(place.try_clone()?, is_writable)?,
+            _ if is_dir(&place)? => new_mount("tmpfs", &[("mode", "755")])?,
+            _ => return self.put_file(&place, "", Mode::empty()).map(|()| None),
+        };
+        attach(&tree, &place).map(|()| Some(tree))
+    }
+
+    fn put_file(&self, place: &OwnedFd, text: &str, mode: Mode) -> io::Result<()> {
+        const DRAFT: &str = ".draft";
+        let mut file = File::from(openat(
+            &self.0,
+            DRAFT,
+            OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC,
+            mode,
+        )?);
+        file.write_all(text.as_bytes())?;
+        attach(&bind(file.into(), false)?, place)?;
+        Ok(unlinkat(&self.0, DRAFT, AtFlags::empty())?)
+    }
+
     fn open(&self, path: &Path) -> rustix::io::Result<OwnedFd> {
+        self.open_with(path, OFlags::empty())
+    }
+
+    fn open_with(&self, path: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
         let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
-        openat2(&self.0, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), resolve)
+        openat2(&self.0, path, flags | OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), resolve)
     }
 
     fn parent<'a>(&self, path: &'a Path) -> io::Result<(OwnedFd, &'a std::ffi::OsStr)> {
@@ -109,8 +136,10 @@ impl Root {
     }
 }
 
+/// This asks nothing of a FUSE server, which may be hung.
 fn is_dir(file: &OwnedFd) -> io::Result<bool> {
-    Ok(FileType::from_raw_mode(fstat(file)?.st_mode) == FileType::Directory)
+    let found = statx(file, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, StatxFlags::TYPE)?;
+    Ok(FileType::from_raw_mode(found.stx_mode.into()) == FileType::Directory)
 }
 
 /// An option with no value is a flag.
@@ -132,15 +161,14 @@ fn bind(source: OwnedFd, is_writable: bool) -> io::Result<OwnedFd> {
     let whole = OpenTreeFlags::AT_EMPTY_PATH | OpenTreeFlags::AT_RECURSIVE;
     let tree =
         open_tree(source, "", whole | OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC)?;
-    if !is_writable {
-        make_read_only(&tree, libc::AT_RECURSIVE)?;
-    }
+    restrict(&tree, !is_writable, libc::AT_RECURSIVE)?;
     Ok(tree)
 }
 
-fn make_read_only(tree: &OwnedFd, flags: libc::c_int) -> io::Result<()> {
-    let attributes =
-        libc::mount_attr { attr_set: libc::MOUNT_ATTR_RDONLY, attr_clr: 0, propagation: 0, userns_fd: 0 };
+/// Also keeps out whatever the machine mounts later, which no plan has looked at.
+fn restrict(tree: &OwnedFd, is_read_only: bool, flags: libc::c_int) -> io::Result<()> {
+    let attr_set = if is_read_only { libc::MOUNT_ATTR_RDONLY } else { 0 };
+    let attributes = libc::mount_attr { attr_set, attr_clr: 0, propagation: libc::MS_PRIVATE, userns_fd: 0 };
     let flags = flags | libc::AT_EMPTY_PATH;
     // SAFETY: the call only reads its arguments.
     let done = unsafe {

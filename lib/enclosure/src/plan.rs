@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::os::fd::RawFd;
 use std::path::PathBuf;
 
-use sandbox::{Calls, Grant, Kernel};
+use sandbox::{Calls, Kernel, Rule};
 use serde::{Deserialize, Serialize};
 
 /// The name under which the executable is a holder.
@@ -56,7 +56,7 @@ pub struct Plan {
 pub struct Confinement {
     pub kernel: Kernel,
     /// With the paths that the command sees.
-    pub grants: Vec<Grant>,
+    pub grants: Vec<Rule>,
     pub calls: Calls,
     pub loopback: Loopback,
     /// It may connect to every unix socket that it sees.
@@ -96,6 +96,12 @@ pub enum Mount {
     /// A read-only file with this text.
     Text(String),
     Link(PathBuf),
+    /// What is there, so that it cannot be renamed or removed. It may be a symlink.
+    Pin {
+        is_writable: bool,
+    },
+    /// In place of what is there, an empty directory or a file that cannot be read.
+    Mask,
     Processes,
     Terminals,
 }

@@ -52,8 +52,8 @@ impl Abilities {
     pub fn describe(&self) -> String {
         let mut lines = format!("mode: {}\n", if self.is_full() { "full" } else { "fallback" });
         if let Some(cause) = &self.no_namespaces {
-            lines += "lacks: its own /tmp, UDP, most warm caches, and read-only git hooks. Your processes are in \
-                      sight, and chmod and ipcrm reach your things\n";
+            lines += "lacks: its own /tmp, UDP, most warm caches, hide, and read-only git hooks. Your processes are in \
+                      sight, and stat and ipcrm reach your things\n";
             lines += &format!("fix: the full mode needs user namespaces. {cause}\n");
         }
         if let Some(cause) = &self.no_broker {

@@ -10,7 +10,9 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::{Excerpt, Job, MAX_JOB, Output, Place, Resolve, Site, Survey, frame};
+use crate::{
+    Excerpt, Grant, Job, MAX_JOB, Output, Place, Resolve, Ruling, Site, Steering, Survey, Vet, frame,
+};
 
 const CHUNK: usize = 128 << 10;
 /// As many commands as surely fit in one message.
@@ -37,6 +39,18 @@ impl Execfs {
     /// The start of a file in the cwd, read under the site's profile. Empty if it is missing.
     pub async fn read(&self, site: &Site, name: &str) -> Result<String> {
         self.ask("read", &Excerpt { site: site.clone(), name: name.to_owned() }).await
+    }
+
+    pub async fn vet(&self, site: &Site, grant: &Grant) -> Result<Grant> {
+        self.ask("vet", &Vet { site: site.clone(), grant: grant.clone() }).await
+    }
+
+    pub async fn rule(&self, ruling: &Ruling) -> Result<()> {
+        self.ask("rule", ruling).await
+    }
+
+    pub async fn steering(&self, site: &Site) -> Result<Steering> {
+        self.ask("steering", site).await
     }
 
     /// A line for each TCP port that an owner's commands listen on.

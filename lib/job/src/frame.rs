@@ -13,6 +13,8 @@ pub enum Output {
     Stderr(Bytes),
     /// From execfs, for the person.
     Note(String),
+    /// A connection waits for this grant.
+    Ask(String),
     Exit(i32),
 }
 
@@ -21,9 +23,23 @@ pub enum Frame<'a> {
     Out(&'a [u8]),
     Err(&'a [u8]),
     Note(&'a str),
+    Ask(&'a str),
     Exit(i32),
     /// Why the command could not start.
     Error(&'a str),
+}
+
+impl Output {
+    pub fn encode(&self) -> Vec<u8> {
+        match self {
+            Self::Stdout(data) => Frame::Out(data),
+            Self::Stderr(data) => Frame::Err(data),
+            Self::Note(text) => Frame::Note(text),
+            Self::Ask(grant) => Frame::Ask(grant),
+            Self::Exit(code) => Frame::Exit(*code),
+        }
+        .encode()
+    }
 }
 
 impl Frame<'_> {
@@ -32,6 +48,7 @@ impl Frame<'_> {
             Self::Out(body) => ("out", body),
             Self::Err(body) => ("err", body),
             Self::Note(text) => ("note", text.as_bytes()),
+            Self::Ask(grant) => ("ask", grant.as_bytes()),
             Self::Error(cause) => ("error", &cause.as_bytes()[..cause.len().min(MAX_BODY)]),
             Self::Exit(code) => return format!("exit {code}\n").into_bytes(),
         };
@@ -61,6 +78,7 @@ pub(crate) fn decode(buffer: &mut BytesMut) -> Result<Option<Output>> {
         "out" => Ok(Some(Output::Stdout(body))),
         "err" => Ok(Some(Output::Stderr(body))),
         "note" => Ok(Some(Output::Note(String::from_utf8_lossy(&body).into()))),
+        "ask" => Ok(Some(Output::Ask(String::from_utf8_lossy(&body).into()))),
         "error" => Err(Error::parse(&String::from_utf8_lossy(&body))),
         _ => Err(malformed()),
     }

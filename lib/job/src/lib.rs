@@ -1,5 +1,6 @@
 //! The formats of execfs's files, and a client for them. Knows nothing of tools, sessions or models.
 
+pub mod ask;
 mod client;
 pub mod elevation;
 mod frame;
@@ -11,7 +12,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use client::{Execfs, Running, Stdin};
-pub use config::Place;
+pub use config::{Grant, Host, Place};
 pub use frame::{Frame, Output};
 
 /// The most bytes in a [`Job`]'s line.
@@ -54,7 +55,44 @@ pub struct Site {
     pub checkpoints: bool,
     /// Set over the variables that execfs passes on.
     pub env: BTreeMap<String, String>,
+    /// Added to the profile.
+    pub rules: Rules,
+    /// The directories that people gave as the cwd, from which an agent may have moved.
+    pub given: Vec<PathBuf>,
+    /// Grant the user's directory of hooks too.
+    pub hooks: bool,
+    /// Leave out of `PATH` whatever a command could have written.
+    pub is_guard: bool,
 }
+
+/// An owner's grants at one moment.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rules {
+    pub grants: Vec<Grant>,
+    /// Those with a higher one stand, in whichever order they arrive.
+    pub edition: i64,
+}
+
+/// The query of `rule`: what an owner's running commands may reach from now on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ruling {
+    pub owner: String,
+    pub rules: Rules,
+    /// A host that connections wait for in vain, and what they are told.
+    pub refused: Option<(Grant, String)>,
+}
+
+/// The query of `vet`, which is answered with the grant as it should be kept, or with why it cannot be had.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Vet {
+    pub site: Site,
+    pub grant: Grant,
+}
+
+/// The answer of `steering`: the files of a project that decide what git runs, each with a digest.
+pub type Steering = BTreeMap<PathBuf, String>;
 
 /// The answer of `survey`, which fails if the profile is unknown, malformed or not permitted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -92,6 +130,8 @@ pub struct Reach {
     pub private: Vec<PathBuf>,
     /// What is read-only inside the writable.
     pub pinned: Vec<PathBuf>,
+    /// The hosts and ports, and what is hidden, with those of the profile.
+    pub extras: Vec<Grant>,
 }
 
 /// The query of `read`, which is answered with a JSON string.
@@ -114,4 +154,6 @@ pub struct Job {
     pub stdin: String,
     /// Keep stdin open after `stdin`, and feed it whatever is written to `run` later.
     pub interactive: bool,
+    /// Its client settles each `ask` frame with a [`Ruling`].
+    pub answers: bool,
 }

@@ -13,7 +13,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabiliti
 use crate::filter::{Calls, Filter, Sockets};
 use crate::kernel::Kernel;
 use crate::paths::reopen;
-use crate::policy::{Grant, Policy};
+use crate::policy::{Policy, Rule};
 use crate::profile::Right;
 
 /// Root could load a module or read any process's memory. It keeps only its power over files, which
@@ -47,16 +47,18 @@ impl Cage {
         }
     }
 
-    pub fn with_calls(grants: &[Grant], calls: &Calls, kernel: Kernel) -> io::Result<Self> {
+    pub fn with_calls(grants: &[Rule], calls: &Calls, kernel: Kernel) -> io::Result<Self> {
         let handled = AccessFs::from_all(kernel.abi());
+        // Where it sees only its enclosure's processes, one command may signal another.
+        let scopes = Scope::from_all(kernel.abi())
+            & if calls.has_own_processes { !Scope::Signal } else { BitFlags::all() };
         let granted = if calls.exec { handled } else { handled & !AccessFs::Execute };
-        let ruleset =
-            ruleset(grants, handled, granted, Scope::from_all(kernel.abi())).map_err(io::Error::other)?;
+        let ruleset = ruleset(grants, handled, granted, scopes).map_err(io::Error::other)?;
         Ok(Self { ruleset, filter: Some(Filter::new(calls)), kept: OVER_FILES })
     }
 
     /// For a warden, which acts for its commands. It has their files, and may reach into their processes.
-    pub fn for_warden(grants: &[Grant], kernel: Kernel) -> io::Result<Self> {
+    pub fn for_warden(grants: &[Rule], kernel: Kernel) -> io::Result<Self> {
         let handled = AccessFs::from_all(kernel.abi()) & !AccessFs::ResolveUnix;
         let ruleset = ruleset(grants, handled, handled, BitFlags::empty()).map_err(io::Error::other)?;
         Ok(Self { ruleset, filter: None, kept: OVER_FILES | CapabilitySet::SYS_PTRACE })
@@ -89,7 +91,7 @@ fn access(right: Right) -> BitFlags<AccessFs> {
 }
 
 fn ruleset(
-    grants: &[Grant],
+    grants: &[Rule],
     handled: BitFlags<AccessFs>,
     granted: BitFlags<AccessFs>,
     scopes: BitFlags<Scope>,

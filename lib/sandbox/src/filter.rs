@@ -16,12 +16,16 @@ use serde::{Deserialize, Serialize};
 const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
 const REFUSE: u32 = libc::SECCOMP_RET_ERRNO | libc::EACCES as u32;
 const UNSUPPORTED: u32 = libc::SECCOMP_RET_ERRNO | libc::EOPNOTSUPP as u32;
+const UNKNOWN: u32 = libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
 const TRAP: u32 = libc::SECCOMP_RET_USER_NOTIF;
 
 /// The bits of a socket's type that are not flags.
 const SOCKET_TYPE: c_int = 0xf;
 /// On x86-64 the same calls can be made again with this bit set.
 const X32: u32 = 0x4000_0000;
+
+/// fchmodat2 and setxattrat, which have one number everywhere. Without them, programs use the older calls.
+const NEW_MODE_CALLS: [c_long; 2] = [452, 463];
 
 /// Offsets in `struct seccomp_data`.
 const NUMBER: u32 = 0;
@@ -38,6 +42,9 @@ mod architecture {
     /// Each call that opens a file, with the place of its flags.
     pub const OPENS: &[(i64, u32)] = &[(libc::SYS_openat, 2), (libc::SYS_open, 1)];
     pub const RENAMES: &[i64] = &[libc::SYS_renameat, libc::SYS_rename];
+    pub const CHMODS: &[i64] = &[libc::SYS_fchmod, libc::SYS_fchmodat, libc::SYS_chmod];
+    /// The three of chmod, and the three of setxattr.
+    pub const NARROW_MODES: &[i64] = &[15, 94, 306, 226, 227, 228];
 }
 
 #[cfg(target_arch = "aarch64")]
@@ -49,6 +56,8 @@ mod architecture {
     pub const OPENS: &[(i64, u32)] = &[(libc::SYS_openat, 2)];
     /// renameat.
     pub const RENAMES: &[i64] = &[38];
+    pub const CHMODS: &[i64] = &[libc::SYS_fchmod, libc::SYS_fchmodat];
+    pub const NARROW_MODES: &[i64] = &[15, 94, 333, 226, 227, 228];
 }
 
 /// Which sockets of one family may be made.
@@ -72,6 +81,8 @@ pub struct Traps {
     pub terminals: bool,
     pub opens: bool,
     pub renames: bool,
+    /// `chmod`, which Landlock does not govern.
+    pub modes: bool,
 }
 
 /// What a process may ask of the kernel, files apart.
@@ -129,6 +140,17 @@ impl Rules {
         rules.sockets(calls);
         rules.traps(calls.traps);
         rules.limits(calls, libc::SYS_prlimit64);
+        if !calls.has_own_processes {
+            // The first argument says whether the second is a process, a group or a user.
+            for (call, one_process) in [(libc::SYS_setpriority, 0), (libc::SYS_ioprio_set, 1)] {
+                rules.add(call, &[is(0, one_process), is(1, 0)], ALLOW);
+                rules.add(call, &[], REFUSE);
+            }
+        }
+        if calls.traps.terminals {
+            // A process that hides its memory, as ssh-agent does, would hide its calls from its warden.
+            rules.add(libc::SYS_prctl, &[is(0, libc::PR_SET_DUMPABLE), is(1, 0)], libc::SECCOMP_RET_ERRNO);
+        }
         // io_uring makes sockets without calling socket, and the kernel's keyrings hold credentials.
         rules.add_each(
             &[libc::SYS_io_uring_setup, libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key],
@@ -145,6 +167,9 @@ impl Rules {
         let mut rules = Self::default();
         rules.add_each(architecture::NARROW_REFUSED, REFUSE);
         rules.limits(calls, architecture::NARROW_PRLIMIT);
+        if calls.traps.modes {
+            rules.add_each(&[architecture::NARROW_MODES, &NEW_MODE_CALLS].concat(), REFUSE);
+        }
         rules.0.push(give(if calls.exec { ALLOW } else { REFUSE }));
         rules
     }
@@ -211,12 +236,22 @@ impl Rules {
         if traps.renames {
             self.add_each(architecture::RENAMES, TRAP);
         }
+        if traps.modes {
+            self.add_each(architecture::CHMODS, TRAP);
+            self.add_each(&NEW_MODE_CALLS, UNKNOWN);
+            // An access list is set as an attribute, and changes the mode too.
+            self.add_each(&[libc::SYS_setxattr, libc::SYS_lsetxattr, libc::SYS_fsetxattr], UNSUPPORTED);
+        }
         if traps.terminals {
             self.add(libc::SYS_ioctl, &[is(1, libc::TIOCGPTN as c_int)], TRAP);
             self.add(libc::SYS_ioctl, &[is(1, libc::TIOCGPTPEER as c_int)], TRAP);
         }
         let kind = libc::O_ACCMODE | libc::O_CREAT | libc::O_DIRECTORY | libc::O_PATH;
-        for (is_trapped, flags) in [(traps.terminals, libc::O_RDWR), (traps.opens, libc::O_RDONLY)] {
+        for (is_trapped, flags) in [
+            (traps.terminals, libc::O_RDWR),
+            (traps.terminals, libc::O_RDWR | libc::O_DIRECTORY),
+            (traps.opens, libc::O_RDONLY),
+        ] {
             for &(call, place) in architecture::OPENS.iter().filter(|_| is_trapped) {
                 self.add(call, &[(place, kind, flags)], TRAP);
             }

@@ -8,10 +8,14 @@ mod kernel;
 mod paths;
 mod policy;
 mod profile;
+mod protected;
+mod written;
 
 pub use cage::Cage;
 pub use filter::{Calls, Filter, Sockets, Traps};
 pub use kernel::Kernel;
-pub use paths::{Protected, Route, reopen};
-pub use policy::{Grant, Policy, Scene};
+pub use paths::{Route, reopen};
+pub use policy::{Policy, Rule, Scene};
 pub use profile::{Allowed, Conditions, Profile, Right};
+pub use protected::Protected;
+pub use written::Written;

@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use settings::Settings;
 
-use crate::paths::{Protected, Route};
+use crate::paths::Route;
 use crate::profile::{Allowed, Pattern, Profile, Right};
+use crate::protected::Protected;
 
 const MOUNT_WAIT: Duration = Duration::from_secs(2);
 
-pub type Grant = (Right, PathBuf);
+pub type Rule = (Right, PathBuf);
 
 /// What a profile is applied to.
 #[derive(Default)]
@@ -24,12 +25,16 @@ pub struct Scene {
     pub protected: Protected,
     /// Directories that may be granted although a protected one holds them.
     pub exempt: Vec<PathBuf>,
+    /// What `$CWD` means to `protect`, if the cwd may have been moved since a person gave it.
+    pub given: Vec<PathBuf>,
+    /// Mounts will keep protected paths out of a grant, so that it need not be split.
+    pub can_mount: bool,
 }
 
 /// Its paths are free of symlinks.
 #[derive(Default)]
 pub struct Policy {
-    pub grants: Vec<Grant>,
+    pub grants: Vec<Rule>,
     pub allowed: Allowed,
     /// The symlinks by which the profile reaches its paths.
     pub links: BTreeSet<PathBuf>,
@@ -38,17 +43,31 @@ pub struct Policy {
     pub caches: Vec<(PathBuf, Option<usize>)>,
     /// These are as the profile names them.
     pub redacted: Vec<PathBuf>,
+    /// The protected paths that grants cover, which mounts must hide, and must make read-only.
+    pub masked: BTreeSet<PathBuf>,
+    pub frozen: BTreeSet<PathBuf>,
     protected: Protected,
-    split: Vec<Grant>,
+    split: Vec<Rule>,
+    can_mount: bool,
 }
 
 impl Policy {
     pub fn new(profile: &Profile, scene: &Scene, settings: &Settings) -> Self {
-        let mut policy =
-            Self { allowed: profile.allowed, protected: scene.protected.clone(), ..Self::default() };
+        let mut policy = Self {
+            allowed: profile.allowed,
+            protected: scene.protected.clone(),
+            can_mount: scene.can_mount,
+            ..Self::default()
+        };
         let expand = |pattern| scene.expand(pattern, &profile.defaults, settings);
-        for path in profile.protected.iter().flat_map(expand) {
-            policy.protected.add(&path);
+        for pattern in &profile.protected {
+            let is_moved = pattern.variable.as_deref() == Some("CWD") && !scene.given.is_empty();
+            let paths = if is_moved {
+                scene.given.iter().map(|dir| dir.join(&pattern.rest)).collect()
+            } else {
+                expand(pattern)
+            };
+            paths.iter().for_each(|path| policy.protected.add(path));
         }
         let mut wanted = Vec::new();
         for (right, pattern) in &profile.grants {
@@ -122,7 +141,8 @@ impl Policy {
 
     /// Whether `path`, or at least some entries of it, can be changed.
     pub fn may_change(&self, path: &Path) -> bool {
-        self.writes(path) || self.split.iter().any(|(right, dir)| *right == Right::Write && dir == path)
+        self.writes(path) && !self.protected.is_frozen(path)
+            || self.split.iter().any(|(right, dir)| *right == Right::Write && dir == path)
     }
 
     /// The directories that are granted only in part, because they hold protected ones.
@@ -151,15 +171,33 @@ impl Policy {
         Some(route.target)
     }
 
+    /// A grant covers all below it, so without mounts one that holds something protected is split.
     fn push_around_protected(&mut self, right: Right, path: PathBuf) {
         if self.protected.around(&path).is_some() {
             return;
         }
-        if self.protected.lies_within(&path) {
-            self.grants.extend(self.protected.spared(&path).into_iter().map(|entry| (right, entry)));
+        let right =
+            if right <= Right::Blind && self.protected.is_frozen(&path) { Right::Read } else { right };
+        let writes = right <= Right::Blind;
+        let below = |all: &[PathBuf]| Vec::from_iter(all.iter().filter(|it| it.starts_with(&path)).cloned());
+        let closed = below(&self.protected.closed);
+        let frozen = if writes { below(&self.protected.frozen) } else { Vec::new() };
+        // Nothing can be mounted on what a command might yet create.
+        let is_there = |path: &PathBuf| path.parent().is_some_and(|dir| names(dir).any(|it| it == *path));
+        let can_mount = self.can_mount && (!writes || closed.iter().chain(&frozen).all(is_there));
+        let spans_home = self.protected.spans_home(&path);
+        if !spans_home && (can_mount || closed.is_empty() && frozen.is_empty()) {
+            self.masked.extend(closed);
+            self.frozen.extend(frozen);
+            return self.push(right, path);
+        }
+        if !spans_home && closed.is_empty() {
+            self.push(Right::Read, path.clone());
+        }
+        self.protected.parts(&path).into_iter().for_each(|part| self.push_around_protected(right, part));
+        if !self.split.iter().any(|(_, outer)| path.starts_with(outer)) {
+            self.split.retain(|(_, inner)| !inner.starts_with(&path));
             self.split.push((right, path));
-        } else {
-            self.push(right, path);
         }
     }
 
@@ -168,6 +206,11 @@ impl Policy {
             self.grants.push((right, path));
         }
     }
+}
+
+/// A listing asks nothing of a mount in `dir`, which may be hung.
+fn names(dir: &Path) -> impl Iterator<Item = PathBuf> {
+    dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 impl Scene {

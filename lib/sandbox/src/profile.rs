@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::{fs, io};
 
+use config::Grant;
 use serde::{Deserialize, Serialize};
 use settings::Settings;
 
@@ -76,7 +77,9 @@ pub struct Profile {
     pub(crate) redacted: Vec<Pattern>,
     /// What variables stand for in paths while they are unset.
     pub(crate) defaults: Vec<(String, Pattern)>,
-    pub(crate) allowed: Allowed,
+    /// Its hosts and ports, and what it hides.
+    pub extras: Vec<Grant>,
+    pub allowed: Allowed,
     conditions: Conditions,
     passed: Vec<String>,
     set: Vec<(String, String)>,
@@ -89,7 +92,7 @@ impl Profile {
             return Err(io::Error::other(format!("{name:?} is a server's profile, not one for commands")));
         }
         let profile = Self::read(name, settings, conditions)?;
-        if profile.allowed.network && !conditions.is_online {
+        if (profile.allowed.network || profile.extras.iter().any(Grant::widens)) && !conditions.is_online {
             return Self::read(name, settings, Conditions { is_online: true, ..conditions });
         }
         Ok(profile)
@@ -106,6 +109,16 @@ impl Profile {
         let trial = profile.assign(settings, &mut profile.passed_on(settings));
         trial.map_err(|cause| io::Error::other(format!("sandbox profile {name}: {cause}")))?;
         Ok(profile)
+    }
+
+    /// Takes in a session's own grant.
+    pub fn add(&mut self, grant: &Grant) -> Result<(), String> {
+        match grant {
+            Grant::Read(path) => self.grants.push((Right::Read, Pattern::parse(path)?)),
+            Grant::Write(path) => self.grants.push((Right::Write, Pattern::parse(path)?)),
+            _ => self.extras.push(grant.clone()),
+        }
+        Ok(())
     }
 
     /// `given`, with the variables that the profile passes on from `settings` and those that it sets.
@@ -173,7 +186,8 @@ impl Profile {
         let rest = text::unquote(rest);
         match (verb.as_str(), Right::IN_PROFILES.into_iter().find(|right| right.verb() == verb)) {
             (_, Some(right)) => self.grants.push((right, Pattern::parse(rest)?)),
-            ("protect", _) => self.protected.push(Pattern::parse(rest)?),
+            ("protect", _) => self.protected.push(Pattern::exact(rest, settings)?),
+            ("host" | "port" | "hide", _) => self.extras.push(without_comment(line).parse()?),
             ("private", _) => self.private.push(Pattern::parse(rest)?),
             ("redact", _) => self.redacted.push(Pattern::parse(rest)?),
             ("cache", _) => {
@@ -196,7 +210,7 @@ impl Profile {
                 self.set.push((name.into(), value.into()));
             }
             _ => {
-                let known = "read, write, blind, connect, protect, private, cache, redact, allow, pass, set, default, if or include";
+                let known = "read, write, blind, connect, host, port, hide, protect, private, cache, redact, allow, pass, set, default, if or include";
                 return Err(format!("unknown rule {verb:?}: use {known}"));
             }
         }
@@ -231,6 +245,19 @@ impl Profile {
 }
 
 impl Pattern {
+    /// For a rule that restricts, and so must not quietly match nothing.
+    fn exact(path: &str, settings: &Settings) -> Result<Self, String> {
+        let pattern = Self::parse(path)?;
+        if pattern.rest.contains([' ', '\t', '*', '?', '[', '{', '$', ',', '"', '\''])
+            && !settings.expand(path).exists()
+        {
+            return Err(format!(
+                "protect takes one path, not a list or a pattern such as {path:?}; hide takes patterns"
+            ));
+        }
+        Ok(pattern)
+    }
+
     fn parse(path: &str) -> Result<Self, String> {
         let (first, rest) = path.split_once('/').unwrap_or((path, ""));
         let variable = match first.strip_prefix('$').map(|name| name.trim_matches(['{', '}'])) {

@@ -37,6 +37,14 @@ impl Chat {
             Event::Exited { number, code, detached: true } => {
                 format!(":: proc/{number} ended with exit {code}")
             }
+            Event::Asked(it) if it.command().is_none() => {
+                format!(":: {} asks for {} ({})", it.session, it.question, it.id)
+            }
+            Event::Answered { question, answer, .. }
+                if !question.is_empty() && !question.starts_with("elevate ") =>
+            {
+                format!(":: {question}: {}", answer.words())
+            }
             Event::Cleared => ":: context cleared".into(),
             Event::Compacted { .. } => ":: context compacted".into(),
             Event::Undone { paths, .. } => format!(":: undid a turn that changed {}", files(*paths)),

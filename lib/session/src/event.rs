@@ -70,6 +70,16 @@ pub enum Event {
     Reported {
         text: String,
     },
+    /// A person is asked, for this session or for a descendant.
+    Asked(Question),
+    Answered {
+        id: String,
+        question: String,
+        answer: Answer,
+        /// Of a denial.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        reason: String,
+    },
     /// A request is sent to a model: by this session, or by a descendant.
     Requested,
     Text {
@@ -262,4 +272,48 @@ pub struct Checkpoint {
     pub exec: Exec,
     /// What it leaves out although no ignore file says so, as a sentence.
     pub omits: String,
+}
+
+/// As `ask/pending` has it, so every field is fit to show.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Question {
+    pub id: String,
+    pub session: String,
+    pub cwd: String,
+    /// A grant, or `elevate COMMAND`.
+    pub question: String,
+    pub reason: String,
+}
+
+impl Question {
+    /// The command, if it is an elevation.
+    pub fn command(&self) -> Option<&str> {
+        self.question.strip_prefix("elevate ")
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Approved,
+    Always,
+    Denied,
+    Expired,
+    Withdrawn,
+    /// Nobody was there to ask.
+    Unattended,
+}
+
+impl Answer {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Approved => "granted",
+            Self::Always => "granted, and remembered for this project",
+            Self::Denied => "the user said no",
+            Self::Expired => "nobody answered in time",
+            Self::Withdrawn => "the question was withdrawn",
+            Self::Unattended => "not granted, and nobody is there to ask",
+        }
+    }
 }

@@ -15,10 +15,10 @@ mod tests;
 mod trail;
 
 pub use chat::Chat;
-pub use event::{Checkpoint, Event, Lane, Outcome, Prompt, VERSION};
+pub use event::{Answer, Checkpoint, Event, Lane, Outcome, Prompt, Question, VERSION};
 pub use history::{History, tokens};
 pub use journal::Journal;
 pub use reader::Reader;
-pub use setup::{Setup, ViewChoice};
+pub use setup::{Grants, Setup, ViewChoice};
 pub use summary::{Point, Proc, Summary, Waiting};
 pub use trail::{Direction, Effect, Mark, Trail};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use config::{Config, Key, Layers, Place, Values};
+use config::{Config, Grant, Key, Layers, Place, Values};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,6 +17,7 @@ pub struct Setup {
     /// Its profile lets tools change the cwd.
     pub writable: bool,
     pub view: ViewChoice,
+    pub grants: Grants,
 }
 
 impl Default for Setup {
@@ -29,6 +30,7 @@ impl Default for Setup {
             bound: Place::default(),
             writable: false,
             view: ViewChoice::default(),
+            grants: Grants::default(),
         }
     }
 }
@@ -61,12 +63,23 @@ struct Stored {
     bound: Place,
     writable: bool,
     view: ViewChoice,
+    #[serde(default, skip_serializing_if = "Grants::is_empty")]
+    grants: Grants,
 }
 
 impl From<Setup> for Stored {
-    fn from(Setup { layers, config, place, bound, writable, view }: Setup) -> Self {
+    fn from(Setup { layers, config, place, bound, writable, view, grants }: Setup) -> Self {
         let cfg = config.values().clone();
-        Self { cfg, layers: Some(layers), from_agent: Values::default(), place, bound, writable, view }
+        Self {
+            cfg,
+            layers: Some(layers),
+            from_agent: Values::default(),
+            place,
+            bound,
+            writable,
+            view,
+            grants,
+        }
     }
 }
 
@@ -74,13 +87,13 @@ impl TryFrom<Stored> for Setup {
     type Error = &'static str;
 
     fn try_from(stored: Stored) -> Result<Self, Self::Error> {
-        let Stored { cfg, layers, from_agent, place, bound, writable, view } = stored;
+        let Stored { cfg, layers, from_agent, place, bound, writable, view, grants } = stored;
         let layers = layers.unwrap_or_else(|| layers_of(&cfg, from_agent));
         let config = layers.resolve();
         if *config.values() != cfg {
             return Err("cfg is not what its layers come to");
         }
-        Ok(Self { layers, config, place, bound, writable, view })
+        Ok(Self { layers, config, place, bound, writable, view, grants })
     }
 }
 
@@ -113,5 +126,62 @@ impl ViewChoice {
     pub fn lacks(&self, path: &str) -> bool {
         let top = path.split('/').next().unwrap_or(path);
         self.name.is_some() && !self.entries.iter().any(|entry| entry == top)
+    }
+}
+
+/// A session's own part in its grants. The rest comes from its parent, or else is remembered for its project.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Grants {
+    /// By a person, and whatever is hidden.
+    pub given: Vec<Grant>,
+    pub of_agent: Vec<Grant>,
+    /// What its parent has cut out of a wider grant for it. These last as long as the parent's do.
+    pub narrowed: Vec<Grant>,
+    /// What it would have otherwise.
+    pub dropped: Vec<Grant>,
+}
+
+impl Grants {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// All that it has, if it `inherits` these. Inherited rights to write need a profile that can.
+    pub fn resolve(&self, inherits: &[Grant], is_writable: bool) -> Vec<Grant> {
+        let narrowed = self.narrowed.iter().filter(|it| it.is_covered(inherits));
+        let inherited = inherits.iter().filter(|it| !self.dropped.contains(it)).chain(narrowed).map(
+            |grant| match grant {
+                Grant::Write(path) if !is_writable => Grant::Read(path.clone()),
+                _ => grant.clone(),
+            },
+        );
+        let own = self.of_agent.iter().filter(|it| !self.dropped.contains(it)).chain(&self.given).cloned();
+        let mut seen = BTreeSet::new();
+        inherited.chain(own).filter(|grant| seen.insert(grant.clone())).collect()
+    }
+
+    pub fn give(&mut self, grant: Grant) {
+        self.dropped.retain(|it| *it != grant);
+        if !self.given.contains(&grant) {
+            self.given.push(grant);
+        }
+    }
+
+    pub fn take_back(&mut self, grant: &Grant) {
+        self.given.retain(|it| it != grant);
+        self.narrowed.retain(|it| it != grant);
+        // A right to write may have reached it as one to read.
+        let wider = if let Grant::Read(path) = grant { Some(Grant::Write(path.clone())) } else { None };
+        for grant in [grant.clone()].into_iter().chain(wider) {
+            if !self.dropped.contains(&grant) {
+                self.dropped.push(grant);
+            }
+        }
+    }
+
+    /// For a child of a session that has `all`. What is hidden stays so even if the child outlives its parent.
+    pub fn for_child(all: &[Grant]) -> Self {
+        Self { given: all.iter().filter(|it| !it.widens()).cloned().collect(), ..Self::default() }
     }
 }

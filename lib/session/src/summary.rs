@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::chat::Chat;
 use crate::damage::{self, Damage};
-use crate::event::{Event, Lane, Outcome, Prompt};
+use crate::event::{Answer, Event, Lane, Outcome, Prompt};
 use crate::history::{INTERRUPTED, tokens};
 use crate::setup::Setup;
 
@@ -53,6 +53,10 @@ pub struct Summary {
     situations: [u32; 2],
     /// The detached commands that have ended since the model was last told, with their codes.
     pub unreported_exits: Vec<(u32, i32)>,
+    /// The ids of the questions that wait.
+    pub questions: BTreeSet<String>,
+    /// The hosts that a person has denied, which are not asked for again.
+    pub denied: BTreeSet<String>,
     /// The last draft that became a prompt. A crash may have left its file behind.
     pub last_draft: Option<String>,
 
@@ -207,6 +211,7 @@ impl Summary {
         let setup = Arc::make_mut(&mut self.setup);
         setup.update(|layers| layers.session.set(Key::Sandbox, READONLY));
         setup.writable = false;
+        setup.grants.given.retain(|grant| !grant.widens());
         self.peers.clear();
         self.doubt.get_or_insert(line);
     }
@@ -234,6 +239,13 @@ impl Summary {
             Event::Configured(setup) => {
                 self.setup = Arc::new(Setup::clone(setup));
                 self.doubt = None;
+            }
+            Event::Asked(question) => drop(self.questions.insert(question.id.clone())),
+            Event::Answered { id, question, answer, .. } => {
+                self.questions.remove(id);
+                self.denied.extend(
+                    (*answer == Answer::Denied && question.starts_with("host ")).then(|| question.clone()),
+                );
             }
             Event::Renamed { name } => self.name.clone_from(name),
             Event::Linked { peer } => drop(self.peers.insert(peer.clone())),

@@ -84,7 +84,7 @@ impl Rig {
             match self.wait(running.next())? {
                 Output::Stdout(data) => ran.stdout += &String::from_utf8_lossy(&data),
                 Output::Stderr(data) => ran.stderr += &String::from_utf8_lossy(&data),
-                Output::Note(_) => {}
+                Output::Note(_) | Output::Ask(_) => {}
                 Output::Exit(code) => return Ok(Ran { code, ..ran }),
             }
         }

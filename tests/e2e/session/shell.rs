@@ -58,12 +58,12 @@ fn long_output_is_cut_between_characters() {
 fn a_denial_says_what_was_refused_and_how_to_ask() {
     let ollie = start();
     let result = result_of(&ollie, shell("touch ~/outside"));
-    ["the sandbox (default) may have refused this: \"touch: ", "elevated: true"]
+    ["the sandbox (default) may have refused this: \"touch: ", "call ask with the grant: write /"]
         .iter()
         .for_each(|it| has(&result, it));
     has(
         &result_of(&ollie, shell(&format!("curl -sS {}", ollie.model.url()))),
-        "own services are out of reach",
+        "call ask with the grant: port ",
     );
     assert!(!result_of(&ollie, shell("ls missing")).contains("sandbox"));
 }

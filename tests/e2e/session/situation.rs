@@ -76,14 +76,14 @@ fn each_refusal_gets_a_hint_that_fits_it() {
                 "python3 -c 'import socket; socket.create_connection((\"127.0.0.1\", 1))'",
                 "unless that sets detach",
             ),
-            ("echo 'curl: (6) Could not resolve host: pkg.example'; false", "The network is off"),
-            ("cat missing/file", ""),
+            ("echo 'curl: (6) Could not resolve host: pkg.example'; false", "The only way out is the proxy"),
+            ("cat missing/file $OLLIE/t/missing", ""),
             ("touch closed; chmod 0 closed; cat ./closed", ""),
         ];
         if namespaces == "1" {
             cases.extend([
                 ("git config core.pager x || true", "git -c KEY=VALUE"),
-                ("touch .git/hooks/x", "decides what the user's git runs"),
+                ("touch .git/hooks/x", "decides what the user's git"),
             ]);
         } else {
             cases.push(("touch /tmp/made-by-a-command", "use $TMPDIR"));
@@ -92,7 +92,6 @@ fn each_refusal_gets_a_hint_that_fits_it() {
             let result = result_of(&ollie, shell(command));
             has(&result, hint);
             assert_eq!(result.contains("the sandbox (default)"), !hint.is_empty(), "{result}");
-            assert_eq!(result.contains("sandbox=net"), hint.contains("network"), "{result}");
         }
     }
 }

@@ -18,7 +18,11 @@ pub const OUTSIDE: &str = "Permission denied|No such file|Read-only file system"
 
 /// What `script` prints when the agent of `s` runs it. `$N` is its `session/`, and `$ME` its own directory.
 pub fn run(ollie: &Ollie, script: &str) -> String {
-    result_of(ollie, shell(&format!("export N=$OLLIE/session ME=$OLLIE/session/$OLLIE_SESSION_ID\n{script}")))
+    let result = result_of(
+        ollie,
+        shell(&format!("export N=$OLLIE/session ME=$OLLIE/session/$OLLIE_SESSION_ID\n{script}")),
+    );
+    result.split("\n[ollie] Today").next().unwrap().into()
 }
 
 /// Runs the commands in order, in one call. Each is paired with part of its refusal, or with nothing if
@@ -31,7 +35,7 @@ pub fn check(ollie: &Ollie, cases: &[(&str, &str)]) {
         format!("before=$(echo none; cat $OLLIE/errors); {attempt}; echo ====\n")
     };
     let output = run(ollie, &cases.iter().map(step).collect::<String>());
-    let outcomes: Vec<_> = output.split("\n[ollie] ").next().unwrap().split_terminator("====\n").collect();
+    let outcomes: Vec<_> = output[..output.rfind("====\n").expect(&output)].split("====\n").collect();
     assert_eq!(outcomes.len(), cases.len(), "{output}");
     for ((command, refusal), outcome) in cases.iter().zip(outcomes) {
         let as_expected = outcome.ends_with("WORKED\n") == refusal.is_empty()

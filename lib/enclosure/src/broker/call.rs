@@ -68,16 +68,24 @@ impl Call {
         self.number() == libc::SYS_openat
     }
 
+    pub fn is_chmod(&self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        if self.number() == libc::SYS_chmod {
+            return true;
+        }
+        [libc::SYS_fchmod, libc::SYS_fchmodat].contains(&self.number())
+    }
+
     /// Whether each of its paths follows the descriptor of a directory.
     fn is_relative_to_descriptors(&self) -> bool {
         #[cfg(target_arch = "x86_64")]
-        if [libc::SYS_open, libc::SYS_rename].contains(&self.number()) {
+        if [libc::SYS_open, libc::SYS_rename, libc::SYS_chmod].contains(&self.number()) {
             return false;
         }
         true
     }
 
-    /// The first or second path of an open or a rename, as the warden can name it.
+    /// The first or second path of the call, as the warden can name it.
     pub fn path(&self, index: usize) -> io::Result<PathBuf> {
         let (dir, place) = match self.is_relative_to_descriptors() {
             true => (self.int(2 * index), 2 * index + 1),
@@ -96,7 +104,8 @@ impl Call {
         Ok(self.reach(dir, Path::new(&OsString::from_vec(bytes))))
     }
 
-    pub fn open_flags(&self) -> libc::c_int {
+    /// The number after the first path: an open's flags, or a mode.
+    pub fn after_path(&self) -> libc::c_int {
         self.int(if self.is_relative_to_descriptors() { 2 } else { 1 })
     }
 

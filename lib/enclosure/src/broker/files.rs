@@ -1,5 +1,5 @@
-//! Files that Landlock cannot grant, for an enclosure with no mounts: a command's own terminals among the
-//! user's, and settings without their secrets.
+//! What Landlock cannot tell apart, for an enclosure with no mounts: a command's own terminals from the
+//! user's, settings from their secrets, and the files whose mode it may change.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{MemfdFlags, Mode, OFlags, memfd_create};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, ptsname};
+
+use sandbox::{Right, Rule};
 
 use super::call::{Answer, Call};
 use super::unix::by_descriptor;
@@ -38,11 +40,15 @@ impl Terminals {
 /// None leaves the open to the kernel.
 pub fn open(call: &Call, terminals: &Terminals, substitutes: &BTreeMap<PathBuf, String>) -> Option<Answer> {
     let path = call.path(0).ok()?;
-    let flags = call.open_flags();
+    let flags = call.after_path();
     let file = match terminals.0.get(&path) {
         Some(far) => {
             let flags = OFlags::from_bits_retain(flags as _).difference(OFlags::NOFOLLOW) | OFlags::NOCTTY;
             rustix::fs::open(by_descriptor(far), flags, Mode::empty()).ok()?
+        }
+        // The C library makes its temporary files there, whatever TMPDIR says.
+        None if flags & libc::O_TMPFILE == libc::O_TMPFILE && path == Path::new("/tmp") => {
+            in_memory("").ok()?
         }
         None if flags & libc::O_ACCMODE == libc::O_RDONLY => {
             in_memory(substitute(&path, substitutes)?).ok()?
@@ -52,10 +58,11 @@ pub fn open(call: &Call, terminals: &Terminals, substitutes: &BTreeMap<PathBuf, 
     Some(Answer::Descriptor(file, flags & libc::O_CLOEXEC != 0))
 }
 
-/// Most opens are told apart by their last name alone.
+/// A link of any name may lead to it, but most opens are of no link, and have another name.
 fn substitute<'a>(path: &Path, substitutes: &'a BTreeMap<PathBuf, String>) -> Option<&'a String> {
-    substitutes.keys().find(|known| known.file_name() == path.file_name())?;
-    substitutes.get(&path.canonicalize().ok()?)
+    let is_candidate =
+        substitutes.keys().any(|known| known.file_name() == path.file_name()) || path.is_symlink();
+    substitutes.get(&is_candidate.then(|| path.canonicalize())?.ok()?)
 }
 
 fn in_memory(text: &str) -> io::Result<OwnedFd> {
@@ -63,4 +70,21 @@ fn in_memory(text: &str) -> io::Result<OwnedFd> {
     file.write_all(text.as_bytes())?;
     file.rewind()?;
     Ok(file.into())
+}
+
+pub fn chmod(call: &Call, grants: &[Rule], terminals: &Terminals) -> io::Result<Answer> {
+    let (file, mode) = match call.number() {
+        libc::SYS_fchmod => (call.descriptor()?, call.int(1)),
+        _ => (
+            rustix::fs::open(call.path(0)?, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?,
+            call.after_path(),
+        ),
+    };
+    let real = std::fs::read_link(by_descriptor(&file))?;
+    let is_nameless = real.is_relative() || rustix::fs::fstat(&file)?.st_nlink == 0;
+    let is_writable = grants.iter().any(|(right, dir)| *right <= Right::Blind && real.starts_with(dir));
+    if !is_nameless && !is_writable && !terminals.0.contains_key(&real) {
+        return Err(rustix::io::Errno::ACCESS.into());
+    }
+    Ok(rustix::fs::chmod(by_descriptor(&file), Mode::from_raw_mode(mode as _)).map(|()| Answer::Done)?)
 }

@@ -62,6 +62,7 @@ impl<'a> Broker<'a> {
                     Err(error) => Err(error),
                 },
                 libc::SYS_ioctl => self.terminals.control(&call),
+                _ if call.is_chmod() => files::chmod(&call, &self.confinement.grants, &self.terminals),
                 _ if call.is_open() => Ok(files::open(&call, &self.terminals, &self.confinement.substitutes)
                     .unwrap_or(Answer::Kernel)),
                 _ => self.configs.rename(&call).unwrap_or(Ok(Answer::Kernel)),

@@ -116,7 +116,7 @@ impl Sockets<'_> {
                 }
             }
             Family::Tcp if self.is_mapped() => {
-                address = tcp::route(address.try_into()?, self.registry)?.into()
+                address = tcp::route(&socket, address.try_into()?, self.registry)?.into()
             }
             _ => {}
         }

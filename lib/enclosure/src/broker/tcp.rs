@@ -31,6 +31,7 @@ fn port(socket: &OwnedFd, address: SocketAddr) -> io::Result<Port> {
         takes_v6: ip.is_ipv6(),
         is_wildcard: ip.is_unspecified(),
         is_listening: false,
+        is_gate: false,
     })
 }
 
@@ -84,7 +85,7 @@ fn bound_at(real: SocketAddr, registry: &Registry) -> Option<Port> {
 }
 
 /// Where a connection to `address` really goes.
-pub fn route(address: SocketAddr, registry: &Registry) -> io::Result<SocketAddr> {
+pub fn route(socket: &OwnedFd, address: SocketAddr, registry: &Registry) -> io::Result<SocketAddr> {
     if !is_local(address.ip()) {
         return Err(Errno::ENETUNREACH.into());
     }
@@ -95,6 +96,10 @@ pub fn route(address: SocketAddr, registry: &Registry) -> io::Result<SocketAddr>
     // A client may have learnt the real number from its peer's address.
     let find = |number: fn(&Port) -> u16| listening.iter().find(|port| number(port) == address.port());
     let port = find(|port| port.number).or_else(|| find(|port| port.real)).ok_or(Errno::ECONNREFUSED)?;
+    // By its port, execfs tells this from a connection of any other user's.
+    if port.is_gate && local(socket)?.port() == 0 {
+        bind(socket, in_family(Port { real: 0, ..*port }, address), registry)?;
+    }
     Ok(in_family(*port, address))
 }
 

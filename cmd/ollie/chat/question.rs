@@ -1,11 +1,11 @@
-//! Asking the person about commands that want to leave the sandbox.
+//! Putting a session's questions to the person.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use client::Session;
-use client::elevation::{Request, pending};
 use ninep::{Files, NodeRef};
+use session::Question as Request;
 
 use super::editor::Editor;
 use super::screen::{Line, Tone, rows, toned};
@@ -13,20 +13,28 @@ use super::screen::{Line, Tone, rows, toned};
 /// How long a question must stand, with no key pressed, before keys count as its answer.
 const QUIET: Duration = Duration::from_secs(1);
 const RETRY: &str = "Your sandbox now has the network. Run the command again without elevated.";
+const TO_ELEVATE: &str = "  y           run it, with all your rights
+  n [REASON]  refuse
+  net         just give it the network: switch the session to sandbox net";
+const TO_GRANT: &str = "  y           grant it to this session
+  a           always, in this project
+  n [REASON]  refuse";
 
 pub enum Answer {
     Yes,
+    Always,
     No(String),
     Network,
 }
 
 impl Answer {
     /// A yes is that word alone, so that no sentence meant for the model can be one.
-    pub fn parse(line: &str) -> Option<Self> {
+    pub fn parse(line: &str, request: &Request) -> Option<Self> {
         let (word, rest) = text::first_word(line);
         match (word.to_lowercase().trim_end_matches(','), rest) {
             ("y" | "yes", "") => Some(Self::Yes),
-            ("net", "") => Some(Self::Network),
+            ("a" | "always", "") if request.command().is_none() => Some(Self::Always),
+            ("net", "") if request.command().is_some() => Some(Self::Network),
             ("n" | "no", reason) => Some(Self::No(reason.replace('\n', " "))),
             _ => None,
         }
@@ -35,14 +43,18 @@ impl Answer {
     pub async fn give(self, root: NodeRef, Request { id, session, .. }: Request) -> Result<Vec<Line>> {
         let (verdict, said) = match self {
             Self::Yes => (format!("approve {id}"), "approved"),
+            Self::Always => (format!("always {id}"), "approved for this project"),
             Self::No(reason) => (format!("deny {id} {reason}"), "denied"),
             Self::Network => {
-                ensure!(pending(&root).await?.iter().any(|it| it.id == id), "the request no longer waits");
+                ensure!(
+                    root.read("ask/pending").await?.lines().any(|line| line.starts_with(&id)),
+                    "the request no longer waits"
+                );
                 Session::open(root.clone(), &session).await?.ctl("sandbox net").await?;
                 (format!("deny {id} {RETRY}"), "the sandbox is now net")
             }
         };
-        root.write("elevate/ctl", verdict).await?;
+        root.write("ask/ctl", verdict).await?;
         Ok(super::transcript::notice(said))
     }
 }
@@ -62,6 +74,10 @@ impl Question {
         Self { request, editor, is_armed: false, is_shown: false, quiet_since: Instant::now() }
     }
 
+    pub fn choices(&self) -> &'static str {
+        if self.request.command().is_some() { "y, n or net" } else { "y, a or n" }
+    }
+
     pub fn disturb(&mut self) {
         self.quiet_since = Instant::now();
     }
@@ -71,18 +87,15 @@ impl Question {
     }
 
     pub fn lines(&self, (columns, height): (usize, usize)) -> Vec<Line> {
-        let Request { session, cwd, command, .. } = &self.request;
-        let mut lines = toned(
-            Tone::Alert,
-            &format!("\nSession {session} asks to run this outside the sandbox,\nin {cwd}:"),
-        );
-        lines.push((Tone::Strong, format!("  {command}")));
-        let choices = [
-            "  y           run it, with all your rights",
-            "  n [REASON]  refuse",
-            "  net         just give it the network: switch the session to sandbox net",
-        ];
-        lines.extend(toned(Tone::Alert, &choices.join("\n")));
+        let Request { session, cwd, question, reason, .. } = &self.request;
+        let (wish, subject, choices) = match self.request.command() {
+            Some(command) => ("to run this outside the sandbox", command, TO_ELEVATE),
+            None => ("for this", question.as_str(), TO_GRANT),
+        };
+        let mut lines = toned(Tone::Alert, &format!("\nSession {session} asks {wish},\nin {cwd}:"));
+        lines.push((Tone::Strong, format!("  {subject}")));
+        lines.extend((!reason.is_empty()).then(|| (Tone::Faint, format!("  It says: {reason}"))));
+        lines.extend(toned(Tone::Alert, choices));
         let taken: usize = lines.iter().map(|(_, text)| rows(text, columns).len()).sum();
         if taken + 2 > height {
             lines.push((Tone::Bad, format!("This takes {taken} rows. Scroll up, and read all of it.")));

@@ -1,0 +1,111 @@
+//! All that confines one command: its policy, its layout, its seals and its system calls.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use enclosure::Mount;
+use job::{Grant, Site};
+use sandbox::{Calls, Policy, Route, Sockets, Traps};
+
+use crate::git;
+use crate::hide::Hidden;
+use crate::layout::{Layout, Own};
+use crate::machine::Machine;
+use crate::programs::Programs;
+use crate::redact::Redacted;
+use crate::seals::Seals;
+
+/// How far a command is set apart.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    /// By Landlock and seccomp alone. This is for ollie's own programs, which need no more.
+    Plain,
+    Fallback,
+    Full,
+}
+
+pub struct Bounds {
+    pub mode: Mode,
+    pub policy: Policy,
+    pub layout: Layout,
+    /// Its hosts and ports, and what it hides.
+    pub extras: Vec<Grant>,
+    pub hidden: Option<Hidden>,
+    pub hook_dirs: Vec<PathBuf>,
+    pub substitutes: BTreeMap<PathBuf, String>,
+}
+
+impl Bounds {
+    pub fn new(machine: &Machine, site: &Site, mut policy: Policy, own: &Own, mode: Mode) -> Self {
+        let settings = &machine.settings;
+        let Redacted { substitutes, hook_dirs } = Redacted::of(&mut policy, settings);
+        if policy.allowed.programs && mode != Mode::Plain {
+            let path = site.env.get("PATH").map(String::as_str).or(settings.get("PATH")).unwrap_or_default();
+            let mut programs = Programs::new(&mut policy, &machine.leads, &settings.home());
+            let dirs = path.split(':').map(Path::new).chain(hook_dirs.iter().map(PathBuf::as_path));
+            dirs.filter(|dir| dir.is_absolute()).for_each(|dir| programs.add_dir(dir));
+            for dir in site.place.top.iter().chain([&site.place.cwd]) {
+                [".venv/bin/python", "venv/bin/python"]
+                    .iter()
+                    .for_each(|link| programs.add_python(&dir.join(link)));
+            }
+        }
+        let layout = match mode {
+            Mode::Plain => Layout::bare(&policy, own),
+            Mode::Fallback => Layout::fallback(&policy, own, &substitutes),
+            Mode::Full => {
+                let Route { target: home, links } = Route::of(&settings.home());
+                policy.links.extend(links);
+                Layout::full(&policy, own, &substitutes, &home)
+            }
+        };
+        Self { mode, policy, layout, substitutes, hook_dirs, extras: Vec::new(), hidden: None }
+    }
+
+    /// Whether its commands get out through the proxy and granted ports.
+    pub fn has_gates(&self, machine: &Machine) -> bool {
+        !self.policy.allowed.network
+            && (self.mode == Mode::Full || self.mode == Mode::Fallback && machine.abilities().has_broker())
+    }
+
+    /// This walks the whole project, if any rule hides anything.
+    pub fn find_hidden(&self, site: &Site) -> BTreeSet<PathBuf> {
+        self.hidden.as_ref().map(|it| it.find(site.place.root(), self.policy.protected())).unwrap_or_default()
+    }
+
+    pub fn seals(&self, site: &Site, hidden: &BTreeSet<PathBuf>) -> BTreeMap<PathBuf, Mount> {
+        if self.mode != Mode::Full {
+            return BTreeMap::new();
+        }
+        let mut seals = Seals::new(&self.policy);
+        git::seal(&site.place, &self.hook_dirs, &mut seals);
+        hidden.iter().for_each(|path| seals.hide(path));
+        seals.mounts
+    }
+
+    /// What an enclosure adds to the calls that are safe without one.
+    pub fn calls(&self, machine: &Machine, plain: Calls) -> Calls {
+        let has_broker = self.mode != Mode::Plain && machine.abilities().has_broker();
+        let is_online = self.policy.allowed.network;
+        let mut calls = Calls { has_own_processes: self.mode == Mode::Full, ..plain };
+        if has_broker {
+            let is_fallback = self.mode == Mode::Fallback;
+            calls.traps = Traps {
+                sockets: true,
+                addresses: is_fallback && !is_online,
+                terminals: is_fallback,
+                opens: is_fallback && !self.substitutes.is_empty(),
+                renames: false,
+                modes: is_fallback,
+            };
+            for sockets in [&mut calls.ip, &mut calls.unix].into_iter().filter(|it| **it == Sockets::None) {
+                *sockets = Sockets::Streams;
+            }
+        }
+        if self.mode == Mode::Full && !is_online {
+            calls.ip = Sockets::All;
+            calls.unix = Sockets::All;
+        }
+        calls
+    }
+}

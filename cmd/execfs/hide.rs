@@ -1,0 +1,129 @@
+//! Which files of a project the `hide` rules mean now.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::fs;
+use std::os::unix::fs::{DirEntryExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobSet};
+use job::{Grant, Place};
+use ninep::{Error, Result};
+use parking_lot::Mutex;
+use sandbox::{Protected, Route};
+use settings::Settings;
+
+/// For each project, the hidden files that had a second name when it was last walked. A command may have
+/// closed the directory of the first since.
+static LINKED: Mutex<BTreeMap<PathBuf, HashSet<u64>>> = Mutex::new(BTreeMap::new());
+
+/// A pattern with no slash is a name, at any depth.
+pub fn is_name(pattern: &str) -> bool {
+    !pattern.trim_end_matches('/').contains('/')
+}
+
+/// `pattern`, so that it means the same wherever the cwd moves. Any but a name starts at the cwd.
+pub fn anchored(pattern: &str, place: &Place, settings: &Settings) -> String {
+    let pattern = pattern.trim_end_matches('/');
+    let escaped = |dir: &Path| globset::escape(&dir.to_string_lossy());
+    let starts = [
+        ("~/", Route::of(&settings.home()).target),
+        ("$CWD/", place.cwd.clone()),
+        ("$PROJECT/", place.root().into()),
+    ];
+    match starts.iter().find_map(|(start, dir)| Some((dir, pattern.strip_prefix(start)?))) {
+        Some((dir, rest)) => format!("{}/{rest}", escaped(dir)),
+        None if is_name(pattern) || pattern.starts_with('/') => pattern.into(),
+        None => {
+            let mut dir = place.cwd.as_path();
+            let mut rest = pattern.trim_start_matches("./");
+            while let Some(after) = rest.strip_prefix("../") {
+                dir = dir.parent().unwrap_or(dir);
+                rest = after;
+            }
+            format!("{}/{rest}", escaped(dir))
+        }
+    }
+}
+
+pub struct Hidden(GlobSet);
+
+impl Hidden {
+    /// None if no rule hides anything.
+    pub fn new(grants: &[Grant], place: &Place, settings: &Settings) -> Result<Option<Self>> {
+        let patterns = grants.iter().filter_map(|it| {
+            if let Grant::Hide(it) = it { Some(anchored(it, place, settings)) } else { None }
+        });
+        let glob = |it: String| {
+            GlobBuilder::new(&if is_name(&it) { format!("**/{it}") } else { it })
+                .literal_separator(true)
+                .build()
+        };
+        let globs = patterns.map(glob).collect::<Result<Vec<_>, _>>().map_err(Error::invalid)?;
+        (!globs.is_empty()).then(|| GlobSet::new(globs).map(Self).map_err(Error::invalid)).transpose()
+    }
+
+    pub fn matches(&self, path: &Path) -> bool {
+        self.0.is_match(path)
+    }
+
+    /// What matches below `root`, what such a link leads to, and every other name of such a file. A
+    /// directory that cannot be searched is hidden whole, since a command can make one so and then open it.
+    pub fn find(&self, root: &Path, protected: &Protected) -> BTreeSet<PathBuf> {
+        let mut found = BTreeSet::new();
+        let mut unlisted = BTreeSet::new();
+        walk(root, protected, &mut unlisted, &mut |path, _| {
+            let is_match = self.matches(path);
+            found.extend(is_match.then(|| Route::of(path).target));
+            !is_match
+        });
+        let mut linked = HashSet::new();
+        let mut note = |path: &Path, _| {
+            let file = fs::symlink_metadata(path).ok().filter(|it| it.is_file() && it.nlink() > 1);
+            linked.extend(file.map(|it| it.ino()));
+            true
+        };
+        for path in &found {
+            note(path, 0);
+            walk(path, protected, &mut BTreeSet::new(), &mut note);
+        }
+        let mut known = LINKED.lock();
+        if !unlisted.is_empty() {
+            linked.extend(known.remove(root).unwrap_or_default());
+        }
+        known.insert(root.to_owned(), linked.clone());
+        drop(known);
+        if !linked.is_empty() {
+            walk(root, protected, &mut unlisted, &mut |path, inode| {
+                found.extend(linked.contains(&inode).then(|| path.to_owned()));
+                true
+            });
+        }
+        found.extend(unlisted);
+        found.retain(|path| !root.starts_with(path));
+        found
+    }
+}
+
+/// Calls `enters` with each path and its inode, and goes into a directory if it says so.
+fn walk(
+    root: &Path,
+    protected: &Protected,
+    unlisted: &mut BTreeSet<PathBuf>,
+    enters: &mut dyn FnMut(&Path, u64) -> bool,
+) {
+    let mut dirs = vec![root.to_owned()];
+    while let Some(dir) = dirs.pop() {
+        // The dot needs the right to search it.
+        let Ok(entries) = fs::read_dir(dir.join(".")) else {
+            unlisted.insert(dir);
+            continue;
+        };
+        for entry in entries.flatten() {
+            let path = dir.join(entry.file_name());
+            let is_dir = enters(&path, entry.ino()) && entry.file_type().is_ok_and(|it| it.is_dir());
+            if is_dir && !path.ends_with(".git") && protected.around(&path).is_none() {
+                dirs.push(path);
+            }
+        }
+    }
+}

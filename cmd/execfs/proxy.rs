@@ -1,0 +1,200 @@
+//! The only route out of an enclosure: HTTP and CONNECT, to the hosts that are granted.
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use http_body_util::Either;
+use hyper::body::Incoming;
+use hyper::client::conn::http1::handshake;
+use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::upgrade::Upgraded;
+use hyper::{Method, Request, Response, StatusCode, Uri};
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use hyper_util::rt::TokioIo;
+use job::Host;
+use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional_with_sizes};
+use tokio::net::{TcpStream, lookup_host};
+use tokio::time::timeout;
+
+use crate::destination::{Refusal, check_literal, failed, forbidden, leads_home, reachable, target};
+use crate::gates::Gates;
+
+/// Where commands find it on their loopback. Linux gives out no port this high by itself.
+pub const PORT: u16 = 61080;
+const CONNECTING: Duration = Duration::from_secs(20);
+const BUFFER: usize = 256 << 10;
+/// These concern one hop, and so does whatever `Connection` names.
+const HOP_HEADERS: [&str; 7] = [
+    "connection",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "upgrade",
+];
+
+/// The proxies that ollie was started with.
+static UPSTREAM: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
+
+type Body = Either<Incoming, String>;
+
+/// The variables that lead a command here.
+pub fn variables() -> impl Iterator<Item = (String, String)> {
+    let url = format!("http://127.0.0.1:{PORT}");
+    let values =
+        [("HTTP_PROXY", url.clone()), ("HTTPS_PROXY", url), ("NO_PROXY", "localhost,127.0.0.1,::1".into())];
+    let both_cases = values
+        .into_iter()
+        .flat_map(|(name, value)| [(name.to_lowercase(), value.clone()), (name.into(), value)]);
+    both_cases.chain([("NODE_USE_ENV_PROXY".into(), "1".into())])
+}
+
+pub async fn serve(client: TcpStream, gates: Arc<Gates>) {
+    client.set_nodelay(true).ok();
+    let answer = hyper::service::service_fn(|request| {
+        let gates = gates.clone();
+        async move {
+            Ok::<_, Infallible>(forward(request, gates).await.unwrap_or_else(|Refusal(status, cause)| {
+                let mut response = Response::new(Either::Right(format!("ollie's proxy: {cause}\n")));
+                *response.status_mut() = status;
+                response
+            }))
+        }
+    });
+    let mut server = hyper::server::conn::http1::Builder::new();
+    server
+        .preserve_header_case(true)
+        .serve_connection(TokioIo::new(client), answer)
+        .with_upgrades()
+        .await
+        .ok();
+}
+
+async fn forward(mut request: Request<Incoming>, gates: Arc<Gates>) -> Result<Response<Body>, Refusal> {
+    let (host, port) = target(request.method(), request.uri())?;
+    host.address().map_or(Ok(()), check_literal).map_err(forbidden)?;
+    if host.name().rsplit('.').next() == Some("localhost") {
+        return Err(leads_home(host.name()));
+    }
+    gates.pass(&host, port).await.map_err(forbidden)?;
+    let is_tunnel = request.method() == Method::CONNECT;
+    // Made afresh from what was checked, so that the next hop cannot read the request another way.
+    let name = if host.name().contains(':') { format!("[{}]", host.name()) } else { host.name().into() };
+    let authority = if port == 80 && !is_tunnel { name } else { format!("{name}:{port}") };
+    let path = request.uri().path_and_query().map_or("/", |it| it.as_str()).to_owned();
+    let url: Uri = format!("{}://{authority}{path}", if is_tunnel { "https" } else { "http" })
+        .parse()
+        .map_err(failed)?;
+    let upstream = UPSTREAM.intercept(&url).filter(|_| !host.address().is_some_and(|it| it.is_loopback()));
+    let server = timeout(CONNECTING, dial(&host, port, upstream.as_ref()))
+        .await
+        .map_err(|_| failed(format!("{host} does not answer")))??;
+    let closes = async move { gates.closes(&host, port).await };
+    if is_tunnel {
+        let client = hyper::upgrade::on(&mut request);
+        match upstream {
+            None => tokio::spawn(tunnel(client, server, closes)),
+            Some(upstream) => tokio::spawn(tunnel(
+                client,
+                TokioIo::new(connect_through(server, &authority, &upstream).await?),
+                closes,
+            )),
+        };
+        return Ok(Response::new(Either::Right(String::new())));
+    }
+    *request.uri_mut() = if upstream.is_some() { url } else { path.parse().map_err(failed)? };
+    address(request.headers_mut(), &authority, upstream.as_ref())?;
+    let (mut sender, connection) = handshake(TokioIo::new(server)).await.map_err(failed)?;
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = connection => {}
+            () = closes => {}
+        }
+    });
+    let mut response = sender.send_request(request).await.map_err(failed)?;
+    if response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
+        return Err(failed("the proxy that ollie was started with refuses its credentials"));
+    }
+    strip_hop(response.headers_mut());
+    Ok(response.map(Either::Left))
+}
+
+/// Connects to an address that it has checked, or to the next proxy, which then resolves the name.
+async fn dial(host: &Host, port: u16, upstream: Option<&Intercept>) -> Result<TcpStream, Refusal> {
+    let unreached = |what: &str, error: io::Error| failed(format!("cannot reach {what}: {error}"));
+    let server = match (upstream.map(Intercept::uri), host.address()) {
+        (Some(next), _) if next.scheme_str() != Some("http") => {
+            return Err(failed(
+                "ollie was started with a proxy that is not an http:// one, which it cannot chain to",
+            ));
+        }
+        (Some(next), _) => {
+            let name = next.host().unwrap_or_default().trim_matches(['[', ']']);
+            TcpStream::connect((name, next.port_u16().unwrap_or(80)))
+                .await
+                .map_err(|it| unreached("the next proxy", it))?
+        }
+        (None, Some(address)) => {
+            TcpStream::connect((address, port)).await.map_err(|it| unreached(host.name(), it))?
+        }
+        (None, None) => {
+            let found = lookup_host((host.name(), port)).await.map_err(|it| unreached(host.name(), it))?;
+            TcpStream::connect(&*reachable(host.name(), found)?)
+                .await
+                .map_err(|it| unreached(host.name(), it))?
+        }
+    };
+    server.set_nodelay(true).ok();
+    Ok(server)
+}
+
+fn strip_hop(headers: &mut HeaderMap) {
+    let named = headers
+        .get_all(header::CONNECTION)
+        .iter()
+        .filter_map(|it| it.to_str().ok())
+        .flat_map(|it| it.split(','));
+    let names: Vec<_> = named.chain(HOP_HEADERS).map(|name| name.trim().to_lowercase()).collect();
+    names.iter().for_each(|name| drop(headers.remove(name)));
+}
+
+/// Readies a request's headers for the next hop.
+fn address(headers: &mut HeaderMap, authority: &str, upstream: Option<&Intercept>) -> Result<(), Refusal> {
+    strip_hop(headers);
+    headers.insert(header::HOST, HeaderValue::from_str(authority).map_err(failed)?);
+    headers.extend(
+        upstream.and_then(Intercept::basic_auth).map(|login| (header::PROXY_AUTHORIZATION, login.clone())),
+    );
+    Ok(())
+}
+
+async fn connect_through(
+    server: TcpStream,
+    authority: &str,
+    upstream: &Intercept,
+) -> Result<Upgraded, Refusal> {
+    let mut request = Request::connect(authority).body(String::new()).map_err(failed)?;
+    address(request.headers_mut(), authority, Some(upstream))?;
+    let (mut sender, connection) = handshake(TokioIo::new(server)).await.map_err(failed)?;
+    tokio::spawn(connection.with_upgrades());
+    let response = sender.send_request(request).await.map_err(failed)?;
+    if !response.status().is_success() {
+        return Err(failed(format!("the proxy that ollie was started with answers {}", response.status())));
+    }
+    hyper::upgrade::on(response).await.map_err(failed)
+}
+
+async fn tunnel(
+    client: hyper::upgrade::OnUpgrade,
+    mut server: impl AsyncRead + AsyncWrite + Unpin,
+    closes: impl Future<Output = ()>,
+) {
+    let Ok(mut client) = client.await.map(TokioIo::new) else { return };
+    tokio::select! {
+        _ = copy_bidirectional_with_sizes(&mut client, &mut server, BUFFER / 8, BUFFER) => {}
+        () = closes => {}
+    }
+}

@@ -1,0 +1,63 @@
+//! Islands inside what a command is granted. Landlock cannot make them, so they are mounts.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use enclosure::Mount;
+use sandbox::{Policy, Route};
+
+pub struct Seals<'a> {
+    policy: &'a Policy,
+    pub mounts: BTreeMap<PathBuf, Mount>,
+}
+
+impl<'a> Seals<'a> {
+    /// With those that the policy itself asks for.
+    pub fn new(policy: &'a Policy) -> Self {
+        let mut seals = Self { policy, mounts: BTreeMap::new() };
+        policy.frozen.iter().for_each(|path| seals.put(path, Mount::Pin { is_writable: false }));
+        policy.masked.iter().for_each(|path| seals.put(path, Mount::Mask));
+        seals
+    }
+
+    /// Whether `path` exists, and commands cannot write there.
+    pub fn is_beyond(&self, path: &Path) -> bool {
+        path.exists() && !self.policy.writes(path)
+    }
+
+    /// Makes `path` read-only, with each link on the way to it.
+    pub fn freeze(&mut self, path: &Path) {
+        let Route { target, links } = Route::of(path);
+        for path in links.iter().chain([&target]).filter(|path| path.symlink_metadata().is_ok()) {
+            // Hooks kept at the very top cannot be sealed without sealing the project.
+            if path.parent().is_some_and(|dir| self.policy.writes(dir)) {
+                self.put(path, Mount::Pin { is_writable: false });
+            }
+        }
+    }
+
+    /// The same, and for a directory also what the links in it lead to.
+    pub fn freeze_with_links(&mut self, path: &Path) {
+        self.freeze(path);
+        let entries = path.read_dir().into_iter().flatten().flatten();
+        entries
+            .filter(|it| it.file_type().is_ok_and(|kind| kind.is_symlink()))
+            .for_each(|link| self.freeze(&link.path()));
+    }
+
+    pub fn hide(&mut self, path: &Path) {
+        self.put(path, Mount::Mask);
+    }
+
+    /// No directory above it can be renamed either, which would carry it off to where the next plan does not look.
+    fn put(&mut self, path: &Path, mount: Mount) {
+        for dir in
+            path.ancestors().skip(1).take_while(|dir| dir.parent().is_some_and(|it| self.policy.writes(it)))
+        {
+            self.mounts.entry(dir.to_owned()).or_insert(Mount::Pin { is_writable: true });
+        }
+        if self.mounts.get(path) != Some(&Mount::Mask) {
+            self.mounts.insert(path.to_owned(), mount);
+        }
+    }
+}

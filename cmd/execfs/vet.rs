@@ -1,0 +1,111 @@
+//! A grant as it should be kept, or why it cannot be had.
+
+use std::path::{Path, PathBuf};
+
+use job::{Grant, Vet};
+use ninep::{Error, Result};
+use sandbox::Route;
+
+use crate::hide::{self, Hidden};
+use crate::machine::Machine;
+use crate::proxy;
+use crate::site::Setting;
+
+/// Far more than any index but a huge project's, whose names are then not all looked at.
+const MAX_INDEX: u64 = 256 << 20;
+
+pub fn vet(machine: &Machine, Vet { mut site, grant }: Vet) -> Result<Grant> {
+    let place = site.place.clone();
+    let path = |given: &str| {
+        let named = place.cwd.join(machine.settings.expand(given));
+        let Route { target, links } = Route::of(&named);
+        let shown = target.to_string_lossy().into_owned();
+        let Some(bounds) = Setting::new(machine, &site)?.bounds else { return Ok(shown) };
+        let protected = bounds.policy.protected();
+        if let Some(dir) = protected.around(&target) {
+            return Err(Error::denied(format!("{} is protected, and nobody can grant it", dir.display())));
+        }
+        if matches!(grant, Grant::Write(_)) && protected.is_frozen(&target) {
+            return Err(Error::denied(format!(
+                "ollie's own files lead to {shown}, so nobody can grant writing it"
+            )));
+        }
+        if let Some(link) = links.iter().find(|link| bounds.policy.writes(link)) {
+            return Err(Error::denied(format!(
+                "a command could have made the link {}; name {shown} itself",
+                link.display()
+            )));
+        }
+        if target.exists() { Ok(shown) } else { Err(Error::not_found(shown)) }
+    };
+    let vetted = match &grant {
+        Grant::Host(host) => host
+            .address()
+            .map_or(Ok(()), crate::destination::check_literal)
+            .map(|()| grant.clone())
+            .map_err(Error::denied)?,
+        Grant::Port(proxy::PORT) => {
+            return Err(Error::invalid(format!("commands find ollie's proxy at port {}", proxy::PORT)));
+        }
+        Grant::Port(_) => grant.clone(),
+        Grant::Read(given) => Grant::Read(path(given)?),
+        Grant::Write(given) => Grant::Write(path(given)?),
+        Grant::Hide(pattern) => Grant::Hide(hide::anchored(pattern, &place, &machine.settings)),
+    };
+    // A link may have led to a name that no line can hold.
+    let vetted: Grant = vetted.to_string().parse().map_err(Error::invalid)?;
+    if let Grant::Hide(pattern) = &vetted {
+        site.rules.grants.push(vetted.clone());
+        Setting::new(machine, &site)?;
+        check_hidden(machine, pattern, &site.place)?;
+    }
+    Ok(vetted)
+}
+
+fn check_hidden(machine: &Machine, pattern: &str, place: &job::Place) -> Result<()> {
+    let root = place.root();
+    let is_inside = [root.to_string_lossy().into_owned(), globset::escape(&root.to_string_lossy())]
+        .iter()
+        .any(|it| pattern.starts_with(&format!("{it}/")));
+    if !hide::is_name(pattern) && !is_inside
+        || pattern.split('/').any(|part| ["..", ".", ".git"].contains(&part))
+    {
+        return Err(Error::invalid(format!(
+            "hide is for files inside {}, and outside its .git",
+            root.display()
+        )));
+    }
+    let hidden = Hidden::new(&[Grant::Hide(pattern.into())], place, &machine.settings)?;
+    let found: Vec<_> = hidden
+        .iter()
+        .flat_map(|it| it.find(root, &machine.protected).into_iter().filter(|path| it.matches(path)))
+        .collect();
+    if pattern.contains(' ') && found.is_empty() {
+        return Err(Error::invalid(format!("nothing matches {pattern:?}; give one pattern a line")));
+    }
+    let top = place.top.as_ref().unwrap_or(&place.cwd);
+    let index = index(place.git.last().cloned().unwrap_or(top.join(".git")));
+    let is_tracked = |path: &PathBuf| path.strip_prefix(top).is_ok_and(|name| lists(&index, name));
+    match found.into_iter().find(is_tracked) {
+        Some(path) => Err(Error::invalid(format!(
+            "git tracks {}, so commands could read it in the history",
+            path.display()
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn index(git_dir: PathBuf) -> Vec<u8> {
+    let file = git_dir.join("index");
+    let is_fit = file.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() <= MAX_INDEX);
+    if is_fit { std::fs::read(file).unwrap_or_default() } else { Vec::new() }
+}
+
+/// In git's index, a name follows a byte that holds its length.
+fn lists(index: &[u8], name: &Path) -> bool {
+    let name = name.as_os_str().as_encoded_bytes();
+    memchr::memmem::find_iter(index, name).filter(|&at| at > 0).any(|at| {
+        let length = index[at..].iter().position(|&byte| byte == 0).unwrap_or(0);
+        index[at - 1] == length as u8 && matches!(index.get(at + name.len()), Some(0 | b'/'))
+    })
+}

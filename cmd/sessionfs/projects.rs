@@ -1,0 +1,68 @@
+//! What is kept for each project, outside it: the grants that a person said `always` to.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use config::Grant;
+use ninep::{Error, Result};
+use settings::Settings;
+
+/// The most bytes in the name of a file.
+const MAX_NAME: usize = 255;
+
+pub struct Projects {
+    pub dir: PathBuf,
+}
+
+impl Projects {
+    pub fn open(settings: &Settings) -> Self {
+        let dir = settings.config_dir().join("grants");
+        // Without a home to write in, `always` says why it fails.
+        settings::make_private_dir(&dir).ok();
+        Self { dir }
+    }
+
+    /// It is named for the project's path, with `%` for each slash. A long name goes on in a directory.
+    pub fn file(&self, project: &Path) -> PathBuf {
+        let mut name = &*project.to_string_lossy().replace('+', "++").replace('%', "+%").replace('/', "%");
+        let mut file = self.dir.clone();
+        while name.len() > MAX_NAME {
+            let (start, rest) = name.split_at(name.floor_char_boundary(MAX_NAME - 2));
+            file.push(format!("{start}+-"));
+            name = rest;
+        }
+        file.join(name)
+    }
+
+    pub fn remembered(&self, project: &Path) -> Result<Vec<Grant>> {
+        let file = self.file(project);
+        let text = match File::open(&file).and_then(text::read_typed) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            text => text.map_err(|error| Error::from(error).about(file.display()))?,
+        };
+        let parse = |(number, line): (usize, &str)| match line.parse() {
+            Ok(Grant::Read(path) | Grant::Write(path)) if !path.starts_with(['/', '~']) => {
+                Err((number, "a path starts with / or ~".into()))
+            }
+            parsed => parsed.map_err(|cause: String| (number, cause)),
+        };
+        let grants: Result<_, _> = text::lines(&text).map(parse).collect();
+        grants.map_err(|(number, cause)| Error::invalid(format!("{}:{number}: {cause}", file.display())))
+    }
+
+    pub fn remember(&self, project: &Path, grant: &Grant) -> Result<()> {
+        let file = self.file(project);
+        let append = || {
+            file.parent().map_or(Ok(()), settings::make_private_dir)?;
+            // An editor may have left the last line without its end.
+            let is_open = std::fs::read(&file).is_ok_and(|old| old.last().is_some_and(|&byte| byte != b'\n'));
+            writeln!(
+                OpenOptions::new().append(true).create(true).open(&file)?,
+                "{}{grant}",
+                if is_open { "\n" } else { "" }
+            )
+        };
+        append().map_err(|error| Error::from(error).about(file.display()))
+    }
+}

@@ -1,0 +1,146 @@
+//! Questions to a person. elevated puts them; here they become events, and their answers grants.
+
+use std::io;
+use std::sync::Arc;
+
+use config::Grant;
+use futures_util::{StreamExt, TryStreamExt};
+use job::ask::{Opened, Query, Verdict};
+use ninep::{Error, Files, Result};
+use serde::de::DeserializeOwned;
+use session::{Answer, Event, Question};
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::io::StreamReader;
+
+use crate::grants;
+use crate::hub::Hub;
+use crate::live::Session;
+
+pub const TOOL: &str = "ask";
+
+/// A question that waits. It is in the journal of its session and of each ancestor, whose chat may be the one
+/// that is open.
+struct Waiting {
+    lineage: Vec<Arc<Session>>,
+    id: String,
+    question: String,
+    answer: Answer,
+    reason: String,
+}
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        let Self { id, question, answer, reason, .. } = self;
+        let event = Event::Answered {
+            id: id.clone(),
+            question: question.clone(),
+            answer: *answer,
+            reason: reason.clone(),
+        };
+        self.lineage.iter().for_each(|member| drop(member.record(&event)));
+    }
+}
+
+fn parse<T: DeserializeOwned>(line: Option<Result<String, impl ToString>>) -> Result<T> {
+    let line = line
+        .ok_or_else(|| Error::failed("elevated has gone"))?
+        .map_err(|it| Error::failed(it.to_string()))?;
+    serde_json::from_str(&line).map_err(Error::failed)
+}
+
+/// Gives the answer, and the reason for a denial. Dropping this withdraws the question.
+async fn put(
+    hub: &Hub,
+    session: &Arc<Session>,
+    grant: Option<&Grant>,
+    reason: &str,
+) -> Result<(Answer, String)> {
+    let lineage: Vec<_> = hub.registry.lineage(session).collect();
+    let query = Query {
+        session: session.name(),
+        cwd: session.setup().config().cwd.clone(),
+        grant: grant.cloned(),
+        reason: reason.to_owned(),
+        is_attended: lineage.iter().any(|member| Arc::strong_count(&member.attendants) > 1),
+    };
+    let flow = hub
+        .servers
+        .get("elevated")
+        .request(".ask", serde_json::to_vec(&query).map_err(Error::failed)?)
+        .await?;
+    let mut lines = FramedRead::new(StreamReader::new(flow.map_err(io::Error::other)), LinesCodec::new());
+    let Opened { id, cwd, question, reason } = parse(lines.next().await)?;
+    let asked = Event::Asked(Question {
+        id: id.clone(),
+        session: session.name(),
+        cwd,
+        question: question.clone(),
+        reason,
+    });
+    let mut waiting = Waiting { lineage, id, question, answer: Answer::Withdrawn, reason: String::new() };
+    waiting.lineage.iter().try_for_each(|member| member.record(&asked))?;
+    waiting.answer = match parse(lines.next().await)? {
+        Verdict::Approved => Answer::Approved,
+        Verdict::Always => Answer::Always,
+        Verdict::Denied(reason) => {
+            waiting.reason = reason;
+            Answer::Denied
+        }
+        Verdict::Expired => Answer::Expired,
+        Verdict::Withdrawn => Answer::Withdrawn,
+        Verdict::Unattended => Answer::Unattended,
+    };
+    Ok((waiting.answer, waiting.reason.clone()))
+}
+
+/// Records the session's next elevation. That is elevated's alone to decide, and may be another program's.
+pub async fn follow_elevation(hub: Arc<Hub>, session: Arc<Session>) {
+    put(&hub, &session, None, "").await.ok();
+}
+
+/// Has a person decide on a grant that is vetted. A refusal is in words for the model.
+async fn decide(hub: &Hub, session: &Arc<Session>, grant: &Grant, reason: &str) -> Result<()> {
+    let line = grant.to_string();
+    let was_denied =
+        hub.registry.lineage(session).any(|member| member.summary(|it| it.denied.contains(&line)));
+    let (answer, reason) = match was_denied {
+        true => (Answer::Denied, String::new()),
+        false => {
+            put(hub, session, Some(grant), reason).await.unwrap_or_else(|it| (Answer::Unattended, it.cause()))
+        }
+    };
+    let reason = if reason.is_empty() { reason } else { format!(" ({reason})") };
+    match answer {
+        Answer::Approved | Answer::Always => {
+            grants::approve(hub, session, grant, answer == Answer::Always).await
+        }
+        Answer::Denied => Err(Error::failed(format!("{line}: {}{reason}", answer.words()))),
+        _ => Err(Error::failed(format!(
+            "{line}: {}{reason}. Tell the user that you need the grant: {line}",
+            answer.words()
+        ))),
+    }
+}
+
+/// The tool `ask`.
+pub async fn for_model(hub: &Hub, session: &Arc<Session>, line: &str, reason: &str) -> Result<String> {
+    let grant: Grant = line.parse().map_err(Error::invalid)?;
+    if !grant.widens() {
+        return Err(Error::invalid("ask for a host, a port, or a path to read or write"));
+    }
+    let grant = grants::vet(hub, session, &grant).await?;
+    if !grant.is_covered(&hub.grants(session)?) {
+        decide(hub, session, &grant, reason).await?;
+    }
+    Ok(format!("granted, from your next call: {grant}\n"))
+}
+
+/// Settles the host that a connection waits for. If it is refused, this gives what the model should be told.
+pub async fn for_connection(hub: &Hub, session: &Arc<Session>, line: &str) -> Option<String> {
+    let grant = line.parse().ok().filter(|grant| matches!(grant, Grant::Host(_)))?;
+    let is_granted = hub.grants(session).is_ok_and(|grants| grant.is_covered(&grants));
+    let refusal =
+        if is_granted { None } else { decide(hub, session, &grant, "").await.err().map(|it| it.cause()) };
+    grants::announce(hub, session, refusal.clone().map(|cause| (grant, cause))).await.ok();
+    refusal
+}

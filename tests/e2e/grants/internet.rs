@@ -1,0 +1,64 @@
+//! The proxy that ollie is started with. It stands for every host too, and serves them all from `~/www`.
+
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::sync::Arc;
+use std::{fs, io};
+
+use parking_lot::Mutex;
+
+use crate::harness::Ollie;
+use crate::model::Request;
+use crate::model::http::Connection;
+
+pub const PASSWORD: &str = "made-up-pa55";
+
+#[derive(Clone, Default)]
+pub struct Internet {
+    pub port: u16,
+    pub requests: Arc<Mutex<Vec<Request>>>,
+}
+
+impl Internet {
+    pub fn behind(ollie: Ollie) -> (Ollie, Self) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let internet = Self { port: listener.local_addr().unwrap().port(), ..Self::default() };
+        let url = format!("http://me:{PASSWORD}@127.0.0.1:{}", internet.port);
+        let root = ollie.home.join("www");
+        let served = internet.clone();
+        std::thread::spawn(move || {
+            for socket in listener.incoming().flatten() {
+                let served = served.clone();
+                let root = root.clone();
+                std::thread::spawn(move || served.converse(socket, &root));
+            }
+        });
+        (ollie.env("HTTP_PROXY", &url).env("HTTPS_PROXY", &url).file("www/hello", "hello\n"), internet)
+    }
+
+    /// What each request was for.
+    pub fn targets(&self) -> Vec<String> {
+        self.requests.lock().iter().map(|request| request.path.clone()).collect()
+    }
+
+    fn converse(&self, socket: TcpStream, root: &Path) -> io::Result<()> {
+        let mut connection = Connection::new(socket)?;
+        loop {
+            let request = connection.request()?;
+            let target = request.path.trim_start_matches("http://").to_owned();
+            self.requests.lock().push(request);
+            let Some((_, path)) = target.split('?').next().and_then(|it| it.split_once('/')) else {
+                connection.send(b"HTTP/1.1 200 Tunnel\r\n\r\n")?;
+                continue;
+            };
+            let file = if path.ends_with('/') { format!("{path}index.html") } else { path.into() };
+            let kind = if file.ends_with(".html") { "text/html" } else { "text/plain" };
+            let (status, body) = fs::read(root.join(file)).map_or((404, Vec::new()), |body| (200, body));
+            let head = format!(
+                "HTTP/1.1 {status} \r\ncontent-type: {kind}\r\ncontent-length: {}\r\n\r\n",
+                body.len()
+            );
+            connection.send(&[head.as_bytes(), &body].concat())?;
+        }
+    }
+}

@@ -5,6 +5,7 @@ mod harness;
 #[path = "../tests/e2e/model/mod.rs"]
 mod model;
 
+mod checkpoints;
 mod codex;
 mod figure;
 mod files;
@@ -33,7 +34,7 @@ const MEASURES: &[(&str, Measure)] = &[
     ("stored", scale::stored),
     ("streams", scale::streams),
     ("huge", scale::huge_chat),
-    ("checkpoint", scale::checkpoint),
+    ("checkpoint", checkpoints::all),
     ("growth", growth::all),
 ];
 

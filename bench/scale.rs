@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use crate::figure::{Amount, Figure, median, race, time};
+use crate::figure::{Amount, Figure, median, time};
 use crate::files::{drain, lengthen};
 use crate::model::{live, pieces};
-use crate::rig::{Rig, timed, turn};
+use crate::rig::{Rig, turn};
 
 const STORED: u64 = 10_000;
 
@@ -101,35 +101,4 @@ pub fn huge_chat() -> Vec<Figure> {
     let huge = peak_after(450, 500);
     let measure = "peak memory after writing and reading a 500 MB `chat`".into();
     vec![Figure { measure, ollie: huge, baseline: ("at 50 MB", small), most: Some(1.1) }]
-}
-
-pub fn checkpoint() -> Vec<Figure> {
-    let rig = Rig::start();
-    let tree = rig.tmpfs().join("tree");
-    for number in 0..50_000 {
-        let dir = tree.join((number / 100).to_string());
-        fs::create_dir_all(&dir).unwrap();
-        fs::write(dir.join(number.to_string()), format!("{number:1999}\n")).unwrap();
-    }
-    rig.call_shell("echo more >> 0/0");
-    let session = rig.new_session("");
-    fs::write(session.join("cwd"), tree.to_str().unwrap()).unwrap();
-    let ours = || {
-        let taken = time(|| assert_eq!(turn(&session, "Add a line."), "[no output]\n"));
-        assert!(fs::read_to_string(session.join("diff")).unwrap().ends_with("+more\n"));
-        taken
-    };
-    let find = || timed(rig.command("find").arg(&tree).args(["-size", "+1M"]), str::is_empty);
-    let first = ours();
-    let later = race(5, 1, ours, find);
-    let baseline = "`find -size` there";
-    vec![
-        Figure::of_times(
-            "the first turn that changes a tree of 50,000 files, 100 MB",
-            baseline,
-            [first, later[1]],
-            None,
-        ),
-        Figure::of_times("each later turn, with its two checkpoints", baseline, later, None),
-    ]
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use enclosure::Mount;
-use job::{Grant, Site};
+use job::{Closed, Grant, Site};
 use sandbox::{Calls, Policy, Route, Sockets, Traps};
 
 use crate::git;
@@ -74,13 +74,21 @@ impl Bounds {
     }
 
     pub fn seals(&self, site: &Site, hidden: &BTreeSet<PathBuf>) -> BTreeMap<PathBuf, Mount> {
-        if self.mode != Mode::Full {
-            return BTreeMap::new();
-        }
         let mut seals = Seals::new(&self.policy);
         git::seal(&site.place, &self.hook_dirs, &mut seals);
         hidden.iter().for_each(|path| seals.hide(path));
         seals.mounts
+    }
+
+    /// What its seals come to, for a program that is not under them.
+    pub fn closed(&self, site: &Site, hidden: &BTreeSet<PathBuf>) -> Closed {
+        let mut seals = self.seals(site, hidden);
+        seals.retain(|path, _| path.starts_with(site.place.root()) && path.to_str().is_some());
+        let with = |wanted: Mount| {
+            seals.iter().filter(|(_, seal)| **seal == wanted).map(|(path, _)| path.clone()).collect()
+        };
+        let patterns = self.hidden.iter().flat_map(|it| it.patterns.clone()).collect();
+        Closed { hidden: with(Mount::Mask), patterns, frozen: with(Mount::Pin { is_writable: false }) }
     }
 
     /// What an enclosure adds to the calls that are safe without one.

@@ -105,12 +105,10 @@ fn seal_repository(dir: &Path, top: &Path, seals: &mut Seals) {
         .map(|name| dir.join(name))
         .chain(named_by(dir, top))
         .for_each(|path| seals.freeze_with_links(&path));
-    // A worktree that commands cannot see would look deleted to `git worktree prune`.
-    for other in subdirectories(&dir.join("worktrees"))
-        .filter(|other| read(&other.join("gitdir")).is_some_and(|it| seals.is_beyond(it.trim().as_ref())))
-        .collect::<Vec<_>>()
-    {
-        seals.freeze(&other);
+    for other in subdirectories(&dir.join("worktrees")) {
+        STEERING.iter().for_each(|name| seals.freeze(&other.join(name)));
+        // A worktree that commands cannot see would look deleted to `git worktree prune`.
+        read(&other.join("gitdir")).inspect(|path| seals.stand_in(path.trim().as_ref()));
     }
     submodules(&dir.join("modules"), MAX_DEPTH).iter().for_each(|dir| seal_repository(dir, dir, seals));
 }

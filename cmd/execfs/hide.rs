@@ -5,8 +5,8 @@ use std::fs;
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobSet};
-use job::{Grant, Place};
+use globset::GlobSet;
+use job::{Closed, Grant, Place, Site};
 use ninep::{Error, Result};
 use parking_lot::Mutex;
 use sandbox::{Protected, Route};
@@ -45,25 +45,34 @@ pub fn anchored(pattern: &str, place: &Place, settings: &Settings) -> String {
     }
 }
 
-pub struct Hidden(GlobSet);
+pub struct Hidden {
+    /// Each matches whole paths.
+    pub patterns: Vec<String>,
+    globs: GlobSet,
+}
 
 impl Hidden {
-    /// None if no rule hides anything.
-    pub fn new(grants: &[Grant], place: &Place, settings: &Settings) -> Result<Option<Self>> {
-        let patterns = grants.iter().filter_map(|it| {
-            if let Grant::Hide(it) = it { Some(anchored(it, place, settings)) } else { None }
-        });
-        let glob = |it: String| {
-            GlobBuilder::new(&if is_name(&it) { format!("**/{it}") } else { it })
-                .literal_separator(true)
-                .build()
-        };
-        let globs = patterns.map(glob).collect::<Result<Vec<_>, _>>().map_err(Error::invalid)?;
-        (!globs.is_empty()).then(|| GlobSet::new(globs).map(Self).map_err(Error::invalid)).transpose()
+    /// None if no rule hides anything. A pattern from a file is not anchored yet, and an agent can move its
+    /// cwd, so it counts from each directory that it may mean.
+    pub fn new(grants: &[Grant], site: &Site, settings: &Settings) -> Result<Option<Self>> {
+        let dirs = site.given.iter().chain(&site.place.top).chain([&site.place.cwd]);
+        let places: Vec<_> = dirs.map(|dir| Place { cwd: dir.clone(), ..site.place.clone() }).collect();
+        let mut patterns = BTreeSet::new();
+        for grant in grants {
+            let Grant::Hide(pattern) = grant else { continue };
+            let as_in_gitignore = pattern.starts_with('/').then(|| format!(".{pattern}"));
+            for pattern in as_in_gitignore.iter().chain([pattern]) {
+                let whole = |it: String| if is_name(&it) { format!("**/{it}") } else { it };
+                patterns.extend(places.iter().map(|place| whole(anchored(pattern, place, settings))));
+            }
+        }
+        let patterns = Vec::from_iter(patterns);
+        let globs = Closed::globs(&patterns).map_err(Error::invalid)?;
+        Ok((!patterns.is_empty()).then_some(Self { patterns, globs }))
     }
 
     pub fn matches(&self, path: &Path) -> bool {
-        self.0.is_match(path)
+        self.globs.is_match(path)
     }
 
     /// What matches below `root`, what such a link leads to, and every other name of such a file. A

@@ -97,8 +97,13 @@ impl Machine {
     }
 
     /// Beside the `TMPDIR`s, and as well protected.
-    pub fn checkpoint_dir(&self, owner: &str) -> Result<PathBuf> {
-        Ok(self.settings.state_dir().join("checkpoints").join(checked(owner)?))
+    pub fn store_dir(&self, project: &Path) -> PathBuf {
+        self.state.join(store::STORES).join(store::name(project))
+    }
+
+    /// An owner's store in format 1.
+    pub fn old_store_dir(&self, owner: &str) -> Result<PathBuf> {
+        Ok(self.state.join(store::STORES).join(checked(owner)?))
     }
 
     /// The cwd of an owner that was given none.

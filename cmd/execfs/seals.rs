@@ -20,9 +20,12 @@ impl<'a> Seals<'a> {
         seals
     }
 
-    /// Whether `path` exists, and commands cannot write there.
-    pub fn is_beyond(&self, path: &Path) -> bool {
-        path.exists() && !self.policy.writes(path)
+    /// Puts an empty file in the place of a worktree's `.git` that is out of sight.
+    pub fn stand_in(&mut self, path: &Path) {
+        let is_one = path.ends_with(".git") && sandbox::reopen(path).is_ok() && path.is_file();
+        if is_one && !self.policy.reads(path) && self.policy.protected().around(path).is_none() {
+            self.mounts.insert(path.to_owned(), Mount::Text(String::new()));
+        }
     }
 
     /// Makes `path` read-only, with each link on the way to it.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use enclosure::{Confinement, Kind, Loopback, Mount};
 use job::elevation::ELEVATE;
-use job::{Grant, Site};
+use job::{Closed, Grant, Site};
 use ninep::{Error, Result};
 use sandbox::{Cage, Conditions, Policy, Profile, Right, Scene};
 
@@ -56,7 +56,7 @@ impl<'a> Setting<'a> {
         let mut profile = Profile::load(if is_confined { name } else { "default" }, settings, conditions)
             .map_err(Error::invalid)?;
         site.rules.grants.iter().try_for_each(|grant| profile.add(grant)).map_err(Error::invalid)?;
-        let hidden = Hidden::new(&profile.extras, &site.place, settings)?;
+        let hidden = Hidden::new(&profile.extras, site, settings)?;
         if hidden.is_some() && !machine.serves_elevated && (!is_confined || mode == Mode::Fallback) {
             let lack = if is_confined {
                 "without user namespaces; ollie doctor says how to get them"
@@ -73,7 +73,8 @@ impl<'a> Setting<'a> {
             ("PWD".into(), site.place.cwd.clone()),
             ("OLLIE_TOOL".into(), machine.tool.clone()),
         ]);
-        let store = site.checkpoints.then(|| machine.checkpoint_dir(&site.owner)).transpose()?;
+        let store =
+            site.checkpoints.then(|| machine.store_dir(site.project.as_deref().unwrap_or(site.place.root())));
         store.iter().chain([&own.tmp]).try_for_each(|dir| settings::make_private_dir(dir))?;
         paths.extend(store.clone().map(|store| ("OLLIE_CHECKPOINTS".into(), store)));
         let mut bounds = None;
@@ -83,7 +84,10 @@ impl<'a> Setting<'a> {
                 policy.grant(Right::Connect, &settings.elevate_socket());
                 paths.insert("OLLIE_ELEVATE_SOCKET".into(), settings.elevate_socket());
             }
-            store.inspect(|store| policy.grant(Right::Write, store));
+            if let Some(store) = &store {
+                policy.grant(Right::Write, store);
+                policy.grant(Right::Read, &machine.old_store_dir(&site.owner)?);
+            }
             let made = Bounds {
                 extras: profile.extras.clone(),
                 hidden,
@@ -144,7 +148,8 @@ impl<'a> Setting<'a> {
         let Some(bounds) = bounds else { return Ok(None) };
         let kernel = machine.kernel.clone()?;
         let hidden = bounds.find_hidden(site);
-        let seals = bounds.seals(site, &hidden);
+        let seals = if bounds.mode == Mode::Full { bounds.seals(site, &hidden) } else { BTreeMap::new() };
+        let closed = site.checkpoints.then(|| bounds.closed(site, &hidden));
         let is_config = |(path, seal): (&PathBuf, &Mount)| {
             (*seal != Mount::Mask && path.ends_with("config") && path.with_file_name("HEAD").exists())
                 .then(|| path.clone())
@@ -156,12 +161,8 @@ impl<'a> Setting<'a> {
         if mode == Mode::Full {
             layout.mounts.retain(|path, _| !hidden.iter().any(|dir| path.starts_with(dir)));
             layout.finish_root(&site.place.cwd, &seals);
-        } else if site.checkpoints {
-            let names = hidden.iter().chain(&policy.masked).map(|path| path.to_string_lossy());
-            env.insert(
-                "OLLIE_HIDDEN".into(),
-                serde_json::to_string(&Vec::from_iter(names)).map_err(Error::failed)?,
-            );
+        } else {
+            env.extend(closed.map(|closed| ("OLLIE_CLOSED".into(), serde_json::json!(closed).to_string())));
         }
         layout.prepare()?;
         Ok(Some(Confinement {
@@ -176,6 +177,11 @@ impl<'a> Setting<'a> {
             git_configs,
         }))
     }
+}
+
+pub fn closed(machine: &Machine, site: Site) -> Result<Closed> {
+    let bounds = Setting::new(machine, &site)?.bounds;
+    Ok(bounds.map(|it| it.closed(&site, &it.find_hidden(&site))).unwrap_or_default())
 }
 
 fn own_dirs(machine: &Machine, owner: &str, mode: Mode) -> Result<Own> {

@@ -106,7 +106,7 @@ fn paths(Bounds { policy, layout, substitutes, extras, .. }: &Bounds) -> String 
 
 fn reach(machine: &Machine, site: &Site, bounds: Bounds) -> Reach {
     let seals = bounds.seals(site, &Default::default());
-    let Bounds { mode, policy, mut layout, extras, .. } = bounds;
+    let Bounds { mode, policy, mut layout, extras, hidden, .. } = bounds;
     let with = |is_meant: fn(Right) -> bool| {
         layout.grants.iter().filter(move |it| is_meant(it.0)).map(|it| it.1.clone())
     };
@@ -122,6 +122,7 @@ fn reach(machine: &Machine, site: &Site, bounds: Bounds) -> Reach {
             .map(|(path, _)| path)
             .collect(),
         extras,
+        hidden: hidden.map(|it| it.patterns).unwrap_or_default(),
         tmpdir: layout.env.remove("TMPDIR").unwrap_or_default(),
         private: layout.private,
     }

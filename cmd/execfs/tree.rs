@@ -12,6 +12,7 @@ use crate::machine::{self, Machine};
 use crate::place;
 use crate::read::read;
 use crate::run::Run;
+use crate::site::closed;
 use crate::steering::steering;
 use crate::survey::survey;
 use crate::vet::vet;
@@ -30,6 +31,11 @@ static ROWS: LazyLock<Vec<Row<Machine>>> = LazyLock::new(|| {
                 Ok("null\n".into())
             },
         ),
+        Row::new(
+            "closed",
+            "write a site as JSON, read what its commands cannot see or change in the project",
+        )
+        .query(|machine, query| answer(machine, query, closed)),
         Row::new("steering", "write a site as JSON, read the files there that decide what git runs")
             .query(|machine, query| answer(machine, query, steering)),
         Row::new("read", "write a site and a name as JSON, read the start of that file")
@@ -69,7 +75,8 @@ async fn ctl(machine: Arc<Machine>, commands: String) -> Result<()> {
                 machine.enclosures.forget(owner);
                 Ok((machine::remove_tree, dirs.into_iter().chain(machine.short_tmp_dir(owner)).collect()))
             }
-            "discard" => Ok((machine::remove_tree, vec![machine.checkpoint_dir(owner)?])),
+            "discard" => Ok((discard, vec![machine.old_store_dir(owner)?])),
+            "converted" => Ok((machine::remove_tree, vec![machine.old_store_dir(owner)?])),
             "prune" => Ok((|dir| fs::remove_dir(dir).or(Ok(())), vec![machine.own_dir(owner)?])),
             _ => {
                 let line = text::abridged(line, 80);
@@ -84,6 +91,13 @@ async fn ctl(machine: Arc<Machine>, commands: String) -> Result<()> {
         Ok(removals.iter().try_for_each(|(remove, dirs)| dirs.iter().try_for_each(|dir| remove(dir)))?)
     })
     .await
+}
+
+/// `old` is the owner's store in format 1, which is named for it and lies among the projects' stores.
+fn discard(old: &Path) -> io::Result<()> {
+    let owner = old.file_name().unwrap_or_default().to_string_lossy();
+    store::discard(old.parent().unwrap_or(old), &owner).map_err(io::Error::other)?;
+    machine::remove_tree(old)
 }
 
 /// On the pool: any path may lead into the mount, whose answer may depend on a command that execfs relays.

@@ -17,7 +17,7 @@ const MAX_INDEX: u64 = 256 << 20;
 pub fn vet(machine: &Machine, Vet { mut site, grant }: Vet) -> Result<Grant> {
     let place = site.place.clone();
     let path = |given: &str| {
-        let named = place.cwd.join(machine.settings.expand(given));
+        let named = place.cwd.join(machine.settings.expand(&given.replacen("$HOME/", "~/", 1)));
         let Route { target, links } = Route::of(&named);
         let shown = target.to_string_lossy().into_owned();
         let Some(bounds) = Setting::new(machine, &site)?.bounds else { return Ok(shown) };
@@ -39,6 +39,9 @@ pub fn vet(machine: &Machine, Vet { mut site, grant }: Vet) -> Result<Grant> {
         if target.exists() { Ok(shown) } else { Err(Error::not_found(shown)) }
     };
     let vetted = match &grant {
+        Grant::Host(host) if host.name() == "localhost" => Grant::Port(
+            host.port().ok_or_else(|| Error::invalid("for a service of your own, grant: port N"))?,
+        ),
         Grant::Host(host) => host
             .address()
             .map_or(Ok(()), crate::destination::check_literal)
@@ -57,12 +60,13 @@ pub fn vet(machine: &Machine, Vet { mut site, grant }: Vet) -> Result<Grant> {
     if let Grant::Hide(pattern) = &vetted {
         site.rules.grants.push(vetted.clone());
         Setting::new(machine, &site)?;
-        check_hidden(machine, pattern, &site.place)?;
+        check_hidden(machine, pattern, &site)?;
     }
     Ok(vetted)
 }
 
-fn check_hidden(machine: &Machine, pattern: &str, place: &job::Place) -> Result<()> {
+fn check_hidden(machine: &Machine, pattern: &str, site: &job::Site) -> Result<()> {
+    let place = &site.place;
     let root = place.root();
     let is_inside = [root.to_string_lossy().into_owned(), globset::escape(&root.to_string_lossy())]
         .iter()
@@ -75,14 +79,11 @@ fn check_hidden(machine: &Machine, pattern: &str, place: &job::Place) -> Result<
             root.display()
         )));
     }
-    let hidden = Hidden::new(&[Grant::Hide(pattern.into())], place, &machine.settings)?;
+    let hidden = Hidden::new(&[Grant::Hide(pattern.into())], site, &machine.settings)?;
     let found: Vec<_> = hidden
         .iter()
         .flat_map(|it| it.find(root, &machine.protected).into_iter().filter(|path| it.matches(path)))
         .collect();
-    if pattern.contains(' ') && found.is_empty() {
-        return Err(Error::invalid(format!("nothing matches {pattern:?}; give one pattern a line")));
-    }
     let top = place.top.as_ref().unwrap_or(&place.cwd);
     let index = index(place.git.last().cloned().unwrap_or(top.join(".git")));
     let is_tracked = |path: &PathBuf| path.strip_prefix(top).is_ok_and(|name| lists(&index, name));

@@ -6,10 +6,13 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use memchr::{memchr_iter, memmem};
+use rustix::fs::{FallocateFlags, fallocate, listxattr};
 use serde::Deserialize;
 use tempfile::NamedTempFile;
 
 use crate::page::{count, say};
+use crate::seen;
 
 /// The largest file that is taken into memory.
 const MAX_SIZE: u64 = 64 << 20;
@@ -23,11 +26,27 @@ pub struct Writing {
 }
 
 pub fn write(Writing { path, content }: Writing) -> Result<()> {
-    put(&path, content.as_bytes())
+    put(&path, in_style_of(&load(&path).unwrap_or_default(), content).as_bytes())
+}
+
+/// `new`, with the byte order mark and the CRs that `file_read` hid in `old`.
+fn in_style_of(old: &[u8], mut new: String) -> String {
+    const MARK: &str = "\u{feff}";
+    let has_crlf = 2 * memmem::find_iter(old, "\r\n").count() > memchr_iter(b'\n', old).count();
+    if has_crlf && !new.contains('\r') {
+        new = new.replace('\n', "\r\n");
+    }
+    if old.starts_with(MARK.as_bytes()) && !new.starts_with(MARK) { MARK.to_owned() + &new } else { new }
 }
 
 pub fn put(path: &Path, content: &[u8]) -> Result<()> {
+    ensure!(
+        !seen::has_changed(path),
+        "{} has changed since you last read it, so it was not written. Read it again",
+        name(path)
+    );
     replace(path, content).with_context(|| name(path))?;
+    seen::note(path);
     say(&format!("wrote {} to {}", count(content.len(), "byte"), name(path)))
 }
 
@@ -103,6 +122,12 @@ pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
         // A file may be writable where no other can be made, as a session's `cfg` is.
         Err(_) => return Ok(fs::write(&path, content)?),
     };
+    if old
+        .as_ref()
+        .is_some_and(|old| old.nlink() > 1 || has_attributes(&path) || has_attributes(draft.path()))
+    {
+        return overwrite(&path, content);
+    }
     draft.as_file_mut().write_all(content)?;
     if let Some(old) = old {
         draft.as_file().set_permissions(old.permissions())?;
@@ -110,6 +135,27 @@ pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
     }
     draft.persist(&path).map_err(|failure| failure.error)?;
     Ok(())
+}
+
+/// Such as an ACL. Every file has a label under SELinux, and a new one gets it from its directory.
+fn has_attributes(path: &Path) -> bool {
+    let mut names = [0; 4096];
+    let length = listxattr(path, &mut names[..]).unwrap_or(0);
+    names[..length].split(|&byte| byte == 0).any(|name| !name.is_empty() && name != b"security.selinux")
+}
+
+/// Keeps the file's other names and its attributes. The room is taken first, so a full disk spoils nothing.
+fn overwrite(path: &Path, content: &[u8]) -> Result<()> {
+    let mut file = File::options().write(true).open(path)?;
+    let length = content.len() as u64;
+    if let Err(error @ (rustix::io::Errno::NOSPC | rustix::io::Errno::DQUOT)) =
+        fallocate(&file, FallocateFlags::KEEP_SIZE, 0, length)
+    {
+        bail!(error);
+    }
+    file.write_all(content)?;
+    file.set_len(length)?;
+    Ok(file.sync_data()?)
 }
 
 /// Where a chain of links ends, even if nothing is there yet.

@@ -8,7 +8,7 @@ use memchr::{memchr_iter, memmem};
 use serde::Deserialize;
 
 use crate::page::{count, say};
-use crate::{disk, miss};
+use crate::{disk, miss, seen};
 
 /// How many of the places where `old` occurs are named.
 const NAMED: usize = 10;
@@ -48,7 +48,12 @@ fn apply(Edit { path, old, new, all }: &Edit) -> Result<String> {
         let overlaps = memmem::find(&view.text[first + 1..], old.as_bytes()).is_some();
         ensure!(!overlaps, "old occurs again, overlapping itself, at {lines}. {advice}");
     }
+    // The edit is safe either way, but tells the model nothing of what else has changed.
+    let is_stale = seen::has_changed(path);
     disk::replace(path, &view.splice(&starts, old.as_bytes(), new.as_bytes()))?;
+    if !is_stale {
+        seen::note(path);
+    }
     Ok(format!("replaced {times}, at {lines}"))
 }
 

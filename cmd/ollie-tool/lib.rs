@@ -10,6 +10,7 @@ mod miss;
 mod page;
 mod read;
 mod search;
+mod seen;
 mod steps;
 mod web;
 

@@ -20,6 +20,7 @@ pub fn read(Reading { path, offset, limit }: Reading) -> Result<()> {
     let first = usize::try_from(offset.unwrap_or(1)).ok().context("offset cannot be negative")?.max(1);
     let limit = usize::try_from(limit.unwrap_or(0)).ok().context("limit cannot be negative")?;
     let end = if limit == 0 { usize::MAX } else { first.saturating_add(limit) };
+    crate::seen::note(&path);
     let file = disk::open(&disk::expand(&path)?);
     file.and_then(|file| show(BufReader::new(file), first, end)).with_context(|| disk::name(&path))
 }

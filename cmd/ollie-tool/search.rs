@@ -25,15 +25,27 @@ pub struct Search {
 
 pub fn glob(Search { pattern, path, .. }: Search) -> Result<()> {
     let pattern = disk::expand(Path::new(&pattern))?;
-    // A pattern that leads out of the directory says itself where to look.
+    // The directories that a pattern starts with say where to look, even if they are ignored.
     let is_plain = |part: &&std::ffi::OsStr| !part.to_string_lossy().contains(['*', '?', '[', '{', '\\']);
-    let leaves = pattern.is_absolute() || pattern.starts_with("..");
-    let dir = pattern.parent().filter(|_| leaves).unwrap_or(Path::new(""));
-    let lead: PathBuf = dir.iter().take_while(is_plain).collect();
-    let rest = pattern.strip_prefix(&lead)?.to_string_lossy();
-    let glob = matcher(&if leaves { format!("./{rest}") } else { rest.into() })?;
-    let root = if leaves { Some(path.unwrap_or_default().join(&lead)) } else { path };
-    walk(root, Some(glob), |file, findings| findings.add(&disk::name(file)).map(drop).map_err(Into::into))
+    let lead: PathBuf = pattern.parent().unwrap_or(Path::new("")).iter().take_while(is_plain).collect();
+    let start = disk::expand(&path.clone().unwrap_or_default().join(&lead))?;
+    let leads = lead.is_absolute() || lead.starts_with("..") || lead.file_name().is_some() && start.is_dir();
+    let glob = matcher(&if leads {
+        format!("./{}", pattern.strip_prefix(&lead)?.display())
+    } else {
+        pattern.display().to_string()
+    })?;
+    let root = if leads { Some(start) } else { path };
+    let visit =
+        |file: &Path, findings: &mut Findings| findings.add(&disk::name(file)).map(drop).map_err(Into::into);
+    walk(root, Some(glob), Ignored::IfNothingElse, visit)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Ignored {
+    Never,
+    IfNothingElse,
+    Too,
 }
 
 pub fn grep(Search { pattern, path, glob }: Search) -> Result<()> {
@@ -43,7 +55,7 @@ pub fn grep(Search { pattern, path, glob }: Search) -> Result<()> {
         regex.map_err(|error| anyhow!("{error}\nPut \\ before punctuation that stands for itself"))?;
     let mut searcher = SearcherBuilder::new().binary_detection(BinaryDetection::quit(0)).build();
     let glob = glob.filter(|glob| !glob.is_empty()).map(|glob| matcher(&glob)).transpose()?;
-    walk(path, glob, |path, findings| {
+    walk(path, glob, Ignored::Never, |path, findings| {
         let name = disk::name(path);
         let sink = sinks::Lossy(|number, line| {
             findings.add(&format!("{name}:{number}:{}", clip(line.trim_end_matches(['\r', '\n']), WIDTH)))
@@ -79,6 +91,7 @@ impl Findings {
 fn walk(
     root: Option<PathBuf>,
     glob: Option<GlobMatcher>,
+    ignored: Ignored,
     mut visit: impl FnMut(&Path, &mut Findings) -> Result<()>,
 ) -> Result<()> {
     let root = root
@@ -92,7 +105,10 @@ fn walk(
     let mut walk = WalkBuilder::new(&root);
     // Within a repository, a .gitignore above its top does not count.
     let in_repository = root.canonicalize()?.ancestors().any(|dir| dir.join(".git").exists());
-    walk.hidden(false).require_git(in_repository).filter_entry(|entry| entry.file_name() != ".git");
+    walk.standard_filters(ignored != Ignored::Too)
+        .hidden(false)
+        .require_git(in_repository)
+        .filter_entry(|entry| entry.file_name() != ".git");
     let mut findings = Findings { page: Page::new(), any: false, full: false };
     let mut unread = Vec::new();
     for entry in walk.sort_by_file_name(Ord::cmp).build() {
@@ -114,7 +130,15 @@ fn walk(
         }
         unread.extend(outcome.err());
     }
-    let mut notes = Vec::from_iter((!findings.any).then(|| "no matches".to_owned()));
+    if !findings.any && ignored == Ignored::IfNothingElse {
+        return self::walk(Some(root), glob, Ignored::Too, visit);
+    }
+    let note = if findings.any {
+        (ignored == Ignored::Too).then_some("git ignores these")
+    } else {
+        Some("no matches")
+    };
+    let mut notes = Vec::from_iter(note.map(String::from));
     let trouble =
         |first| format!("{} could not be read, such as {}", unread.len(), clip(&format!("{first:#}"), 130));
     notes.extend(unread.first().map(trouble));

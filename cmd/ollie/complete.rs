@@ -48,7 +48,7 @@ struct Program {
 const PROGRAMS: &[Program] = &[
     Program {
         name: "ollie",
-        switches: &["--help", "--json", "--keep", "--remove", "--version"],
+        switches: &["--help", "--json", "--keep", "--remove", "--version", "--workspace"],
         options: &[
             ("--agent", Some("-a"), Listed("agents")),
             ("--backend", Some("-b"), Listed("backends")),

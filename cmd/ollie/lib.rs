@@ -49,6 +49,9 @@ struct Flags {
     /// one more right, such as 'host pypi.org'; may be repeated
     #[argh(option, short = 'g', arg_name = "line")]
     grant: Vec<String>,
+    /// work in a private copy of the project, until you merge
+    #[argh(switch, short = 'w')]
+    workspace: bool,
     /// with run: print every event as a line of JSON
     #[argh(switch)]
     json: bool,
@@ -78,6 +81,7 @@ impl Flags {
         ];
         let mut pairs: Vec<_> =
             named.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value.clone()?))).collect();
+        pairs.extend(self.workspace.then(|| ("workspace".into(), "own".into())));
         for given in &self.cfg {
             pairs.extend(text::pairs(given).map_err(anyhow::Error::msg).context("--cfg")?);
         }

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 type Program = (&'static str, fn() -> ExitCode);
 
 /// The first is the one that any other name runs.
-const PROGRAMS: [Program; 14] = [
+const PROGRAMS: [Program; 15] = [
     (program::EXECUTABLE, cli::main),
     ("backendfs", backendfs::main),
     ("dirfs", dirfs::main),
@@ -22,6 +22,7 @@ const PROGRAMS: [Program; 14] = [
     ("olliesrv", olliesrv::main),
     ("sessionfs", sessionfs::main),
     ("skillfs", skillfs::main),
+    ("snapfs", snapfs::main),
     ("toolfs", toolfs::main),
 ];
 

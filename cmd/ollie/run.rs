@@ -31,6 +31,14 @@ pub async fn run(settings: &Settings, wanted: &Wanted, words: &str, manner: Mann
         note(&format!("session {}", session.id));
     }
     let ended = turn(&session, prompt, manner.json, signalled).await;
+    if !manner.keep
+        && session.dir.read("cfg").await.is_ok_and(|cfg| cfg.lines().any(|line| line == "workspace=own"))
+    {
+        note(&format!(
+            "its work is in a workspace for a week. To merge it: ollie attach {}, then /merge",
+            shlex::try_quote(&session.id)?
+        ));
+    }
     if manner.keep {
         // The end is journalled before the session is idle, and the caller's next write may need it idle.
         let signalled = signals::signalled()?;

@@ -12,6 +12,7 @@ pub const SERVERS: &[Program] = &[
     Program::named("mcpfs"),
     Program::named("skillfs"),
     Program::named("dirfs"),
+    Program::named("snapfs"),
     Program { knows_mount: true, ..Program::named("sessionfs") },
     Program { posts: NAMESPACE, knows_mount: true, ..Program::named("muxfs") },
 ];

@@ -40,12 +40,20 @@ impl Caller {
 
     /// None for a person.
     pub fn relation(&self, session: &Arc<Session>) -> Option<Relation> {
+        self.relation_if(session, self.agent.as_ref()?.summary(|it| it.peers.contains(&session.key)))
+    }
+
+    /// Whether its own commands could read all that those of `session` can. A link does not give that.
+    pub fn could_read(&self, session: &Arc<Session>) -> bool {
+        self.relation_if(session, false) != Some(Relation::Stranger)
+    }
+
+    fn relation_if(&self, session: &Arc<Session>, is_linked: bool) -> Option<Relation> {
         let agent = self.agent.as_ref()?;
         if agent.key == session.key {
             return Some(Relation::Own);
         }
         let is_descendant = self.hub.registry.lineage(session).any(|elder| elder.key == agent.key);
-        let is_linked = agent.summary(|it| it.peers.contains(&session.key));
         let relation = |has_wider_grants| {
             rights::relation(
                 &agent.setup(),

@@ -11,10 +11,11 @@ use settings::Settings;
 
 use crate::agent_file::AgentFile;
 use crate::caller::Caller;
+use crate::hub::Hub;
 use crate::live::{Session, State};
 use crate::rights::{self, Relation};
 use crate::servers::Servers;
-use crate::views;
+use crate::{views, workspace};
 
 /// Settings that have passed every check, and what the person should be told about them.
 pub struct Proposal {
@@ -23,8 +24,10 @@ pub struct Proposal {
 }
 
 impl Proposal {
-    pub async fn apply(self, servers: &Servers, session: &Session) -> Result<()> {
+    pub async fn apply(mut self, hub: &Hub, session: &Session) -> Result<()> {
+        let servers = &hub.servers;
         let old = session.setup();
+        self.notices.extend(workspace::realize(hub, &session.key, Some(&old), &mut self.setup).await?);
         if self.setup == *old && session.summary(|it| it.doubt().is_none()) {
             return Ok(());
         }
@@ -79,7 +82,7 @@ async fn edit_while(
         // Another write may have come in meanwhile.
         if Arc::ptr_eq(&old, &session.setup()) {
             require()?;
-            proposal.apply(&caller.hub.servers, session).await?;
+            proposal.apply(&caller.hub, session).await?;
             // A power cut must not bring back rights that were taken away.
             return session.sync().await;
         }
@@ -95,6 +98,7 @@ pub fn starting_setup(caller: &Caller) -> Result<Setup> {
     };
     let mut setup = Setup::clone(&parent.setup());
     setup.bound = setup.place.clone();
+    setup.share_workspace();
     setup.grants = Grants::for_child(&caller.hub.grants(parent)?);
     Ok(setup)
 }
@@ -257,6 +261,13 @@ impl Change<'_> {
         }
         let site = self.site(new);
         let survey = execfs.survey(&site).await?;
+        // A rule from a file has not been vetted yet. One that starts at the root may be for another project.
+        let remembered = self.caller.hub.projects.remembered(new.project())?;
+        for grant in survey.reach.iter().flat_map(|it| &it.extras).chain(&remembered) {
+            if matches!(grant, Grant::Hide(pattern) if !pattern.starts_with(['/', '~'])) {
+                execfs.vet(&site, grant).await.map_err(|it| it.about(grant))?;
+            }
+        }
         new.writable = survey.writable;
         new.place.is_narrow = survey.is_narrow;
         // An agent that has moved says nothing of a top that it has left.

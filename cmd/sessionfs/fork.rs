@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
+use config::Key;
 use ninep::{Error, Result};
 use session::{Event, Grants, Journal, Outcome, Prompt, Reader, Setup};
 
 use crate::caller::Caller;
 use crate::live::Session;
-use crate::lives;
+use crate::{lives, workspace};
 
 /// Whether `caller` may fork `count` sessions from one with these settings.
 pub fn check(caller: &Caller, source: &Setup, count: usize) -> Result<()> {
@@ -20,8 +21,14 @@ pub fn check(caller: &Caller, source: &Setup, count: usize) -> Result<()> {
     caller.may_create_children(count)
 }
 
-/// The fork has `source`'s conversation, settings and plan, and is a child if an agent asks.
-pub async fn fork(caller: &Caller, source: &Session, name: &str) -> Result<Arc<Session>> {
+/// The fork has `source`'s conversation, settings and plan, and is a child if an agent asks. Unless
+/// `has_workspace` says otherwise, a person's fork of a session with a workspace gets one too.
+pub async fn fork(
+    caller: &Caller,
+    source: &Session,
+    name: &str,
+    has_workspace: Option<bool>,
+) -> Result<Arc<Session>> {
     let registry = &caller.hub.registry;
     source.summary(|it| it.doubt()).map_or(Ok(()), |doubt| Err(Error::denied(doubt)))?;
     let mut setup = Setup::clone(&source.setup());
@@ -38,6 +45,14 @@ pub async fn fork(caller: &Caller, source: &Session, name: &str) -> Result<Arc<S
         None => {}
     }
     let key = registry.new_key();
+    let like = (caller.is_person() && setup.workspace.is_some()).then_some(&*source.key);
+    let mut notices = Vec::new();
+    if has_workspace.unwrap_or(like.is_some()) {
+        setup.update(|layers| layers.session.set(Key::Workspace, "own"));
+        notices = workspace::make(&caller.hub, &key, &mut setup, like).await?;
+    } else {
+        setup.share_workspace();
+    }
     let dir = registry.killed.join(&key);
     let copy = Fork {
         opening: lives::opening(caller, name, setup),
@@ -49,7 +64,8 @@ pub async fn fork(caller: &Caller, source: &Session, name: &str) -> Result<Arc<S
         let journal = source.replay(move |past| copy.write(past, to)).await?;
         registry.check_name(name, None)?;
         check(caller, &source.setup(), 1)?;
-        registry.admit(key, journal.into())
+        let fork = registry.admit(key, journal.into())?;
+        notices.into_iter().try_for_each(|notice| fork.record(&Event::notice(notice))).map(|()| fork)
     };
     made.await.inspect_err(|_| drop(fs::remove_dir_all(&dir)))
 }

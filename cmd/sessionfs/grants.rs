@@ -87,7 +87,7 @@ pub async fn approve(hub: &Hub, session: &Arc<Session>, grant: &Grant, is_always
     let lineage: Vec<_> = hub.registry.lineage(session).collect();
     for (member, is_first) in lineage.iter().rev().zip([true].into_iter().chain(std::iter::repeat(false))) {
         if is_first && is_always {
-            let project = member.setup().bound.root().to_owned();
+            let project = member.setup().project().to_owned();
             hub.projects.remember(&project, grant)?;
             member.record(&Event::notice(format!(
                 "{grant} is kept in {}",

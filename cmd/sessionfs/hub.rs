@@ -21,6 +21,8 @@ pub struct Hub {
     pub transcripts: Transcripts,
     pub projects: Projects,
     pub notes: Notes,
+    /// Held from the planning of a merge to its end, so that the next one plans on its result.
+    pub merging: tokio::sync::Mutex<()>,
 }
 
 impl Hub {
@@ -40,6 +42,7 @@ impl Hub {
                 registry,
                 transcripts,
                 notes,
+                merging: Default::default(),
             }),
             assignments,
         ))
@@ -54,7 +57,7 @@ impl Hub {
     pub fn grants_with(&self, session: &Session, setup: &Setup) -> ninep::Result<Vec<Grant>> {
         let inherited = match session.parent.as_ref().and_then(|key| self.registry.by_key(key)) {
             Some(parent) => self.grants(&parent)?,
-            None => self.projects.remembered(setup.bound.root())?,
+            None => self.projects.remembered(setup.project())?,
         };
         Ok(setup.grants.resolve(&inherited, setup.writable))
     }

@@ -13,6 +13,7 @@ mod grants;
 mod hub;
 mod live;
 mod lives;
+mod orders;
 mod projects;
 mod registry;
 mod rights;
@@ -22,6 +23,7 @@ mod site;
 mod transcripts;
 mod tree;
 mod views;
+mod workspace;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

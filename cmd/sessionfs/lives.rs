@@ -17,6 +17,7 @@ use crate::configure::{self, Change, Proposal, Subject};
 use crate::hub::Hub;
 use crate::live::Session;
 use crate::registry::{self, Loaded};
+use crate::workspace;
 
 const KEPT: Duration = Duration::from_secs(7 * 24 * 3600);
 const SWEEP_EVERY: Duration = Duration::from_secs(3600);
@@ -31,7 +32,9 @@ pub async fn create(caller: &Caller, name: &str, edit: &Edit) -> Result<Arc<Sess
     hub.registry.check_name(name, None)?;
     let old = &configure::starting_setup(caller)?;
     let made = async {
-        let proposal = Change { caller, key: &key, subject: Subject::New, old }.propose(edit).await?;
+        let mut proposal = Change { caller, key: &key, subject: Subject::New, old }.propose(edit).await?;
+        caller.may_create_children(1)?;
+        proposal.notices.extend(workspace::realize(hub, &key, Some(old), &mut proposal.setup).await?);
         store(caller, &key, name, proposal)
     };
     let made = made.await;
@@ -103,6 +106,11 @@ fn unused<'a>(hub: &Hub, mut owners: BTreeSet<&'a str>) -> BTreeSet<&'a str> {
 /// Removes a session whose making was refused, so that nothing is left to restore.
 pub async fn unmake(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<()> {
     kill(hub, session).await?;
+    if session.setup().workspace.is_some()
+        && workspace::retire(hub, &session.key, &session.setup(), false).await.is_ok()
+    {
+        hub.servers.execfs(&session.setup().config().exec).discard(&session.key).await?;
+    }
     let dir = session.path("");
     service::blocking(move || Ok(fs::remove_dir_all(dir)?)).await
 }
@@ -133,7 +141,7 @@ pub struct Restored {
 /// Brings back the session that last had this id. It stays as it is if `new_name` or `edit` would be
 /// refused. An empty `new_name` leaves it its own.
 pub async fn restore(caller: &Caller, id: &str, new_name: &str, edit: &Edit) -> Result<Restored> {
-    let Hub { registry, servers, notes, .. } = &*caller.hub;
+    let Hub { registry, notes, .. } = &*caller.hub;
     if !caller.is_person() {
         return Err(Error::denied("an agent may not restore a session"));
     }
@@ -154,7 +162,7 @@ pub async fn restore(caller: &Caller, id: &str, new_name: &str, edit: &Edit) -> 
     }
     registry::repair(&session, notes)?;
     if proposal.setup != *setup {
-        proposal.apply(servers, &session).await?;
+        proposal.apply(&caller.hub, &session).await?;
     }
     if !new_name.is_empty() {
         registry.rename(&session, new_name)?;
@@ -221,6 +229,17 @@ async fn sweep_once(hub: &Hub) -> Result<()> {
 async fn delete(hub: &Hub, Grave { key, dir, .. }: Grave) -> Result<()> {
     let stored = dir.clone();
     let summary = service::blocking(move || Ok(Journal::peek(&stored)?)).await;
+    if let Some((summary, own)) =
+        summary.as_ref().ok().and_then(|it| Some((it, it.setup.workspace.as_ref()?)))
+    {
+        let told = match workspace::retire(hub, &key, &summary.setup, true).await {
+            Ok(patch) => patch.map(|patch| format!("its unmerged work is saved as {}", patch.display())),
+            Err(error) => {
+                Some(format!("its workspace {} is kept: {}", own.copy.cwd.display(), error.cause()))
+            }
+        };
+        told.inspect(|told| hub.notes.note(&format!("session/{}", summary.name), told));
+    }
     for exec in summary.map(|it| it.checkpoints.execs).unwrap_or_default() {
         let execfs = hub.servers.execfs(&exec);
         let key = key.clone();

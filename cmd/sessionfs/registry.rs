@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::Context;
 use jiff::{SignedDuration, Timestamp};
@@ -19,8 +19,6 @@ use crate::live::{self, Assignment, Session};
 /// The other entries of `session/` and `s/`.
 const RESERVED: [&str; 5] = ["new", "idx", "ls", "kill", "cleanup"];
 const MAX_NAME: usize = 128;
-/// Whatever changes before a checkpoint is closed counts as its turn's, so after a crash that cannot wait long.
-const CHECKPOINT_GRACE: Duration = Duration::from_secs(120);
 
 pub struct Registry {
     /// Holds back `idx` while any session's gate does.
@@ -250,14 +248,7 @@ pub fn repair(session: &Session, notes: &Notes) -> Result<()> {
     if let Some(Event::Notice { text, .. }) = session.summary(|it| it.damage_report()).first() {
         notes.note(&format!("session/{}", session.name()), text);
     }
-    let silence = session.look(|state| state.journal().modified()).elapsed().unwrap_or_default();
-    session.repair()?;
-    if silence > CHECKPOINT_GRACE && session.summary(|it| it.checkpoints.open.is_some()) {
-        session.give_up_checkpoint(
-            "ollie was stopped during the turn, and others may have changed files since",
-        )?;
-    }
-    Ok(())
+    session.repair()
 }
 
 /// Links or unlinks two sessions, both ways.

@@ -41,7 +41,12 @@ pub fn relation(
 ) -> Relation {
     // A person may have widened a child since it was made, or narrowed its parent.
     let is_within = !has_wider_grants
-        && its.bound.root().starts_with(mine.bound.root())
+        && its
+            .copied_from
+            .iter()
+            .map(|it| &**it)
+            .chain([its.bound.root()])
+            .any(|dir| dir.starts_with(mine.bound.root()))
         && its.config().exec == mine.config().exec
         && its.view.name == mine.view.name
         && its.view.mcp.is_subset(&mine.view.mcp);

@@ -1,11 +1,13 @@
 //! Where a session's commands run.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use config::Exec;
 use job::{Rules, Site, Survey};
 use ninep::Result;
+use session::Setup;
 
 use crate::hub::Hub;
 use crate::live::Session;
@@ -25,12 +27,21 @@ pub fn rules(hub: &Hub, session: &Session) -> Result<Rules> {
     Ok(Rules { grants: hub.grants(session)?, edition: EDITION.fetch_add(1, Relaxed) })
 }
 
+/// In a workspace, what a `PATH` names in the project is the copy's.
+fn in_copy(list: &str, setup: &Setup) -> String {
+    let moved = |dir: &str| {
+        let below = setup.copied_from.iter().find_map(|root| Path::new(dir).strip_prefix(root).ok());
+        below.map_or(dir.to_owned(), |below| setup.bound.root().join(below).display().to_string())
+    };
+    list.split(':').map(moved).collect::<Vec<_>>().join(":")
+}
+
 /// As of now.
 pub fn site(hub: &Hub, session: &Session) -> Result<Site> {
     let setup = session.setup();
     let view = view(&hub.servers, session);
     let mut env = BTreeMap::from([("OLLIE_SESSION_ID".into(), session.name())]);
-    env.extend(setup.config().path.clone().map(|path| ("PATH".into(), path)));
+    env.extend(setup.config().path.as_ref().map(|path| ("PATH".into(), in_copy(path, &setup))));
     env.extend(view.clone().map(|view| ("OLLIE".into(), view)));
     let elders = session
         .parent

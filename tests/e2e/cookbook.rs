@@ -40,11 +40,22 @@ fn a_diff_is_reviewed_and_committed_in_a_pipe() {
 fn work_fans_out_over_files() {
     let ollie = project();
     ollie.model.respond(|request| match request.last_text().strip_prefix("Add type annotations to ") {
-        Some(rest) => shell(&format!("echo typed > '{}'", rest.split(',').next().unwrap())),
+        Some(rest) => shell(&format!("echo typed > '{}'", rest.trim_end_matches('.'))),
         None => say("done"),
     });
     assert_eq!(ollie.sh(recipes("Fan out")[0]), "done\ndone\n");
     assert_eq!(ollie.sh("cat *.py notes"), "typed\ntyped\n");
+}
+
+#[test]
+fn the_try_that_passes_is_merged() {
+    let ollie = project().file("project/Makefile", "test:\n\tgrep -qx 'a + b' sum.py\n");
+    ollie.model.respond(|request| match request.last_text() {
+        "Fix the bug in sum.py." => shell("echo \"a + $OLLIE_SESSION_ID\" > sum.py"),
+        _ => say("done"),
+    });
+    ollie.sh(recipes("Best of three")[0]);
+    assert_eq!(ollie.sh("cat sum.py; ollie ls"), "a + b\n");
 }
 
 #[test]

@@ -5,8 +5,18 @@ use nix::sys::signal::Signal;
 use crate::harness::{Ollie, alive, bin_dir, eventually};
 use crate::model::{Gate, hold, say};
 
-pub const SERVERS: [&str; 9] =
-    ["execfs", "elevated", "backendfs", "toolfs", "mcpfs", "skillfs", "dirfs", "sessionfs", "muxfs"];
+pub const SERVERS: [&str; 10] = [
+    "execfs",
+    "elevated",
+    "backendfs",
+    "toolfs",
+    "mcpfs",
+    "skillfs",
+    "dirfs",
+    "snapfs",
+    "sessionfs",
+    "muxfs",
+];
 const MOUNTS: &str = r#"grep -c " $OLLIE " /proc/self/mounts || true"#;
 
 /// A machine whose `~/bin` holds ollie's programs, with `script` in the place of `server`.

@@ -1,7 +1,11 @@
 //! Checkpoints, `diff`, `undo` and `redo`.
 
+mod cover;
+mod git;
 mod guards;
 mod mishaps;
+mod turns;
+mod workspace;
 
 use serde_json::json;
 
@@ -19,7 +23,8 @@ fn state(ollie: &Ollie) -> String {
 /// A turn whose one command must succeed.
 #[track_caller]
 fn change(ollie: &Ollie, command: &str) {
-    assert_eq!(result_of(ollie, shell(&format!("set -e; {command}"))), "[no output]\n");
+    let result = result_of(ollie, shell(&format!("set -e; {command}")));
+    assert_eq!(result.split("\n[ollie] ").next(), Some("[no output]\n"));
 }
 
 fn ctl(ollie: &Ollie, command: &str) {
@@ -33,6 +38,10 @@ fn refusal(ollie: &Ollie, command: &str) -> String {
     ollie.fails(&format!("echo {command} > $S/ctl"));
     assert_eq!((state(ollie), context(ollie)), before);
     ollie.sh("tail -1 $OLLIE/errors")
+}
+
+fn stored(ollie: &Ollie) -> usize {
+    ollie.sh(&format!("find {STORES} -type f -exec cat {{}} + | wc -c")).trim().parse().unwrap()
 }
 
 fn notices(ollie: &Ollie) -> String {
@@ -134,23 +143,6 @@ fn the_users_edits_are_kept_and_a_conflict_is_refused_by_name() {
 }
 
 #[test]
-fn repositories_and_ignored_files_are_left_alone() {
-    let ollie = start();
-    ollie.sh(
-        "git init -q; git init -q nested; echo old | tee nested/file kept.log; echo '*.log' > .gitignore",
-    );
-    let before = state(&ollie);
-    change(&ollie, "echo new > nested/file; rm .gitignore");
-    ctl(&ollie, "undo");
-    assert_eq!(state(&ollie), before);
-    change(&ollie, "echo new | tee kept.log made.log > made");
-    assert_eq!(
-        ollie.sh("grep -c ^diff $S/diff; echo undo > $S/ctl; cat *.log; test ! -e made"),
-        "1\nnew\nnew\n"
-    );
-}
-
-#[test]
 fn a_fork_cannot_undo_to_before_it_was_made() {
     let ollie = start();
     change(&ollie, "touch one");
@@ -168,7 +160,7 @@ fn with_checkpoints_off_or_only_reads_nothing_is_stored() {
     result_of(&ollie, call("file_glob", json!({"pattern": "*"})));
     ollie.sh("echo checkpoints=off > $S/cfg");
     change(&ollie, "touch file");
-    ollie.sh(&format!("test ! -e {STORES}"));
+    assert_eq!(ollie.sh(&format!("ls {STORES}")), "");
     has(&refusal(&ollie, "undo"), "checkpoints are off");
     ollie.sh("echo checkpoints=on > $S/cfg");
     has(&refusal(&ollie, "undo"), "no earlier turn");
@@ -181,8 +173,35 @@ fn a_store_holds_a_content_once_and_goes_with_its_journal() {
     ollie.sh("head -c 100000 /dev/urandom > file");
     change(&ollie, "cp file copy");
     change(&ollie, "mv file moved");
-    assert_eq!(ollie.sh(&format!("cat {STORES}/*/pack | wc -c")), "100000\n");
+    ollie.model.script([shell("touch other"), say("done")]);
+    ollie.sh("ollie run go </dev/null");
+    assert!((100_000..110_000).contains(&stored(&ollie)));
     ollie.sh("rm -r $S; echo restore=s > $OLLIE/session/new; echo undo > $S/ctl; cmp file copy");
     ollie.sh("rm -r $S; touch -d '8 days ago' ~/.local/state/ollie/killed/*; olliesrv stop; olliesrv");
     ollie.until(&format!(r#"test -z "$(find {STORES} ~/.local/state/ollie/killed -mindepth 1)""#));
+}
+
+#[test]
+fn what_undo_cannot_reach_is_freed() {
+    let ollie = start();
+    for _ in 0..150 {
+        change(&ollie, "head -c 100000 /dev/urandom > file");
+    }
+    assert!(stored(&ollie) < 12_500_000);
+    ollie.sh("cp $S/turn/51/before/file ~/oldest; for _ in $(seq 100); do echo undo > $S/ctl; done; cmp file ~/oldest");
+    has(&refusal(&ollie, "undo"), "no earlier turn");
+}
+
+#[test]
+fn git_applies_a_diff_with_odd_modes_and_binary_files() {
+    for format in ["sha1", "sha256"] {
+        let ollie = start();
+        ollie.sh(&format!("git init -q --object-format={format}; echo a | tee key text; head -c 999 /dev/urandom | tee binary > gone"));
+        change(
+            &ollie,
+            "chmod 600 key text; echo b >> text; head -c 77 /dev/urandom | tee -a binary > made; rm gone",
+        );
+        ollie.sh("cat $S/diff > ~/patch; sha256sum * > ~/sums; echo undo > $S/ctl; git apply < ~/patch; sha256sum * | cmp - ~/sums");
+        has(&ollie.sh("git apply -R ~/patch; cat ~/patch"), "Changed in mode: key (644 to 600)");
+    }
 }

@@ -8,8 +8,20 @@ use ninep::{Files, NodeRef};
 use super::screen::{Line, Tone, toned};
 use super::transcript;
 
-const SHOWN: &[&str] =
-    &["diff", "cfg", "state", "usage", "cost", "ctxsz", "models", "mcp", "plan", "env", "systemprompt"];
+const SHOWN: &[&str] = &[
+    "diff",
+    "changes",
+    "cfg",
+    "state",
+    "usage",
+    "cost",
+    "ctxsz",
+    "models",
+    "mcp",
+    "plan",
+    "env",
+    "systemprompt",
+];
 
 const HELP: &str = "\
 Enter sends, and during a turn steers it. Ctrl-J starts a new line. Up recalls.
@@ -41,7 +53,8 @@ pub async fn enter(root: NodeRef, session: Session, line: String) -> Result<Vec<
         (_, "", _) if SHOWN.contains(&&*name) => return show(&session, &name).await,
         ("fork", ..) => {
             session.ctl(&format!("fork {argument}")).await?;
-            let copy = shlex::try_quote(text::unquote(argument))?;
+            let copy =
+                shlex::try_quote(text::unquote(argument.split(" workspace=").next().unwrap_or_default()))?;
             return Ok(toned(Tone::Faint, &format!("to chat in the copy: ollie attach {copy}")));
         }
         ("grant" | "grants", "", _) => return show(&session, "grants").await,

@@ -40,22 +40,24 @@ impl Answer {
         }
     }
 
-    pub async fn give(self, root: NodeRef, Request { id, session, .. }: Request) -> Result<Vec<Line>> {
+    pub async fn give(self, root: NodeRef, request: Request) -> Result<Vec<Line>> {
+        let Request { id, session, .. } = &request;
         let (verdict, said) = match self {
             Self::Yes => (format!("approve {id}"), "approved"),
             Self::Always => (format!("always {id}"), "approved for this project"),
             Self::No(reason) => (format!("deny {id} {reason}"), "denied"),
             Self::Network => {
                 ensure!(
-                    root.read("ask/pending").await?.lines().any(|line| line.starts_with(&id)),
+                    root.read("ask/pending").await?.lines().any(|line| line.starts_with(id)),
                     "the request no longer waits"
                 );
-                Session::open(root.clone(), &session).await?.ctl("sandbox net").await?;
+                Session::open(root.clone(), session).await?.ctl("sandbox net").await?;
                 (format!("deny {id} {RETRY}"), "the sandbox is now net")
             }
         };
         root.write("ask/ctl", verdict).await?;
-        Ok(super::transcript::notice(said))
+        // The answer to a grant comes back as an event.
+        Ok(request.command().map(|_| super::transcript::notice(said)).unwrap_or_default())
     }
 }
 

@@ -3,7 +3,6 @@
 use std::fmt;
 
 use ninep::{Error, Result};
-use session::Direction;
 
 /// One piece of work. A session does one at a time.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -11,7 +10,8 @@ pub enum Work {
     /// Answer the prompt that ends the journal.
     Turn,
     Compact,
-    Restore(Direction),
+    /// Write files, for this command of `ctl`.
+    Restore(&'static str),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,7 +20,7 @@ pub(super) enum Activity {
     /// With the name of the tool that it waits for, if not for the model.
     Turn(Option<String>),
     Compacting,
-    Restoring(Direction),
+    Restoring(&'static str),
     Dead,
 }
 
@@ -40,7 +40,7 @@ impl Activity {
         let doing = |work| match work {
             Work::Turn => Turn(None),
             Work::Compact => Compacting,
-            Work::Restore(direction) => Restoring(direction),
+            Work::Restore(command) => Restoring(command),
         };
         match (self, step) {
             (Dead, _) => Err(Error::not_found("the session was killed")),
@@ -70,7 +70,7 @@ impl fmt::Display for Activity {
             Self::Idle | Self::Dead => f.write_str("idle"),
             Self::Turn(None) | Self::Compacting => f.write_str("thinking"),
             Self::Turn(Some(tool)) => write!(f, "calling: {tool}"),
-            Self::Restoring(direction) => write!(f, "calling: {}", direction.verb()),
+            Self::Restoring(command) => write!(f, "calling: {command}"),
         }
     }
 }
@@ -89,7 +89,7 @@ mod tests {
             (&[turn, Call("a"), Answered], Ok("thinking")),
             (&[turn, Call("a"), Finish(None)], Ok("idle")),
             (&[turn, Finish(Some(Work::Compact)), Call("a")], Ok("thinking")),
-            (&[Begin(Work::Restore(Direction::Redo))], Ok("calling: redo")),
+            (&[Begin(Work::Restore("redo"))], Ok("calling: redo")),
             (&[Answered], Ok("idle")),
             (&[turn, turn], Err(libc::EBUSY)),
             (&[turn, Die], Err(libc::EBUSY)),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ninep::{Error, Gate, Result};
 use parking_lot::Mutex;
-use session::{Direction, Event, Journal, Lane, Outcome, Point, Prompt, Reader, Setup, Summary};
+use session::{Event, Journal, Lane, Outcome, Point, Prompt, Reader, Setup, Summary};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -24,6 +24,8 @@ pub struct Session {
     pub closing: tokio::sync::Mutex<()>,
     /// Each front end that shows its questions holds a clone.
     pub attendants: Arc<()>,
+    /// When its `ctl` was last removed, and by which agent if not by a person.
+    pub removal: Mutex<Option<(std::time::Instant, Option<String>)>>,
     runner: mpsc::UnboundedSender<Assignment>,
     pub(super) state: Mutex<State>,
 }
@@ -51,6 +53,7 @@ impl Session {
             gate,
             closing: Default::default(),
             attendants: Arc::default(),
+            removal: Mutex::default(),
             runner,
             state: Mutex::new(State::new(journal, undelivered)),
         })
@@ -177,8 +180,8 @@ impl Session {
     }
 
     /// Its caller does the restoring, since it awaits the result, and then calls [`Session::finish`].
-    pub fn begin_restore(&self, direction: Direction) -> Result<()> {
-        self.state.lock().begin(Work::Restore(direction), None).map(drop)
+    pub fn begin_restore(&self, command: &'static str) -> Result<()> {
+        self.state.lock().begin(Work::Restore(command), None).map(drop)
     }
 
     /// Ends the work in progress, and takes up what waits. An error is one that left the session idle.

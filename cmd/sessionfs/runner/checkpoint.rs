@@ -1,78 +1,99 @@
-//! The checkpoint around a turn's changes. `ollie-tool` does the work, in the session's sandbox.
+//! The checkpoint around a turn's commands. It is closed whenever the model is asked, and opened again by
+//! the next call that may change files.
 
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use job::{Job, Place, Site};
 use ninep::{Error, Result};
-use session::{Checkpoint, Event};
+use session::{Checkpoint, Effect, Event, Reader};
+use store::order::{Order, Report};
+use tokio_util::task::AbortOnDropHandle;
 
-use super::command::{Commands, Finished};
+use super::command::Commands;
 use crate::hub::Hub;
 use crate::live::Session;
-use crate::site;
+use crate::orders::Target;
 
-const SCRIPT: &str = "exec \"$OLLIE_TOOL\" checkpoint \"$@\"";
-const TIME_LIMIT: Duration = Duration::from_secs(120);
+/// A file in the session's directory, whose time tells after a crash when its commands ended.
+const PULSE: &str = "pulse";
+const BEAT: Duration = Duration::from_millis(200);
 
-/// What `ollie-tool checkpoint VERB` says.
-pub async fn run(commands: &Commands, checkpoint: &Checkpoint, verb: &str) -> Result<String> {
-    let site = Site {
-        owner: commands.session.key.clone(),
-        place: checkpoint.place.clone(),
-        profile: commands.session.setup().config().sandbox.clone(),
-        checkpoints: true,
-        rules: site::rules(&commands.hub, &commands.session)?,
-        ..Site::default()
-    };
-    let args = vec![verb.into(), checkpoint.number.to_string()];
-    let job = Job { site, script: SCRIPT.into(), args, ..Job::default() };
-    let Finished { output, code, trouble, .. } = commands.run_on(&checkpoint.exec, &job, TIME_LIMIT).await?;
-    let said = String::from_utf8_lossy(&output).into_owned();
-    match trouble {
-        None => Ok(said),
-        Some(_) if code == 1 => Err(Error::invalid(said.trim())),
-        Some(trouble) => Err(Error::failed(format!("{trouble} {said}").trim())),
-    }
+/// Gives an order about `checkpoint`, and passes its notes on to the person.
+pub async fn order(hub: &Hub, session: &Session, checkpoint: &Checkpoint, order: Order) -> Result<Report> {
+    let report = Target::of(hub, session, checkpoint)?.order(hub, order).await?;
+    report.notes.iter().try_for_each(|note| session.record(&Event::notice(note)))?;
+    Ok(report)
 }
 
 /// The checkpoint whose event is at `offset`.
 pub fn at(session: &Session, offset: u64) -> Result<Checkpoint> {
     match session.event_at(offset)? {
-        Event::Checkpoint(checkpoint) => Ok(checkpoint),
+        Event::Checkpoint(checkpoint) | Event::Merged { checkpoint, .. } => Ok(checkpoint),
+        Event::Uncovered { reason } => {
+            Err(Error::invalid(format!("the turn has no checkpoint: {}", text::plain(&reason))))
+        }
         _ => Err(Error::failed("the journal was changed behind this server")),
     }
 }
 
-fn open(session: &Session) -> Result<Option<Checkpoint>> {
-    session.summary(|it| it.checkpoints.open).map(|offset| at(session, offset)).transpose()
-}
-
-/// Makes sure that the turn has a checkpoint, or is known to have none, before a call that may change files.
-pub async fn cover(commands: &Commands) -> Result<()> {
-    let session = &commands.session;
-    // The agent may move its cwd anywhere within `bound`.
+/// One that nothing has been done to yet, of the whole tree at `place`.
+pub fn fresh(session: &Session, place: &job::Place) -> Checkpoint {
     let setup = session.setup();
-    if session.summary(|it| it.checkpoints.is_settled) {
-        let has_moved = open(session)?.is_some_and(|open| !setup.bound.root().starts_with(open.place.cwd));
-        return if has_moved { session.give_up_checkpoint("the cwd moved during the turn") } else { Ok(()) };
-    }
-    close(commands).await?;
-    let checkpoint = Checkpoint {
+    Checkpoint {
         number: session.summary(|it| it.events),
-        place: Place { cwd: setup.bound.root().into(), top: None, ..setup.bound.clone() },
+        project: Some(setup.project().into()),
+        place: place.whole(),
         exec: setup.config().exec.clone(),
         omits: String::new(),
-    };
-    match run(commands, &checkpoint, "begin").await {
-        Ok(omits) => {
-            if !omits.is_empty() && session.summary(|it| it.checkpoints.omits != omits) {
+    }
+}
+
+/// Makes sure that the turn's checkpoint is open, or that it is known to have none, before something that may
+/// change files. `path` is a file that this names.
+pub async fn cover(commands: &Commands, path: Option<PathBuf>) -> Result<()> {
+    let Commands { hub, session, .. } = commands;
+    let setup = session.setup();
+    let known = session.summary(|it| it.checkpoints.clone());
+    if known.is_uncovered || !setup.config().has_checkpoints {
+        return Ok(());
+    }
+    let is_open = known.open.is_some() && known.open == known.current;
+    if !is_open {
+        close(commands).await?;
+    }
+    let current = known.current.map(|offset| at(session, offset)).transpose()?;
+    // The agent may move its cwd anywhere within `bound`.
+    if current.as_ref().is_some_and(|it| !setup.bound.root().starts_with(&it.place.cwd)) {
+        return session.give_up_checkpoint("the cwd moved during the turn");
+    }
+    if is_open && path.is_none() {
+        return Ok(());
+    }
+    let is_first = current.is_none();
+    let checkpoint = current.unwrap_or_else(|| fresh(session, &setup.bound));
+    let begin = Order::Begin { number: checkpoint.number, is_first, cwd: setup.place.cwd.clone(), path };
+    match order(hub, session, &checkpoint, begin).await {
+        Ok(_) if is_open => Ok(()),
+        Ok(Report { text: omits, .. }) => {
+            if !omits.is_empty() && known.omits != omits {
                 session.record(&Event::notice(&omits))?;
             }
+            *commands.pulse.lock() = Some(beat(File::create(session.path(PULSE))?));
             session.record(&Event::Checkpoint(Checkpoint { omits, ..checkpoint }))
         }
         Err(error) => session.give_up_checkpoint(&error.cause()),
     }
+}
+
+fn beat(file: File) -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        while file.set_modified(SystemTime::now()).is_ok() {
+            tokio::time::sleep(BEAT).await;
+        }
+    }))
 }
 
 /// Closes the open checkpoint, if there is one.
@@ -98,10 +119,55 @@ pub fn recover(hub: &Arc<Hub>, session: &Arc<Session>) {
 }
 
 async fn finish(commands: &Commands) -> Result<()> {
-    let Some(open) = open(&commands.session)? else { return Ok(()) };
-    let said = run(commands, &open, "end").await;
-    match said.and_then(|count| count.trim().parse().map_err(|_| Error::failed(count))) {
-        Ok(paths) => commands.session.record(&Event::Changed { paths }),
-        Err(error) => commands.session.give_up_checkpoint(&error.cause()),
+    let Commands { hub, session, .. } = commands;
+    let Some(open) = session.summary(|it| it.checkpoints.open) else { return Ok(()) };
+    let open = at(session, open)?;
+    let last_beat =
+        || (session.path(PULSE).metadata().ok()?.modified().ok()? + BEAT).duration_since(UNIX_EPOCH).ok();
+    let until = commands.pulse.lock().is_none().then(last_beat).flatten().map(|it| it.as_nanos() as i64);
+    let end = || order(hub, session, &open, Order::End { number: open.number, until });
+    let mut ended = end().await;
+    if ended.as_ref().is_err_and(|it| it.errno != libc::EINVAL) {
+        hub.servers.await_execfs().await;
+        ended = end().await;
     }
+    commands.pulse.lock().take();
+    match ended {
+        Ok(Report { paths, has_more, .. }) => session.record(&Event::Changed { paths, more: has_more }),
+        Err(error) => session.give_up_checkpoint(&error.cause()),
+    }
+}
+
+/// Readies the session's checkpoints to be read: none is left open by a crash, or in a store of format 1.
+pub async fn settle(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<()> {
+    if !session.look(|state| state.summary().in_turn()) {
+        close(&Commands::new(hub, session)).await?;
+    }
+    let _alone = session.closing.lock().await;
+    if !session.summary(|it| it.checkpoints.has_old) {
+        return Ok(());
+    }
+    let trail = session.replay(Reader::trail).await?;
+    let mut by_project = BTreeMap::new();
+    for offset in trail.turns.iter().filter_map(|turn| turn.checkpoint) {
+        let Some(old) = at(session, offset).ok().filter(|it| it.project.is_none()) else { continue };
+        let is_done =
+            trail.done.iter().any(|mark| matches!(mark.effect, Effect::Changed { at, .. } if at == offset));
+        let (_, numbers) =
+            by_project.entry((old.exec.clone(), old.place.cwd.clone())).or_insert((old.clone(), Vec::new()));
+        numbers.push((old.number, !is_done));
+    }
+    let mut is_whole = true;
+    for (checkpoint, numbers) in by_project.values() {
+        is_whole &=
+            order(hub, session, checkpoint, Order::Convert { numbers: numbers.clone() }).await.is_ok();
+    }
+    // A project that is out of reach now is tried again next time.
+    if is_whole {
+        session.record(&Event::Converted)?;
+        for (exec, _) in by_project.keys() {
+            hub.servers.execfs(exec).discard_old(&session.key).await?;
+        }
+    }
+    Ok(())
 }

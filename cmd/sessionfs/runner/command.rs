@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use config::Exec;
 use job::{Job, Output, Running};
 use ninep::Result;
 use parking_lot::Mutex;
@@ -43,6 +42,8 @@ pub struct Commands {
     dropped: Mutex<Vec<Running>>,
     /// What decided what git runs, before the first call that may have changed it.
     pub steering: tokio::sync::OnceCell<Option<(job::Site, job::Steering)>>,
+    /// While these commands have a checkpoint open, this notes that ollie still runs.
+    pub pulse: Mutex<Option<tokio_util::task::AbortOnDropHandle<()>>>,
 }
 
 /// A command that is being waited for.
@@ -64,16 +65,14 @@ impl Commands {
             session: session.clone(),
             dropped: Mutex::default(),
             steering: Default::default(),
+            pulse: Mutex::default(),
         }
     }
 
     pub async fn run(&self, job: &Job, limit: Duration) -> Result<Finished> {
-        self.run_on(&self.session.setup().config().exec, job, limit).await
-    }
-
-    pub async fn run_on(&self, exec: &Exec, job: &Job, limit: Duration) -> Result<Finished> {
+        let execfs = self.hub.servers.execfs(&self.session.setup().config().exec);
         let mut awaited = Awaited { running: None, commands: self };
-        let running = awaited.running.insert(self.hub.servers.execfs(exec).run(job).await?);
+        let running = awaited.running.insert(execfs.run(job).await?);
         let mut spool = Spool::new(HEAD);
         let mut output = Vec::new();
         let mut attendant = Attendant::new(&self.hub, &self.session);

@@ -3,7 +3,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use config::{Exec, Grant};
+use config::Exec;
 use job::{Reach, Survey};
 use session::Setup;
 
@@ -195,9 +195,8 @@ impl Case<'_> {
         rule.or(is_unplaced.then(|| format!("{only}. If you need more, call ask with the grant: write PATH")))
     }
 
-    /// Patterns apart.
     fn is_hidden(&self, path: &Path) -> bool {
-        self.reach.extras.iter().any(|grant| matches!(grant, Grant::Hide(name) if path.ends_with(name)))
+        config::Closed::globs(&self.reach.hidden).is_ok_and(|globs| globs.is_match(path))
     }
 
     /// The words of `text` that are paths, made absolute.

@@ -75,10 +75,8 @@ impl TurnHost<'_> {
         // An elevated command and an MCP server are not held to the session's profile.
         let may_write = setup.writable || call.arguments["elevated"] == true || matches!(tool, Tool::Mcp(_));
         if may_write && tool.check(call) == Ok(CallKind::MayWrite) {
-            let covered = async {
-                if setup.config().has_checkpoints { checkpoint::cover(self.commands).await } else { Ok(()) }
-            };
-            tokio::join!(covered, steering::note(self.commands)).0?;
+            let path = call.arguments["path"].as_str().map(Into::into);
+            tokio::join!(checkpoint::cover(self.commands, path), steering::note(self.commands)).0?;
         }
         match tool {
             Tool::Script { header, text } => self.run_script(call, header, text).await,
@@ -214,6 +212,7 @@ impl Host for TurnHost<'_> {
     }
 
     async fn ask(&self, request: &Request) -> Result<BoxStream<'static, Chunk>, Halt> {
+        checkpoint::close(self.commands).await.map_err(halt)?;
         let query = serde_json::to_vec(request).map_err(Halt::failed)?;
         let answer = self.hub().servers.get("backendfs").request("llm", query).await.map_err(halt)?;
         let bytes = StreamReader::new(answer.map_err(|error| io::Error::other(error.cause())));
@@ -241,6 +240,10 @@ impl Host for TurnHost<'_> {
 
     async fn hook(&self, hook: Hook, payload: Value) -> Verdict {
         let Some(scripts) = self.equipment.hooks.get(&hook) else { return Verdict::default() };
+        // Once a turn has changed files, so may a formatter in a hook.
+        if self.session().summary(|it| it.in_turn() && it.checkpoints.current.is_some()) {
+            checkpoint::cover(self.commands, None).await.ok();
+        }
         hooks::run(self.commands, self.site(), hook, scripts, payload, self.shown()).await
     }
 

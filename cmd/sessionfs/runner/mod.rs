@@ -3,13 +3,14 @@
 pub mod ask;
 mod attendant;
 mod budget;
-mod checkpoint;
+pub mod checkpoint;
 mod command;
 mod denial;
 mod elevation;
 mod hooks;
 mod host;
 pub mod mcp;
+pub mod merge;
 pub mod procs;
 mod situation;
 mod standing;

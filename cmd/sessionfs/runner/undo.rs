@@ -1,39 +1,81 @@
-//! `diff`, `undo` and `redo`.
+//! `diff`, `changes`, `undo` and `redo`.
 
 use std::sync::Arc;
 
 use ninep::{Error, Result};
-use session::{Direction, Effect, Event, Mark, Reader, Setup};
+use session::{Checkpoint, Direction, Effect, Event, Mark, Reader, Setup};
+use store::Side;
+use store::order::{Order, Report};
 
-use super::command::Commands;
 use super::{checkpoint, work};
 use crate::hub::Hub;
 use crate::live::Session;
+use crate::orders::Target;
 
 /// What the last turn that changed files did, unless it is undone.
 pub async fn diff(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<String> {
-    drop(session.closing.lock().await);
-    let tells = |effect: &Effect| matches!(effect, Effect::Changed { .. } | Effect::Uncovered { .. });
-    match session.replay(Reader::trail).await?.done.iter().map(|mark| mark.effect).rfind(tells) {
-        Some(Effect::Changed { at, .. }) => {
-            checkpoint::run(&Commands::new(hub, session), &checkpoint::at(session, at)?, "diff").await
-        }
-        Some(Effect::Uncovered { at }) => Ok(format!("{}\n", uncovered(session, at)?)),
-        _ => Ok(String::new()),
+    checkpoint::settle(hub, session).await?;
+    let tells = |mark: &Mark| match mark.effect {
+        Effect::Changed { at, paths: 1.. } | Effect::Uncovered { at } => Some(at),
+        _ => None,
+    };
+    match session.replay(Reader::trail).await?.done.iter().rev().find_map(tells) {
+        Some(at) => diff_at(hub, session, at).await,
+        None => Ok(String::new()),
     }
 }
 
-/// Undoes or redoes one turn. The session works meanwhile, so prompts wait. It goes through with that
-/// even if it is stopped, or if the caller does not wait.
-pub async fn travel(hub: &Arc<Hub>, session: &Arc<Session>, direction: Direction) -> Result<()> {
-    session.begin_restore(direction)?;
-    let commands = Commands::new(hub, session);
-    let crossed = tokio::spawn(async move {
-        let crossed = cross(&commands, direction).await;
-        work::finish(&commands.hub, &commands.session, Ok(None));
-        crossed
+/// The diff of the checkpoint whose event is at `offset`, or why there is none.
+pub async fn diff_at(hub: &Hub, session: &Session, offset: u64) -> Result<String> {
+    match checkpoint::at(session, offset) {
+        Ok(it) => {
+            Ok(Target::of(hub, session, &it)?.order(hub, Order::Diff { number: it.number }).await?.text)
+        }
+        Err(error) if error.errno == libc::EINVAL => Ok(format!("{}\n", error.cause())),
+        Err(error) => Err(error),
+    }
+}
+
+/// All that the session has done since it began, or since it last merged.
+pub async fn changes(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<String> {
+    checkpoint::settle(hub, session).await?;
+    let setup = session.setup();
+    let place = match &setup.workspace {
+        Some(workspace) => workspace.copy.clone(),
+        None if session.summary(|it| it.checkpoints.execs.is_empty()) => return Ok(String::new()),
+        None => setup.bound.whole(),
+    };
+    let order = Order::Changes { is_workspace: setup.workspace.is_some() };
+    Ok(Target::new(hub, &session.key, &setup, &place)?.order(hub, order).await?.text)
+}
+
+/// Does `work`, which writes files for `command`. The session works meanwhile, so prompts wait. It goes
+/// through with that even if it is stopped, or if the caller does not wait.
+pub async fn restoring(
+    hub: &Arc<Hub>,
+    session: &Arc<Session>,
+    command: &'static str,
+    work: impl Future<Output = Result<()>> + Send + 'static,
+) -> Result<()> {
+    session.begin_restore(command)?;
+    let hub = hub.clone();
+    let session = session.clone();
+    let done = tokio::spawn(async move {
+        let done = async {
+            checkpoint::settle(&hub, &session).await?;
+            work.await?;
+            session.sync().await
+        };
+        let done = done.await;
+        work::finish(&hub, &session, Ok(None));
+        done
     });
-    crossed.await.map_err(Error::failed)?.map_err(|error| error.about(format!("cannot {}", direction.verb())))
+    done.await.map_err(Error::failed)?.map_err(|error| error.about(format!("cannot {command}")))
+}
+
+/// Undoes or redoes one turn.
+pub async fn travel(hub: &Arc<Hub>, session: &Arc<Session>, direction: Direction) -> Result<()> {
+    restoring(hub, session, direction.verb(), cross(hub.clone(), session.clone(), direction)).await
 }
 
 /// Why the trail has no turn in that direction.
@@ -45,49 +87,50 @@ pub fn nothing_to_cross(setup: &Setup, direction: Direction) -> Error {
     })
 }
 
-async fn cross(commands: &Commands, direction: Direction) -> Result<()> {
-    let session = &commands.session;
-    checkpoint::close(commands).await?;
+async fn cross(hub: Arc<Hub>, session: Arc<Session>, direction: Direction) -> Result<()> {
     let next = session.replay(Reader::trail).await?.next(direction).cloned();
     let Mark { other_side, effect } = next.ok_or_else(|| nothing_to_cross(&session.setup(), direction))?;
     let point = other_side.clone();
     let messages = session.replay(move |reader| reader.history_at(&point)).await?.messages().to_vec();
-    let (paths, remark) = match effect {
-        Effect::Changed { at, paths } => (paths, restore(commands, at, direction).await?),
-        Effect::Uncovered { at } => return Err(Error::invalid(uncovered(session, at)?)),
-        Effect::Untouched | Effect::Open { .. } => (0, String::new()),
+    let paths = match effect {
+        Effect::Changed { at, .. } | Effect::Merged { at, .. } | Effect::Uncovered { at } => {
+            let checkpoint = checkpoint::at(&session, at)?;
+            let to = if direction == Direction::Undo { Side::Before } else { Side::After };
+            require_writable(&session)?;
+            checkpoint::order(&hub, &session, &checkpoint, Order::Check { number: checkpoint.number, to })
+                .await?;
+            restore(&hub, &session, &checkpoint, to, direction.verb()).await?.paths
+        }
+        Effect::Untouched | Effect::Open { .. } => 0,
     };
     let event = match direction {
         Direction::Undo => Event::Undone { paths, messages },
         Direction::Redo => Event::Redone { paths, messages },
     };
-    session.record_return(&event, other_side)?;
-    if !remark.is_empty() {
-        session.record(&Event::notice(remark))?;
-    }
-    session.sync().await
+    session.record_return(&event, other_side)
 }
 
-/// Says what was left as it is.
-async fn restore(commands: &Commands, at: u64, direction: Direction) -> Result<String> {
-    let session = &commands.session;
-    if !session.setup().writable {
-        return Err(Error::denied("the session's sandbox cannot write the cwd"));
+pub fn require_writable(session: &Session) -> Result<()> {
+    if session.setup().writable {
+        Ok(())
+    } else {
+        Err(Error::denied("the session's sandbox cannot write the cwd"))
     }
-    let checkpoint = checkpoint::at(session, at)?;
-    let verb = direction.verb();
-    checkpoint::run(commands, &checkpoint, &format!("check-{verb}")).await?;
-    session.record(&Event::Restoring { command: verb.into() })?;
-    let restored = checkpoint::run(commands, &checkpoint, verb).await;
+}
+
+/// Its caller records the event that ends it.
+pub async fn restore(
+    hub: &Hub,
+    session: &Session,
+    checkpoint: &Checkpoint,
+    to: Side,
+    command: &str,
+) -> Result<Report> {
+    session.record(&Event::Restoring { command: command.into() })?;
+    let restored =
+        checkpoint::order(hub, session, checkpoint, Order::Restore { number: checkpoint.number, to }).await;
     if let Err(error) = &restored {
         session.close_restore(&error.cause())?;
     }
     restored
-}
-
-fn uncovered(session: &Session, at: u64) -> Result<String> {
-    match session.event_at(at)? {
-        Event::Uncovered { reason } => Ok(format!("the turn has no checkpoint: {}", text::plain(&reason))),
-        _ => Err(Error::failed("the journal was changed behind this server")),
-    }
 }

@@ -15,11 +15,10 @@ use super::dir::SessionDir;
 use crate::configure::{self, Proposal};
 use crate::live::{Chore, Session, State};
 use crate::rights::Relation;
-use crate::runner::undo;
+use crate::runner::{merge, undo};
 use crate::{fork, lives, registry};
 
-pub const HELP: &str =
-    "stop, kill, clear, compact, go, save, undo, redo, rn NAME, fork NAME, cwd PATH, sandbox NAME";
+pub const HELP: &str = "stop, kill, clear, compact, go, save, undo, redo, merge, update, rn NAME, fork NAME [workspace=own], cwd PATH, sandbox NAME";
 
 enum Command {
     Stop,
@@ -29,7 +28,9 @@ enum Command {
     Save,
     Travel(Direction),
     Rename(String),
-    Fork(String),
+    Merge(merge::Flow),
+    /// With whether it has a workspace, if that is said.
+    Fork(String, Option<bool>),
     Set(Edit),
 }
 
@@ -50,7 +51,9 @@ impl Command {
             ("undo", _) => (Self::Travel(Direction::Undo), None),
             ("redo", _) => (Self::Travel(Direction::Redo), None),
             ("rn", _) => (Self::Rename(argument.into()), Some("a name")),
-            ("fork", _) => (Self::Fork(argument.into()), Some("a name")),
+            ("merge", _) => (Self::Merge(merge::Flow::Merge), None),
+            ("update", _) => (Self::Merge(merge::Flow::Update), None),
+            ("fork", _) => (Self::fork(rest)?, Some("a name")),
             _ => {
                 let verb = text::abridged(&verb, 80);
                 return Err(Error::invalid(format!("unknown command {verb:?}; the commands are {HELP}")));
@@ -61,6 +64,15 @@ impl Command {
             (None, "") | (Some(_), _) => Ok(command),
             (None, _) => Err(Error::invalid(format!("{verb} takes no argument"))),
         }
+    }
+
+    fn fork(words: &str) -> Result<Self> {
+        let (name, last) = words.rsplit_once([' ', '\t']).unwrap_or(("", words));
+        if !last.to_lowercase().starts_with("workspace=") {
+            return Ok(Self::Fork(text::unquote(words).into(), None));
+        }
+        let edit = Edit::parse(last).map_err(Error::invalid)?;
+        Ok(Self::Fork(text::unquote(name).into(), Some(edit.get(Key::Workspace) == Some("own"))))
     }
 
     /// Gives the way back, if there is one.
@@ -81,8 +93,14 @@ impl Command {
                 let old = session.name();
                 return dir.hub().registry.rename(session, &name).map(|()| Some(Reversal::Rename(old)));
             }
-            Self::Fork(name) => {
-                return fork::fork(caller, session, &name).await.map(|it| Some(Reversal::Unmake(it)));
+            Self::Merge(flow) => {
+                merge::run(dir.hub(), session, flow).await?;
+                return Ok(Some(Reversal::Travel(Direction::Undo)));
+            }
+            Self::Fork(name, has_workspace) => {
+                return fork::fork(caller, session, &name, has_workspace)
+                    .await
+                    .map(|it| Some(Reversal::Unmake(it)));
             }
             Self::Set(edit) => {
                 let old = session.summary(|it| it.doubt().is_none().then(|| it.setup.clone()));
@@ -111,9 +129,7 @@ impl Reversal {
             Self::Rename(name) => hub.registry.rename(&dir.session, &name),
             Self::Unmake(fork) => lives::unmake(hub, &fork).await,
             Self::Set(setup) => {
-                Proposal { setup: Setup::clone(&setup), notices: Vec::new() }
-                    .apply(&hub.servers, &dir.session)
-                    .await
+                Proposal { setup: Setup::clone(&setup), notices: Vec::new() }.apply(hub, &dir.session).await
             }
         }
     }
@@ -177,7 +193,16 @@ impl<'a> Forecast<'a> {
                 self.require_free(name)?;
                 self.name.clone_from(name);
             }
-            Command::Fork(name) => {
+            Command::Merge(flow) => {
+                self.dir.require(&[Relation::Child], flow.verb())?;
+                let origin = merge::workspace_of(&self.setup)?.origin.cwd;
+                if caller.agent.as_ref().is_some_and(|agent| !origin.starts_with(agent.setup().bound.root()))
+                {
+                    return Err(Error::denied("an agent merges only a copy of its own directory"));
+                }
+                self.idle.clone()?;
+            }
+            Command::Fork(name, _) => {
                 self.require_free(name)?;
                 if [&self.name, &session.key].contains(&name) {
                     return Err(registry::in_use(name));
@@ -244,6 +269,6 @@ pub async fn save(dir: &SessionDir) -> Result<PathBuf> {
     let chat = dir.session.path("chat");
     let transcripts = dir.hub().transcripts.clone();
     let setup = dir.session.setup();
-    let saved = service::blocking(move || Ok(transcripts.save(&chat, setup.bound.root())?)).await;
+    let saved = service::blocking(move || Ok(transcripts.save(&chat, setup.project())?)).await;
     saved.map_err(|error| error.about("cannot save the transcript"))
 }

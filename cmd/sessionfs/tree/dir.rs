@@ -1,6 +1,7 @@
 //! What all the files of one session's directory share.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use ninep::{Error, Result};
 
@@ -8,6 +9,8 @@ use crate::caller::Caller;
 use crate::hub::Hub;
 use crate::live::{Session, State};
 use crate::rights::Relation;
+
+const REMOVING: Duration = Duration::from_secs(5);
 
 /// A session, and who is looking at it.
 #[derive(Clone)]
@@ -38,6 +41,21 @@ impl SessionDir {
     /// Refuses an agent unless the session is its own or a child.
     pub fn require_control(&self, what: &str) -> Result<()> {
         self.require(&[Relation::Own, Relation::Child], what)
+    }
+
+    /// `rm -r` removes `ctl` before it comes to `turn/`, and need not go through every tree there.
+    pub fn note_removal(&self) {
+        *self.session.removal.lock() =
+            Some((Instant::now(), self.caller.agent.as_ref().map(|it| it.key.clone())));
+    }
+
+    pub fn is_being_removed(&self) -> bool {
+        let agent = self.caller.agent.as_ref().map(|it| &it.key);
+        self.session
+            .removal
+            .lock()
+            .as_ref()
+            .is_some_and(|(at, by)| at.elapsed() < REMOVING && by.as_ref() == agent)
     }
 
     /// The time of its last event.

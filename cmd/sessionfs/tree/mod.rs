@@ -9,6 +9,8 @@ mod new;
 mod peer;
 mod proc;
 mod session;
+mod turn;
+mod veil;
 
 use std::future::ready;
 use std::sync::{Arc, LazyLock};
@@ -41,7 +43,7 @@ static ROOT: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
         row("session", "a directory for each session")
             .mount(|root| Arc::new(Sessions(root.0.clone())).into_node()),
         row("tr", "saved transcripts").mount(|root| match &root.0.agent {
-            Some(agent) => root.0.hub.transcripts.of_project(agent.setup().bound.root()),
+            Some(agent) => root.0.hub.transcripts.of_project(agent.setup().project()),
             None => root.0.hub.transcripts.files.clone(),
         }),
         row(".terms", "").query(|root, key| ready(terms(&root.0, key.trim()))).limit(4096),
@@ -66,6 +68,7 @@ fn help() -> String {
         help::<Root>(""),
         help::<Sessions>("session/"),
         help::<SessionFiles>("session/ID/"),
+        help::<turn::TurnDir>("session/ID/turn/N/"),
         help::<proc::Proc>("session/ID/proc/N/"),
     ]
     .concat()

@@ -113,7 +113,7 @@ impl New {
         let change = Change { caller, key: &session.key, subject: Subject::New, old: made.start() };
         let proposal = change.propose(edit).await?;
         if proposal.setup != *session.setup() {
-            proposal.apply(&caller.hub.servers, session).await?;
+            proposal.apply(&caller.hub, session).await?;
         }
         if name.is_empty() { Ok(()) } else { caller.hub.registry.rename(session, name) }
     }

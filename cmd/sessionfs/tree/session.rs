@@ -11,9 +11,10 @@ use session::Lane;
 use super::contents::{self, later, line};
 use super::dir::SessionDir;
 use super::follow::{CHAT, JOURNAL, follow};
-use super::{ctl, desk, peer, proc};
+use super::{ctl, desk, peer, proc, turn};
 use crate::live::{PromptDraft, State};
 use crate::rights::Relation;
+use crate::runner::undo;
 use crate::{grants, lives};
 
 const TAIL: &str = "#!/bin/sh\n# Follows this session's chat, for as long as the session lasts.\nexec cat \"${0%tail}.follow\"\n";
@@ -65,9 +66,15 @@ static ROWS: LazyLock<Vec<Row<SessionFiles>>> = LazyLock::new(|| {
             .control(|it, lines| async move { grants::write(&it.dir.caller, &it.dir.session, &lines).await }),
         row(".ask", "").query(|it, query| contents::ask(it.dir(), query)).limit(16 << 10),
         row(".attend", "").stream(|it| ready(Ok(contents::attend(&it.dir)))),
-        row("ctl", ctl::HELP).control(|it, text| ctl::run(it.dir(), text)),
+        row("ctl", ctl::HELP).control(|it, text| ctl::run(it.dir(), text)).removable(|it| {
+            it.dir.note_removal();
+            ready(Ok(()))
+        }),
         row("diff", "what the last turn that changed files did")
             .status(|it| contents::diff(it.dir()))
+            .unmeasured(),
+        row("changes", "all that it has done since it began or last merged")
+            .status(|it| async move { undo::changes(it.dir.hub(), &it.dir.session).await })
             .unmeasured(),
         row("context", "what the model is sent next, JSON a line")
             .status(|it| contents::context(it.dir()))
@@ -88,6 +95,7 @@ static ROWS: LazyLock<Vec<Row<SessionFiles>>> = LazyLock::new(|| {
         row("parent", "the session whose agent made this one").text(|it| contents::parent(&it.dir)),
         row("plan", "the agent's scratchpad").mount(|it| it.desk().plan()),
         row("peer", "touch NAME to link, write to prompt, rm to unlink").mount(|it| peer::node(it.dir())),
+        row("turn", "each turn: prompt, reply, diff, before/ and after/").mount(|it| turn::node(it.dir())),
         row("proc", "detached commands").mount(|it| proc::node(it.dir())),
     ]
 });

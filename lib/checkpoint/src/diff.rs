@@ -1,73 +1,161 @@
-//! Changes as a unified diff, with git's headers for modes and links.
+//! Changes as a patch that `git apply` takes. What git cannot express is said in lines at the end.
 
-use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use ring::digest::{Algorithm, SHA1_FOR_LEGACY_USE_ONLY, SHA256, digest};
 use similar::TextDiff;
+use store::order::Report;
+use store::{Changes, Entry, Record};
 
-use crate::pack::Pack;
-use crate::{Changes, Entry, name, names};
+use crate::git;
+use crate::names::{name, sentence};
+use crate::project::Project;
+use crate::turn::ALL;
 
 const MAX_DIFF: usize = 1_000_000;
+pub const MAX_CHANGES: usize = 16 << 20;
 /// After this long, hunks are still right but no longer the shortest.
 const EFFORT: Duration = Duration::from_secs(2);
 const LINK: u32 = 0o120000;
-const FILE: u32 = 0o100000;
 
 /// A mode as git writes it, and the content.
 type Side = Option<(u32, Vec<u8>)>;
 
-pub fn unified(changes: &Changes, pack: &Pack) -> Result<String> {
-    let side = |entry: &Option<Entry>| -> Result<Side> {
-        Ok(match entry {
-            Some(Entry::File { mode, blob }) => Some((FILE | mode, pack.read(blob)?)),
-            Some(Entry::Link { target }) => Some((LINK, target.as_bytes().to_vec())),
-            _ => None,
-        })
-    };
-    let mut diff = String::new();
-    let mut omitted = Vec::new();
-    let deadline = Instant::now() + EFFORT;
-    for (path, [before, after]) in &changes.paths {
-        let part = match (side(before)?, side(after)?) {
-            (None, None) => continue,
-            (Some(old), Some(new)) if (old.0 == LINK) != (new.0 == LINK) => {
-                file(path, Some(old), None, deadline) + &file(path, None, Some(new), deadline)
-            }
-            (old, new) => file(path, old, new, deadline),
-        };
-        if diff.len() + part.len() <= MAX_DIFF { diff += &part } else { omitted.push(path) }
-    }
-    diff.extend(names(omitted).map(|paths| format!("Changed, but too long to show: {paths}\n")));
-    diff.extend(names(&changes.missed).map(|paths| format!("Changed, but in no checkpoint: {paths}\n")));
-    Ok(diff)
+struct Writer {
+    deadline: Instant,
+    /// The hash of the project's repository. A binary patch names both contents by it.
+    hash: &'static Algorithm,
 }
 
-fn file(path: &OsStr, old: Side, new: Side, deadline: Instant) -> String {
-    let a = label("a", path);
-    let b = label("b", path);
-    let mut part = format!("diff --git {a} {b}\n");
-    part += &match (&old, &new) {
-        (None, Some((mode, _))) => format!("new file mode {mode:o}\n"),
-        (Some((mode, _)), None) => format!("deleted file mode {mode:o}\n"),
-        (Some((old, _)), Some((new, _))) if old != new => format!("old mode {old:o}\nnew mode {new:o}\n"),
-        _ => String::new(),
-    };
-    let unpack = |side: Side, label| side.map_or(("/dev/null".into(), Vec::new()), |it| (label, it.1));
-    let (a, old) = unpack(old, a);
-    let (b, new) = unpack(new, b);
-    match (readable(&old), readable(&new)) {
-        _ if old == new => part,
-        (Some(old), Some(new)) => {
-            // patch finds the end of a name with spaces by the tab.
-            let [a, b] = [a, b].map(|label: String| if label.contains(' ') { label + "\t" } else { label });
-            let lines = TextDiff::configure().deadline(deadline).diff_lines(old, new);
-            part + &lines.unified_diff().header(&a, &b).to_string()
-        }
-        _ => part + &format!("Binary files {a} and {b} differ\n"),
+impl Project<'_> {
+    pub fn diff_of(&self, number: u64) -> Result<Report> {
+        self.show(&self.records.load(number)?, MAX_DIFF)
     }
+
+    pub fn session_changes(&self) -> Result<Report> {
+        self.show(&self.records.load(ALL).unwrap_or_default(), MAX_CHANGES)
+    }
+
+    fn show(&self, record: &Record, limit: usize) -> Result<Report> {
+        let mut changes = self.changes(record.before, record.after)?;
+        let mut missed: Vec<PathBuf> =
+            record.missed.iter().map(Into::into).filter(|it: &PathBuf| !(self.hides)(it)).collect();
+        changes.retain(|path, sides| {
+            let has_gap = sides.iter().flatten().any(Entry::is_gap);
+            let is_news =
+                has_gap && !sides[1].as_ref().is_some_and(Entry::is_ignored) && !missed.contains(path);
+            missed.extend(is_news.then(|| path.clone()));
+            !has_gap && git::part(path).is_none()
+        });
+        Ok(Report { text: self.unified(&changes, &missed, limit)?, ..Report::default() })
+    }
+
+    pub fn unified(&self, changes: &Changes, missed: &[PathBuf], limit: usize) -> Result<String> {
+        let side = |entry: &Option<Entry>| -> Result<Side> {
+            Ok(match entry {
+                Some(Entry::File { mode, id, .. }) => {
+                    Some((if mode & 0o100 == 0 { 0o100644 } else { 0o100755 }, self.objects().read(id)?))
+                }
+                Some(Entry::Link(target)) => Some((LINK, target.as_bytes().to_vec())),
+                _ => None,
+            })
+        };
+        let configs = [".git", git::LINKED]
+            .map(|dir| self.disk.read(&Path::new(dir).join("config"), 0).unwrap_or_default());
+        let is_sha256 =
+            configs.iter().any(|config| String::from_utf8_lossy(config).contains("objectformat = sha256"));
+        let writer = Writer {
+            deadline: Instant::now() + EFFORT,
+            hash: if is_sha256 { &SHA256 } else { &SHA1_FOR_LEGACY_USE_ONLY },
+        };
+        let mut diff = String::new();
+        let mut omitted = Vec::new();
+        let mut modes = Vec::new();
+        for (path, [before, after]) in changes {
+            if let [Some(Entry::File { mode: old, .. }), Some(Entry::File { mode: new, .. })] =
+                [before, after]
+                && (old ^ new) & !0o111 != 0
+            {
+                modes.push(format!("{} ({old:o} to {new:o})", path.display()));
+            }
+            let part = match (side(before)?, side(after)?) {
+                (old, new) if old == new => continue,
+                (Some(old), Some(new)) if (old.0 == LINK) != (new.0 == LINK) => {
+                    writer.file(path, Some(old), None) + &writer.file(path, None, Some(new))
+                }
+                (old, new) => writer.file(path, old, new),
+            };
+            if diff.len() + part.len() <= limit { diff += &part } else { omitted.push(path) }
+        }
+        let notes = [
+            sentence("Changed in mode", modes),
+            sentence("Changed, but too long to show", omitted),
+            sentence("Changed, but in no checkpoint", missed),
+        ];
+        Ok(notes.into_iter().flatten().fold(diff, |diff, note| diff + &note + "\n"))
+    }
+}
+
+impl Writer {
+    fn file(&self, path: &Path, old: Side, new: Side) -> String {
+        let a = label("a", path);
+        let b = label("b", path);
+        let mut part = format!("diff --git {a} {b}\n");
+        part += &match (&old, &new) {
+            (None, Some((mode, _))) => format!("new file mode {mode:o}\n"),
+            (Some((mode, _)), None) => format!("deleted file mode {mode:o}\n"),
+            (Some((old, _)), Some((new, _))) if old != new => format!("old mode {old:o}\nnew mode {new:o}\n"),
+            _ => String::new(),
+        };
+        let unpack =
+            |side: &Side, label| side.clone().map_or(("/dev/null".into(), Vec::new()), |it| (label, it.1));
+        let (a, before) = unpack(&old, a);
+        let (b, after) = unpack(&new, b);
+        match (readable(&before), readable(&after)) {
+            _ if before == after => part,
+            (Some(old), Some(new)) => {
+                // patch finds the end of a name with spaces by the tab.
+                let [a, b] =
+                    [a, b].map(|label: String| if label.contains(' ') { label + "\t" } else { label });
+                let lines = TextDiff::configure().deadline(self.deadline).diff_lines(old, new);
+                part + &lines.unified_diff().header(&a, &b).to_string()
+            }
+            _ => format!(
+                "{part}index {}..{}\nGIT binary patch\n{}{}",
+                self.id(&old),
+                self.id(&new),
+                literal(&after),
+                literal(&before)
+            ),
+        }
+    }
+
+    fn id(&self, side: &Side) -> String {
+        let Some((_, content)) = side else { return "00".repeat(self.hash.output_len()) };
+        let object = [format!("blob {}\0", content.len()).as_bytes(), content].concat();
+        digest(self.hash, &object).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+}
+
+/// `content` deflated, in git's base 85. A letter leads each line, and says how many bytes it holds.
+fn literal(content: &[u8]) -> String {
+    const DIGITS: &[u8] =
+        b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
+    let mut text = format!("literal {}\n", content.len());
+    for line in miniz_oxide::deflate::compress_to_vec_zlib(content, 1).chunks(52) {
+        text.push(DIGITS[9 + line.len()].into());
+        for group in line.chunks(4) {
+            let value = (0..4).fold(0, |sum, at| sum << 8 | u32::from(group.get(at).copied().unwrap_or(0)));
+            text.extend(
+                (0..5).rev().map(|place| char::from(DIGITS[(value / 85u32.pow(place) % 85) as usize])),
+            );
+        }
+        text.push('\n');
+    }
+    text + "\n"
 }
 
 /// Text that is safe to show on a terminal.
@@ -77,11 +165,11 @@ fn readable(content: &[u8]) -> Option<&str> {
 }
 
 /// An odd name is quoted as in C.
-fn label(side: &str, path: &OsStr) -> String {
+fn label(side: &str, path: &Path) -> String {
     if let Some(plain) = path.to_str().filter(|it| name(path) == *it && !it.contains('"')) {
         return format!("{side}/{plain}");
     }
-    let quoted = path.as_bytes().iter().map(|&byte| match byte {
+    let quoted = path.as_os_str().as_bytes().iter().map(|&byte| match byte {
         b'"' | b'\\' => format!("\\{}", byte as char),
         b' '..=b'~' => (byte as char).to_string(),
         _ => format!("\\{byte:03o}"),

@@ -1,209 +1,304 @@
 //! One look at the whole project. It measures first and reads after, so a tree past the limits costs little.
 
-use std::collections::{BTreeMap, HashMap};
 use std::ffi::{OsStr, OsString};
-use std::io::ErrorKind;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::io::{self, ErrorKind, Seek};
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use anyhow::{Context, Result, ensure};
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use rustix::fs::{FileType, Stat};
+use anyhow::{Context, Result, anyhow, ensure};
+use parking_lot::Mutex;
+use rayon::prelude::*;
+use rustix::fs::FileType;
 use rustix::io::Errno;
-use serde::{Deserialize, Serialize};
+use store::{Entry, Gap, Id, Objects, Tree};
 
-use crate::Entry;
-use crate::pack::{Blob, Hash, Pack};
-use crate::tree::{self, Tree};
+use crate::disk::{self, DRAFT, Disk, MAX_FILE, Stat};
+use crate::rules::{IGNORE_FILES, Rules};
+use crate::{Scope, git};
 
-pub const MAX_FILE: u64 = 64 << 20;
 const MAX_BYTES: u64 = 1 << 30;
-const MAX_PATHS: usize = 200_000;
-/// The coarsest tick of a filesystem's clock. A file changed this lately could change again unnoticed.
-const TICK_SECONDS: i64 = 2;
-/// A later one overrules an earlier one.
-const IGNORE_FILES: [&str; 3] = [".git/info/exclude", ".gitignore", ".ignore"];
+const MAX_PATHS: u64 = 200_000;
+/// For each directory in a git directory, such as its objects.
+const MAX_GIT: u64 = 4 << 30;
+/// An ignored file up to this size is covered.
+const SMALL: u64 = 1 << 20;
+const SECOND: i64 = 1_000_000_000;
 const ADVICE: &str = "name what can be left out in .gitignore or .ignore, or set checkpoints=off";
 
-pub type Scan = BTreeMap<OsString, Seen>;
-
-#[derive(PartialEq, Serialize, Deserialize)]
-pub enum Seen {
-    /// A file has a stamp if any later change is sure to alter it.
-    Kept(Entry, Option<Stamp>),
-    /// Something is there, and nothing is known of it or of what it holds.
-    Gap(Gap),
+#[derive(Clone, Copy, PartialEq)]
+pub enum Moment {
+    Opening,
+    /// Each path of the opening scan stays in or out, whatever the ignore files say now. Otherwise a file
+    /// would seem made or deleted because a rule was.
+    Closing,
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
-pub enum Gap {
-    Ignored,
-    /// Too large, or unreadable.
-    Unkept(Stamp),
+pub struct Scan<'a> {
+    pub disk: &'a Disk,
+    pub objects: &'a Objects,
+    pub hides: &'a (dyn Fn(&Path) -> bool + Send + Sync),
+    pub scope: &'a Scope,
+    /// These are covered, whatever the ignore files say.
+    pub named: &'a [PathBuf],
+    pub moment: Moment,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Stamp {
-    inode: u64,
-    size: i64,
-    modified: (i64, u64),
-    changed: (i64, u64),
+pub struct Scanned {
+    pub tree: Id,
+    pub since: i64,
+    /// What is too large or unreadable, and what the last scan covered and this one ignores.
+    pub unkept: Vec<PathBuf>,
+    pub dropped: Vec<PathBuf>,
 }
 
-impl Seen {
-    pub fn entry(&self) -> Option<&Entry> {
-        match self {
-            Self::Kept(entry, _) => Some(entry),
-            Self::Gap(_) => None,
-        }
-    }
-
-    fn unkept(stat: &Stat) -> Self {
-        Self::Gap(Gap::Unkept(Stamp::of(stat)))
-    }
+enum Found {
+    Known(Entry),
+    Unread(Stat, Flags),
+    Dir(Stat, Flags, Vec<(OsString, Found)>),
 }
 
-impl Stamp {
-    fn of(stat: &Stat) -> Self {
-        let modified = (stat.st_mtime, stat.st_mtime_nsec as _);
-        let changed = (stat.st_ctime, stat.st_ctime_nsec as _);
-        Self { inode: stat.st_ino, size: stat.st_size, modified, changed }
-    }
-}
-
-/// If this scan `closes` the checkpoint that `last` opened, each path of that one stays in or out, whatever
-/// the ignore files say now. Otherwise a file would seem made or deleted because a rule was.
-pub fn scan(tree: &Tree, pack: &mut Pack, last: &Scan, closes: bool) -> Result<Scan> {
-    let settled = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs() as i64 - TICK_SECONDS;
-    let rules = vec![GitignoreBuilder::new("").build_global().0];
-    let mut walk = Walk {
-        tree,
-        last,
-        closes,
-        rules,
-        seen: Default::default(),
-        unread: Default::default(),
-        paths: 0,
-        bytes: 0,
-    };
-    walk.dir(OsStr::new(""), false)?.context("cannot read the cwd")?;
-
-    let Walk { mut seen, unread, .. } = walk;
-    let blob = |seen: &Seen| match seen.entry()? {
-        Entry::File { blob, .. } => Some((blob.hash, *blob)),
-        _ => None,
-    };
-    let mut stored: HashMap<Hash, Blob> = last.values().filter_map(blob).collect();
-    for (path, mode, stamp) in unread {
-        let found = match tree.read(&path) {
-            Ok(content) => {
-                let new = Blob::unstored(&content);
-                let blob = stored.get(&new.hash).copied().map_or_else(|| pack.add(new, &content), Ok)?;
-                stored.insert(blob.hash, blob);
-                Seen::Kept(Entry::File { mode, blob }, (stamp.changed.0 < settled).then_some(stamp))
-            }
-            Err(error) if error.kind() == ErrorKind::NotFound => continue,
-            Err(_) => Seen::Gap(Gap::Unkept(stamp)),
-        };
-        seen.push((path, found));
-    }
-    pack.commit().context("cannot write to the store")?;
-    Ok(seen.into_iter().collect())
+#[derive(Clone, Copy, Default)]
+struct Flags {
+    is_ignored: bool,
+    is_git: bool,
+    /// What the last scan covered stays covered. Only a person's edit of an ignore file ends that, so a
+    /// command cannot take files out of cover.
+    is_sticky: bool,
 }
 
 struct Walk<'a> {
-    tree: &'a Tree,
-    last: &'a Scan,
-    closes: bool,
-    /// Those of the directories above, the nearest last.
-    rules: Vec<Gitignore>,
-    seen: Vec<(OsString, Seen)>,
-    /// The files whose content is not known, with their modes.
-    unread: Vec<(OsString, u32, Stamp)>,
-    paths: usize,
-    bytes: u64,
+    scan: &'a Scan<'a>,
+    since: i64,
+    /// The whole was past the limits. An opening scan then covers only what the ignore files ask for, and a
+    /// closing one no directory that is new.
+    is_sparing: bool,
+    paths: AtomicU64,
+    bytes: AtomicU64,
+    unkept: Mutex<Vec<PathBuf>>,
+    dropped: Mutex<Vec<PathBuf>>,
+}
+
+impl Scan<'_> {
+    /// `guide` is the scan before.
+    pub fn run(&self, guide: Id) -> Result<Scanned> {
+        let measure = |is_sparing| -> Result<_> {
+            let [paths, bytes] = Default::default();
+            let [unkept, dropped] = Default::default();
+            let walk = Walk { scan: self, since: disk::now(), is_sparing, paths, bytes, unkept, dropped };
+            let flags = Flags { is_sticky: !is_sparing, ..Flags::default() };
+            let found =
+                walk.dir("".as_ref(), guide, flags, &Rules::global())?.context("cannot read the cwd")?;
+            Ok((walk, found))
+        };
+        let (walk, found) = measure(false).or_else(|_| measure(true))?;
+        let tree = walk.store("".as_ref(), found).context("cannot write to the store")?;
+        let [unkept, dropped] = [walk.unkept, walk.dropped].map(|paths| {
+            let mut paths = paths.into_inner();
+            paths.sort();
+            paths
+        });
+        Ok(Scanned { tree, since: walk.since, unkept, dropped })
+    }
+}
+
+impl Found {
+    fn size(&self) -> u64 {
+        match self {
+            Self::Known(Entry::File { size, .. }) | Self::Unread(Stat { size, .. }, _) => *size,
+            Self::Known(_) => 0,
+            Self::Dir(.., below) => below.iter().map(|(_, found)| found.size()).sum(),
+        }
+    }
 }
 
 impl Walk<'_> {
     /// The outer error ends the scan. The inner one says that this directory cannot be read.
-    fn dir(&mut self, path: &OsStr, is_ignored: bool) -> Result<Result<(), Errno>> {
-        let entries = match self.entries(path) {
-            Ok(entries) => entries,
+    fn dir(
+        &self,
+        path: &Path,
+        guide: Id,
+        mut flags: Flags,
+        outer: &Rules,
+    ) -> Result<Result<Vec<(OsString, Found)>, Errno>> {
+        let Scan { disk, objects, .. } = self.scan;
+        let most = if flags.is_git { usize::MAX } else { MAX_PATHS as usize + 1 };
+        let listed = disk
+            .dir(path)
+            .and_then(|dir| Ok((disk::list(&dir)?.take(most).collect::<Result<Vec<_>, _>>()?, dir)));
+        let (mut names, dir) = match listed {
+            Ok(listed) => listed,
             Err(error) => return Ok(Err(error)),
         };
-        self.paths += entries.len();
-        ensure!(self.paths <= MAX_PATHS, "the cwd holds more than {MAX_PATHS} files; {ADVICE}");
-        let outer = self.rules.len();
-        let has = |file: &str| entries.iter().any(|(name, _)| file.split('/').next() == name.to_str());
-        let files = IGNORE_FILES.into_iter().filter(|file| has(file));
-        self.rules.extend(files.filter_map(|file| rules(self.tree, path, file)));
-        for (name, stat) in entries {
-            self.visit(tree::join(path, name), &stat, is_ignored)?;
+        names.retain(|name| name != DRAFT);
+        names.extend((path == Path::new("") && disk.has_linked()).then(|| git::LINKED.into()));
+        let mut rules = outer.clone();
+        if !flags.is_git {
+            let count = names.len() as u64;
+            ensure!(
+                self.paths.fetch_add(count, Relaxed) + count <= MAX_PATHS,
+                "the cwd holds more than {MAX_PATHS} files; {ADVICE}"
+            );
+            flags.is_sticky &= self.read_rules(path, &names, guide, &mut rules);
         }
-        self.rules.truncate(outer);
-        Ok(Ok(()))
+        let guide = objects.tree(guide).unwrap_or_default();
+        let visit = |name: OsString| {
+            let found = self.visit(&dir, &path.join(&name), guide.get(&name), flags, &rules);
+            found.map(|found| found.map(|found| (name, found))).transpose()
+        };
+        names.into_par_iter().filter_map(visit).collect::<Result<_>>().map(Ok)
     }
 
-    fn entries(&self, path: &OsStr) -> Result<Vec<(OsString, Stat)>, Errno> {
-        let dir = self.tree.dir(path)?;
-        let mut entries = Vec::new();
-        for name in tree::list(&dir)?.take(MAX_PATHS + 1) {
-            let name = name?;
-            match tree::stat(&dir, &name) {
-                Err(Errno::NOENT) => {}
-                stat => entries.push((name, stat?)),
+    /// Says whether they are as the last scan found them.
+    fn read_rules(&self, dir: &Path, names: &[OsString], guide: Id, rules: &mut Rules) -> bool {
+        let Scan { disk, objects, scope, .. } = self.scan;
+        let has = |file: &str| names.iter().any(|name| file.split('/').next() == name.to_str());
+        if has(git::LINKED) {
+            let own = scope.git.last().and_then(|own| own.strip_prefix(&scope.git[0]).ok());
+            rules
+                .enter_repository(dir, Path::new(git::LINKED).join(own.unwrap_or("".as_ref())).join("index"));
+            rules.add(dir, &disk.read(&Path::new(git::LINKED).join("info/exclude"), 0).unwrap_or_default());
+        } else if has(".git") {
+            rules.enter_repository(dir, dir.join(".git/index"));
+        }
+        let mut are_known = true;
+        for file in IGNORE_FILES.into_iter().filter(|file| has(file)) {
+            let Ok(content) = disk.read(&dir.join(file), 0) else { continue };
+            rules.add(dir, &content);
+            are_known &= matches!(objects.entry(guide, file.as_ref()), Ok(Some(Entry::File { id, .. })) if id == Id::of(&content));
+        }
+        are_known
+    }
+
+    fn visit(
+        &self,
+        dir: &OwnedFd,
+        path: &Path,
+        last: Option<&Entry>,
+        outer: Flags,
+        rules: &Rules,
+    ) -> Result<Option<Found>> {
+        let Scan { disk, hides, moment, .. } = self.scan;
+        if hides(path) {
+            return Ok(Some(Found::Known(Entry::Gap(Gap { is_ignored: true, ..Gap::default() }))));
+        }
+        let name: &OsStr = disk::split(path).1;
+        let stat = match if name == git::LINKED { disk.stat(path) } else { Stat::of(dir, name) } {
+            Err(Errno::NOENT) => return Ok(None),
+            Err(_) => return Ok(Some(self.unkept(path, Entry::Gap(Gap::default())))),
+            Ok(stat) => stat,
+        };
+        let is_git = outer.is_git || name == ".git" || name == git::LINKED;
+        let is_dir = stat.kind == FileType::Directory;
+        let was_covered = last.is_some_and(|it| !it.is_ignored() && !it.is_gap());
+        let is_matched = !is_git && (outer.is_ignored || rules.ignores(path, is_dir));
+        let is_held = was_covered && (outer.is_sticky || *moment == Moment::Closing);
+        let is_ignored = is_matched && !is_held && (is_dir || !rules.tracks(disk, path));
+        let is_small = !is_dir && stat.size <= SMALL && !self.is_sparing;
+        let is_wanted = || {
+            !is_ignored
+                || is_small
+                || self.scan.named.iter().any(|it| it.starts_with(path))
+                || rules.tracks(disk, path)
+        };
+        match (moment, last) {
+            (Moment::Closing, Some(Entry::Gap(gap))) => {
+                return Ok(Some(Found::Known(stat.gap(gap.is_ignored))));
             }
+            (Moment::Closing, Some(_)) => {}
+            _ if !is_wanted() => {
+                self.dropped.lock().extend(was_covered.then(|| path.to_owned()));
+                return Ok(Some(Found::Known(stat.gap(true))));
+            }
+            (Moment::Closing, None) if self.is_sparing && !is_git && (is_dir || stat.size > SMALL) => {
+                return Ok(Some(self.unkept(path, stat.gap(false))));
+            }
+            _ => {}
         }
-        Ok(entries)
-    }
-
-    fn visit(&mut self, path: OsString, stat: &Stat, in_ignored: bool) -> Result<()> {
-        let kind = FileType::from_raw_mode(stat.st_mode);
-        let mode = tree::permissions(stat);
-        let (parent, name) = tree::split(&path);
-        let last = self.last.get(&path);
-        let is_ignored = in_ignored || name == ".git" || self.ignores(&path, kind.is_dir());
-        let is_out = last.filter(|_| self.closes).map_or(is_ignored, |it| *it == Seen::Gap(Gap::Ignored));
-        let seen = match kind {
-            _ if is_out => Seen::Gap(Gap::Ignored),
-            FileType::Directory => match self.dir(&path, is_ignored)? {
-                Ok(()) => Seen::Kept(Entry::Dir { mode }, None),
-                Err(_) => Seen::unkept(stat),
-            },
-            FileType::Symlink => match self.tree.dir(parent).and_then(|dir| tree::target(&dir, name)) {
-                Ok(target) => Seen::Kept(Entry::Link { target }, None),
-                Err(_) => Seen::unkept(stat),
-            },
-            FileType::RegularFile if stat.st_size as u64 > MAX_FILE => Seen::unkept(stat),
-            FileType::RegularFile => {
-                self.bytes += stat.st_size as u64;
-                ensure!(self.bytes <= MAX_BYTES, "the cwd holds more than {} GB; {ADVICE}", MAX_BYTES >> 30);
-                match (last, Stamp::of(stat)) {
-                    (Some(Seen::Kept(entry, Some(old))), new) if *old == new => {
-                        Seen::Kept(entry.clone(), Some(new))
-                    }
-                    (_, stamp) => {
-                        self.unread.push((path, mode, stamp));
-                        return Ok(());
+        let flags = Flags { is_ignored, is_git, ..outer };
+        Ok(Some(
+            match stat.kind {
+                FileType::Directory => {
+                    match self.dir(path, last.and_then(Entry::below).unwrap_or_default(), flags, rules)? {
+                        Ok(below) => Some(Found::Dir(stat, flags, below))
+                            .filter(|it| !outer.is_git || it.size() <= MAX_GIT),
+                        Err(_) => None,
                     }
                 }
+                FileType::Symlink => {
+                    disk::target(dir, name).ok().map(|target| Found::Known(Entry::Link(target)))
+                }
+                FileType::RegularFile if is_git => Some(self.file(stat, flags, last)),
+                FileType::RegularFile if stat.size <= MAX_FILE => {
+                    let bytes = self.bytes.fetch_add(stat.size, Relaxed) + stat.size;
+                    ensure!(bytes <= MAX_BYTES, "the cwd holds more than {} GB; {ADVICE}", MAX_BYTES >> 30);
+                    Some(self.file(stat, flags, last))
+                }
+                FileType::RegularFile => None,
+                _ => Some(Found::Known(stat.gap(true))),
             }
-            _ => Seen::Gap(Gap::Ignored),
+            .unwrap_or_else(|| self.unkept(path, stat.gap(false))),
+        ))
+    }
+
+    fn unkept(&self, path: &Path, gap: Entry) -> Found {
+        self.unkept.lock().push(path.to_owned());
+        Found::Known(gap)
+    }
+
+    fn file(&self, stat: Stat, flags: Flags, last: Option<&Entry>) -> Found {
+        match last {
+            Some(&Entry::File { id, size, inode, stamp, .. })
+                if (size, inode, stamp) == (stat.size, stat.identity.inode, Some(stat.changed))
+                    && self.scan.objects.has(&id) =>
+            {
+                Found::Known(self.entry(stat, flags, (id, size)))
+            }
+            _ => Found::Unread(stat, flags),
+        }
+    }
+
+    fn entry(&self, stat: Stat, Flags { is_ignored, .. }: Flags, (id, size): (Id, u64)) -> Entry {
+        // A file that changed within a tick of its file system's clock could change again unnoticed.
+        let tick = if stat.changed % (SECOND / 100) == 0 { 2 * SECOND } else { SECOND / 50 };
+        let stamp = (stat.changed < self.since - tick).then_some(stat.changed);
+        Entry::File { mode: stat.mode, id, size, is_ignored, inode: stat.identity.inode, stamp }
+    }
+
+    fn store(&self, dir: &Path, found: Vec<(OsString, Found)>) -> Result<Id> {
+        let entry = |(name, found): (OsString, Found)| {
+            let entry = match found {
+                Found::Known(entry) => Ok(Some(entry)),
+                Found::Unread(stat, flags) => self.read(&dir.join(&name), stat, flags),
+                Found::Dir(Stat { mode, .. }, Flags { is_ignored, .. }, below) => {
+                    self.store(&dir.join(&name), below).map(|id| Some(Entry::Dir { mode, id, is_ignored }))
+                }
+            };
+            entry.map(|entry| entry.map(|entry| (name, entry))).transpose()
         };
-        self.seen.push((path, seen));
-        Ok(())
+        self.scan.objects.add_tree(&found.into_par_iter().filter_map(entry).collect::<Result<Tree>>()?)
     }
 
-    fn ignores(&self, path: &OsStr, is_dir: bool) -> bool {
-        let mut verdicts = self.rules.iter().rev().map(|rules| rules.matched(path, is_dir));
-        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+    /// Only a failure to store it is an error.
+    fn read(&self, path: &Path, stat: Stat, flags: Flags) -> Result<Option<Entry>> {
+        let Scan { disk, objects, .. } = self.scan;
+        let stored = if stat.size <= SMALL {
+            disk.read(path, stat.size)
+                .map(|content| objects.add(&content).map(|id| (id, content.len() as u64)))
+        } else {
+            disk.file(path).and_then(|mut file| -> io::Result<_> {
+                let found = Id::of_stream(&file, |_| Ok(()))?;
+                file.rewind()?;
+                Ok(if objects.has(&found.0) { Ok(found) } else { objects.add_stream(file) })
+            })
+        };
+        match stored {
+            Ok(stored) => Ok(Some(self.entry(stat, flags, stored.map_err(|error| anyhow!(error))?))),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(_) => {
+                self.unkept.lock().push(path.to_owned());
+                Ok(Some(stat.gap(false)))
+            }
+        }
     }
-}
-
-/// As in git, a malformed line costs only itself.
-fn rules(tree: &Tree, dir: &OsStr, file: &str) -> Option<Gitignore> {
-    let mut rules = GitignoreBuilder::new(dir);
-    for line in text::typed(&tree.read(&tree::join(dir, file)).ok()?).lines() {
-        rules.add_line(None, line).ok();
-    }
-    rules.build().ok()
 }

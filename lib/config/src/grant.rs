@@ -142,8 +142,8 @@ impl FromStr for Grant {
     type Err = String;
 
     fn from_str(line: &str) -> Result<Self, String> {
-        let (verb, rest) = text::first_word(line);
-        let rest = text::unquote(rest);
+        let (verb, typed) = text::first_word(text::unquote(line));
+        let rest = text::unquote(typed);
         let path = || {
             let is_plain =
                 rest.len() <= MAX_PATH && !rest.contains(|c: char| c.is_control() || text::is_hidden(c));
@@ -156,6 +156,9 @@ impl FromStr for Grant {
             "port" => port(rest).map(Self::Port),
             "read" if !rest.is_empty() => path().map(Self::Read),
             "write" if !rest.is_empty() => path().map(Self::Write),
+            "hide" if typed == rest && rest.contains([' ', ',']) && !rest.contains('{') => {
+                Err("give hide one pattern a line, and quote one that holds a space or a comma".into())
+            }
             "hide" if !rest.is_empty() => path().map(Self::Hide),
             _ => Err(format!("expected {USAGE}, not {:?}", text::abridged(line, 80))),
         }
@@ -171,7 +174,11 @@ impl fmt::Display for Grant {
             Self::Write(path) => ("write", path),
             Self::Hide(path) => ("hide", path),
         };
-        if text::unquote(path) == path { write!(f, "{verb} {path}") } else { write!(f, "{verb} \"{path}\"") }
+        if text::unquote(path) == path && (self.widens() || !path.contains([' ', ','])) {
+            write!(f, "{verb} {path}")
+        } else {
+            write!(f, "{verb} \"{path}\"")
+        }
     }
 }
 
@@ -209,6 +216,9 @@ mod tests {
             ("host a@b", None),
             ("host a:0", None),
             ("port 65536", None),
+            ("'hide \"a b\"'", Some("hide \"a b\"")),
+            ("hide .env keys", None),
+            ("hide .env # secrets", None),
             ("hide", None),
             ("read a\u{202e}b", None),
         ] {

@@ -94,6 +94,7 @@ keys! {
     MaxSteps: row("maxSteps", Count, AtMost, "the most requests in the session's life").lasts();
     MaxCost: row("maxCost", Dollars, AtMost, "the most dollars in the session's life").lasts();
     Checkpoints: row("checkpoints", Choice(&["on", "off"]), Same, "off gives up diff and undo").implied("on");
+    Workspace: row("workspace", Choice(&["shared", "own"]), Any, "own works in a private copy of the project").lasts().implied("shared");
 }
 
 pub fn is_name(value: &str) -> bool {

@@ -25,6 +25,7 @@ pub struct Config {
     pub max_steps: Option<u64>,
     pub max_cost: Option<f64>,
     pub has_checkpoints: bool,
+    pub has_workspace: bool,
     values: Values,
 }
 
@@ -55,6 +56,7 @@ impl Config {
             max_steps: count(Key::MaxSteps),
             max_cost: number(Key::MaxCost),
             has_checkpoints: values.get(Key::Checkpoints) != Some("off"),
+            has_workspace: values.get(Key::Workspace) == Some("own"),
             values,
         }
     }
@@ -135,6 +137,11 @@ pub struct Place {
 }
 
 impl Place {
+    /// The same, with its root as the cwd.
+    pub fn whole(&self) -> Self {
+        Self { cwd: self.root().into(), top: None, ..self.clone() }
+    }
+
     /// The directory that commands work in as a whole.
     pub fn root(&self) -> &Path {
         self.top.as_deref().filter(|_| !self.is_narrow).unwrap_or(&self.cwd)

@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
-    Excerpt, Grant, Job, MAX_JOB, Output, Place, Resolve, Ruling, Site, Steering, Survey, Vet, frame,
+    Closed, Excerpt, Grant, Job, MAX_JOB, Output, Place, Resolve, Ruling, Site, Steering, Survey, Vet, frame,
 };
 
 const CHUNK: usize = 128 << 10;
@@ -45,6 +45,10 @@ impl Execfs {
         self.ask("vet", &Vet { site: site.clone(), grant: grant.clone() }).await
     }
 
+    pub async fn closed(&self, site: &Site) -> Result<Closed> {
+        self.ask("closed", site).await
+    }
+
     pub async fn rule(&self, ruling: &Ruling) -> Result<()> {
         self.ask("rule", ruling).await
     }
@@ -72,9 +76,14 @@ impl Execfs {
         Ok(())
     }
 
-    /// Removes an owner's store of checkpoints.
+    /// Removes an owner's checkpoints.
     pub async fn discard(&self, owner: &str) -> Result<()> {
         self.send("ctl", Access::WRITE, format!("discard {owner}\n").into()).await?.close().await
+    }
+
+    /// Removes an owner's store in format 1, once that is converted.
+    pub async fn discard_old(&self, owner: &str) -> Result<()> {
+        self.send("ctl", Access::WRITE, format!("converted {owner}\n").into()).await?.close().await
     }
 
     /// If the command cannot start, [`Running::next`] says why.

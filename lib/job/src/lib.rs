@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub use client::{Execfs, Running, Stdin};
-pub use config::{Grant, Host, Place};
+pub use config::{Closed, Grant, Host, Place};
 pub use frame::{Frame, Output};
 
 /// The most bytes in a [`Job`]'s line.
@@ -51,8 +51,10 @@ pub struct Site {
     pub profile: String,
     /// Granted for reading and writing besides, even inside a protected directory.
     pub grants: Vec<PathBuf>,
-    /// Grant the owner's store of checkpoints too, and name it in `OLLIE_CHECKPOINTS`.
+    /// Grant the project's store of checkpoints too, and name it in `OLLIE_CHECKPOINTS`.
     pub checkpoints: bool,
+    /// That project, if it is not the root of `place`.
+    pub project: Option<PathBuf>,
     /// Set over the variables that execfs passes on.
     pub env: BTreeMap<String, String>,
     /// Added to the profile.
@@ -132,6 +134,8 @@ pub struct Reach {
     pub pinned: Vec<PathBuf>,
     /// The hosts and ports, and what is hidden, with those of the profile.
     pub extras: Vec<Grant>,
+    /// As the `patterns` of [`Closed`].
+    pub hidden: Vec<String>,
 }
 
 /// The query of `read`, which is answered with a JSON string.

@@ -23,6 +23,7 @@ const PROGRAMS: &[(&str, &str, &str)] = &[
     ("olliesrv", "olliesrv.md", "start, stop or look at ollie's servers"),
     ("sessionfs", "sessionfs.md", "serve ollie's sessions, and run their agents"),
     ("skillfs", "skillfs.md", "serve an agent's skills as files"),
+    ("snapfs", "snapfs.md", "serve the trees of checkpoints"),
     ("toolfs", "toolfs.md", "serve an agent's tools as files"),
 ];
 

@@ -49,6 +49,7 @@ impl Chat {
             Event::Compacted { .. } => ":: context compacted".into(),
             Event::Undone { paths, .. } => format!(":: undid a turn that changed {}", files(*paths)),
             Event::Redone { paths, .. } => format!(":: redid a turn that changed {}", files(*paths)),
+            Event::Merged { command, paths, .. } => format!(":: the {command} changed {}", files(*paths)),
             _ => return String::new(),
         };
         let entry = text::plain(&entry);

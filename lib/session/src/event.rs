@@ -1,6 +1,8 @@
 //! Everything that happens in a session. These are the lines of its journal and of `events`, so a
 //! variant or a field may be added, and none may change its meaning.
 
+use std::path::{Path, PathBuf};
+
 use config::{Exec, Place};
 use llm::{Call, Ending, Message, Usage};
 use serde::{Deserialize, Serialize};
@@ -121,17 +123,28 @@ pub enum Event {
     Compacted {
         messages: Vec<Message>,
     },
-    /// The turn is about to change files, which have been recorded as they are.
+    /// The turn's commands are about to change files, which have been recorded as they are.
     Checkpoint(Checkpoint),
-    /// The open checkpoint is closed.
+    /// They have ended, and this is what the turn has changed so far.
     Changed {
+        paths: u64,
+        /// Something else has changed: a repository, or an ignored directory.
+        #[serde(default, skip_serializing_if = "is_false")]
+        more: bool,
+    },
+    /// The checkpoints so far have moved from the session's own store to their projects'.
+    Converted,
+    /// `merge` or `update` is done. It can be undone as a turn can.
+    Merged {
+        command: String,
+        checkpoint: Checkpoint,
         paths: u64,
     },
     /// The turn has no checkpoint, so it cannot be undone.
     Uncovered {
         reason: String,
     },
-    /// `undo` or `redo` begins to alter files.
+    /// `undo`, `redo`, `merge` or `update` begins to alter files.
     Restoring {
         command: String,
     },
@@ -265,13 +278,22 @@ impl Prompt {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Checkpoint {
-    /// Its name in the session's store.
+    /// Its name among the session's records.
     pub number: u64,
+    /// Whose store holds it. One that was made in format 1 has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<PathBuf>,
     pub place: Place,
     /// Where that store is.
     pub exec: Exec,
     /// What it leaves out although no ignore file says so, as a sentence.
     pub omits: String,
+}
+
+impl Checkpoint {
+    pub fn project(&self) -> &Path {
+        self.project.as_deref().unwrap_or(&self.place.cwd)
+    }
 }
 
 /// As `ask/pending` has it, so every field is fit to show.

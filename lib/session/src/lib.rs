@@ -19,6 +19,6 @@ pub use event::{Answer, Checkpoint, Event, Lane, Outcome, Prompt, Question, VERS
 pub use history::{History, tokens};
 pub use journal::Journal;
 pub use reader::Reader;
-pub use setup::{Grants, Setup, ViewChoice};
+pub use setup::{Grants, Setup, ViewChoice, Workspace};
 pub use summary::{Point, Proc, Summary, Waiting};
-pub use trail::{Direction, Effect, Mark, Trail};
+pub use trail::{Direction, Effect, Mark, Trail, Turn};

@@ -1,6 +1,7 @@
 //! A session's settings, and what other servers made of them.
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use config::{Config, Grant, Key, Layers, Place, Values};
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,17 @@ pub struct Setup {
     pub writable: bool,
     pub view: ViewChoice,
     pub grants: Grants,
+    pub workspace: Option<Workspace>,
+    /// The directories that the one it works in is a copy of, the user's own first.
+    pub copied_from: Vec<PathBuf>,
+}
+
+/// A session's private copy of a project. Each place is that of a whole tree.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Workspace {
+    pub copy: Place,
+    /// What `merge` writes to.
+    pub origin: Place,
 }
 
 impl Default for Setup {
@@ -31,6 +43,8 @@ impl Default for Setup {
             writable: false,
             view: ViewChoice::default(),
             grants: Grants::default(),
+            workspace: None,
+            copied_from: Vec::new(),
         }
     }
 }
@@ -38,6 +52,19 @@ impl Default for Setup {
 impl Setup {
     pub fn config(&self) -> &Config {
         &self.config
+    }
+
+    /// The user's directory, for which checkpoints, transcripts and grants are kept.
+    pub fn project(&self) -> &Path {
+        self.copied_from.first().map_or(self.bound.root(), |it| it)
+    }
+
+    /// For a session that works in this one's directory, which is not its own.
+    pub fn share_workspace(&mut self) {
+        self.workspace = None;
+        if self.config.has_workspace {
+            self.update(|layers| layers.session.set(Key::Workspace, ""));
+        }
     }
 
     pub fn layers(&self) -> &Layers {
@@ -65,10 +92,16 @@ struct Stored {
     view: ViewChoice,
     #[serde(default, skip_serializing_if = "Grants::is_empty")]
     grants: Grants,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    workspace: Option<Workspace>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    copied_from: Vec<PathBuf>,
 }
 
 impl From<Setup> for Stored {
-    fn from(Setup { layers, config, place, bound, writable, view, grants }: Setup) -> Self {
+    fn from(
+        Setup { layers, config, place, bound, writable, view, grants, workspace, copied_from }: Setup,
+    ) -> Self {
         let cfg = config.values().clone();
         Self {
             cfg,
@@ -79,6 +112,8 @@ impl From<Setup> for Stored {
             writable,
             view,
             grants,
+            workspace,
+            copied_from,
         }
     }
 }
@@ -87,13 +122,14 @@ impl TryFrom<Stored> for Setup {
     type Error = &'static str;
 
     fn try_from(stored: Stored) -> Result<Self, Self::Error> {
-        let Stored { cfg, layers, from_agent, place, bound, writable, view, grants } = stored;
+        let Stored { cfg, layers, from_agent, place, bound, writable, view, grants, workspace, copied_from } =
+            stored;
         let layers = layers.unwrap_or_else(|| layers_of(&cfg, from_agent));
         let config = layers.resolve();
         if *config.values() != cfg {
             return Err("cfg is not what its layers come to");
         }
-        Ok(Self { layers, config, place, bound, writable, view, grants })
+        Ok(Self { layers, config, place, bound, writable, view, grants, workspace, copied_from })
     }
 }
 

@@ -97,8 +97,11 @@ pub struct Proc {
 pub struct Checkpoints {
     /// The offset of the one that has not been closed. After a crash it may be an earlier turn's.
     pub open: Option<u64>,
-    /// The last turn has one, or is known to have none.
-    pub is_settled: bool,
+    /// The offset of the last turn's last, and whether that turn is known to have none.
+    pub current: Option<u64>,
+    pub is_uncovered: bool,
+    /// Some are in a store of format 1.
+    pub has_old: bool,
     /// The command that has begun to restore files, and has not ended.
     pub restoring: Option<String>,
     /// What `chat` has said already: why they fail, and what they leave out.
@@ -298,14 +301,22 @@ impl Summary {
     fn follow_checkpoints(&mut self, event: &Event, at: u64) {
         let checkpoints = &mut self.checkpoints;
         match event {
-            Event::Prompt(_) if self.turn.is_none() => checkpoints.is_settled = false,
+            Event::Prompt(_) if self.turn.is_none() => {
+                checkpoints.current = None;
+                checkpoints.is_uncovered = false;
+            }
+            Event::Converted => checkpoints.has_old = false,
+            Event::Configured(setup) if setup.workspace.is_some() => {
+                checkpoints.execs.insert(setup.config().exec.clone());
+            }
             Event::Call(_) if self.setup.config().has_checkpoints => {
                 checkpoints.execs.insert(self.setup.config().exec.clone());
             }
             Event::Checkpoint(checkpoint) => {
                 checkpoints.omits.clone_from(&checkpoint.omits);
                 checkpoints.open = Some(at);
-                checkpoints.is_settled = true;
+                checkpoints.current = Some(at);
+                checkpoints.has_old |= checkpoint.project.is_none();
             }
             Event::Changed { .. } => {
                 checkpoints.failure.clear();
@@ -313,10 +324,11 @@ impl Summary {
             }
             Event::Uncovered { reason } => {
                 checkpoints.failure.clone_from(reason);
-                checkpoints.is_settled |= checkpoints.open.take().is_none();
+                checkpoints.is_uncovered |=
+                    checkpoints.open.take().is_none_or(|open| Some(open) == checkpoints.current);
             }
             Event::Restoring { command } => checkpoints.restoring = Some(command.clone()),
-            Event::Unrestored { .. } | Event::Undone { .. } | Event::Redone { .. } => {
+            Event::Unrestored { .. } | Event::Merged { .. } | Event::Undone { .. } | Event::Redone { .. } => {
                 checkpoints.restoring = None
             }
             _ => {}

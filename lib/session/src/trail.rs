@@ -1,5 +1,5 @@
-//! The turns that can be undone and redone, as a view of the events. Only `diff`, `undo` and `redo` need
-//! it, so it is replayed for them and not kept.
+//! The turns, and which can be undone and redone, as a view of the events. Only `turn/`, `diff` and `undo`
+//! need it, so it is replayed for them and not kept.
 
 use crate::event::Event;
 use crate::summary::{Point, Summary};
@@ -34,9 +34,21 @@ impl Direction {
 pub struct Trail {
     pub done: Vec<Mark>,
     pub undone: Vec<Mark>,
+    /// All that there have been, undone or not.
+    pub turns: Vec<Turn>,
 }
 
-/// One turn.
+/// The offsets of a turn's events.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Turn {
+    /// Its first, and those that steered it.
+    pub prompts: Vec<u64>,
+    /// The last of its checkpoint, or the one that says why it has none.
+    pub checkpoint: Option<u64>,
+    pub end: Option<u64>,
+}
+
+/// One turn, or one merge.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mark {
     /// Where undoing the turn leads, or once it is undone, where redoing it does.
@@ -50,6 +62,7 @@ pub enum Effect {
     Untouched,
     Open { at: u64 },
     Changed { at: u64, paths: u64 },
+    Merged { at: u64 },
     Uncovered { at: u64 },
 }
 
@@ -66,11 +79,19 @@ impl Trail {
     pub(crate) fn apply(&mut self, event: &Event, before: &Summary) -> Option<Point> {
         let at = before.journal;
         let open = before.checkpoints.open;
+        self.follow_turns(event, before);
         match event {
-            Event::Prompt(_) if !before.in_turn() => self.begin(before),
+            Event::Prompt(_) if !before.in_turn() => {
+                // Nothing can be undone past a turn that has checkpoints off.
+                let kept = if before.setup.config().has_checkpoints { DEPTH } else { 0 };
+                self.push(before, Effect::Untouched, kept)
+            }
+            Event::Merged { .. } => self.push(before, Effect::Merged { at }, DEPTH),
             Event::Checkpoint(_) => self.done.last_mut()?.effect = Effect::Open { at },
-            &Event::Changed { paths: 0 } => self.opened_at(open?)?.effect = Effect::Untouched,
-            &Event::Changed { paths } => self.opened_at(open?)?.effect = Effect::Changed { at: open?, paths },
+            &Event::Changed { paths: 0, more: false } => self.opened_at(open?)?.effect = Effect::Untouched,
+            &Event::Changed { paths, .. } => {
+                self.opened_at(open?)?.effect = Effect::Changed { at: open?, paths }
+            }
             Event::Uncovered { .. } => {
                 let mark = match open {
                     Some(open) => self.opened_at(open),
@@ -80,17 +101,36 @@ impl Trail {
             }
             Event::Undone { .. } => return cross(&mut self.done, &mut self.undone, before.point()),
             Event::Redone { .. } => return cross(&mut self.undone, &mut self.done, before.point()),
-            Event::Forked { .. } => *self = Self::default(),
+            Event::Forked { .. } => {
+                *self = Self { turns: std::mem::take(&mut self.turns), ..Self::default() }
+            }
             _ => {}
         }
         None
     }
 
-    /// Nothing can be undone past a turn that has checkpoints off.
-    fn begin(&mut self, before: &Summary) {
+    fn follow_turns(&mut self, event: &Event, before: &Summary) -> Option<()> {
+        let at = before.journal;
+        match event {
+            Event::Prompt(_) if !before.in_turn() => {
+                self.turns.push(Turn { prompts: vec![at], ..Turn::default() })
+            }
+            Event::Prompt(_) => self.turns.last_mut()?.prompts.push(at),
+            Event::End { .. } => self.turns.last_mut()?.end = Some(at),
+            Event::Checkpoint(_) => self.turns.last_mut()?.checkpoint = Some(at),
+            Event::Uncovered { .. } => {
+                let open = before.checkpoints.open;
+                self.turns.iter_mut().rfind(|turn| open.is_none() || turn.checkpoint == open)?.checkpoint =
+                    Some(at);
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn push(&mut self, before: &Summary, effect: Effect, kept: usize) {
         self.undone.clear();
-        self.done.push(Mark { other_side: before.point(), effect: Effect::Untouched });
-        let kept = if before.setup.config().has_checkpoints { DEPTH } else { 0 };
+        self.done.push(Mark { other_side: before.point(), effect });
         self.done.drain(..self.done.len().saturating_sub(kept));
     }
 

@@ -28,7 +28,11 @@ fn every_session_opens_whole() {
     for file in files.lines() {
         let shown = fs::read_to_string(format!("{FIXTURE}/shown/{file}")).unwrap();
         let now = ollie.sh(&format!("cat $OLLIE/session/{file}"));
-        assert_eq!(now.replace(ollie.home.to_str().unwrap(), OLD_HOME), shown, "{file}");
+        assert_eq!(
+            now.replace("workspace=\n", "").replace(ollie.home.to_str().unwrap(), OLD_HOME),
+            shown,
+            "{file}"
+        );
     }
     assert_eq!(ollie.sh("ls $S/peer; cat $S/dequeue $OLLIE/errors"), "careful\nlater\n");
 }
@@ -40,6 +44,10 @@ fn a_turn_of_that_release_can_be_undone_and_the_conversation_goes_on() {
     assert_eq!(
         ollie.sh("echo undo > $S/ctl; cat notes; echo undo > $S/ctl; cat notes; ls"),
         "second\nfirst\ndoomed\nnotes\n"
+    );
+    assert_eq!(
+        ollie.sh("cat $S/turn/1/before/notes; ls ~/.local/state/ollie/checkpoints | cut -c-8"),
+        "first\nproject.\n"
     );
     assert_eq!(ollie.sh("echo redo > $S/ctl; cat notes; ls"), "second\nmade\nnotes\n");
     ollie.model.script([say("Gladly.")]);

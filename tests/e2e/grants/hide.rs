@@ -41,3 +41,17 @@ fn it_is_refused_where_it_could_not_be_kept() {
     let fallback = with_session(Ollie::new().env("OLLIE_NAMESPACES", "0"), "");
     has(&refusal(&fallback, "hide .env"), "namespaces");
 }
+
+#[test]
+fn a_pattern_in_a_profile_holds_wherever_the_agent_moves_and_is_vetted_too() {
+    let ollie = Ollie::new()
+        .file("project/keys/a.pem", SECRET)
+        .file("project/src/.env", SECRET)
+        .file(".config/ollie/sandbox/default", "include default\nhide keys/*.pem\nhide /src/.env\n");
+    ollie.sh("git init -q");
+    let ollie = with_session(ollie, "");
+    run(&ollie, "echo cwd src > $ME/ctl");
+    let seen = run(&ollie, "cat .env ../keys/a.pem");
+    assert!(!seen.contains(SECRET) && seen.contains("The user has hidden"), "{seen}");
+    has(&ollie.fails("git add keys; ollie run go </dev/null"), "git tracks");
+}

@@ -29,7 +29,7 @@ fn what_ollies_settings_link_to_cannot_be_changed_nor_its_secrets_read() {
 #[test]
 fn a_second_mount_in_the_project_is_closed() {
     in_each_mode(|ollie| {
-        let ollie = with_session(ollie, "checkpoints=off");
+        let ollie = with_session(ollie, "");
         ollie.spawn("mkdir inner; exec ollie-9p mount ollie inner");
         ollie.until("test -e inner/session/s/ctl");
         run(&ollie, "echo sandbox net > inner/session/s/ctl");

@@ -17,10 +17,10 @@ fn an_agent_can_neither_undo_nor_reach_the_store() {
             ("echo redo > $ME/ctl", "may not redo"),
             ("echo name=kid > $N/new; echo undo > $N/kid/ctl", "may not undo"),
             ("echo checkpoints=off > $N/kid/cfg", DENIED),
-            (&format!("cat {store}/pack"), OUTSIDE),
-            (&format!("echo x >> {store}/pack"), OUTSIDE),
-            (&format!("rm {store}/index"), OUTSIDE),
-            (&format!("OLLIE_CHECKPOINTS={store} $OLLIE_TOOL checkpoint begin 1"), OUTSIDE),
+            (&format!("cat {store}/packs/1"), OUTSIDE),
+            (&format!("echo x >> {store}/packs/1"), OUTSIDE),
+            (&format!("rm -r {store}/owners"), OUTSIDE),
+            (&format!(r#"echo '"offer"' | OLLIE_CHECKPOINTS={store} $OLLIE_TOOL checkpoint s"#), OUTSIDE),
         ],
     );
 }
@@ -30,7 +30,7 @@ fn no_link_leads_a_checkpoint_or_an_undo_out_of_the_cwd() {
     let ollie = start();
     ollie.sh("mkdir dir ~/outside; echo secret > ~/outside/file; echo old > dir/file");
     change(&ollie, "echo new > dir/file; ln -s ~/outside/file link; ln -s ~/outside way");
-    assert!(!ollie.sh(&format!("cat $S/diff {STORES}/*/pack")).contains("secret"));
+    assert!(!ollie.sh(&format!("cat $S/diff {STORES}/*/packs/* | strings")).contains("secret"));
     ollie.sh("mv dir ~/moved; ln -s ~/moved dir");
     has(&refusal(&ollie, "undo"), "changed since: dir/file");
     assert_eq!(ollie.sh("cat ~/moved/file"), "new\n");

@@ -44,11 +44,11 @@ fn a_turn_that_is_stopped_fails_or_crashes_can_be_undone() {
 fn what_changes_long_after_a_crash_is_not_taken_for_the_turns() {
     let ollie = start();
     begin_a_long_turn(&ollie);
-    ollie.sh(
-        "olliesrv stop; touch -d '1 hour ago' ~/.local/state/ollie/sessions/*/journal; touch mine; olliesrv",
-    );
-    has(&notices(&ollie), "no checkpoint, so no undo: ollie was stopped");
-    has(&refusal(&ollie, "undo"), "the turn has no checkpoint");
+    // This waits for the clock, since it is by their times that the two are told apart.
+    ollie.sh("olliesrv stop; cd ~/.local/state/ollie/sessions/*; touch -d '1 hour ago' journal");
+    ollie.until("touch mine; test $(date -r mine +%s) -gt $(($(date -r ~/.local/state/ollie/sessions/*/pulse +%s) + 1))");
+    assert_eq!(ollie.sh("olliesrv; echo undo > $S/ctl; ls"), "mine\n");
+    has(&notices(&ollie), "left as they are, having no checkpoint: mine");
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn a_directory_of_80_gb_is_reported_once_and_never_restored() {
     assert_eq!(notices(&ollie).lines().count(), 1);
     has(&notices(&ollie), "no checkpoint, so no undo: the cwd holds more than 1 GB");
     has(&ollie.sh("cat $S/diff"), "the turn has no checkpoint");
-    assert_eq!(ollie.sh(&format!("cat {STORES}/*/pack")), "one\n");
+    assert!(super::stored(&ollie) < 2000);
 
     ollie.sh("echo data > .ignore");
     change(&ollie, "echo four > file");
@@ -106,6 +106,32 @@ fn a_damaged_store_is_never_restored() {
     let ollie = start();
     ollie.sh("echo old > file");
     change(&ollie, "echo new > file; touch made");
-    ollie.sh(&format!("sed -i s/old/odd/ {STORES}/*/pack"));
+    ollie.sh(&format!("sed -i s/old/odd/ {STORES}/*/packs/*"));
     has(&refusal(&ollie, "undo"), "the checkpoint is damaged");
+}
+
+#[test]
+fn whichever_stored_file_is_cut_later_turns_can_be_undone() {
+    let ollie = start();
+    ollie.sh("touch -d '1 hour ago' kept; seq 999 > kept");
+    for pattern in ["packs/*", "owners/*/*", "owners/.scans/*"] {
+        change(&ollie, "echo more >> file");
+        ollie.sh(&format!(
+            "for it in {STORES}/*/{pattern}; do truncate -s $(($(stat -c %s $it) / 2)) $it; done"
+        ));
+        let before = state(&ollie);
+        change(&ollie, "rm kept file");
+        ctl(&ollie, "undo");
+        assert_eq!(state(&ollie), before);
+    }
+    has(&notices(&ollie), "the store was damaged");
+}
+
+#[test]
+fn a_turn_that_outgrows_the_limits_can_still_be_undone() {
+    let ollie = start();
+    ollie.sh("echo old > file");
+    change(&ollie, "echo new > file; mkdir data; cd data; truncate -s 64M $(seq 20)");
+    assert_eq!(ollie.sh("echo undo > $S/ctl; cat file"), "old\n");
+    has(&notices(&ollie), "having no checkpoint: data");
 }

@@ -1,0 +1,66 @@
+//! Checkpoints and workspaces in large trees, beside `find` and git.
+
+use std::fs;
+use std::path::PathBuf;
+
+use crate::figure::{Figure, race, time};
+use crate::rig::{Rig, timed, turn};
+
+const FIND: &str = "`find -size` there";
+
+/// Files of 2 KB, a hundred to a directory.
+fn tree(rig: &Rig, files: usize) -> PathBuf {
+    let tree = rig.tmpfs().join(format!("tree-{files}"));
+    for number in 0..files {
+        let dir = tree.join((number / 100).to_string());
+        fs::create_dir_all(&dir).unwrap();
+        fs::write(dir.join(number.to_string()), format!("{number:1999}\n")).unwrap();
+    }
+    tree
+}
+
+pub fn all() -> Vec<Figure> {
+    let rig = Rig::start();
+    rig.call_shell("echo more >> 0/0");
+    let [small, large] = [5000, 50_000].map(|files| tree(&rig, files));
+    let session_in = |tree: &PathBuf| {
+        let session = rig.new_session("");
+        fs::write(session.join("cwd"), tree.to_str().unwrap()).unwrap();
+        session
+    };
+    let edit = |session: &PathBuf| {
+        let taken = time(|| assert_eq!(turn(session, "Add a line."), "[no output]\n"));
+        assert!(fs::read_to_string(session.join("diff")).unwrap().ends_with("+more\n"));
+        taken
+    };
+    let find = |tree| timed(rig.command("find").arg(tree).args(["-size", "+1M"]), str::is_empty);
+    let git = |words: &[&str]| {
+        let settings = ["-c", "user.name=n", "-c", "user.email=e", "-c", "gc.auto=0"];
+        timed(rig.command("git").current_dir(&large).args(settings).args(words), str::is_empty)
+    };
+    let known = race(5, 1, || edit(&session_in(&small)), || find(&small));
+    let session = session_in(&large);
+    let first = edit(&session);
+    let later = race(5, 1, || edit(&session), || find(&large));
+    git(&["init", "-q"]);
+    let added = git(&["add", "-A"]);
+    git(&["commit", "-qm", "all"]);
+    git(&["gc", "-q"]);
+    let workspace = || {
+        let session = session_in(&large);
+        time(|| fs::write(session.join("cfg"), "workspace=own\n").unwrap())
+    };
+    let mut names = (0..).map(|number| format!("../worktree-{number}"));
+    let copies = race(3, 1, workspace, || git(&["worktree", "add", "-q", &names.next().unwrap()]));
+    vec![
+        Figure::of_times("a new session's first edit in a known tree of 5,000 files", FIND, known, Some(5.0)),
+        Figure::of_times(
+            "the first turn in a tree of 50,000 files, 100 MB",
+            "`git add -A`",
+            [first, added],
+            Some(1.0),
+        ),
+        Figure::of_times("each later turn there", FIND, later, Some(3.0)),
+        Figure::of_times("a workspace of that tree", "`git worktree add`", copies, Some(1.0)),
+    ]
+}

@@ -1,0 +1,41 @@
+//! What each file held when this session's model last saw it, so that `file_write` loses nobody's save.
+
+use std::fs;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use store::Id;
+
+use crate::disk;
+
+/// A larger file is known by its size and time.
+const MAX_HASHED: u64 = 1 << 20;
+
+/// Where the note on `path` is kept, and what it would say now. Outside a session there is none.
+fn note_of(path: &Path) -> Option<(PathBuf, String)> {
+    let dir =
+        Path::new(&std::env::var_os("OLLIE_SESSION_ID").and(std::env::var_os("TMPDIR"))?).join(".ollie-seen");
+    let path = disk::expand(path).ok()?.canonicalize().ok()?;
+    let mut file = disk::open(&path).ok()?;
+    let found = file.metadata().ok()?;
+    let mut content = Vec::new();
+    if found.len() <= MAX_HASHED {
+        file.read_to_end(&mut content).ok()?;
+    } else {
+        content = format!("{} {} {}", found.len(), found.mtime(), found.mtime_nsec()).into();
+    }
+    Some((dir.join(Id::of(path.as_os_str().as_bytes()).to_string()), Id::of(&content).to_string()))
+}
+
+pub fn note(path: &Path) {
+    if let Some((note, now)) = note_of(path) {
+        note.parent().map(fs::create_dir_all);
+        fs::write(note, now).ok();
+    }
+}
+
+pub fn has_changed(path: &Path) -> bool {
+    note_of(path).is_some_and(|(note, now)| fs::read_to_string(note).is_ok_and(|then| then != now))
+}

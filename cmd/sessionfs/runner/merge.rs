@@ -1,0 +1,58 @@
+//! `merge` and `update`: one side of a workspace's changes, brought to the other.
+
+use std::sync::Arc;
+
+use ninep::{Error, Result};
+use session::{Checkpoint, Event, Setup, Workspace};
+use store::Side;
+use store::order::Order;
+
+use super::{checkpoint, undo};
+use crate::hub::Hub;
+use crate::live::Session;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flow {
+    /// From the workspace to the project.
+    Merge,
+    Update,
+}
+
+impl Flow {
+    pub fn verb(self) -> &'static str {
+        if self == Self::Merge { "merge" } else { "update" }
+    }
+}
+
+pub fn workspace_of(setup: &Setup) -> Result<Workspace> {
+    setup
+        .workspace
+        .clone()
+        .ok_or_else(|| Error::invalid("the session has no workspace of its own; set workspace=own"))
+}
+
+pub async fn run(hub: &Arc<Hub>, session: &Arc<Session>, flow: Flow) -> Result<()> {
+    undo::restoring(hub, session, flow.verb(), bring(hub.clone(), session.clone(), flow)).await
+}
+
+async fn bring(hub: Arc<Hub>, session: Arc<Session>, flow: Flow) -> Result<()> {
+    let Workspace { copy, origin } = workspace_of(&session.setup())?;
+    undo::require_writable(&session)?;
+    let is_update = flow == Flow::Update;
+    let [from, to] =
+        if is_update { [origin, copy] } else { [copy, origin] }.map(|it| checkpoint::fresh(&session, &it));
+    let _alone = hub.merging.lock().await;
+    checkpoint::order(&hub, &session, &from, Order::Offer).await?;
+    let planned =
+        checkpoint::order(&hub, &session, &to, Order::Merge { number: to.number, is_update }).await?;
+    let checkpoint = Checkpoint { number: planned.number, ..to };
+    let paths = undo::restore(&hub, &session, &checkpoint, Side::After, flow.verb()).await?.paths;
+    session.record(&Event::Merged { command: flow.verb().into(), checkpoint, paths })?;
+    if planned.text.is_empty() {
+        return Ok(());
+    }
+    session.record(&Event::Context {
+        source: "update".into(),
+        text: format!("The user's newer work is here now; {}", planned.text),
+    })
+}

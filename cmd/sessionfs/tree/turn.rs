@@ -1,0 +1,202 @@
+//! `turn/` and `turn/N/`. The trees are those of snapfs.
+
+use std::future::ready;
+use std::sync::{Arc, LazyLock};
+
+use async_trait::async_trait;
+use config::Exec;
+use ninep::{Directory, Error, Files, NodeRef, Qid, Result, Row, Stat, Use};
+use parking_lot::Mutex;
+use session::{Checkpoint, Event, Outcome, Reader, Turn};
+
+use super::contents::paragraph;
+use super::dir::SessionDir;
+use super::veil::Veil;
+use crate::orders::Target;
+use crate::runner::{checkpoint, undo};
+
+const SIDES: [&str; 2] = ["before", "after"];
+
+/// A session's key, and the length of its journal.
+type Moment = (String, u64);
+
+/// The last replay, since a program walks to each file of a tree from the top.
+static LAST: Mutex<Option<(Moment, Arc<[Turn]>)>> = Mutex::new(None);
+
+pub fn node(dir: SessionDir) -> NodeRef {
+    Arc::new(Turns(dir)).into_node()
+}
+
+struct Turns(SessionDir);
+
+impl Turns {
+    async fn all(&self) -> Result<Arc<[Turn]>> {
+        let session = &self.0.session;
+        let now = (session.key.clone(), session.summary(|it| it.journal));
+        if let Some((_, turns)) = LAST.lock().as_ref().filter(|last| last.0 == now) {
+            return Ok(turns.clone());
+        }
+        let turns: Arc<[Turn]> = session.replay(Reader::trail).await?.turns.into();
+        *LAST.lock() = Some((now, turns.clone()));
+        Ok(turns)
+    }
+
+    fn one(&self, index: usize, turn: &Turn) -> TurnDir {
+        TurnDir { dir: self.0.clone(), number: index + 1, turn: turn.clone() }
+    }
+}
+
+#[async_trait]
+impl Directory for Turns {
+    fn rows() -> &'static [Row<Self>] {
+        &[]
+    }
+
+    fn name(&self) -> String {
+        "turn".into()
+    }
+
+    fn identity(&self) -> Qid {
+        Qid::new(Qid::DIR, (&self.0.session.key, "turn"))
+    }
+
+    fn allow(&self, _file: &str, _how: Use) -> Result<()> {
+        self.0.require_visible()
+    }
+
+    fn modified(&self, _file: &str) -> Option<u32> {
+        Some(self.0.modified())
+    }
+
+    async fn others(self: Arc<Self>) -> Result<Vec<Stat>> {
+        if self.0.is_being_removed() {
+            return Ok(Vec::new());
+        }
+        Ok(self.all().await?.iter().enumerate().map(|(index, turn)| self.one(index, turn).entry()).collect())
+    }
+
+    async fn other(self: Arc<Self>, name: &str) -> Result<NodeRef> {
+        let turns = self.all().await?;
+        let index = name.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
+        let turn =
+            index.and_then(|index| Some(self.one(index, turns.get(index)?))).filter(|it| it.name() == name);
+        Ok(Arc::new(turn.ok_or_else(|| Error::not_found(name))?).into_node())
+    }
+}
+
+pub struct TurnDir {
+    dir: SessionDir,
+    number: usize,
+    turn: Turn,
+}
+
+static ROWS: LazyLock<Vec<Row<TurnDir>>> = LazyLock::new(|| {
+    let row = Row::<TurnDir>::new;
+    vec![
+        row("prompt", "what began it, and what steered it").status(|it| ready(it.prompts())),
+        row("reply", "its final answer, or why it has none").status(|it| ready(it.reply())),
+        row("diff", "what it did to the files").status(|it| async move { it.diff().await }).unmeasured(),
+    ]
+});
+
+impl TurnDir {
+    fn prompts(&self) -> Result<String> {
+        let text = |at: &u64| match self.dir.session.event_at(*at)? {
+            Event::Prompt(prompt) => Ok(paragraph(&prompt.text)),
+            _ => Ok(String::new()),
+        };
+        self.turn.prompts.iter().map(text).collect()
+    }
+
+    fn reply(&self) -> Result<String> {
+        Ok(paragraph(&text::plain(
+            &match self.turn.end.map(|at| self.dir.session.event_at(at)).transpose()? {
+                Some(Event::End { outcome: Outcome::Done, text }) => text,
+                Some(Event::End { text, .. }) => format!("error: {text}"),
+                _ => String::new(),
+            },
+        )))
+    }
+
+    /// Its checkpoint, if it has one, and if the caller's own commands could read that directory.
+    fn checkpoint(&self) -> Option<Checkpoint> {
+        let SessionDir { session, caller } = &self.dir;
+        let checkpoint = checkpoint::at(session, self.turn.checkpoint?).ok()?;
+        let is_current = checkpoint.place.cwd.starts_with(session.setup().bound.root());
+        (caller.is_person() || is_current && caller.could_read(session)).then_some(checkpoint)
+    }
+
+    async fn diff(&self) -> Result<String> {
+        let SessionDir { session, caller } = &self.dir;
+        checkpoint::settle(&caller.hub, session).await?;
+        match self.turn.checkpoint.filter(|_| caller.is_person() || self.checkpoint().is_some()) {
+            Some(at) => undo::diff_at(&caller.hub, session, at).await,
+            None => Ok(String::new()),
+        }
+    }
+
+    /// It is empty if the turn ran nothing that could change files, or if its trees are gone.
+    async fn tree(&self, side: &str) -> Result<NodeRef> {
+        let SessionDir { session, caller } = &self.dir;
+        let hub = &caller.hub;
+        let stat = self.side(side);
+        let Some(checkpoint) = self.checkpoint().filter(|it| it.exec == Exec::Local) else {
+            return Ok(Veil::empty(stat));
+        };
+        if checkpoint.project.is_none() {
+            checkpoint::settle(hub, session).await?;
+        }
+        let path =
+            format!("{}/{}/{}/{side}", store::name(checkpoint.project()), session.key, checkpoint.number);
+        let tree = match hub.servers.get("snapfs").at(&path).await {
+            Err(error) if error.errno == libc::ENOENT => return Ok(Veil::empty(stat)),
+            tree => tree?,
+        };
+        let closed = match caller.agent {
+            Some(_) => {
+                hub.servers.execfs(&Exec::Local).closed(&Target::of(hub, session, &checkpoint)?.site).await?
+            }
+            None => Default::default(),
+        };
+        Ok(Veil::over(tree, stat, closed.hides(&checkpoint.place.cwd).map_err(Error::invalid)?))
+    }
+
+    fn side(&self, name: &str) -> Stat {
+        Stat {
+            mtime: self.dir.modified(),
+            ..Stat::new(name, Qid::new(Qid::DIR, (self.identity(), name)), 0o555)
+        }
+    }
+}
+
+#[async_trait]
+impl Directory for TurnDir {
+    fn rows() -> &'static [Row<Self>] {
+        &ROWS
+    }
+
+    fn name(&self) -> String {
+        self.number.to_string()
+    }
+
+    fn identity(&self) -> Qid {
+        Qid::new(Qid::DIR, (&self.dir.session.key, "turn", self.number))
+    }
+
+    fn allow(&self, _file: &str, _how: Use) -> Result<()> {
+        self.dir.require_visible()
+    }
+
+    fn modified(&self, _file: &str) -> Option<u32> {
+        Some(self.dir.modified())
+    }
+
+    async fn others(self: Arc<Self>) -> Result<Vec<Stat>> {
+        Ok(SIDES.map(|name| self.side(name)).into())
+    }
+
+    async fn other(self: Arc<Self>, name: &str) -> Result<NodeRef> {
+        self.dir.require_visible()?;
+        if SIDES.contains(&name) { self.tree(name).await } else { Err(Error::not_found(name)) }
+    }
+}

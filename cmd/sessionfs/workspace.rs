@@ -1,0 +1,120 @@
+//! Making the directory that a session works in agree with its key `workspace`.
+
+use std::path::{Path, PathBuf};
+
+use config::Key;
+use job::{Place, Resolve};
+use ninep::{Error, Result};
+use session::{Setup, Workspace};
+use store::order::Order;
+
+use crate::hub::Hub;
+use crate::orders::Target;
+
+/// Takes the session `key` from its settings `old` to `new`, whose cwd this may move into a workspace or out
+/// of one. Gives what the person should be told.
+pub async fn realize(hub: &Hub, key: &str, old: Option<&Setup>, new: &mut Setup) -> Result<Vec<String>> {
+    let is_wanted = new.config().has_workspace;
+    if let Some((old, own)) = old.and_then(|old| Some((old, old.workspace.as_ref()?))) {
+        let is_near =
+            |dir: &Place| new.bound.cwd.starts_with(&dir.cwd) && new.config().exec == old.config().exec;
+        let [is_inside, is_at_origin] = [&own.copy, &own.origin].map(is_near);
+        if is_wanted && (is_inside || is_at_origin) {
+            new.workspace = Some(own.clone());
+            new.copied_from.clone_from(&old.copied_from);
+            return if is_inside { Ok(()) } else { relocate(hub, new, &own.origin.cwd, &own.copy.cwd).await }
+                .map(|()| Vec::new());
+        }
+        if is_inside {
+            relocate(hub, new, &own.copy.cwd, &own.origin.cwd).await?;
+        }
+        require_still(hub, key)?;
+        retire(hub, key, old, false).await.map_err(|it| it.about("cannot leave the workspace"))?;
+        new.copied_from =
+            old.copied_from.iter().take_while(|dir| **dir != own.origin.cwd && is_inside).cloned().collect();
+    } else if old.is_some_and(|old| !new.bound.cwd.starts_with(old.bound.root())) {
+        new.copied_from.clear();
+    }
+    new.workspace = None;
+    if !is_wanted {
+        return Ok(Vec::new());
+    }
+    require_still(hub, key)?;
+    make(hub, key, new, None).await
+}
+
+fn require_still(hub: &Hub, key: &str) -> Result<()> {
+    let is_busy = hub
+        .registry
+        .by_key(key)
+        .is_some_and(|it| it.look(|state| state.is_working() || state.running().len() > 0));
+    if is_busy {
+        Err(Error::busy("a session changes its workspace only while it is idle and runs no command"))
+    } else {
+        Ok(())
+    }
+}
+
+/// Copies the directory of `setup`. The copy of the workspace of the session `like` merges where that does.
+pub async fn make(hub: &Hub, key: &str, setup: &mut Setup, like: Option<&str>) -> Result<Vec<String>> {
+    let execfs = hub.servers.execfs(&setup.config().exec);
+    let sibling = setup.workspace.take().filter(|_| like.is_some());
+    let source = sibling.as_ref().map_or(setup.bound.whole(), |it| it.copy.clone());
+    let id = hub.registry.new_key();
+    let holder = execfs.resolve(&Resolve { owner: id.clone(), ..Resolve::default() }).await?.cwd;
+    let to = holder.join(source.cwd.file_name().unwrap_or("project".as_ref()));
+    let order = Order::Copy { to: to.clone(), like: like.map(Into::into) };
+    let copied = Target::new(hub, key, setup, &source)?.with(holder).order(hub, order).await;
+    if copied.is_err() {
+        execfs.forget([], [id.as_str()]).await.ok();
+    }
+    let notes = copied.map_err(|it| it.about("cannot make a workspace"))?.notes;
+    relocate(hub, setup, &source.cwd, &to).await?;
+    setup.copied_from.extend(sibling.is_none().then(|| source.cwd.clone()));
+    let copy = Place { cwd: to, ..Place::default() };
+    setup.workspace = Some(Workspace { copy, origin: sibling.map_or(source, |it| it.origin) });
+    Ok(notes)
+}
+
+/// Moves its cwd from below `from` to the same place below `to`.
+async fn relocate(hub: &Hub, setup: &mut Setup, from: &Path, to: &Path) -> Result<()> {
+    let execfs = hub.servers.execfs(&setup.config().exec);
+    for place in [&mut setup.place, &mut setup.bound] {
+        let cwd = to.join(place.cwd.strip_prefix(from).unwrap_or("".as_ref())).display().to_string();
+        let found = execfs.resolve(&Resolve { cwd, ..Resolve::default() }).await?;
+        if !found.cwd.starts_with(to) {
+            return Err(Error::denied(format!(
+                "the cwd's place in {} is a link that leads out of it",
+                to.display()
+            )));
+        }
+        let is_narrow = found.top.as_ref().is_some_and(|top| place.is_narrow || !top.starts_with(to));
+        *place = Place { is_narrow, ..found };
+    }
+    let cwd = Key::Cwd.parse(&setup.place.cwd.to_string_lossy()).map_err(Error::invalid)?;
+    setup.update(|layers| layers.session.set(Key::Cwd, cwd));
+    Ok(())
+}
+
+/// Removes the workspace of `setup`, if it has one. Unmerged work is a refusal, unless it `may_save` that as a
+/// patch, whose path it then gives.
+pub async fn retire(hub: &Hub, key: &str, setup: &Setup, may_save: bool) -> Result<Option<PathBuf>> {
+    let Some(Workspace { copy, .. }) = &setup.workspace else { return Ok(None) };
+    let uses = |its: &Setup| {
+        its.bound.cwd.starts_with(&copy.cwd)
+            || its.workspace.as_ref().is_some_and(|it| it.origin.cwd == copy.cwd)
+    };
+    if let Some(user) = hub.registry.all().into_iter().find(|it| it.key != key && uses(&it.setup())) {
+        return Err(Error::busy(format!("session {} works there", user.name())));
+    }
+    let execfs = hub.servers.execfs(&setup.config().exec);
+    let found = execfs.resolve(&Resolve { cwd: copy.cwd.display().to_string(), ..Resolve::default() }).await;
+    let Some(holder) = copy.cwd.parent().filter(|_| !found.is_err_and(|it| it.errno == libc::ENOENT)) else {
+        return Ok(None);
+    };
+    let patch = may_save.then(|| holder.join("unmerged.patch"));
+    let target = Target::new(hub, key, setup, copy)?.with(holder.into());
+    let report = target.order(hub, Order::Retire { patch: patch.clone() }).await?;
+    execfs.forget([], holder.file_name().and_then(|id| id.to_str())).await?;
+    Ok(patch.filter(|_| report.paths > 0))
+}

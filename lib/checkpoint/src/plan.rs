@@ -1,0 +1,205 @@
+//! What taking the project to one side of a record would do, and whether anything forbids it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use rustix::io::Errno;
+use store::{Changes, Entry, Id, Identity, Record, Side, is_same};
+
+use crate::disk::{self, DRAFT};
+use crate::git::{self, Part};
+use crate::names::sentence;
+use crate::project::Project;
+
+#[derive(Default)]
+pub struct Plan {
+    /// From what is there to what should be. Neither is a gap.
+    pub steps: Changes,
+    /// For each place that a gap is to go back to: where it is, and what.
+    pub moves: BTreeMap<PathBuf, (PathBuf, Identity)>,
+    /// What there is no copy of.
+    pub missed: BTreeSet<PathBuf>,
+    /// Ignored files that have changed since, as a log does. They are not worth a refusal.
+    pub passed: Vec<PathBuf>,
+    /// The refs that it moves.
+    pub refs: Vec<PathBuf>,
+}
+
+pub fn dir_mode(entry: &Option<Entry>) -> Option<u32> {
+    if let Some(Entry::Dir { mode, .. }) = entry { Some(*mode) } else { None }
+}
+
+/// No rename does this, so the path is empty in between.
+pub fn changes_kind([from, to]: &[Option<Entry>; 2]) -> bool {
+    dir_mode(from).is_some() != dir_mode(to).is_some()
+}
+
+impl Project<'_> {
+    /// Fails if the project has changed since, or if the store lacks what it needs.
+    pub fn plan(&self, record: &Record, to: Side) -> Result<Plan> {
+        let trees =
+            if to == Side::Before { [record.after, record.before] } else { [record.before, record.after] };
+        let changes = self.objects().changes(trees[0], trees[1])?;
+        let (with_gaps, changes): (Changes, Changes) =
+            changes.into_iter().partition(|(_, sides)| sides.iter().flatten().any(Entry::is_gap));
+        let mut plan = Plan::around(&with_gaps);
+        plan.missed.extend(record.missed.iter().map(PathBuf::from));
+        let mut conflicts = self.moved_refs(&changes, trees, &mut plan.refs)?;
+        for (path, [from, to]) in &changes {
+            let git = git::part(path);
+            let part = git.as_ref().map(|it| it.1);
+            let stays = || {
+                git.as_ref()
+                    .is_some_and(|(dir, _)| matches!(self.objects().entry(trees[1], dir), Ok(Some(_))))
+            };
+            if part == Some(Part::Object) && to.is_none() && stays() {
+                continue;
+            }
+            let mut step = [from.clone(), to.clone()];
+            if part == Some(Part::Index) && !self.settle_index(path, &mut step) {
+                continue;
+            }
+            let is_ignored = step.iter().flatten().all(|it| it.is_ignored() && it.below().is_none());
+            match part {
+                _ if self.fits(path, &step, &changes, record.is_unfinished) => {
+                    drop(plan.steps.insert(path.clone(), step))
+                }
+                Some(Part::Object | Part::Scratch)
+                    if to.is_some() || path.file_name() != Some(".git".as_ref()) => {}
+                None if is_ignored => plan.passed.push(path.clone()),
+                _ => drop(conflicts.insert(path.clone())),
+            }
+        }
+        if let Some(refusal) = sentence("changed since", conflicts) {
+            bail!(refusal);
+        }
+        for [_, to] in plan.steps.values() {
+            if let Some(Entry::File { id, .. }) = to {
+                self.objects().copy(id, io::sink())?;
+            }
+        }
+        Ok(plan)
+    }
+
+    pub fn content(&self, entry: &Option<Entry>) -> Option<Vec<u8>> {
+        if let Some(Entry::File { id, .. }) = entry { self.objects().read(id).ok() } else { None }
+    }
+
+    /// `git status` rewrites an index without changing what it stages. Says whether there is anything to do.
+    fn settle_index(&self, path: &Path, [from, to]: &mut [Option<Entry>; 2]) -> bool {
+        let now = self.disk.read(path, 0).ok();
+        let stages =
+            |entry| now.as_ref().zip(self.content(entry)).is_some_and(|(now, it)| git::stage_alike(now, &it));
+        if self.stage_alike(path, from, to) || stages(to) {
+            return false;
+        }
+        if stages(from) {
+            *from = self.disk.look(path).ok().flatten();
+        }
+        true
+    }
+
+    /// Of the refs that `changes` move, those that are now at neither end. A ref may be in its own file or in
+    /// `packed-refs`, so comparing files does not tell.
+    fn moved_refs(
+        &self,
+        changes: &Changes,
+        trees: [Id; 2],
+        all: &mut Vec<PathBuf>,
+    ) -> Result<BTreeSet<PathBuf>> {
+        let mut by_dir = BTreeMap::<PathBuf, BTreeSet<PathBuf>>::new();
+        for path in changes.keys() {
+            if let Some((dir, Part::Ref)) = git::part(path) {
+                let name = path.strip_prefix(&dir)?.to_owned();
+                by_dir.entry(dir).or_default().insert(name);
+            }
+        }
+        let read = |side: usize, path: &Path| match trees.get(side) {
+            Some(&tree) => self.content(&self.objects().entry(tree, path).ok()?),
+            None => self.disk.read(path, 0).ok(),
+        };
+        let mut moved = BTreeSet::new();
+        for (dir, mut names) in by_dir {
+            let packed = [0, 1, 2]
+                .map(|side| git::packed_refs(&read(side, &dir.join("packed-refs")).unwrap_or_default()));
+            if names.remove(Path::new("packed-refs")) {
+                names.extend(packed[..2].iter().flat_map(|refs| refs.keys().cloned()));
+            }
+            for name in names {
+                let loose = |side| {
+                    read(side, &dir.join(&name)).map(|it| String::from_utf8_lossy(&it).trim().to_owned())
+                };
+                let [from, to, now] =
+                    [0, 1, 2].map(|side| loose(side).or_else(|| packed[side].get(&name).cloned()));
+                if from != to {
+                    moved.extend((now != from && now != to).then(|| dir.join(&name)));
+                    all.push(dir.join(name));
+                }
+            }
+        }
+        Ok(moved)
+    }
+
+    /// `is_resumed` says that an earlier attempt was cut short.
+    fn fits(&self, path: &Path, step: &[Option<Entry>; 2], changes: &Changes, is_resumed: bool) -> bool {
+        let [from, to] = step;
+        let Ok(now) = self.disk.look(path) else { return false };
+        let parent = disk::split(path).0;
+        let has_place = changes.contains_key(parent)
+            || self.disk.dir(parent).map_or_else(|it| it == Errno::NOENT && to.is_none(), |_| true);
+        let is_midway = match now {
+            None => changes_kind(step),
+            Some(Entry::Dir { .. }) => dir_mode(from).or(dir_mode(to)).is_some(),
+            Some(_) => false,
+        };
+        let must_empty = dir_mode(&now).is_some() && dir_mode(to).is_none();
+        // A repository goes whole or not at all, and a ref that is new would be left behind.
+        let crowded = if to.is_some() {
+            Some(path.to_owned())
+        } else {
+            path.ends_with(".git").then(|| path.join("refs"))
+        };
+        has_place
+            && (is_same(&now, from) || is_same(&now, to) || is_resumed && is_midway)
+            && crowded.filter(|_| must_empty).is_none_or(|dir| self.holds_only(&dir, changes))
+    }
+
+    fn holds_only(&self, dir: &Path, changes: &Changes) -> bool {
+        let is_ours = |name: OsString| {
+            let path = dir.join(&name);
+            name == DRAFT || changes.contains_key(&path) && self.holds_only(&path, changes)
+        };
+        match self.disk.dir(dir).and_then(|dir| disk::list(&dir)) {
+            Ok(mut names) => names.all(|name| name.is_ok_and(is_ours)),
+            Err(error) => matches!(error, Errno::NOTDIR | Errno::LOOP | Errno::NOENT),
+        }
+    }
+}
+
+impl Plan {
+    /// A gap that was only moved can be moved back.
+    fn around(changes: &Changes) -> Self {
+        let identity = |entry: &Option<Entry>| match entry {
+            Some(Entry::Gap(gap)) if gap.identity != Identity::default() => Some(gap.identity),
+            _ => None,
+        };
+        let places: HashMap<_, _> =
+            changes.iter().filter_map(|(path, [from, _])| Some((identity(from)?, path))).collect();
+        let mut plan = Self { missed: changes.keys().cloned().collect(), ..Self::default() };
+        for (path, [from, to]) in changes {
+            let Some((identity, &place)) = identity(to).and_then(|it| Some((it, places.get(&it)?))) else {
+                continue;
+            };
+            if from.is_none() {
+                plan.moves.insert(path.clone(), (place.clone(), identity));
+                let [left, displaced] = &changes[place];
+                let is_unchanged = matches!((left, to), (Some(Entry::Gap(a)), Some(Entry::Gap(b))) if (a.size, a.modified) == (b.size, b.modified));
+                plan.missed.retain(|it| !(it == place && displaced.is_none() || it == path && is_unchanged));
+            }
+        }
+        plan
+    }
+}

@@ -1,0 +1,81 @@
+//! What every order works on: a directory, its store, and one owner's records there.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use store::{Changes, Entry, Id, Objects, Record, Records, Store};
+
+use crate::Scope;
+use crate::disk::Disk;
+use crate::scan::{Moment, Scan, Scanned};
+
+/// The owner of the last scan of each directory, which spares the next from reading every file.
+const SCANS: &str = ".scans";
+
+pub struct Project<'a> {
+    pub scope: &'a Scope,
+    pub store: Store,
+    pub disk: Disk,
+    pub records: Records,
+    pub hides: Box<dyn Fn(&Path) -> bool + Send + Sync>,
+}
+
+impl<'a> Project<'a> {
+    pub fn open(scope: &'a Scope) -> Result<Self> {
+        let store = Store::open(&scope.store)?;
+        Ok(Self {
+            scope,
+            disk: Disk::open(&scope.root, scope.git.first()).context("cannot read the cwd")?,
+            records: store.records(&scope.owner),
+            hides: Box::new(scope.closed.hides(&scope.root)?),
+            store,
+        })
+    }
+
+    pub fn objects(&self) -> &Objects {
+        &self.store.objects
+    }
+
+    pub fn save(&mut self, name: impl ToString, record: &Record) -> Result<()> {
+        self.store.save(&self.scope.owner, name, record)
+    }
+
+    /// Less what is hidden now.
+    pub fn changes(&self, old: Id, new: Id) -> Result<Changes> {
+        let mut changes = self.objects().changes(old, new)?;
+        changes.retain(|path, _| !(self.hides)(path));
+        Ok(changes)
+    }
+
+    /// Stores the directory as it is now. `opened` is the scan that this one closes, if it closes any.
+    pub fn scan(&mut self, opened: Option<Id>, named: &[PathBuf]) -> Result<Scanned> {
+        let scope = self.scope;
+        let last = self.last_scan();
+        let moment = if opened.is_some() { Moment::Closing } else { Moment::Opening };
+        let scan =
+            Scan { disk: &self.disk, objects: self.objects(), hides: &*self.hides, scope, named, moment };
+        let scanned = scan.run(opened.unwrap_or(last))?;
+        if scanned.tree != last {
+            self.note_scan(&scope.root, scanned.tree)?;
+        }
+        Ok(scanned)
+    }
+
+    fn last_scan(&self) -> Id {
+        self.store.records(SCANS).load(store::name(&self.scope.root)).unwrap_or_default().after
+    }
+
+    pub fn amend_scan(&mut self, edits: &BTreeMap<PathBuf, Option<Entry>>) -> Result<()> {
+        let tree = self.objects().edit(self.last_scan(), edits)?;
+        self.note_scan(&self.scope.root, tree)
+    }
+
+    pub fn note_scan(&mut self, root: &Path, tree: Id) -> Result<()> {
+        self.store.save(SCANS, store::name(root), &Record { before: tree, after: tree, ..Record::default() })
+    }
+
+    pub fn forget_scan(&self) {
+        self.store.records(SCANS).remove(store::name(&self.scope.root));
+    }
+}

@@ -1,0 +1,182 @@
+//! Random trees, ignore rules, commands, saves, undos, merges and kills. The seeds are fixed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use fastrand::Rng;
+use store::order::Order;
+use store::{Entry, Objects, Records, Side};
+
+use crate::{Scope, obey};
+
+const PATHS: [&str; 9] = ["a", "b.log", ".env", "d", "d/a", "d/e/c.log", "out", "out/x", "out/y/z"];
+const RULES: [&str; 6] = ["", "*.log\n", "out/\n", "*\n", ".env\nd/\n", "out\n!a\n"];
+
+/// Each file's content, by its path.
+fn files(root: &Path) -> BTreeMap<PathBuf, String> {
+    let below = |entry: fs::DirEntry| match fs::read_to_string(entry.path()) {
+        Ok(content) => BTreeMap::from([(entry.path(), content)]),
+        Err(_) => files(&entry.path()),
+    };
+    fs::read_dir(root).into_iter().flatten().flatten().flat_map(below).collect()
+}
+
+struct World {
+    rng: Rng,
+    /// The project and its workspace.
+    scopes: [Scope; 2],
+    /// Every line that is written is new, so none can stand in for another.
+    count: u64,
+}
+
+impl World {
+    fn number(&mut self) -> u64 {
+        self.count += 1;
+        self.count
+    }
+
+    /// What a person or a command might do. Most of it may fail.
+    fn act(&mut self, scope: &Scope) {
+        let [path, other] = [0; 2].map(|_| scope.root.join(PATHS[self.rng.usize(..PATHS.len())]));
+        let line = format!("line {}\n", self.number());
+        path.parent().map(fs::create_dir_all);
+        let outcome = match self.rng.u8(..8) {
+            0 => fs::write(scope.root.join(".gitignore"), RULES[self.rng.usize(..RULES.len())]),
+            1 => fs::remove_file(&path).or_else(|_| fs::remove_dir_all(path)),
+            2 | 3 => fs::rename(other, path),
+            4 => fs::read_to_string(&path).and_then(|old| fs::write(path, old + &line)),
+            5 => fs::read_to_string(&path).and_then(|old| fs::write(path, line + &old)),
+            _ => fs::write(path, line),
+        };
+        outcome.ok();
+    }
+
+    fn acts(&mut self, scope: &Scope, most: usize) {
+        (0..self.rng.usize(..=most)).for_each(|_| self.act(scope));
+    }
+
+    /// A person saves between its steps. A kill leaves the last to be closed later.
+    fn turn(&mut self, scope: &Scope) -> u64 {
+        let number = self.number();
+        for step in 0..self.rng.u8(1..3) {
+            obey(scope, Order::Begin { number, is_first: step == 0, cwd: PathBuf::new(), path: None })
+                .unwrap();
+            self.acts(scope, 3);
+            let until = (self.rng.u8(..5) == 0).then(crate::disk::now);
+            until.inspect(|_| self.acts(scope, 1));
+            obey(scope, Order::End { number, until }).unwrap();
+            self.acts(scope, 1);
+        }
+        number
+    }
+
+    fn on_disk(&self) -> BTreeMap<PathBuf, String> {
+        self.scopes.iter().flat_map(|scope| files(&scope.root)).collect()
+    }
+
+    /// Gives whether it was carried out. Whatever leaves the disk must be on a side of that record.
+    fn restore(&mut self, scope: &Scope, number: u64, to: Side) -> bool {
+        let before = self.on_disk();
+        if let Err(refusal) = obey(scope, Order::Restore { number, to }) {
+            assert!(refusal.to_string().starts_with("changed since"), "{refusal:#}");
+            assert_eq!(self.on_disk(), before);
+            return false;
+        }
+        let objects = Objects::open(&scope.store).unwrap();
+        let record = Records::of(&scope.store, &scope.owner).load(number).unwrap();
+        let mut readable: BTreeSet<_> = self.on_disk().into_values().collect();
+        for entry in objects.changes(record.before, record.after).unwrap().into_values().flatten().flatten() {
+            if let Entry::File { id, .. } = entry {
+                readable.insert(String::from_utf8(objects.read(&id).unwrap()).unwrap());
+            }
+        }
+        before.iter().for_each(|(path, content)| assert!(readable.contains(content), "{path:?} is lost"));
+        true
+    }
+
+    fn merge(&mut self, is_update: bool) -> Option<u64> {
+        let [to, from] = [is_update, !is_update].map(|it| self.scopes[usize::from(it)].clone());
+        obey(&from, Order::Offer).unwrap();
+        let before = self.on_disk();
+        let number = self.number();
+        let planned = obey(&to, Order::Merge { number, is_update });
+        assert_eq!(self.on_disk(), before);
+        planned.ok().inspect(|_| assert!(self.restore(&to, number, Side::After))).map(|_| number)
+    }
+}
+
+fn world(seed: u64, dir: &Path) -> World {
+    let scope = |name| Scope {
+        store: dir.join("store"),
+        owner: "s".into(),
+        root: dir.join(name),
+        ..Scope::default()
+    };
+    let mut world = World { rng: Rng::with_seed(seed), scopes: ["project", "copy"].map(scope), count: 0 };
+    let [project, copy] = world.scopes.clone();
+    [&project.store, &project.root].iter().for_each(|dir| fs::create_dir(dir).unwrap());
+    (0..10).for_each(|_| world.act(&project));
+    obey(&project, Order::Copy { to: copy.root.clone(), like: None }).unwrap();
+    assert!(files(&project.root).into_values().eq(files(&copy.root).into_values()));
+    world
+}
+
+#[test]
+fn no_content_is_ever_lost() {
+    let mut restores = 0;
+    for seed in 0..60 {
+        eprintln!("seed {seed}");
+        let dir = tempfile::tempdir_in("/dev/shm").unwrap();
+        let mut world = world(seed, dir.path());
+        let mut done = Vec::new();
+        let mut undone = Vec::new();
+        for _ in 0..25 {
+            let place = world.rng.usize(..2);
+            let scope = world.scopes[place].clone();
+            match world.rng.u8(..8) {
+                0..3 => done.push((place, world.turn(&scope))),
+                3 => done.extend(world.merge(place == 1).map(|number| (place, number))),
+                4 => world.acts(&scope, 2),
+                choice => {
+                    let (from, to, side) = if choice < 7 {
+                        (&mut done, &mut undone, Side::Before)
+                    } else {
+                        (&mut undone, &mut done, Side::After)
+                    };
+                    let crossed = from
+                        .pop()
+                        .filter(|&(place, number)| world.restore(&world.scopes[place].clone(), number, side));
+                    restores += crossed.iter().count();
+                    to.extend(crossed);
+                }
+            }
+        }
+    }
+    assert!(restores > 200, "only {restores} were tried");
+}
+
+#[test]
+fn with_nothing_ignored_undo_and_redo_are_exact() {
+    for seed in 0..60 {
+        let dir = tempfile::tempdir_in("/dev/shm").unwrap();
+        let mut world = world(seed, dir.path());
+        let project = world.scopes[0].clone();
+        fs::write(project.root.join(".ignore"), "!*\n").unwrap();
+        let mut states = vec![files(&project.root)];
+        for number in 1..=20 {
+            obey(&project, Order::Begin { number, is_first: true, cwd: PathBuf::new(), path: None }).unwrap();
+            world.acts(&project, 4);
+            obey(&project, Order::End { number, until: None }).unwrap();
+            states.push(files(&project.root));
+        }
+        let steps = (1..=20)
+            .rev()
+            .map(|it| (it, Side::Before, it - 1))
+            .chain((1..=20).map(|it| (it, Side::After, it)));
+        for (number, to, state) in steps {
+            obey(&project, Order::Restore { number, to }).unwrap();
+            assert_eq!(files(&project.root), states[state as usize], "seed {seed}, turn {number}");
+        }
+    }
+}

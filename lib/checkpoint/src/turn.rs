@@ -1,0 +1,168 @@
+//! A turn's record. It is open while commands run and closed while the model thinks, so that what a
+//! person saves meanwhile is on both of its sides.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use store::order::Report;
+use store::{Changes, Entry, Id, Opening, Record, is_same};
+
+use crate::disk::MAX_FILE;
+use crate::git::{self, Part};
+use crate::merge::{self, Merged};
+use crate::names::sentence;
+use crate::project::Project;
+
+/// The record of all that an owner has done.
+pub const ALL: &str = "all";
+
+impl Project<'_> {
+    /// `path` is covered, whatever the ignore files say.
+    pub fn begin(&mut self, number: u64, is_first: bool, path: Option<PathBuf>) -> Result<Report> {
+        // A number comes again if its giver lost its records in a power cut.
+        let mut record = if is_first { Record::default() } else { self.records.load(number)? };
+        let mut named = Vec::from_iter(path.clone());
+        if let Some(open) = record.open.clone() {
+            if path.is_none_or(|path| self.covers(open.tree, &path)) {
+                return Ok(Report::default());
+            }
+            named.extend(open.named.iter().map(PathBuf::from));
+            self.close(&mut record, None)?;
+        }
+        let scanned = self.scan(None, &named)?;
+        if is_first {
+            record.before = scanned.tree;
+            record.after = scanned.tree;
+        }
+        let named = named.into_iter().map(Into::into).collect();
+        record.open = Some(Opening { tree: scanned.tree, since: scanned.since, named });
+        self.save(number, &record)?;
+        let unkept = format!("checkpoints leave out what is unreadable or over {} MB", MAX_FILE >> 20);
+        Ok(Report {
+            text: sentence(&unkept, scanned.unkept).unwrap_or_default(),
+            notes: Vec::from_iter(sentence("checkpoints now leave out, as it is ignored", scanned.dropped)),
+            ..Report::default()
+        })
+    }
+
+    /// Whether `tree` has a copy of the file at `path`. One that is new may turn out to be ignored.
+    fn covers(&self, tree: Id, path: &Path) -> bool {
+        matches!(self.objects().entry(tree, path), Ok(Some(Entry::File { .. })))
+    }
+
+    pub fn end(&mut self, number: u64, until: Option<i64>) -> Result<Report> {
+        let mut record = self.records.load(number)?;
+        self.close(&mut record, until)?;
+        self.save(number, &record)?;
+        let report = self.count(&record)?;
+        // A full disk must not cost the turn its checkpoint.
+        let notes =
+            self.store.tidy(&self.scope.owner).err().map(|error| format!("cannot tidy the store: {error:#}"));
+        Ok(Report { notes: Vec::from_iter(notes), ..report })
+    }
+
+    fn close(&mut self, record: &mut Record, until: Option<i64>) -> Result<()> {
+        let Some(open) = record.open.take() else { return Ok(()) };
+        let named: Vec<_> = open.named.iter().map(PathBuf::from).collect();
+        let scanned = self.scan(Some(open.tree), &named)?.tree;
+        let changes = self.changes(open.tree, scanned)?;
+        let after = self.objects().edit(scanned, &self.arrivals(&changes, open.since))?;
+        let later = until.map(|until| self.later_than(&changes, until)).unwrap_or_default();
+        let before = self.objects().edit(open.tree, &later)?;
+        record.missed.extend(later.into_keys().filter(|path| git::part(path).is_none()).map(Into::into));
+        self.extend(record, before, after)?;
+        if !changes.is_empty() {
+            // It serves only `changes`, so damage to it starts it afresh.
+            let mut all = self.records.load(ALL).unwrap_or_default();
+            if self.extend(&mut all, before, after).is_err() {
+                all = Record { before, after, ..Record::default() };
+            }
+            self.save(ALL, &all)?;
+        }
+        Ok(())
+    }
+
+    /// What commands have moved in from where there is no cover. That may be its only copy, so it stays a gap.
+    fn arrivals(&self, changes: &Changes, since: i64) -> BTreeMap<PathBuf, Option<Entry>> {
+        let mut covered = HashSet::new();
+        let mut uncovered = HashSet::new();
+        for old in changes.values().filter_map(|[old, _]| old.as_ref()) {
+            match old {
+                Entry::File { inode, .. } => drop(covered.insert(*inode)),
+                Entry::Gap(gap) => drop(uncovered.insert(gap.identity)),
+                _ => {}
+            }
+        }
+        let arrival = |(path, [_, new]): (&PathBuf, &[Option<Entry>; 2])| {
+            let stat = self.disk.stat(path).ok()?;
+            let has_arrived = match new.as_ref()? {
+                Entry::File { inode, .. } => {
+                    stat.born() < since
+                        && stat.links == 1
+                        && !covered.contains(inode)
+                        && git::part(path).is_none()
+                }
+                _ => false,
+            };
+            let is_moved = uncovered.contains(&stat.identity) && new.as_ref().is_some_and(|it| !it.is_gap());
+            (has_arrived || is_moved).then(|| (path.clone(), Some(stat.gap(false))))
+        };
+        changes.iter().filter_map(arrival).collect()
+    }
+
+    /// The paths that changed after the turn's commands were gone.
+    fn later_than(&self, changes: &Changes, until: i64) -> BTreeMap<PathBuf, Option<Entry>> {
+        let later = |(path, [_, new]): (&PathBuf, &[Option<Entry>; 2])| {
+            let stat = self.disk.stat(path).ok()?;
+            let time = if new.as_ref()?.below().is_some() { stat.born() } else { stat.changed };
+            (time > until).then(|| (path.clone(), new.clone()))
+        };
+        changes.iter().filter_map(later).collect()
+    }
+
+    /// Adds a step from `before` to `after`. What others changed since the last step joins the record's
+    /// `before`, by a merge where both changed one file.
+    fn extend(&self, record: &mut Record, before: Id, after: Id) -> Result<()> {
+        let objects = self.objects();
+        let mut edits = BTreeMap::new();
+        for (path, [old, new]) in objects.changes(record.before, record.after)? {
+            let now = objects.entry(before, &path)?;
+            let has_gap = [&old, &new, &now].into_iter().flatten().any(Entry::is_gap);
+            match merge::three_way(objects, &new, &now, &old)? {
+                _ if is_same(&now, &new) || self.stage_alike(&path, &now, &new) => {
+                    drop(edits.insert(path, old))
+                }
+                Merged::Clean(entry) if !has_gap => drop(edits.insert(path, entry)),
+                _ if git::part(&path).is_some() => {}
+                _ => drop(record.missed.insert(path.into())),
+            }
+        }
+        record.before = objects.edit(before, &edits)?;
+        record.after = after;
+        Ok(())
+    }
+
+    /// Whether `path` is an index that was only refreshed.
+    pub fn stage_alike(&self, path: &Path, one: &Option<Entry>, other: &Option<Entry>) -> bool {
+        matches!(git::part(path), Some((_, Part::Index)))
+            && self
+                .content(one)
+                .zip(self.content(other))
+                .is_some_and(|(one, other)| git::stage_alike(&one, &other))
+    }
+
+    pub fn count(&self, record: &Record) -> Result<Report> {
+        let mut report = Report { paths: record.missed.len() as u64, ..Report::default() };
+        for (path, sides) in self.changes(record.before, record.after)? {
+            match (git::part(&path), &sides) {
+                (_, [old, new]) if self.stage_alike(&path, old, new) => {}
+                (Some((_, Part::Object)), [None, _]) => {}
+                (Some(_), _) => report.has_more = true,
+                (None, [_, Some(new @ Entry::Gap(_))]) if new.is_ignored() => report.has_more = true,
+                (None, _) => report.paths += u64::from(!record.missed.contains(path.as_os_str())),
+            }
+        }
+        Ok(report)
+    }
+}

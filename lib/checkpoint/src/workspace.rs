@@ -1,0 +1,265 @@
+//! A workspace's life. Its base is the tree that it and the project last had in common.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use store::order::Report;
+use store::{Changes, Entry, Id, Record, Side, is_same};
+
+use crate::copy::Copy;
+use crate::git::{self, Part};
+use crate::merge::{self, MARK, Merged};
+use crate::names::sentence;
+use crate::project::Project;
+
+/// Its `before` is the base, and its `after` the tree as it was copied.
+const BASE: &str = "base";
+const OFFER: &str = "offer";
+
+impl Project<'_> {
+    pub fn copy(&mut self, to: &Path, like: Option<String>) -> Result<Report> {
+        let tree = self.scan(None, &[])?.tree;
+        let base =
+            like.map(|owner| self.store.records(&owner).load(BASE)).transpose()?.map_or(tree, |it| it.before);
+        self.save(BASE, &Record { before: base, after: tree, ..Record::default() })?;
+        self.note_scan(to, tree)?;
+        let left = Copy::new(self, to).run(tree).inspect_err(|_| drop(fs::remove_dir_all(to)))?;
+        let notes = sentence("the workspace lacks what is unreadable, or ignored and over 4 GB", left);
+        Ok(Report { notes: Vec::from_iter(notes), ..Report::default() })
+    }
+
+    pub fn offer(&mut self) -> Result<Report> {
+        let tree = self.scan(None, &[])?.tree;
+        self.save(OFFER, &Record { before: tree, after: tree, ..Record::default() })
+            .map(|()| Report::default())
+    }
+
+    pub fn move_base(&mut self, [from, to]: [Id; 2]) -> Result<()> {
+        match self.records.load(BASE) {
+            Ok(base) if base.before == from => self.save(BASE, &Record { before: to, ..base }),
+            _ => Ok(()),
+        }
+    }
+
+    /// What there is to merge, and what has changed that no merge can carry. A copy has its own git, its own
+    /// ignored directories, and other inodes.
+    fn work(&self, base: Id, tree: Id) -> Result<(Changes, Vec<PathBuf>)> {
+        let mut changes = self.changes(base, tree)?;
+        let mut missed = Vec::new();
+        changes.retain(|path, sides| {
+            let is_missed = match &*sides {
+                [None, Some(_)] if path.ends_with(".git") => path.parent() != Some("".as_ref()),
+                _ if git::part(path).is_some() => false,
+                _ if !sides.iter().flatten().any(Entry::is_gap) => return true,
+                [Some(Entry::Gap(old)), Some(Entry::Gap(new))]
+                    if (old.size, old.modified) == (new.size, new.modified) =>
+                {
+                    false
+                }
+                _ => !sides.iter().flatten().all(Entry::is_ignored),
+            };
+            missed.extend(is_missed.then(|| path.clone()));
+            false
+        });
+        Ok((changes, missed))
+    }
+
+    pub fn workspace_changes(&mut self) -> Result<Report> {
+        let tree = self.scan(None, &[])?.tree;
+        let (changes, missed) = self.work(self.records.load(BASE)?.before, tree)?;
+        Ok(Report { text: self.unified(&changes, &missed, crate::diff::MAX_CHANGES)?, ..Report::default() })
+    }
+
+    pub fn merge(&mut self, number: u64, is_update: bool) -> Result<Report> {
+        let is_cut_short =
+            |number: &u64| self.records.load(number).is_ok_and(|it| it.is_unfinished && it.bases.is_some());
+        if let Some(number) = self.records.numbers().pop_last().filter(is_cut_short) {
+            return Ok(Report { number, ..self.check(number, Side::After)? });
+        }
+        let base = self.records.load(BASE)?.before;
+        let offer = self.records.load(OFFER)?.after;
+        let (changes, missed) = self.work(base, offer)?;
+        let mut sides = [BTreeMap::new(), BTreeMap::new()];
+        let mut conflicts = BTreeSet::new();
+        let mut passed = Vec::new();
+        for (path, [old, new]) in &changes {
+            let now = self.look_and_keep(path)?;
+            let merged = match merge::three_way(self.objects(), old, &now, new)? {
+                Merged::Clean(merged) => merged,
+                Merged::Conflict(_) if new.iter().chain(old).all(Entry::is_ignored) => {
+                    passed.push(path);
+                    continue;
+                }
+                Merged::Conflict(marked) => {
+                    conflicts.insert(path.clone());
+                    marked
+                }
+            };
+            if !is_same(&now, &merged) {
+                let above =
+                    if merged.is_some() { self.missing_dirs(path, offer, &changes) } else { Ok(Vec::new()) };
+                let Ok(above) = above else {
+                    conflicts.insert(path.clone());
+                    continue;
+                };
+                for (path, now, merged) in above.into_iter().map(|(dir, entry)| (dir, None, entry)).chain([(
+                    path.clone(),
+                    now,
+                    merged,
+                )]) {
+                    sides[0].insert(path.clone(), now);
+                    sides[1].insert(path, merged);
+                }
+            }
+        }
+        if !is_update {
+            self.refuse_merge(&sides[1], &conflicts)?;
+        }
+        let [before, after] = sides.each_ref().map(|edits| self.objects().edit(base, edits));
+        let missed = missed.into_iter().map(Into::into).collect();
+        let record = Record {
+            before: before?,
+            after: after?,
+            missed,
+            bases: Some([base, offer]),
+            ..Record::default()
+        };
+        self.plan(&record, Side::After)?;
+        self.save(number, &record)?;
+        Ok(Report {
+            number,
+            text: sentence(
+                "both sides changed these, so settle them and remove any conflict markers",
+                conflicts,
+            )
+            .unwrap_or_default(),
+            notes: Vec::from_iter(sentence(
+                "left as they are, being ignored and changed on both sides",
+                passed,
+            )),
+            ..Report::default()
+        })
+    }
+
+    fn refuse_merge(
+        &self,
+        written: &BTreeMap<PathBuf, Option<Entry>>,
+        conflicts: &BTreeSet<PathBuf>,
+    ) -> Result<()> {
+        let is_marked = |entry: &Option<Entry>| {
+            let Some(Entry::File { id, .. }) = entry else { return false };
+            self.objects()
+                .read(id)
+                .is_ok_and(|it| it.split(|&byte| byte == b'\n').any(|line| line == MARK.as_bytes()))
+        };
+        let is_frozen = |path: &&PathBuf| {
+            self.scope.closed.frozen.iter().any(|it| self.scope.root.join(path).starts_with(it))
+        };
+        let refusal =
+            sentence("write update to ctl and settle these, which both sides have changed", conflicts)
+                .or_else(|| {
+                    sentence(
+                        "these still hold conflict markers",
+                        written.iter().filter(|it| is_marked(it.1)).map(|it| it.0),
+                    )
+                })
+                .or_else(|| {
+                    sentence("commands may not change these in the project", written.keys().filter(is_frozen))
+                });
+        refusal.map_or(Ok(()), |refusal| bail!(refusal))
+    }
+
+    fn look_and_keep(&self, path: &Path) -> Result<Option<Entry>> {
+        let now = self.disk.look(path)?;
+        if matches!(&now, Some(Entry::File { id, .. }) if !self.objects().has(id)) {
+            self.objects().add_stream(self.disk.file(path)?)?;
+        }
+        Ok(now)
+    }
+
+    /// The directories above `path` that have been removed here. Fails if something else is in their place.
+    fn missing_dirs(
+        &self,
+        path: &Path,
+        offer: Id,
+        changes: &Changes,
+    ) -> Result<Vec<(PathBuf, Option<Entry>)>> {
+        let mut missing = Vec::new();
+        for dir in path
+            .ancestors()
+            .skip(1)
+            .take_while(|dir| !changes.contains_key(*dir) && self.disk.dir(dir).is_err())
+        {
+            ensure!(self.disk.look(dir)?.is_none(), "it is no directory");
+            missing.push((dir.to_owned(), self.objects().entry(offer, dir)?));
+        }
+        Ok(missing)
+    }
+
+    /// A workspace with work that no patch can hold is not removed.
+    pub fn retire(&mut self, patch: Option<PathBuf>) -> Result<Report> {
+        let base = self.records.load(BASE)?;
+        let tree = self.scan(None, &[])?.tree;
+        let (changes, mut missed) = self.work(base.before, tree)?;
+        missed.extend(self.side_branches(base.after, tree)?);
+        let is_file = |sides: &[Option<Entry>; 2]| sides.iter().flatten().any(|it| it.below().is_none());
+        let files = || changes.iter().filter(|it| is_file(it.1)).map(|it| it.0);
+        let paths = files().count() as u64;
+        if let Some(refusal) =
+            sentence("it has work that is not merged", files().filter(|_| patch.is_none()).chain(&missed))
+        {
+            bail!(refusal);
+        }
+        if let Some(patch) = patch.filter(|_| paths > 0) {
+            let mut file = fs::File::create(patch)?;
+            file.write_all(self.unified(&changes, &[], usize::MAX)?.as_bytes())?;
+            file.sync_all()?;
+        }
+        self.forget_scan();
+        self.open_all("".as_ref());
+        fs::remove_dir_all(&self.scope.root)?;
+        Ok(Report { paths, ..Report::default() })
+    }
+
+    /// The branches and the stash that hold commits which may be in no file.
+    fn side_branches(&self, copied: Id, tree: Id) -> Result<Vec<PathBuf>> {
+        let head = String::from_utf8_lossy(&self.disk.read(".git/HEAD".as_ref(), 0).unwrap_or_default())
+            .into_owned();
+        let current = Path::new(".git").join(head.trim().trim_start_matches("ref: "));
+        let is_side = |path: &Path, new: &Option<Entry>| {
+            let is_local = path.starts_with(".git/refs/heads") || path.ends_with("refs/stash");
+            let is_ref =
+                matches!(git::part(path), Some((_, Part::Ref))) && matches!(new, Some(Entry::File { .. }));
+            is_ref && is_local && path != current
+        };
+        let content =
+            |entry: &Option<Entry>| if let Some(Entry::File { id, .. }) = entry { Some(*id) } else { None };
+        let was = |path: &Path| {
+            content(
+                &self
+                    .objects()
+                    .entry(copied, &Path::new(git::LINKED).join(path.strip_prefix(".git").ok()?))
+                    .ok()?,
+            )
+        };
+        let changes = self.changes(copied, tree)?.into_iter();
+        Ok(changes
+            .filter(|(path, [_, new])| is_side(path, new) && was(path) != content(new))
+            .map(|it| it.0)
+            .collect())
+    }
+
+    /// Makes each directory at and below `path` writable, as a cache of Go's modules is not.
+    fn open_all(&self, path: &Path) {
+        let Ok(dir) = self.disk.dir(path) else { return };
+        rustix::fs::fchmod(&dir, rustix::fs::Mode::RWXU).ok();
+        crate::disk::list(&dir)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .for_each(|name| self.open_all(&path.join(name)));
+    }
+}

@@ -1,0 +1,37 @@
+//! The parts of a project that its commands cannot get at.
+
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobSet};
+use serde::{Deserialize, Serialize};
+
+/// Mounts enforce this on commands. Whatever else handles the project's files for an agent is told it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Closed {
+    /// These are out of sight, with all below them.
+    pub hidden: Vec<PathBuf>,
+    /// So is whatever matches one of these, or once did.
+    pub patterns: Vec<String>,
+    /// These are read-only.
+    pub frozen: Vec<PathBuf>,
+}
+
+impl Closed {
+    pub fn globs(patterns: &[String]) -> Result<GlobSet, globset::Error> {
+        let glob = |pattern: &String| GlobBuilder::new(pattern).literal_separator(true).build();
+        GlobSet::new(patterns.iter().map(glob).collect::<Result<Vec<_>, _>>()?)
+    }
+
+    /// Tells whether a path below `root`, and relative to it, is out of sight.
+    pub fn hides(&self, root: &Path) -> Result<impl Fn(&Path) -> bool + Send + Sync + use<>, globset::Error> {
+        let globs = Self::globs(&self.patterns)?;
+        let hidden: Vec<PathBuf> =
+            self.hidden.iter().filter_map(|it| Some(it.strip_prefix(root).ok()?.into())).collect();
+        let root = root.to_owned();
+        Ok(move |path: &Path| {
+            let matches = |part: &Path| part.file_name().is_some() && globs.is_match(root.join(part));
+            hidden.iter().any(|it| path.starts_with(it)) || !globs.is_empty() && path.ancestors().any(matches)
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! One project's store: contents and trees by their hash, and the records that name trees.
+//! Knows nothing of the project's own files, of git, or of 9P.
+//!
+//! ```text
+//! packs/N              objects
+//! owners/OWNER/NAME    a record: a turn's, if NAME is a number
+//! ```
+
+mod collect;
+mod objects;
+pub mod order;
+mod record;
+mod sealed;
+mod tree;
+
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+pub use collect::discard;
+pub use objects::{Id, Objects};
+pub use record::{Opening, Record, Records, Side};
+pub use tree::{Changes, Entry, Gap, Identity, Tree, is_same};
+
+/// The directory of all stores, in ollie's state directory.
+pub const STORES: &str = "checkpoints";
+
+/// The name of a project's store. The dot tells it from an owner's store in format 1.
+pub fn name(project: &Path) -> String {
+    let last = project.file_name().unwrap_or_default().to_string_lossy();
+    let readable: String =
+        last.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).take(40).collect();
+    format!(
+        "{}.{:.16}",
+        if readable.is_empty() { "project" } else { &readable },
+        Id::of(project.as_os_str().as_bytes()).to_string()
+    )
+}
+
+/// A store that this process alone may change.
+pub struct Store {
+    dir: PathBuf,
+    pub objects: Objects,
+    /// Some objects were found damaged, and are gone.
+    pub was_damaged: bool,
+    _lock: File,
+}
+
+impl Store {
+    /// Waits until no other process has it.
+    pub fn open(dir: &Path) -> Result<Self> {
+        let open = || -> Result<Self> {
+            let lock = File::open(dir)?;
+            lock.lock()?;
+            fs::create_dir_all(dir.join("packs"))?;
+            let mut objects = Objects::open(dir)?;
+            let was_damaged = objects.repair()?;
+            Ok(Self { dir: dir.to_owned(), objects, was_damaged, _lock: lock })
+        };
+        open().context("cannot open the store")
+    }
+
+    pub fn records(&self, owner: &str) -> Records {
+        Records::of(&self.dir, owner)
+    }
+
+    /// Its objects reach the disk before the record that names them.
+    pub fn save(&mut self, owner: &str, name: impl ToString, record: &Record) -> Result<()> {
+        let saved = self.objects.commit().and_then(|()| self.records(owner).save(name, record));
+        saved.context("cannot write to the store")
+    }
+}
+
+/// The names in a directory that may be missing.
+pub fn names_in(dir: &Path) -> Vec<String> {
+    fs::read_dir(dir)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|it| it.file_name().into_string().ok())
+        .collect()
+}

@@ -1,0 +1,77 @@
+//! What `ollie-tool checkpoint` reads and prints, as JSON. An order is about the job's cwd and its owner.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::record::Side;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    /// Commands of the turn `number` are about to run. One may write `path`, as a tool in `cwd` names it.
+    Begin {
+        number: u64,
+        is_first: bool,
+        cwd: PathBuf,
+        path: Option<PathBuf>,
+    },
+    /// They have ended. If that was a while ago, `until` says when, in nanoseconds.
+    End {
+        number: u64,
+        until: Option<i64>,
+    },
+    Diff {
+        number: u64,
+    },
+    /// The diff of all that the owner has done, or of its workspace.
+    Changes {
+        is_workspace: bool,
+    },
+    /// Fails as `Restore` would, and alters nothing.
+    Check {
+        number: u64,
+        to: Side,
+    },
+    /// If it is cut short, the same order finishes it.
+    Restore {
+        number: u64,
+        to: Side,
+    },
+    /// Makes the owner's workspace at `to`. It shares the base of the owner `like`, if there is one.
+    Copy {
+        to: PathBuf,
+        like: Option<String>,
+    },
+    /// Notes the cwd as what the next `Merge` brings in.
+    Offer,
+    /// Makes the record that brings the offer into the cwd once it is restored to its `After`. An update
+    /// marks conflicts, and a merge is refused by them.
+    Merge {
+        number: u64,
+        is_update: bool,
+    },
+    /// Removes the workspace. Its unmerged work is saved as `patch`, or with none is a refusal.
+    Retire {
+        patch: Option<PathBuf>,
+    },
+    /// Takes these records over from the owner's store in format 1, each with whether it is undone.
+    Convert {
+        numbers: Vec<(u64, bool)>,
+    },
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    /// Of the record that `Merge` has made, or has found unfinished.
+    pub number: u64,
+    /// How many files have changed.
+    pub paths: u64,
+    /// Something else has: a repository, or an ignored directory.
+    pub has_more: bool,
+    /// A diff, or the sentence on what a checkpoint leaves out.
+    pub text: String,
+    /// For the person.
+    pub notes: Vec<String>,
+}

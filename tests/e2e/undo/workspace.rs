@@ -1,0 +1,96 @@
+//! `workspace=own`.
+
+use super::git::repository;
+use super::{change, ctl, refusal, state};
+use crate::model::say;
+use crate::session::{context, has, shell, start, with_session};
+use crate::view::{OUTSIDE, check, run};
+
+#[test]
+fn a_workspace_is_the_project_as_it_stands_with_a_git_of_its_own() {
+    for cwd in ["~/project", "~/linked"] {
+        let ollie = repository("");
+        let status = ollie.sh(&format!("cd {cwd}; echo .venv > .gitignore; mkdir src; echo 'print(__file__)' > src/app.py
+            python3 -m venv --without-pip .venv; echo $PWD/src > $(echo .venv/lib/*/site-packages)/app.pth; git status --short --branch"));
+        let show = format!("cd {cwd}; git status --short --branch; git branch");
+        let before = ollie.sh(&show);
+        ollie.sh(&format!("rm -r $S; printf '%s\\n' workspace=own name=s cwd={cwd} path=$(echo {cwd})/.venv/bin:/usr/bin:/bin > $OLLIE/session/new"));
+        let copy = ollie.sh("grep -x workspace=own $S/cfg >&2; cat $S/cwd");
+        assert_eq!(run(&ollie, "git status --short --branch"), status);
+        assert_eq!(run(&ollie, "python -m app"), format!("{}/src/app.py\n", copy.trim()));
+        check(&ollie, &[(&format!("touch {cwd}/x"), OUTSIDE)]);
+        has(&run(&ollie, "git branch -D keep; git fsck --no-dangling"), "Deleted branch keep");
+        assert_eq!(ollie.sh(&show), before);
+        assert_eq!(ollie.sh("ls -d ~/.local/share/ollie/work/*/* | wc -l"), "1\n");
+    }
+}
+
+#[test]
+fn two_sessions_and_the_user_edit_one_file_and_all_three_land() {
+    let ollie = repository("workspace=own");
+    ctl(&ollie, "fork t");
+    change(&ollie, "sed -i s/1/one/ file; rm loose");
+    ollie.model.script([shell("sed -i s/2/two/ file; mkdir d; touch d/made"), say("done")]);
+    ollie.turn("t", "go");
+    let staged = ollie.sh("sed -i s/3/three/ file; git ls-files -s");
+    has(&ollie.sh("cat $S/changes"), "-1\n+one\n");
+    let before = state(&ollie);
+    ctl(&ollie, "merge");
+    assert_eq!(ollie.sh("cat $S/changes"), "");
+    ctl(&ollie, "undo");
+    assert_eq!(state(&ollie), before);
+    has(&ollie.sh("cat $S/changes"), "-1\n+one\n");
+    let merged = ollie.sh("echo merge > $S/ctl & echo merge > $S/../t/ctl; wait $!; head -4 file; ls . d");
+    assert_eq!(merged, "one\ntwo\nthree\n4\n.:\nd\nfile\nstaged\n\nd:\nmade\n");
+    assert_eq!(ollie.sh("git ls-files -s"), staged);
+}
+
+#[test]
+fn a_conflict_changes_nothing_until_the_agent_has_settled_it() {
+    let ollie = repository("workspace=own");
+    change(&ollie, "sed -i s/1/its/ file; touch made");
+    ollie.sh("sed -i s/1/mine/ file; touch newer");
+    has(&refusal(&ollie, "merge"), "both sides have changed: file");
+    ctl(&ollie, "update");
+    has(context(&ollie).last().unwrap(), "conflict markers: file");
+    has(&refusal(&ollie, "merge"), "still hold conflict markers: file");
+    has(
+        &run(&ollie, "ls newer; head -5 file; sed -i '1,5c both' file"),
+        "newer\n<<<<<<< this workspace\nits\n=======\nmine\n",
+    );
+    assert_eq!(ollie.sh("echo merge > $S/ctl; head -2 file; ls made"), "both\n2\nmade\n");
+}
+
+#[test]
+fn a_parent_merges_its_own_child_and_nobody_else_merges() {
+    let ollie = with_session(crate::harness::Ollie::new().file("project/.env", "s3cret"), "workspace=own");
+    ollie.sh("echo hide .env > $S/grants");
+    check(
+        &ollie,
+        &[
+            ("echo merge > $ME/ctl", "may not merge"),
+            ("echo workspace=shared > $ME/cfg", "working|may not"),
+            ("echo name=c workspace=own > $N/new", ""),
+        ],
+    );
+    ollie.model.script([shell("cat .env > made"), say("done")]);
+    ollie.turn("c", "go");
+    assert_eq!(run(&ollie, "grep -c ^diff $N/c/changes; echo merge > $N/c/ctl; wc -c made"), "1\n0 made\n");
+    assert_eq!(ollie.sh("ls; echo merge > $S/ctl; ls"), "made\n");
+}
+
+#[test]
+fn unmerged_work_outlives_its_session() {
+    let ollie = start();
+    ollie.sh("echo workspace=own > $S/cfg; echo workspace=shared > $S/cfg; grep -x $PWD $S/cwd; echo workspace=own > $S/cfg");
+    change(&ollie, "echo work > made; head -c 99 /dev/urandom > binary");
+    ollie.fails("echo workspace=shared > $S/cfg");
+    has(&ollie.sh("tail -1 $OLLIE/errors"), "not merged: binary, made");
+    has(&ollie.sh("rm -r $S; echo restore=s > $OLLIE/session/new; cat $S/changes"), "+work");
+    ollie.sh("rm -r $S; touch -d '8 days ago' ~/.local/state/ollie/killed/*; olliesrv stop; olliesrv");
+    ollie.until("grep 'saved as' $OLLIE/errors");
+    let applied = ollie.sh(
+        "git apply $(sed -n 's/.*saved as //p' $OLLIE/errors); cat made; ls; ls ~/.local/share/ollie/work/*",
+    );
+    assert_eq!(applied, "work\nbinary\nmade\nunmerged.patch\n");
+}

@@ -40,7 +40,7 @@ pub fn own(settings: &Settings) -> Result<Vec<Shelf>> {
     let state = settings.state_dir();
     let memory = settings.path("OLLIE_MEMORY_PATH").unwrap_or_else(|| config.join("memory"));
     let table = [
-        ("a", "agents, as NAME.json", config.join("agents"), shipped::RC.get_dir("agents")),
+        ("a", "agents, as NAME.json or NAME.md", config.join("agents"), shipped::RC.get_dir("agents")),
         ("p", "prompt templates", config.join("prompts"), Some(&shipped::PROMPTS)),
         ("m", "memory", memory, None),
         ("pl", "task plans", state.join("plans"), None),

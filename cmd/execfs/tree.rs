@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use crate::machine::{self, Machine};
 use crate::place;
-use crate::read::read;
+use crate::read::{gather, instructions, read};
 use crate::run::Run;
 use crate::site::closed;
 use crate::steering::steering;
@@ -40,6 +40,10 @@ static ROWS: LazyLock<Vec<Row<Machine>>> = LazyLock::new(|| {
             .query(|machine, query| answer(machine, query, steering)),
         Row::new("read", "write a site and a name as JSON, read the start of that file")
             .query(|machine, query| answer(machine, query, read)),
+        Row::new("gather", "write a site and patterns as JSON, read the files that match")
+            .query(|machine, query| answer(machine, query, gather)),
+        Row::new("instructions", "write null, read the user's own AGENTS.md")
+            .query(|machine, query| answer(machine, query, instructions)),
         Row::<Machine>::new(
             "ports",
             "write an owner, read each port that its commands listen on, and its URL",

@@ -37,6 +37,8 @@ pub struct Program {
     pub env: Pairs,
     pub cwd: String,
     pub sandbox: String,
+    /// Tells it from a server of the same name in another project.
+    pub project: String,
 }
 
 /// A server that is disabled has no spec.
@@ -47,7 +49,7 @@ pub fn path(settings: &Settings) -> PathBuf {
 }
 
 pub fn parse(text: &str, settings: &Settings) -> Result<Entries, String> {
-    let text = &strict(text);
+    let text = &text::strict_json(text);
     if text.trim().is_empty() {
         return Ok(Entries::new());
     }
@@ -73,30 +75,10 @@ pub fn parse(text: &str, settings: &Settings) -> Result<Entries, String> {
     Ok(servers.into_iter().map(entry).collect())
 }
 
-/// `text` without the `//` comments and trailing commas that editors allow. Every line stays where it was.
-fn strict(text: &str) -> String {
-    let mut out = String::new();
-    let mut chars = text.chars().peekable();
-    let mut in_string = false;
-    while let Some(c) = chars.next() {
-        match c {
-            '"' => in_string = !in_string,
-            '\\' if in_string => {
-                out.extend([c].into_iter().chain(chars.next()));
-                continue;
-            }
-            '/' if !in_string && chars.peek() == Some(&'/') => {
-                while chars.next_if(|&c| c != '\n').is_some() {}
-                continue;
-            }
-            '}' | ']' if !in_string && out.trim_end().ends_with(',') => {
-                out.remove(out.trim_end().len() - 1);
-            }
-            _ => {}
-        }
-        out.push(c);
-    }
-    out
+/// One entry of a project's.
+pub fn parse_entry(name: &str, entry: &str, settings: &Settings) -> Result<Option<Spec>, String> {
+    check_name(name)
+        .and_then(|()| spec(serde_json::from_str(entry).map_err(|_| "a server must be an object")?, settings))
 }
 
 /// `SERVER__TOOL` must split in one way only.
@@ -153,7 +135,13 @@ impl Entry<'_> {
         }
         let words = words.iter().map(|word| self.settings.expand(word).display().to_string()).collect();
         let sandbox = Some(self.word("sandbox")?).filter(|name| !name.is_empty()).unwrap_or("mcp".into());
-        Ok(Address::Program(Program { words, env: self.pairs("env")?, cwd: self.word("cwd")?, sandbox }))
+        Ok(Address::Program(Program {
+            words,
+            env: self.pairs("env")?,
+            cwd: self.word("cwd")?,
+            sandbox,
+            project: String::new(),
+        }))
     }
 
     fn web(&self, url: &str) -> Result<Address, String> {

@@ -4,6 +4,7 @@
 mod config;
 mod courier;
 mod life;
+mod projects;
 mod registry;
 mod secrets;
 mod server;

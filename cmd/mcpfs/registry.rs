@@ -28,7 +28,8 @@ pub struct Roster {
 
 pub struct Registry {
     settings: Settings,
-    exec: Execfs,
+    pub exec: Execfs,
+    pub projects: crate::projects::Projects,
     courier: Mutex<Courier>,
     pub notes: Arc<Notes>,
     /// The file's text when it was last read, and what that came to.
@@ -41,6 +42,7 @@ impl Registry {
         Self {
             settings,
             exec,
+            projects: Default::default(),
             courier: courier.into(),
             notes: Arc::default(),
             last: Mutex::new((Ok(String::new()), Arc::default())),

@@ -41,7 +41,7 @@ pub async fn program(
     program: &Program,
 ) -> Result<(Pipes, impl Future<Output = Error> + use<>)> {
     // An owner's name has no underscore, and no two servers may share one.
-    let owner = format!("mcp-{}", name.replace('-', "--").replace('_', "-u"));
+    let owner = format!("mcp-{}{}", name.replace('-', "--").replace('_', "-u"), program.project);
     let mut place =
         resolve(exec, &Resolve { cwd: program.cwd.clone(), owner: owner.clone(), within: None }).await?;
     // These are the paths of a place that profiles grant for reading alone.

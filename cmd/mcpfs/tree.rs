@@ -1,6 +1,6 @@
 //! The files that mcpfs serves, as one user sees them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
@@ -12,13 +12,13 @@ use crate::registry::{Entry, Registry};
 use crate::server::Server;
 use crate::tool::{self, Tool};
 
-/// An agent has only the servers that it is attached with. A person has all.
+/// An agent has only the servers that it is attached with, and its project's. A person has all of their own.
 pub fn root(registry: &Arc<Registry>, who: Principal) -> NodeRef {
-    let only = match who {
-        Principal::Person(_) => None,
-        Principal::Agent { mcp, .. } => Some(mcp),
+    let (session, only) = match who {
+        Principal::Person(_) => (String::new(), None),
+        Principal::Agent { key, mcp } => (key, Some(mcp)),
     };
-    Arc::new(Root(Arc::new(Tools { registry: registry.clone(), only }))).into_node()
+    Arc::new(Root(Arc::new(Tools { registry: registry.clone(), session, only }))).into_node()
 }
 
 struct Root(Arc<Tools>);
@@ -31,6 +31,7 @@ impl Directory for Root {
                 row("mcp", "the MCP servers: name, state, detail").text(|root| root.0.states()),
                 row("t", "their tools, as SERVER__TOOL").mount(|root| root.0.clone().into_node()),
                 row(".functions", "").query(|root, name| root.0.clone().functions(name)).limit(4096),
+                row(".project", "").query(|root, query| root.0.clone().offer(query)),
                 row(".help", "").text(|_| ninep::help::<Root>("")),
                 row(".errors", "").text(|root| root.0.errors()),
             ]
@@ -45,13 +46,25 @@ impl Directory for Root {
 
 struct Tools {
     registry: Arc<Registry>,
+    session: String,
     only: Option<BTreeSet<String>>,
 }
 
 impl Tools {
     fn entries(&self) -> Vec<(String, Entry)> {
         let is_allowed = |(name, _): &(String, _)| self.only.as_ref().is_none_or(|only| only.contains(name));
-        self.registry.current().entries.clone().into_iter().filter(is_allowed).collect()
+        let own = self.registry.current().entries.clone().into_iter().filter(is_allowed);
+        BTreeMap::from_iter(self.registry.projects.of(&self.session).into_iter().chain(own))
+            .into_iter()
+            .collect()
+    }
+
+    async fn offer(self: Arc<Self>, query: String) -> Result<String> {
+        if self.only.is_some() {
+            return Err(Error::denied("an agent may not add servers"));
+        }
+        self.registry.projects.offer(service::parse_json(&query)?, &self.registry.exec, &self.registry.notes);
+        Ok(String::new())
     }
 
     fn servers(&self) -> impl Iterator<Item = Arc<Server>> {
@@ -144,7 +157,7 @@ impl Directory for Tools {
 
     /// What one user may call must not be taken for what another may.
     fn identity(&self) -> Qid {
-        Qid::new(Qid::DIR, ("t", &self.only))
+        Qid::new(Qid::DIR, ("t", &self.session))
     }
 
     async fn others(self: Arc<Self>) -> Result<Vec<Stat>> {

@@ -1,22 +1,41 @@
-//! `t/idx` and `tools` speak for the whole of `t/`. A second server there adds to them through its unlisted
-//! `.idx` and `.tools`. They are joined here, so that its death or silence costs only its own part.
+//! `t/idx`, `sk/idx` and `tools` speak for the whole union, whichever servers make it. The first server's
+//! own file comes first, then mcpfs's unlisted part, then an entry for each file that those leave out.
 
+use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use async_trait::async_trait;
+use authored::skill::{self, Skill};
+use futures_util::{StreamExt, stream};
 use ninep::{Access, Change, Directory, Files, Node, NodeRef, Opened, Qid, Result, Row, Stat};
 use tokio::time::timeout;
+use tool::Header;
 
 use crate::mux::PATIENCE;
 
+const SIDE_BY_SIDE: usize = 16;
+
 pub fn over(root: &NodeRef) -> NodeRef {
-    Arc::new(Above { dir: root.clone(), is_root: true })
+    Arc::new(Above { dir: root.clone(), place: Place::Root })
 }
 
-/// The root, or `t/`.
+#[derive(Clone, Copy, PartialEq, Hash)]
+enum Place {
+    Root,
+    Tools,
+    Skills,
+}
+
 struct Above {
     dir: NodeRef,
-    is_root: bool,
+    place: Place,
+}
+
+impl Above {
+    fn joined(&self) -> &'static str {
+        if self.place == Place::Root { "tools" } else { "idx" }
+    }
 }
 
 #[async_trait]
@@ -30,25 +49,35 @@ impl Node for Above {
     }
 
     async fn walk(self: Arc<Self>, name: &str) -> Result<NodeRef> {
-        let file = self.dir.clone().walk(name).await?;
-        let row = match (self.is_root, name) {
-            (true, "t") if file.qid().is(Qid::DIR) => {
-                return Ok(Arc::new(Self { dir: file, is_root: false }));
+        let found = self.dir.clone().walk(name).await;
+        let is = |kind| found.as_ref().is_ok_and(|it| it.qid().is(kind));
+        let is_absent = found.as_ref().is_err_and(|it| it.errno == libc::ENOENT);
+        let row = match (self.place, name) {
+            (Place::Root, "t") if is(Qid::DIR) => {
+                return Ok(Arc::new(Self { dir: found?, place: Place::Tools }));
             }
-            (true, "tools") if file.qid().is(Qid::STREAM) => &Joined::rows()[0],
-            (false, "idx") if !file.qid().is(Qid::DIR | Qid::MESSAGE | Qid::STREAM) => &Joined::rows()[1],
-            _ => return Ok(file),
+            (Place::Root, "sk") if is(Qid::DIR) => {
+                return Ok(Arc::new(Self { dir: found?, place: Place::Skills }));
+            }
+            (Place::Root, "tools") if is(Qid::STREAM) => &Joined::rows()[0],
+            (Place::Tools | Place::Skills, "idx")
+                if is_absent || found.is_ok() && !is(Qid::DIR | Qid::MESSAGE | Qid::STREAM) =>
+            {
+                &Joined::rows()[1]
+            }
+            _ => return found,
         };
-        Ok(row.node(Arc::new(Joined { dir: self.dir.clone(), file }), name))
+        Ok(row.node(Arc::new(Joined { dir: self.dir.clone(), file: found.ok(), place: self.place }), name))
     }
 
     async fn list(self: Arc<Self>) -> Result<Vec<Stat>> {
         let mut entries = self.dir.clone().list().await?;
-        let joined = if self.is_root { "tools" } else { "idx" };
-        if let Some(entry) = entries.iter_mut().find(|entry| entry.name == joined)
+        let joined = self.joined();
+        let at = entries.iter().position(|entry| entry.name == joined);
+        if (at.is_some() || self.place != Place::Root)
             && let Ok(Ok(stat)) = timeout(PATIENCE, async { self.walk(joined).await?.stat().await }).await
         {
-            *entry = stat;
+            entries.splice(at.map_or(0..0, |at| at..at + 1), [stat]);
         }
         Ok(entries)
     }
@@ -77,7 +106,8 @@ impl Node for Above {
 /// The first server's file, and the directory in which it was found.
 struct Joined {
     dir: NodeRef,
-    file: NodeRef,
+    file: Option<NodeRef>,
+    place: Place,
 }
 
 impl Directory for Joined {
@@ -93,24 +123,83 @@ impl Directory for Joined {
     }
 
     fn identity(&self) -> Qid {
-        Qid::new(Qid::DIR, ("joined", self.file.qid()))
+        Qid::new(Qid::DIR, ("joined", self.place, self.dir.qid()))
     }
+}
+
+impl Joined {
+    /// skillfs ends here if a skill has been linked in, and the next one has it.
+    async fn first(&self) -> Result<String> {
+        let Some(file) = &self.file else { return Ok(String::new()) };
+        let mut read = file.read("").await;
+        for _ in 0..if self.place == Place::Skills { 20 } else { 0 } {
+            if read.as_ref().is_err_and(|it| it.errno == libc::ENOTCONN) {
+                tokio::time::sleep(Duration::from_millis(25)).await;
+                read = file.read("").await;
+            }
+        }
+        read
+    }
+
+    /// The name under which the index would have `file`.
+    fn subject<'a>(&self, file: &'a Stat) -> Option<&'a str> {
+        let name = if self.place == Place::Skills {
+            skill::name_of(&file.name)
+        } else {
+            tool::name_of(&file.name, file.mode)
+        };
+        name.filter(|name| {
+            !file.is_dir() && !["idx", "README"].contains(name) && text::escaped(name) == *name
+        })
+    }
+
+    async fn entry(&self, file: String, name: String) -> Option<String> {
+        let head = head(&self.dir, &file).await?;
+        match self.place {
+            Place::Skills => Skill::parse(&name, &head).ok().map(|it| it.to_string()),
+            _ => Header::parse(&head).ok().map(|it| it.index_entry(&name)),
+        }
+    }
+}
+
+async fn head(dir: &NodeRef, path: &str) -> Option<String> {
+    let head = async { dir.open_at(path, Access::READ).await?.read(0, tool::HEAD).await };
+    Some(text::typed(&timeout(PATIENCE, head).await.ok()?.ok()?))
 }
 
 async fn index(joined: Arc<Joined>) -> Result<String> {
-    let (first, more) = tokio::join!(joined.file.read(""), timeout(PATIENCE, joined.dir.read(".idx")));
-    let first = first?;
+    let first = joined.first().await?;
+    let (more, files) = tokio::join!(timeout(PATIENCE, joined.dir.read(".idx")), joined.dir.clone().list());
     let more = more.ok().and_then(Result::ok).unwrap_or_default();
     // As in the union, the first to have a name wins.
-    let is_new = |entry: &&str| !first.lines().any(|line| entry.lines().next() == Some(line));
-    Ok(format!("{first}{}", more.split_inclusive("\n\n").filter(is_new).collect::<String>()))
+    let mut named: HashSet<_> = first.lines().filter_map(|line| line.strip_prefix("## ")).collect();
+    let more: String = more
+        .split_inclusive("\n\n")
+        .filter(|it| it.lines().next().and_then(|it| it.get(3..)).is_some_and(|it| named.insert(it)))
+        .collect();
+    let unlisted = |file: Stat| {
+        joined
+            .subject(&file)
+            .filter(|name| !named.contains(name))
+            .map(|name| joined.entry(file.name.clone(), name.into()))
+    };
+    let entries: Vec<_> = files.into_iter().flatten().filter_map(unlisted).collect();
+    let entries: Vec<_> = stream::iter(entries).buffered(SIDE_BY_SIDE).collect().await;
+    Ok(format!("{first}{more}{}", entries.into_iter().flatten().collect::<String>()))
 }
 
-async fn documentation(joined: Arc<Joined>, name: String) -> Result<String> {
-    match joined.file.ask("", name.clone()).await {
-        Err(error) if error.errno == libc::ENOENT => {
-            timeout(PATIENCE, joined.dir.ask("t/.tools", name)).await.ok().and_then(Result::ok).ok_or(error)
-        }
-        answer => answer,
+async fn documentation(joined: Arc<Joined>, query: String) -> Result<String> {
+    let Some(file) = &joined.file else { return Ok(String::new()) };
+    let error = match file.ask("", query.clone()).await {
+        Err(error) if error.errno == libc::ENOENT => error,
+        answer => return answer,
+    };
+    if let Ok(Ok(answer)) = timeout(PATIENCE, joined.dir.ask("t/.tools", query.clone())).await {
+        return Ok(answer);
     }
+    let name = text::unquote(&query);
+    let script = head(&joined.dir, &format!("t/{name}"))
+        .await
+        .filter(|it| !name.contains('/') && it.starts_with("#!"));
+    script.map(|script| tool::documentation(name, &script)).ok_or(error)
 }

@@ -32,6 +32,22 @@ impl Dialer {
         if socket.starts_with(self.settings.mount_dir()) {
             return Err(Error::invalid(format!("{server} is inside the mount, which holds no sockets")));
         }
+        if socket.is_dir() {
+            let name = socket
+                .file_name()
+                .and_then(|it| it.to_str())
+                .filter(|it| !it.starts_with('.'))
+                .unwrap_or("files");
+            let word = |text: String| shlex::try_quote(&text).map(String::from).unwrap_or(text.clone());
+            let [pair, posted] = [
+                format!("{name}={}", socket.display()),
+                self.settings.socket(&format!("{name}.dir")).display().to_string(),
+            ]
+            .map(word);
+            let name = word(name.into());
+            let fix = format!("run dirfs --listen {posted} {pair} &, then: mount {posted} /{name} {name}");
+            return Err(Error::invalid(format!("{server} is a directory, not a server; {fix}")));
+        }
         if self.socket.as_deref().is_some_and(|own| resolved(own) == resolved(&socket)) {
             return Err(Error::new(libc::ELOOP, format!("{server} is this namespace itself; use bind")));
         }

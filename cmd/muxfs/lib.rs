@@ -109,7 +109,7 @@ async fn serve(
     };
     let outcome = tokio::select! {
         outcome = kernel => return outcome,
-        outcome = endpoint.serve(root) => outcome,
+        outcome = endpoint.serve_bare(move |_| Ok(root.clone())) => outcome,
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     };

@@ -48,7 +48,16 @@ struct Program {
 const PROGRAMS: &[Program] = &[
     Program {
         name: "ollie",
-        switches: &["--help", "--json", "--keep", "--remove", "--version", "--workspace"],
+        switches: &[
+            "--help",
+            "--json",
+            "--keep",
+            "--remove",
+            "--revoke",
+            "--version",
+            "--workspace",
+            "--yes",
+        ],
         options: &[
             ("--agent", Some("-a"), Listed("agents")),
             ("--backend", Some("-b"), Listed("backends")),
@@ -64,6 +73,7 @@ const PROGRAMS: &[Program] = &[
             ("ls", &[]),
             ("run", &[]),
             ("setup", &[Local]),
+            ("trust", &[]),
         ],
     },
     Program {

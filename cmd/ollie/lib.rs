@@ -9,6 +9,7 @@ mod run;
 mod setup;
 mod signals;
 mod start;
+mod trust;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -27,6 +28,7 @@ use settings::Settings;
     note = "run PROMPT   take one turn, and print the answer; standard input joins the prompt
 attach ID    chat in a session that exists
 ls           list the sessions
+trust        allow the hooks, tools, grants and MCP servers of this project
 doctor       check FUSE, Landlock, the config and the backend
 setup [DIR]  install the manual, shell completion and the systemd unit, for you or under a prefix"
 )]
@@ -58,6 +60,12 @@ struct Flags {
     /// with run: leave the session, and name it on standard error
     #[argh(switch)]
     keep: bool,
+    /// with trust: do not ask
+    #[argh(switch)]
+    yes: bool,
+    /// with trust: take it back
+    #[argh(switch)]
+    revoke: bool,
     /// with setup: remove the files
     #[argh(switch)]
     remove: bool,
@@ -110,6 +118,17 @@ async fn command(flags: Flags) -> Result<ExitCode> {
         _ if (flags.remove || flags.root.is_some()) && words.first() != Some(&"setup") => {
             bail!("--remove and --root go with setup")
         }
+        ["trust"] => {
+            let manner = if flags.revoke {
+                trust::Manner::Revoke
+            } else if flags.yes {
+                trust::Manner::Yes
+            } else {
+                trust::Manner::Ask
+            };
+            trust::run(&settings, &wanted, manner).await?
+        }
+        _ if flags.yes || flags.revoke => bail!("--yes and --revoke go with trust"),
         ["run", ref prompt @ ..] => {
             let manner = run::Manner { json: flags.json, keep: flags.keep };
             return run::run(&settings, &wanted, &prompt.join(" "), manner).await;
@@ -128,7 +147,7 @@ async fn command(flags: Flags) -> Result<ExitCode> {
         }
         ["complete", line] => return Ok(complete::run(&settings, line).await?),
         _ => bail!(
-            "usage: ollie [run [--json] PROMPT | ls | attach ID | doctor | setup]; --help lists the flags"
+            "usage: ollie [run [--json] PROMPT | ls | attach ID | trust | doctor | setup]; --help lists the flags"
         ),
     }
     Ok(ExitCode::SUCCESS)

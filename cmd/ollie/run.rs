@@ -73,7 +73,12 @@ async fn turn(
     json: bool,
     signalled: impl Future<Output = i32>,
 ) -> Result<ExitCode> {
-    let prompted = async { Ok(session.dir.write("prompt", prompt).await?) };
+    let prompted = async {
+        if !session.command(&prompt).await? {
+            session.dir.write("prompt", prompt).await?;
+        }
+        Ok(())
+    };
     let (mut events, ()) = tokio::try_join!(session.events(), prompted)?;
     let signal = tokio::select! {
         biased;

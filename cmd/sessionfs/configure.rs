@@ -3,19 +3,19 @@
 
 use std::sync::Arc;
 
+use authored::AgentFile;
 use config::{AgentLayer, Edit, Grant, Key, Values};
 use job::{Resolve, Site};
 use ninep::{Error, Files, Result};
 use session::{Event, Grants, Setup};
 use settings::Settings;
 
-use crate::agent_file::AgentFile;
 use crate::caller::Caller;
 use crate::hub::Hub;
 use crate::live::{Session, State};
 use crate::rights::{self, Relation};
 use crate::servers::Servers;
-use crate::{views, workspace};
+use crate::{agents, project, views, workspace};
 
 /// Settings that have passed every check, and what the person should be told about them.
 pub struct Proposal {
@@ -156,9 +156,9 @@ impl Change<'_> {
                 return Ok((new, None));
             }
             None | Some("") => self.old.layers().shipped.get(Key::Agent).unwrap_or_default(),
-            Some(name) => name.trim_end_matches(".json"),
+            Some(name) => name.trim_end_matches(".json").trim_end_matches(".md"),
         };
-        let file = AgentFile::load(self.servers(), name).await?;
+        let file = self.agent(name, edit).await?;
         new.update(|layers| {
             *layers = layers.edited(edit, Some(AgentLayer { name, values: &file.cfg }), &user)
         });
@@ -173,6 +173,25 @@ impl Change<'_> {
             new.view.mcp = &file.servers() & &giver.as_deref().unwrap_or(self.old).view.mcp;
         }
         Ok((new, Some(file.grants)))
+    }
+
+    /// The user's agent of that name, or else that of the project where `edit` would put the session.
+    async fn agent(&self, name: &str, edit: &Edit) -> Result<AgentFile> {
+        match agents::load(self.servers(), name).await {
+            Err(error) if error.errno == libc::ENOENT => {}
+            loaded => return loaded,
+        }
+        let mut there = self.old.clone();
+        if let Some(cwd) = edit.get(Key::Cwd) {
+            let exec = edit.get(Key::Exec).map_or(there.config().exec.clone(), config::Exec::named);
+            there.bound = self.servers().execfs(&exec).resolve(&self.destination(cwd)?).await?;
+            there.update(|layers| layers.session.set(Key::Exec, exec.server()));
+        }
+        project::load(&self.caller.hub, self.key, &there)
+            .await
+            .agents
+            .remove(name)
+            .ok_or_else(|| agents::unknown(name))
     }
 
     /// A switch of agent uncovers nothing, and gives an agent's child nothing that its parent lacks.

@@ -104,10 +104,13 @@ fn copy_plan(plan: &Path, to: &Path) -> io::Result<()> {
 /// What a fork keeps of an event: the conversation, and nothing of queues, peers or processes.
 fn inherited(event: Event) -> Option<Event> {
     match event {
-        Event::Prompt(prompt) => Some(Event::Prompt(Prompt { lane: None, draft: None, ..prompt })),
+        Event::Prompt(prompt) => {
+            Some(Event::Prompt(Prompt { lane: None, draft: None, asker: None, ..prompt }))
+        }
         Event::Passed
         | Event::Turn { .. }
         | Event::Context { .. }
+        | Event::Instructed { .. }
         | Event::Text { .. }
         | Event::Reasoning { .. }
         | Event::Response(_)

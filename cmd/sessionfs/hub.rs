@@ -53,11 +53,22 @@ impl Hub {
         self.grants_with(session, &session.setup())
     }
 
+    /// The same for the session `key`, which may not exist yet.
+    pub fn grants_of(&self, key: &str, setup: &Setup) -> ninep::Result<Vec<Grant>> {
+        match self.registry.by_key(key) {
+            Some(session) => self.grants_with(&session, setup),
+            None => Ok(setup.grants.resolve(&self.projects.remembered(setup.project())?, setup.writable)),
+        }
+    }
+
     /// The same, if it had this setup.
     pub fn grants_with(&self, session: &Session, setup: &Setup) -> ninep::Result<Vec<Grant>> {
         let inherited = match session.parent.as_ref().and_then(|key| self.registry.by_key(key)) {
             Some(parent) => self.grants(&parent)?,
-            None => self.projects.remembered(setup.project())?,
+            None => {
+                let brought = session.project.lock().as_ref().map(|it| it.grants.clone());
+                [self.projects.remembered(setup.project())?, brought.unwrap_or_default()].concat()
+            }
         };
         Ok(setup.grants.resolve(&inherited, setup.writable))
     }

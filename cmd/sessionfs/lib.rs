@@ -5,7 +5,8 @@
 //! the sessions; the [`hub`] adds the other servers; [`configure`] and [`lives`] change and make sessions;
 //! the [`runner`] does their work; and the [`tree`] shows all that as files.
 
-mod agent_file;
+mod agents;
+mod brought;
 mod caller;
 mod configure;
 mod fork;
@@ -14,6 +15,7 @@ mod hub;
 mod live;
 mod lives;
 mod orders;
+mod project;
 mod projects;
 mod registry;
 mod rights;
@@ -55,6 +57,7 @@ pub fn main() -> ExitCode {
             ("SESSIONS", &hub.registry.dirs()[..]),
             ("TRANSCRIPTS", &[hub.transcripts.dir.clone(), hub.transcripts.index.clone()]),
             ("GRANTS", &service::with_links(hub.projects.dir.clone())),
+            ("TRUST", std::slice::from_ref(&hub.projects.trusted)),
         ];
         let listen = || Endpoint::new(&settings, "sessionfs", flags.listen.as_deref(), flags.stdio);
         let endpoint = service::confine(&settings, "sessionfs", &paths, listen)?;

@@ -17,7 +17,7 @@ use crate::configure::{self, Change, Proposal, Subject};
 use crate::hub::Hub;
 use crate::live::Session;
 use crate::registry::{self, Loaded};
-use crate::workspace;
+use crate::{brought, workspace};
 
 const KEPT: Duration = Duration::from_secs(7 * 24 * 3600);
 const SWEEP_EVERY: Duration = Duration::from_secs(3600);
@@ -76,9 +76,10 @@ pub async fn kill(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<()> {
     let burials = tokio::spawn(async move {
         let buried = join_all(family.iter().map(|member| hub.registry.bury(member))).await;
         let hub = &hub;
-        join_all(
-            family.iter().map(|member| async move { clear_up(hub, &member.key, &member.setup()).await }),
-        )
+        join_all(family.iter().map(|member| async move {
+            clear_up(hub, &member.key, &member.setup()).await;
+            brought::forget(hub, member).await
+        }))
         .await;
         buried.into_iter().collect()
     });

@@ -25,10 +25,7 @@ pub struct Target {
 impl Target {
     /// For the session `key`, which may not exist yet.
     pub fn new(hub: &Hub, key: &str, setup: &Setup, place: &Place) -> Result<Self> {
-        let grants = match hub.registry.by_key(key) {
-            Some(session) => hub.grants_with(&session, setup)?,
-            None => setup.grants.resolve(&hub.projects.remembered(setup.project())?, setup.writable),
-        };
+        let grants = hub.grants_of(key, setup)?;
         // The agent's directory may lie as far below the top here as it does there.
         let below = setup.bound.cwd.strip_prefix(setup.bound.root()).unwrap_or("".as_ref());
         let site = Site {

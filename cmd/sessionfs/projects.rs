@@ -1,4 +1,4 @@
-//! What is kept for each project, outside it: the grants that a person said `always` to.
+//! What is kept for each project, outside it: the grants that a person said `always` to, and what they trust.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
@@ -13,6 +13,7 @@ const MAX_NAME: usize = 255;
 
 pub struct Projects {
     pub dir: PathBuf,
+    pub trusted: PathBuf,
 }
 
 impl Projects {
@@ -20,7 +21,13 @@ impl Projects {
         let dir = settings.config_dir().join("grants");
         // Without a home to write in, `always` says why it fails.
         settings::make_private_dir(&dir).ok();
-        Self { dir }
+        let trusted = settings.state_dir().join("trust");
+        settings::make_private_dir(&trusted).ok();
+        Self { dir, trusted }
+    }
+
+    pub fn trust_file(&self, project: &Path) -> PathBuf {
+        self.trusted.join(store::name(project))
     }
 
     /// It is named for the project's path, with `%` for each slash. A long name goes on in a directory.

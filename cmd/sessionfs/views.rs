@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use ninep::{Error, Files, Result};
+use ninep::{Error, Files, NodeRef, Result, Stat};
 use service::Principal;
 use session::ViewChoice;
 use tokio::time::timeout;
 
+use crate::hub::Hub;
 use crate::live::Session;
 use crate::servers::Servers;
 
@@ -36,11 +37,10 @@ pub fn terms(session: &Session) -> String {
 pub async fn named(servers: &Servers, name: Option<&str>) -> Result<ViewChoice> {
     let Some(name) = name.filter(|name| *name != "default") else { return Ok(ViewChoice::default()) };
     let tried = timeout(PATIENCE, servers.get("ollie").ask(".try", name.to_owned())).await;
-    let entries = tried
+    tried
         .unwrap_or_else(|_| Err(Error::failed("muxfs does not answer")))
         .map_err(|error| Error::invalid(format!("the view {name} cannot be made: {error}")))?;
-    let entries = entries.lines().map(str::to_owned).collect();
-    Ok(ViewChoice { name: Some(name.to_owned()), entries, ..ViewChoice::default() })
+    Ok(ViewChoice::named(Some(name)))
 }
 
 /// The kernel remembers which view a path leads to, until a write passes through muxfs. The write that
@@ -49,11 +49,65 @@ pub async fn announce(servers: &Servers) {
     timeout(NOTICE, servers.get("ollie").write("ns", "\n")).await.ok();
 }
 
-/// `paragraph` without the items, such as `- m/ is memory`, that start with a path which `view` lacks.
-pub fn truthful(paragraph: &str, view: &ViewChoice) -> String {
-    let is_false = |line: &str| {
-        let path = text::first_word(line.strip_prefix("- ").unwrap_or_default()).0;
-        path.contains('/') && path.starts_with(char::is_alphanumeric) && view.lacks(path)
-    };
-    paragraph.split('\n').filter(|line| !is_false(line)).collect::<Vec<_>>().join("\n")
+/// A session's view, as sessionfs reads its tools, skills and templates there.
+pub struct View<'a> {
+    hub: &'a Hub,
+    session: &'a Session,
+    /// None without muxfs.
+    root: Option<NodeRef>,
+    /// The names in that root.
+    entries: Vec<String>,
+}
+
+impl<'a> View<'a> {
+    /// Only muxfs can say what a named view holds.
+    pub async fn of(hub: &'a Hub, session: &'a Session) -> Result<Self> {
+        let reach = async {
+            let root = hub.servers.get("ollie").at(&format!(".view/{}", session.key)).await?;
+            let entries = root.clone().list().await?.into_iter().map(|it| it.name).collect();
+            Ok(Self { hub, session, root: Some(root), entries })
+        };
+        let name = session.setup().view.name.clone();
+        let reached = timeout(if name.is_some() { PATIENCE } else { NOTICE }, reach).await;
+        match (reached.unwrap_or_else(|_| Err(Error::failed("muxfs does not answer"))), name) {
+            (Err(_), None) => Ok(Self { hub, session, root: None, entries: Vec::new() }),
+            (reached, name) => {
+                reached.map_err(|it: Error| it.about(format!("the view {}", name.unwrap_or_default())))
+            }
+        }
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.entries.iter().any(|entry| entry == name)
+    }
+
+    pub async fn has_mcp(&self) -> bool {
+        match &self.root {
+            Some(root) => root.at("t/.call").await.is_ok(),
+            None => true,
+        }
+    }
+
+    /// The tree that has the directory `dir`. No agent can work without `t/` and `p/`, so a view that lacks
+    /// either whole gets the usual one.
+    fn holder(&self, dir: &str) -> NodeRef {
+        match (&self.root, dir) {
+            (Some(root), _) if self.has(dir) => root.clone(),
+            (_, "t") => self.hub.servers.get("toolfs"),
+            (Some(root), "sk" | "m") => root.clone(),
+            (_, "sk") => self.hub.servers.get("skillfs"),
+            _ => self.hub.servers.get("dirfs"),
+        }
+    }
+
+    pub async fn read(&self, path: &str, limit: usize) -> Result<String> {
+        let read = self.holder(path.split('/').next().unwrap_or(path)).read_typed(path, limit).await;
+        let brought =
+            || self.session.project.lock().as_ref()?.layer.get(path).cloned().filter(|_| self.root.is_none());
+        read.or_else(|error| brought().ok_or(error))
+    }
+
+    pub async fn list(&self, dir: &str) -> Result<Vec<Stat>> {
+        self.holder(dir).at(dir).await?.list().await
+    }
 }

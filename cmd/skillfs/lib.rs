@@ -2,8 +2,8 @@
 //! knows nothing of sessions.
 
 mod catalog;
-mod front_matter;
 mod library;
+mod links;
 mod tree;
 
 use std::path::PathBuf;
@@ -29,10 +29,12 @@ pub fn main() -> ExitCode {
     service::main("skillfs", || {
         let settings = Settings::load()?;
         let dirs = settings.search_path("OLLIE_SKILLS_PATH", "skills");
-        let library = Library::new(&dirs)?;
+        let links = links::Links::find(&dirs, settings.get(service::REPORT).is_some());
+        let shared: Vec<_> = dirs[1..].iter().chain(links.targets.values()).cloned().collect();
+        let library = Library::new(&dirs, links)?;
         let listen = || Endpoint::new(&settings, "skillfs", flags.listen.as_deref(), flags.stdio);
         let endpoint =
-            service::confine(&settings, "skillfs", &[("OWN", &dirs[..1]), ("SHARED", &dirs[1..])], listen)?;
+            service::confine(&settings, "skillfs", &[("OWN", &dirs[..1]), ("SHARED", &shared)], listen)?;
         service::block_on(endpoint.serve(tree::root(library)))
     })
 }

@@ -5,20 +5,18 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use authored::skill::name_of as skill_of;
 use layers::Overlay;
-use ninep::{Opened, Result, Stat};
+use ninep::{Access, Opened, Result, Stat};
 
-const INSTRUCTIONS: &str = "SKILL.md";
+use crate::links::{INSTRUCTIONS, Links};
+
 pub const INDEX: &str = "idx";
 
 #[derive(Clone)]
 pub struct Library {
     pub files: Arc<Overlay>,
-}
-
-/// The skill that a file of this name holds. Editors' lock and autosave files hold none.
-pub fn skill_of(name: &str) -> Option<&str> {
-    name.strip_suffix(".md").filter(|skill| !skill.is_empty() && !skill.starts_with(['.', '#']))
+    pub links: Arc<Links>,
 }
 
 fn flat(name: &str) -> PathBuf {
@@ -30,8 +28,11 @@ fn nested(skill: &str) -> PathBuf {
 }
 
 impl Library {
-    pub fn new(dirs: &[PathBuf]) -> io::Result<Self> {
-        Ok(Self { files: Arc::new(Overlay::new("sk", dirs, Vec::new())?.reserve(INDEX)) })
+    pub fn new(dirs: &[PathBuf], links: Links) -> io::Result<Self> {
+        Ok(Self {
+            files: Arc::new(Overlay::new("sk", dirs, Vec::new())?.reserve(INDEX)),
+            links: Arc::new(links),
+        })
     }
 
     /// Of a skill's two forms the earlier directory's wins, and within a directory `NAME/SKILL.md` does.
@@ -41,13 +42,27 @@ impl Library {
         found.min_by_key(|(depth, _)| *depth).map_or_else(|| flat(name), |(_, path)| path)
     }
 
+    /// The skill's own tree and the path in it, if `name` is a linked skill's file or directory.
+    pub fn linked(&self, name: &str) -> Option<(&Arc<Overlay>, PathBuf)> {
+        let skill = skill_of(name).unwrap_or(name);
+        let tree = self.links.skills.get(skill).filter(|_| self.files.is_dead_link(&flat(skill)))?;
+        let is_shadowed = self.files.depth(&self.locate(name)).is_some() && skill != name;
+        (!is_shadowed).then(|| (tree, if skill == name { ".".into() } else { flat(INSTRUCTIONS) }))
+    }
+
     pub fn stat(&self, name: &str) -> Result<Stat> {
-        Ok(Stat { name: name.to_owned(), ..self.files.stat(&self.locate(name))? })
+        let (tree, path) = self.linked(name).unwrap_or_else(|| (&self.files, self.locate(name)));
+        Ok(Stat { name: name.to_owned(), ..tree.stat(&path)? })
+    }
+
+    pub fn open(&self, name: &str) -> Result<Opened> {
+        let (tree, path) = self.linked(name).unwrap_or_else(|| (&self.files, self.locate(name)));
+        tree.open(&path, Access::READ)
     }
 
     /// In order of name. A skill's directory is listed only if it holds more than `NAME.md` shows.
     pub fn list(&self) -> Result<Vec<Stat>> {
-        let mut names = BTreeSet::new();
+        let mut names: BTreeSet<_> = self.links.skills.keys().map(|name| format!("{name}.md")).collect();
         for Stat { name, .. } in self.files.list(Path::new("."))? {
             if self.files.depth(&nested(&name)).is_some() {
                 names.insert(format!("{name}.md"));

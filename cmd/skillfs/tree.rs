@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
-use ninep::{Access, Change, Directory, Node, NodeRef, Opened, Qid, Result, Row, Stat};
+use ninep::{Access, Change, Directory, Node, NodeRef, Opened, Qid, ReadOnly, Result, Row, Stat};
 use parking_lot::Mutex;
 
 use crate::catalog;
@@ -49,7 +49,11 @@ impl Directory for Skills {
     fn rows() -> &'static [Row<Self>] {
         static ROWS: LazyLock<Vec<Row<Skills>>> = LazyLock::new(|| {
             let idx = Row::<Skills>::new(INDEX, "each skill's name and description");
-            vec![idx.status(|skills| catalog::index(skills.0.clone())).costly()]
+            let index = |skills: Arc<Skills>| {
+                skills.0.links.make_way_if_changed();
+                catalog::index(skills.0.clone())
+            };
+            vec![idx.status(index).costly()]
         });
         &ROWS
     }
@@ -67,10 +71,11 @@ impl Directory for Skills {
     }
 
     async fn other(self: Arc<Self>, name: &str) -> Result<NodeRef> {
-        if self.0.stat(name)?.is_dir() {
-            self.0.files.clone().node().walk(name).await
-        } else {
-            Ok(self.file(name))
+        match (self.0.stat(name)?.is_dir(), self.0.linked(name)) {
+            (true, Some((tree, _))) => Ok(ReadOnly::wrap(tree.clone().node())),
+            (true, None) => self.0.files.clone().node().walk(name).await,
+            (false, Some(_)) => Ok(ReadOnly::wrap(self.file(name))),
+            (false, None) => Ok(self.file(name)),
         }
     }
 
@@ -106,7 +111,11 @@ impl Node for File {
     }
 
     async fn open(self: Arc<Self>, access: Access) -> Result<Opened> {
-        self.library.files.open(&self.path(), access)
+        if access == Access::READ {
+            self.library.open(&self.name.lock())
+        } else {
+            self.library.files.open(&self.path(), access)
+        }
     }
 
     async fn remove(&self) -> Result<()> {

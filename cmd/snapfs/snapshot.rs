@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
-use bytes::Bytes;
-use ninep::{Access, Error, Handle, Node, NodeRef, Opened, Qid, Result, Stat};
+use ninep::{Access, Error, Node, NodeRef, Opened, Qid, Result, Stat, Whole};
 use parking_lot::Mutex;
 use store::{Entry, Id, Objects, Tree};
 
@@ -92,16 +91,6 @@ impl Node for Snapshot {
             Entry::Link(target) => Ok(target.as_bytes().to_vec()),
             _ => Err(Error::new(libc::EISDIR, "")),
         };
-        Ok(Box::new(Content(service::blocking(read).await?.into())))
-    }
-}
-
-struct Content(Bytes);
-
-#[async_trait]
-impl Handle for Content {
-    async fn read(&self, offset: u64, count: usize) -> Result<Bytes> {
-        let start = self.0.len().min(offset.try_into().unwrap_or(usize::MAX));
-        Ok(self.0.slice(start..self.0.len().min(start + count)))
+        Ok(Box::new(Whole(service::blocking(read).await?.into())))
     }
 }

@@ -1,10 +1,7 @@
 //! What the tools' headers say. They are read afresh each time, so a script counts as soon as it is there.
 
 use ninep::{Access, Error, Files, NodeRef, Notes, Result, Stat};
-use tool::Header;
-
-/// How much of a file is searched for its header.
-const HEAD: usize = 64 << 10;
+use tool::{HEAD, Header, is_leftover};
 
 struct Tool {
     header: Header,
@@ -14,7 +11,6 @@ struct Tool {
 
 /// Each file that is a tool or looks meant as one, with the tool or the reason why it is not.
 async fn survey(dir: NodeRef) -> Result<Vec<(Stat, Result<Tool, String>)>> {
-    let is_leftover = |name: &str| name.starts_with(['.', '#']) || name.ends_with('~');
     let mut found = Vec::new();
     for file in dir.clone().list().await? {
         if !file.is_dir() && !is_leftover(&file.name) {
@@ -41,10 +37,7 @@ async fn load(dir: &NodeRef, file: &Stat) -> Result<Option<Tool>, String> {
 }
 
 pub async fn index(dir: NodeRef) -> Result<String> {
-    let entry = |(file, tool): (Stat, Result<Tool, String>)| {
-        let Header { description, args, .. } = tool.ok()?.header;
-        Some(format!("## {}\ndescription: {description}\nargs: {args}\n\n", file.name))
-    };
+    let entry = |(file, tool): (Stat, Result<Tool, String>)| Some(tool.ok()?.header.index_entry(&file.name));
     Ok(survey(dir).await?.into_iter().filter_map(entry).collect())
 }
 
@@ -55,9 +48,7 @@ pub async fn documentation(dir: NodeRef, query: String) -> Result<String> {
         return Err(Error::not_found(format!("there is no tool {name:?}; t/idx lists them")));
     };
     let tool = tool.map_err(|cause| Error::invalid(cause).about(text::escaped(name)))?;
-    let line = |(_, comment): (usize, &str)| format!("{}\n", comment.strip_prefix(' ').unwrap_or(comment));
-    let comments: String = tool::leading_comments(&tool.head).map(line).collect();
-    Ok(format!("## {name}\n{}", text::plain(&comments)))
+    Ok(tool::documentation(name, &tool.head))
 }
 
 /// A fault bears the time of its file, so that it does not keep coming last among a namespace's errors.

@@ -19,6 +19,7 @@ mod model;
 mod mux;
 mod network;
 mod oneshot;
+mod project;
 mod protocol;
 mod providers;
 mod remote;

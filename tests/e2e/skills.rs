@@ -72,9 +72,7 @@ fn a_directory_that_went_with_its_skill_frees_its_name() {
 #[test]
 fn no_link_leads_out_of_the_skills() {
     let ollie = with_pdf().file("outside/SKILL.md", PDF).up();
-    ollie.sh(
-        "cd $KEPT; ln -s ~/outside dir; mkdir file; ln -s ~/outside/SKILL.md file/; ln -s ~/outside pdf/out",
-    );
+    ollie.sh("cd $KEPT; ln -s ~ dir; mkdir file; ln -s ~/outside/SKILL.md file/; ln -s ~/outside pdf/out");
     for command in ["cat dir.md", "cat file.md", "echo x > file.md", "cat pdf/out/SKILL.md"] {
         ollie.fails(&format!("cd $OLLIE/sk; {command}"));
     }
@@ -127,12 +125,12 @@ fn a_malformed_skill_is_reported_by_line_and_the_others_load() {
     let add = |ollie: Ollie, (name, text, _): &(&str, &str, &str)| {
         ollie.file(&format!(".config/ollie/skills/{name}/SKILL.md"), text)
     };
-    let ollie = faults.iter().fold(with_pdf(), add).file("elsewhere/SKILL.md", PDF).up();
-    ollie.sh("ln -s ~/elsewhere $KEPT/linked; echo About > $KEPT/README.md");
+    let ollie = faults.iter().fold(with_pdf(), add).up();
+    ollie.sh("ln -s ~/nowhere $KEPT/linked; echo About > $KEPT/README.md");
     assert_eq!(ollie.sh("grep '^##' $OLLIE/sk/idx"), "## pdf\n");
     let errors = ollie.sh("cat $OLLIE/errors");
     faults.iter().for_each(|(name, _, cause)| has(&errors, &format!("sk/{name}.md\t{cause}")));
-    has(&errors, "sk/linked\tthis link is broken or leads out");
+    has(&errors, "sk/linked\tthis link leads to no directory");
     assert!(!errors.contains("README"), "{errors}");
 }
 

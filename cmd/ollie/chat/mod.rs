@@ -147,6 +147,9 @@ impl Chat {
             Tone::Faint,
             &format!("{backend} {model}, sandbox {sandbox}. /help lists the commands."),
         ));
+        if client::trust::Asked::read(&self.session).await.is_ok_and(|it| it.is_waiting()) {
+            self.screen.say(notice("some of this project's files wait for ollie trust; /trust shows them"));
+        }
         Ok(())
     }
 

@@ -24,6 +24,10 @@ pub struct Session {
     pub closing: tokio::sync::Mutex<()>,
     /// Each front end that shows its questions holds a clone.
     pub attendants: Arc<()>,
+    /// What its project brought, when that was last read.
+    pub project: Mutex<Option<Arc<crate::project::Project>>>,
+    /// The keys of the peers whose messages this turn has yet to answer.
+    pub askers: Mutex<std::collections::BTreeSet<String>>,
     /// When its `ctl` was last removed, and by which agent if not by a person.
     pub removal: Mutex<Option<(std::time::Instant, Option<String>)>>,
     runner: mpsc::UnboundedSender<Assignment>,
@@ -53,6 +57,8 @@ impl Session {
             gate,
             closing: Default::default(),
             attendants: Arc::default(),
+            project: Mutex::default(),
+            askers: Mutex::default(),
             removal: Mutex::default(),
             runner,
             state: Mutex::new(State::new(journal, undelivered)),

@@ -105,8 +105,9 @@ impl State {
 
     fn waiting_prompt(&self, waiting: &Waiting) -> Result<Prompt> {
         match self.journal.event_at(waiting.at)? {
-            Event::Queued(Prompt { text, from, hops, .. }) => Ok(Prompt {
+            Event::Queued(Prompt { text, from, asker, hops, .. }) => Ok(Prompt {
                 text,
+                asker,
                 from,
                 hops,
                 lane: Some(waiting.lane),

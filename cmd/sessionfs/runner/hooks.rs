@@ -1,66 +1,114 @@
-//! Running the commands of an agent's hook.
-
-use std::time::Duration;
+//! Running the commands of a hook.
 
 use agent::{Hook, Verdict};
+use authored::hooks::{self, Command};
+use authored::tool_names;
 use job::{Job, Site};
-use ninep::Result;
-use serde_json::Value;
+use ninep::{Error, Result};
+use serde_json::{Value, json};
 use session::Event;
 
 use super::command::{Commands, Finished};
-use crate::live::KILLED;
+use crate::live::{KILLED, Session};
+use crate::project::{self, Project};
 
-const TIME_LIMIT: Duration = Duration::from_secs(60);
 /// A shell's codes for a command that it cannot run or cannot find, and ours for one that never ended.
 const DID_NOT_RUN: [i32; 3] = [126, 127, KILLED];
 
-/// `shown` is the most bytes of a command's output that the model is given.
-pub async fn run(
-    commands: &Commands,
-    site: Result<Site>,
-    hook: Hook,
-    scripts: &[String],
-    mut payload: Value,
-    shown: usize,
-) -> Verdict {
-    let session = &commands.session;
-    payload["hook"] = hook.name().into();
-    payload["session"] = session.name().into();
-    payload["cwd"] = session.setup().config().cwd.clone().into();
-    let site = site.map(|site| Site { hooks: true, is_guard: hook == Hook::PreTool, ..site });
-    let mut said = Vec::new();
-    for script in scripts {
-        let ran = async {
-            let script = format!("#!/usr/bin/env bash\n{script}\n");
-            let job = Job {
-                site: site.clone()?,
-                script,
-                stdin: format!("{payload}\n"),
-                answers: true,
-                ..Job::default()
-            };
-            commands.run(&job, TIME_LIMIT).await
-        };
-        let Finished { output, code, trouble, .. } = ran.await.unwrap_or_else(|error| Finished {
+pub struct Hooks<'a> {
+    pub commands: &'a Commands,
+    /// As the turn found it.
+    pub project: &'a Project,
+    pub site: Result<Site>,
+    /// The most bytes of a command's output that the model is given.
+    pub shown: usize,
+}
+
+/// `payload` with the fields that every hook gets, and those that hooks written for Claude Code read.
+pub fn complete(mut payload: Value, hook: Hook, session: &Session) -> Value {
+    let cwd = session.setup().place.cwd.clone();
+    let mut more = json!({"hook": hook.name(), "session": session.name(), "cwd": cwd});
+    more["hook_event_name"] = hooks::event_name(hook).into();
+    more["session_id"] = session.name().into();
+    if let Some(tool) = payload["tool"].as_str() {
+        more["tool_name"] = tool_names::theirs(tool).remove(0).into();
+        more["tool_input"] = tool_names::input(tool, &payload["arguments"], &cwd);
+    }
+    let extra = match hook {
+        Hook::AgentSpawn => Some(("source", "startup".into())),
+        Hook::PostTool => Some((
+            "tool_response",
+            json!({"stdout": payload["output"], "success": payload["is_error"] == false}),
+        )),
+        Hook::PreCompact | Hook::PostCompact => {
+            Some(("trigger", if payload["automatic"] == true { "auto" } else { "manual" }.into()))
+        }
+        _ => None,
+    };
+    let more = more.as_object().into_iter().flatten().map(|(key, value)| (&**key, value.clone()));
+    more.chain(extra).for_each(|(key, value)| payload[key] = value);
+    payload
+}
+
+impl Hooks<'_> {
+    pub async fn run(&self, hook: Hook, commands: &[&Command], payload: &Value) -> Verdict {
+        let mut said = Vec::new();
+        for command in commands {
+            let Verdict { output, blocks } = self.one(hook, command, payload).await;
+            said.extend(Some(text::abridged(&output, self.shown)).filter(|it| !it.is_empty()));
+            if blocks {
+                return Verdict { output: said.join("\n"), blocks };
+            }
+        }
+        Verdict { output: said.join("\n"), blocks: false }
+    }
+
+    async fn one(&self, hook: Hook, command: &Command, payload: &Value) -> Verdict {
+        let lost = |error: Error| Finished {
             output: Vec::new(),
             code: KILLED,
             trouble: Some(error.cause()),
             refusals: Vec::new(),
-        });
-        let output = text::abridged(String::from_utf8_lossy(&output).trim(), shown);
-        let failure = trouble
-            .filter(|_| code != 2)
-            .map(|it| format!("the {} hook failed ({it}) {output}", hook.name()));
-        failure.iter().for_each(|failure| drop(session.record(&Event::notice(failure.trim_end()))));
+        };
+        let Finished { output, code, trouble, .. } =
+            self.start(hook, command, payload).await.unwrap_or_else(lost);
+        let output = String::from_utf8_lossy(&output).trim().to_owned();
+        let Some(trouble) = trouble else { return command.verdict(hook, &output) };
+        if code == 2 {
+            return Verdict { output, blocks: true };
+        }
+        let failure =
+            format!("the {} hook failed ({trouble}) {}", hook.name(), text::abridged(&output, self.shown));
+        self.commands.session.record(&Event::notice(failure.trim_end())).ok();
         // A guard that has not looked lets nothing through.
-        let blocks = code == 2 || hook.is_guard() && DID_NOT_RUN.contains(&code);
-        if failure.is_none() || blocks {
-            said.extend(Some(failure.unwrap_or(output)).filter(|it| !it.is_empty()));
-        }
-        if blocks {
-            return Verdict { output: said.join("\n"), blocks };
-        }
+        let blocks = command.is_guard(hook) && DID_NOT_RUN.contains(&code);
+        Verdict { output: if blocks { failure } else { String::new() }, blocks }
     }
-    Verdict { output: said.join("\n"), blocks: false }
+
+    async fn start(&self, hook: Hook, command: &Command, payload: &Value) -> Result<Finished> {
+        let Commands { hub, session, .. } = self.commands;
+        let setup = session.setup();
+        if command.needs_trust {
+            let now = project::load(hub, &session.key, &setup).await;
+            let mut trusted = self.project.claims.iter().filter(|it| it.is_trusted && it.server.is_none());
+            if let Some(old) =
+                trusted.find(|old| !now.claims.iter().any(|it| it.is_trusted && it.digest == old.digest))
+            {
+                return Err(Error::denied(format!(
+                    "{} has changed during this turn, and needs ollie trust again",
+                    old.name
+                )));
+            }
+        }
+        let mut site = Site { hooks: true, is_guard: hook == Hook::PreTool, ..self.site.clone()? };
+        let top = setup.bound.top.as_ref().unwrap_or(&setup.bound.cwd).display().to_string();
+        site.env.extend(project::TOPS.map(|name| (name.into(), top.clone())));
+        let script = format!("#!/usr/bin/env bash\n{}\n", command.script);
+        self.commands
+            .run(
+                &Job { site, script, stdin: format!("{payload}\n"), answers: true, ..Job::default() },
+                command.time_limit,
+            )
+            .await
+    }
 }

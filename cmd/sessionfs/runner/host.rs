@@ -1,7 +1,9 @@
 //! The world that the agent loop is handed: backendfs for its model, execfs for its tools and hooks.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use agent::{Brief, CallKind, Halt, Hook, Host, ToolResult, Verdict};
@@ -18,9 +20,12 @@ use tokio_util::task::AbortOnDropHandle;
 use tool::{Header, Invocation};
 
 use super::command::{Commands, Finished};
+use super::deeper::Deeper;
 use super::subagent::{self, Task};
 use super::tools::{Equipment, Tool};
-use super::{ask, budget, checkpoint, denial, elevation, hooks, mcp, procs, situation, standing, steering};
+use super::{
+    ask, budget, checkpoint, denial, elevation, hooks, mcp, peers, procs, situation, standing, steering,
+};
 use crate::caller::Caller;
 use crate::hub::Hub;
 use crate::live::Session;
@@ -40,10 +45,34 @@ pub fn halt(error: Error) -> Halt {
 
 pub struct TurnHost<'a> {
     pub commands: &'a Commands,
-    pub equipment: Equipment,
+    equipment: Equipment,
+    deeper: Deeper,
+    /// A `postTurn` hook has sent the model back to work.
+    is_sent_back: AtomicBool,
+    /// Held while a checkpoint is opened, which calls side by side would each do.
+    covering: tokio::sync::Mutex<()>,
+    /// Held by a child that shares the cwd because no workspace could be made for it.
+    sharing: tokio::sync::Mutex<()>,
 }
 
-impl TurnHost<'_> {
+impl<'a> TurnHost<'a> {
+    pub fn new(commands: &'a Commands, equipment: Equipment) -> Self {
+        let [covering, sharing] = Default::default();
+        Self {
+            commands,
+            equipment,
+            deeper: Deeper::default(),
+            is_sent_back: AtomicBool::new(false),
+            covering,
+            sharing,
+        }
+    }
+
+    async fn cover(&self, path: Option<PathBuf>) -> Result<()> {
+        let _alone = self.covering.lock().await;
+        checkpoint::cover(self.commands, path).await
+    }
+
     fn hub(&self) -> &Arc<Hub> {
         &self.commands.hub
     }
@@ -69,18 +98,19 @@ impl TurnHost<'_> {
             .map(|_| format!("$OLLIE/session/$OLLIE_SESSION_ID/proc/{number}"))
     }
 
-    async fn call(&self, call: &Call) -> Result<ToolResult> {
+    async fn call(&self, call: &Call, is_alone: bool) -> Result<ToolResult> {
         let tool = self.equipment.tools.get(&call.name).ok_or_else(|| Error::not_found(&call.name))?;
         let setup = self.session().setup();
+        self.deeper.note(call, &setup.place.cwd);
         // An elevated command and an MCP server are not held to the session's profile.
         let may_write = setup.writable || call.arguments["elevated"] == true || matches!(tool, Tool::Mcp(_));
-        if may_write && tool.check(call) == Ok(CallKind::MayWrite) {
+        if may_write && tool.check(call) != Ok(CallKind::ReadOnly) {
             let path = call.arguments["path"].as_str().map(Into::into);
-            tokio::join!(checkpoint::cover(self.commands, path), steering::note(self.commands)).0?;
+            tokio::join!(self.cover(path), steering::note(self.commands)).0?;
         }
         match tool {
             Tool::Script { header, text } => self.run_script(call, header, text).await,
-            Tool::Subagent(_) => self.delegate(call).await,
+            Tool::Subagent(_) => self.delegate(call, is_alone).await,
             Tool::Ask(_) => {
                 let [grant, reason] =
                     ["grant", "reason"].map(|name| call.arguments[name].as_str().unwrap_or_default());
@@ -93,11 +123,15 @@ impl TurnHost<'_> {
         }
     }
 
-    async fn delegate(&self, call: &Call) -> Result<ToolResult> {
+    async fn delegate(&self, call: &Call, is_alone: bool) -> Result<ToolResult> {
         let text = |name: &str| call.arguments[name].as_str().unwrap_or_default();
         let caller = Caller { hub: self.hub().clone(), agent: Some(self.session().clone()) };
-        let (answer, _) =
-            subagent::run(&caller, Task { prompt: text("prompt"), agent: text("agent"), cwd: "" }).await?;
+        let task = Task { prompt: text("prompt"), agent: text("agent"), cwd: "" };
+        let answer = if is_alone {
+            subagent::run(&caller, task).await?.0
+        } else {
+            subagent::run_beside(&caller, task, &self.sharing).await?
+        };
         Ok(ToolResult { output: text::abridged(&answer, self.shown()), is_error: false })
     }
 
@@ -201,6 +235,8 @@ impl Host for TurnHost<'_> {
 
     fn record(&self, event: &Event) -> Result<(), Halt> {
         self.session().record(event).map_err(halt)?;
+        peers::note(self.session(), event);
+        subagent::tell_parent(self.hub(), self.session(), event);
         budget::charge(&self.hub().registry, self.session(), event).map_err(halt)
     }
 
@@ -234,21 +270,39 @@ impl Host for TurnHost<'_> {
         tool.check(call)
     }
 
-    async fn run(&self, call: &Call) -> ToolResult {
-        self.call(call).await.unwrap_or_else(|error| ToolResult::error(error.cause()))
+    async fn run(&self, call: &Call, is_alone: bool) -> ToolResult {
+        self.call(call, is_alone).await.unwrap_or_else(|error| ToolResult::error(error.cause()))
     }
 
     async fn hook(&self, hook: Hook, payload: Value) -> Verdict {
-        let Some(scripts) = self.equipment.hooks.get(&hook) else { return Verdict::default() };
-        // Once a turn has changed files, so may a formatter in a hook.
-        if self.session().summary(|it| it.in_turn() && it.checkpoints.current.is_some()) {
-            checkpoint::cover(self.commands, None).await.ok();
+        let Some(commands) = self.equipment.hooks.get(&hook) else { return Verdict::default() };
+        let mut payload = hooks::complete(payload, hook, self.session());
+        if hook == Hook::PostTurn {
+            payload["stop_hook_active"] = self.is_sent_back.swap(true, Relaxed).into();
         }
-        hooks::run(self.commands, self.site(), hook, scripts, payload, self.shown()).await
+        let commands: Vec<_> =
+            commands.iter().filter(|it| it.applies(&payload, self.session().parent.is_some())).collect();
+        // Once a turn has changed files, so may a formatter in a hook.
+        if !commands.is_empty()
+            && self.session().summary(|it| it.in_turn() && it.checkpoints.current.is_some())
+        {
+            self.cover(None).await.ok();
+        }
+        let hooks = hooks::Hooks {
+            commands: self.commands,
+            project: &self.equipment.project,
+            site: self.site(),
+            shown: self.shown(),
+        };
+        hooks.run(hook, &commands, &payload).await
     }
 
     async fn news(&self) -> Vec<Event> {
-        situation::news(self.hub(), self.session()).await
+        let (deeper, situation) = tokio::join!(
+            self.deeper.news(self.hub(), self.session(), self.brief().window),
+            situation::news(self.hub(), self.session())
+        );
+        [deeper, situation].concat()
     }
 
     fn steering(&self) -> Option<Prompt> {

@@ -39,6 +39,13 @@ pub async fn states(servers: &Servers, session: &Session, is_person: bool) -> Re
     ))
 }
 
+/// Whether `text` is only the script by which a shell calls the tool `name` of mcpfs.
+pub async fn is_own_script(servers: &Servers, session: &Session, name: &str, text: &str) -> bool {
+    // Its header grows once the server has listed its tools.
+    let own = root(servers, session).read(&format!("t/{name}")).await;
+    own.is_ok_and(|own| own.lines().rev().take(8).eq(text.lines().rev().take(8)))
+}
+
 /// The tool `name`, or for `SERVER__*` all of that server's.
 pub async fn functions(servers: &Servers, session: &Session, name: &str) -> Result<Vec<Function>> {
     let answer =

@@ -48,11 +48,14 @@ async fn bring(hub: Arc<Hub>, session: Arc<Session>, flow: Flow) -> Result<()> {
     let checkpoint = Checkpoint { number: planned.number, ..to };
     let paths = undo::restore(&hub, &session, &checkpoint, Side::After, flow.verb()).await?.paths;
     session.record(&Event::Merged { command: flow.verb().into(), checkpoint, paths })?;
-    if planned.text.is_empty() {
+    if !is_update || paths == 0 && planned.text.is_empty() {
         return Ok(());
     }
     session.record(&Event::Context {
         source: "update".into(),
-        text: format!("The user's newer work is here now; {}", planned.text),
+        text: format!(
+            "The user's newer work is here now, as uncommitted changes that you must keep. {}",
+            planned.text
+        ),
     })
 }

@@ -8,9 +8,12 @@ use super::procs;
 use crate::hub::Hub;
 use crate::live::Session;
 use crate::site;
+use crate::views::View;
 
 /// How many directories or peers are named.
 const MAX_NAMED: usize = 6;
+/// How many bytes of the titles in `m/` are given.
+const MAX_TITLES: usize = 1000;
 
 /// None while execfs does not answer. The first tool call says why.
 async fn now(hub: &Hub, session: &Session) -> Option<String> {
@@ -61,14 +64,33 @@ fn sandbox(setup: &Setup, reach: &Reach) -> String {
 }
 
 /// For the system prompt, with the event that fixes it if this context has none yet.
-pub async fn opening(hub: &Hub, session: &Session) -> (String, Option<Event>) {
-    if let Some(Ok(Event::Situated { text })) =
+pub async fn opening(hub: &Hub, session: &Session, view: &View<'_>) -> (String, Option<Event>) {
+    let whole = |text: &str, memory: &str| format!("{memory}\n\n{text}").trim().to_owned();
+    if let Some(Ok(Event::Situated { text, memory })) =
         session.summary(|it| it.situated).map(|at| session.event_at(at))
     {
-        return (text, None);
+        return (whole(&text, &memory), None);
     }
-    let text = now(hub, session).await.unwrap_or_default();
-    (text.clone(), Some(Event::Situated { text }))
+    let has_memory = site::view(&hub.servers, session).is_some() && view.has("m");
+    let (text, memory) =
+        tokio::join!(now(hub, session), async { if has_memory { memory(view).await } else { None } });
+    let [text, memory] = [text, memory].map(Option::unwrap_or_default);
+    (whole(&text, &memory), Some(Event::Situated { text, memory }))
+}
+
+/// The titles in `m/`, newest first.
+async fn memory(view: &View<'_>) -> Option<String> {
+    let mut files = view.list("m").await.ok()?;
+    files.retain(|file| !file.is_dir() && !tool::is_leftover(&file.name));
+    files.sort_by_key(|file| std::cmp::Reverse(file.mtime));
+    let mut room = MAX_TITLES;
+    let titles = files.iter().map(|file| text::escaped(&file.name));
+    let mut shown: Vec<_> = titles
+        .take_while(|title| room.checked_sub(title.len() + 2).map(|left| room = left).is_some())
+        .collect();
+    shown.extend((files.len() > shown.len()).then(|| format!("and {} more", files.len() - shown.len())));
+    (!shown.is_empty())
+        .then(|| format!("Memory in $OLLIE/m/, to read if it bears on the task: {}.", shown.join(", ")))
 }
 
 pub async fn news(hub: &Hub, session: &Session) -> Vec<Event> {

@@ -6,7 +6,10 @@ use config::{Edit, Key};
 use ninep::{Error, Result};
 use session::{Event, Lane, Prompt};
 
+use super::merge::{self, Flow};
 use crate::caller::Caller;
+use crate::configure::configure;
+use crate::hub::Hub;
 use crate::live::Session;
 use crate::lives;
 use crate::registry::Registry;
@@ -24,6 +27,59 @@ pub struct Task<'a> {
 
 /// Gives the answer, and the session that gave it. Dropping this stops that session.
 pub async fn run(caller: &Caller, task: Task<'_>) -> Result<(String, Arc<Session>)> {
+    let (child, prompt) = make(caller, task).await?;
+    Ok((ask(caller, &child, prompt).await?, child))
+}
+
+/// The same for a child that works beside others. If it can write, it does so in a workspace, which is then
+/// merged. Where none can be made, such children take turns with `sharing`.
+pub async fn run_beside(caller: &Caller, task: Task<'_>, sharing: &tokio::sync::Mutex<()>) -> Result<String> {
+    let (child, prompt) = make(caller, task).await?;
+    if !child.setup().writable {
+        return ask(caller, &child, prompt).await;
+    }
+    let set = async |value| {
+        configure(caller, &child, &Edit::one(Key::Workspace, value).map_err(Error::invalid)?).await
+    };
+    if let Err(error) = set("own").await {
+        caller.agent.iter().try_for_each(|it| {
+            it.record(&Event::notice_once(format!("the subagents take turns: {}", error.cause())))
+        })?;
+        let _alone = sharing.lock().await;
+        return ask(caller, &child, prompt).await;
+    }
+    let dir = format!("$OLLIE/session/{}", child.name());
+    let unmerged = format!(
+        "Its work is not in your files. {dir}/changes has it, and echo merge > {dir}/ctl tries to bring it in"
+    );
+    let answer = ask(caller, &child, prompt)
+        .await
+        .map_err(|it| Error::failed(format!("{}. {unmerged}", it.cause())))?;
+    match merge::run(&caller.hub, &child, Flow::Merge).await {
+        Ok(()) => Ok(match set("shared").await {
+            Ok(()) => answer,
+            Err(error) => format!("{answer}\n[its work is merged, but {}]", error.cause()),
+        }),
+        Err(error) => Ok(format!("{answer}\n[{}. {unmerged}]", error.cause())),
+    }
+}
+
+/// Shows a child's call in its parent's chat.
+pub fn tell_parent(hub: &Hub, session: &Session, event: &Event) {
+    let (Event::Call(call), Some(parent)) =
+        (event, session.parent.as_ref().and_then(|key| hub.registry.by_key(key)))
+    else {
+        return;
+    };
+    let subject = ["command", "path", "pattern", "url"]
+        .iter()
+        .find_map(|key| call.arguments[key].as_str())
+        .unwrap_or_default();
+    let doing = format!("{} {:.120}", call.name, text::escaped(subject));
+    parent.record(&Event::Delegated { session: session.name(), doing }).ok();
+}
+
+async fn make(caller: &Caller, task: Task<'_>) -> Result<(Arc<Session>, Prompt)> {
     if task.prompt.trim().is_empty() {
         return Err(Error::invalid("the prompt is empty"));
     }
@@ -36,12 +92,16 @@ pub async fn run(caller: &Caller, task: Task<'_>) -> Result<(String, Arc<Session
     if let Some(parent) = &caller.agent {
         parent.record(&Event::notice(format!("the subagent is session {name}")))?;
     }
+    Ok((child, prompt))
+}
+
+async fn ask(caller: &Caller, child: &Arc<Session>, prompt: Prompt) -> Result<String> {
     child.submit(prompt, Lane::Peer)?;
-    let mut waiting = Waiting { registry: &caller.hub.registry, child: Some(&child) };
+    let mut waiting = Waiting { registry: &caller.hub.registry, child: Some(child) };
     let answer = child.reply().await;
     waiting.child = None;
     drop(waiting);
-    Ok((answer.map_err(|error| error.about("the subagent did not finish"))?, child))
+    answer.map_err(|error| error.about("the subagent did not finish"))
 }
 
 /// A child stays, for people to read, until its place is needed.
@@ -51,6 +111,7 @@ async fn make_way(caller: &Caller) -> Result<()> {
     };
     let has_finished = |child: &&Arc<Session>| {
         child.name().starts_with(MARK)
+            && child.summary(|it| it.end.is_some() && it.setup.workspace.is_none())
             && child.look(|state| !state.is_working() && state.running().len() == 0)
     };
     match caller.hub.registry.family(parent).iter().skip(1).find(has_finished) {

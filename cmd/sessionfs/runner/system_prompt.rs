@@ -1,68 +1,113 @@
 //! The system prompt. It is made from nothing that varies by itself, so that providers' caches hit.
 
+use authored::AgentFile;
+use authored::skill::Skill;
+use authored::template::{self, Facts};
 use futures_util::future::try_join_all;
-use ninep::{Error, Files, Result};
+use ninep::{Error, Result};
 use session::Event;
 
 use super::situation;
-use crate::agent_file::AgentFile;
 use crate::hub::Hub;
 use crate::live::Session;
-use crate::servers::Servers;
-use crate::site::{site, view};
-use crate::views;
+use crate::project::files::Files;
+use crate::project::instructions::Instructions;
+use crate::project::{Source, Status};
+use crate::site;
+use crate::views::View;
 
-const MOUNT_PATH: &str = "{{.OllieMountPath}}";
 const SKILLS: &str = "Skills. Before a task that one of them fits, read $OLLIE/sk/NAME.md. The files that it \
     names are in $OLLIE/sk/NAME/.";
+/// The most bytes of an index that are read.
+const MAX_INDEX: usize = 64 << 20;
 
-/// With the event that a turn must record for the next to get the same.
-pub async fn render(hub: &Hub, session: &Session, agent: &AgentFile) -> Result<(String, Option<Event>)> {
-    let servers = &hub.servers;
-    let setup = session.setup();
-    let view = view(servers, session);
-    let execfs = servers.execfs(&setup.config().exec);
-    let site = site(hub, session)?;
-    let templates = try_join_all(agent.prompt.iter().map(|part| template(servers, part)));
-    let skills = servers.get("skillfs");
-    let (templates, project, skills, (situation, situated)) = tokio::join!(
-        templates,
-        execfs.read(&site, "AGENTS.md"),
-        skills.read("sk/idx"),
-        situation::opening(hub, session)
-    );
+pub struct SystemPrompt {
+    pub text: String,
+    /// The event that a turn must record for the next to get the same.
+    pub situated: Option<Event>,
+    /// Of its instructions.
+    pub sources: Vec<Source>,
+}
 
-    let template = templates?.join("\n\n");
-    // With no mount, what a paragraph says about it would be a false promise.
-    let paragraphs = template.split("\n\n").filter(|it| view.is_some() || !it.contains(MOUNT_PATH));
-    let paragraphs = paragraphs
-        .map(|it| if it.contains(MOUNT_PATH) { views::truthful(it, &setup.view) } else { it.into() });
+/// `window` is the model's, in tokens.
+pub async fn render(
+    hub: &Hub,
+    session: &Session,
+    view: &View<'_>,
+    agent: &AgentFile,
+    window: u64,
+) -> Result<SystemPrompt> {
+    let mount = site::view(&hub.servers, session).unwrap_or_default();
     // A missing server or a broken sandbox costs only its own part. The first tool call explains the latter.
-    let skills = skills.ok().filter(|_| view.is_some() && !setup.view.lacks("sk")).unwrap_or_default();
-    let own = paragraphs.collect::<Vec<_>>().join("\n\n").replace(MOUNT_PATH, &view.unwrap_or_default());
-    let mut parts =
-        vec![own.replace("{{.SessionID}}", &session.name()).replace("{{.CWD}}", &setup.config().cwd)];
-    if !skills.trim().is_empty() {
-        let lines = skills.replace("\ndescription:", ":").replace("\n\n", "\n");
-        let lines: Vec<_> = lines.lines().map(|line| line.replacen("## ", "- ", 1)).collect();
-        parts.push(format!("{SKILLS}\n{}", lines.join("\n")));
-    }
-    let project = text::typed(project.unwrap_or_default().as_bytes());
-    if !project.trim().is_empty() {
-        parts.push(format!("The project's AGENTS.md:\n\n{}", project.trim()));
-    }
-    parts.extend(Some(situation).filter(|it| !it.is_empty()));
-    Ok((parts.join("\n\n"), situated))
+    let (own, skills, instructions, (situation, situated)) = tokio::join!(
+        own_part(session, view, agent, &mount),
+        skills(session, view, &mount),
+        instructions(hub, session, window),
+        situation::opening(hub, session, view)
+    );
+    let parts = [own?, skills].into_iter().chain(instructions.parts).chain([situation]);
+    let text = parts.filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n\n");
+    Ok(SystemPrompt { text, situated, sources: instructions.sources })
+}
+
+async fn own_part(session: &Session, view: &View<'_>, agent: &AgentFile, mount: &str) -> Result<String> {
+    let templates = try_join_all(agent.prompt.iter().map(|part| template(view, part))).await?;
+    let [name, cwd] = [session.name(), session.setup().config().cwd.clone()];
+    let values = [("CWD", &*cwd), ("SessionID", &name), ("OllieMountPath", mount)];
+    let facts = Facts { values: &values, has: &|name| !mount.is_empty() && view.has(name) };
+    let render = |(text, part): (&String, &String)| {
+        let rendered = template::render(text, &facts)
+            .map_err(|cause| Error::invalid(cause).about(text::abridged(part, 80)))?;
+        Ok(rendered.trim().to_owned())
+    };
+    Ok(templates.iter().zip(&agent.prompt).map(render).collect::<Result<Vec<_>>>()?.join("\n\n"))
 }
 
 /// One word that ends in `.md` names a template. Anything else is the text itself.
-async fn template(servers: &Servers, part: &str) -> Result<String> {
+async fn template(view: &View<'_>, part: &str) -> Result<String> {
     if !part.ends_with(".md") || part.contains(char::is_whitespace) {
         return Ok(part.to_owned());
     }
     let path = format!("p/{}", part.trim_start_matches("p/"));
-    let text = servers.get("dirfs").read_typed(&path, text::MAX_TYPED).await;
     let about =
         |error: Error| if error.errno == libc::ENOENT { Error::not_found(&path) } else { error.about(&path) };
-    Ok(text.map_err(about)?.trim().to_owned())
+    view.read(&path, text::MAX_TYPED).await.map_err(about)
+}
+
+/// With no mount, only the project's can be read, where they lie.
+async fn skills(session: &Session, view: &View<'_>, mount: &str) -> String {
+    let (lead, lines): (_, Vec<_>) = if mount.is_empty() {
+        let project = session.project.lock().clone().unwrap_or_default();
+        let line = |(name, dir): (&String, &std::path::PathBuf)| {
+            let skill = Skill::parse(name, project.layer.get(&format!("sk/{name}.md"))?)
+                .ok()
+                .filter(|it| it.is_for_model)?;
+            Some(format!("- {}/SKILL.md: {}", dir.display(), skill.description))
+        };
+        (
+            "Skills. Before a task that one of them fits, read its file.",
+            project.skills.iter().filter_map(line).collect(),
+        )
+    } else {
+        let index = Skill::index(&view.read("sk/idx", MAX_INDEX).await.unwrap_or_default());
+        (SKILLS, index.iter().map(|it| format!("- {}: {}", it.name, it.description)).collect())
+    };
+    if lines.is_empty() { String::new() } else { format!("{lead}\n{}", lines.join("\n")) }
+}
+
+/// The user's own, then the project's from its top down to the directory that the session was given.
+async fn instructions(hub: &Hub, session: &Session, window: u64) -> Instructions {
+    let setup = session.setup();
+    let mut all = Instructions::new(window);
+    if let Ok(Some(own)) = hub.servers.execfs(&config::Exec::Local).instructions().await {
+        all.add("The user's AGENTS.md", &own.path.to_string_lossy(), &own);
+    }
+    let read = async {
+        let files = Files::new(hub, &session.key, &setup)?;
+        all.read(&files, &files.chain(&setup.bound)).await
+    };
+    if let Err(error) = read.await {
+        all.sources.push(Source::new("AGENTS.md", Status::Skipped, error.cause()));
+    }
+    all
 }

@@ -2,21 +2,25 @@
 //! agent, a tool or AGENTS.md take effect.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use agent::{Brief, CallKind, Hook};
+use agent::{Brief, CallKind};
+use authored::hooks::Hooks;
+use authored::{AgentFile, PROJECT_TOOLS};
 use futures_util::future::join_all;
 use llm::{Call, Choice, ModelInfo, Request};
-use ninep::{Error, Files, Result};
+use ninep::{Error, Result};
 use session::Event;
 use settings::shipped;
 use tool::Header;
 
 use super::mcp::{self, Function};
 use super::{ask, subagent, system_prompt};
-use crate::agent_file::AgentFile;
+use crate::agents;
 use crate::hub::Hub;
 use crate::live::Session;
-use crate::servers::Servers;
+use crate::project::{Project, Source};
+use crate::views::View;
 
 /// The most bytes in the script of a tool that is offered as a function.
 const MAX_SCRIPT: usize = 8 << 20;
@@ -24,7 +28,9 @@ const MAX_SCRIPT: usize = 8 << 20;
 pub struct Equipment {
     pub brief: Brief,
     pub tools: BTreeMap<String, Tool>,
-    pub hooks: BTreeMap<Hook, Vec<String>>,
+    pub hooks: Hooks,
+    /// As it was when those were read.
+    pub project: Arc<Project>,
     /// The events that open a turn.
     pub opening: Vec<Event>,
 }
@@ -45,7 +51,8 @@ pub enum Tool {
 impl Tool {
     pub fn check(&self, call: &Call) -> Result<CallKind, String> {
         match self {
-            Self::Script { header, .. } | Self::Subagent(header) | Self::Ask(header) => {
+            Self::Subagent(header) => header.invocation(&call.arguments).map(|_| CallKind::Delegate),
+            Self::Script { header, .. } | Self::Ask(header) => {
                 let kind = if header.readonly { CallKind::ReadOnly } else { CallKind::MayWrite };
                 header.invocation(&call.arguments).map(|_| kind)
             }
@@ -65,17 +72,28 @@ impl Tool {
 }
 
 impl Equipment {
-    pub async fn gather(hub: &Hub, session: &Session, agent: AgentFile) -> Result<Self> {
-        let servers = &hub.servers;
+    pub async fn gather(
+        hub: &Hub,
+        session: &Session,
+        agent: AgentFile,
+        project: Arc<Project>,
+    ) -> Result<Self> {
         let setup = session.setup();
         let config = setup.config();
-        let (info, system, found) = tokio::join!(
-            servers.model_info(&config.choice),
-            system_prompt::render(hub, session, &agent),
-            join_all(agent.tools.iter().map(|name| find(servers, session, name))),
+        let (ModelInfo { backend, model, window }, view) =
+            tokio::try_join!(hub.servers.model_info(&config.choice), View::of(hub, session))?;
+        let mut names = agent.tools.clone();
+        if names.extract_if(.., |name| name == PROJECT_TOOLS).count() > 0 {
+            names.extend(project.layer.keys().filter_map(|path| path.strip_prefix("t/")).map(String::from));
+            if !project.servers.is_empty() && view.has_mcp().await {
+                names.extend(project.servers.iter().map(|it| format!("{}__*", it.name)));
+            }
+        }
+        let (system, found) = tokio::join!(
+            system_prompt::render(hub, session, &view, &agent, window),
+            join_all(names.iter().map(|name| find(hub, session, &view, &project, name))),
         );
-        let ModelInfo { backend, model, window } = info?;
-        let (system, situated) = system?;
+        let system_prompt::SystemPrompt { text: system, situated, sources } = system?;
         let mut request = Request {
             choice: Choice { backend: backend.clone(), model: model.clone(), window: config.choice.window },
             conversation: session.key.clone(),
@@ -86,6 +104,11 @@ impl Equipment {
         };
         let mut opening = vec![Event::Turn { agent: config.agent.clone(), backend, model, window }];
         opening.extend(situated);
+        opening.extend(
+            Source::notices(&Vec::from_iter(sources.iter().chain(&project.sources)))
+                .into_iter()
+                .map(Event::notice_once),
+        );
         let mut tools = BTreeMap::new();
         for (name, tool) in found.into_iter().flatten() {
             match tool.and_then(|tool| check_name(&name).map(|()| tool)) {
@@ -98,24 +121,46 @@ impl Equipment {
             }
         }
         let fresh = session.summary(|it| it.spawned != config.agent);
-        Ok(Self { brief: Brief { request, window, fresh }, tools, hooks: agent.hooks, opening })
+        Ok(Self { brief: Brief { request, window, fresh }, tools, hooks: agent.hooks, project, opening })
     }
 }
 
 /// What one name in an agent's `tools` stands for. As in `t/`, a script comes before an MCP tool.
-async fn find(servers: &Servers, session: &Session, name: &str) -> Vec<(String, Result<Tool>)> {
-    let found = match script(servers, name).await {
-        Err(error) if name.ends_with("__*") || name.contains("__") && error.errno == libc::ENOENT => {
-            match mcp::functions(servers, session, name).await {
-                Ok(functions) => {
-                    return functions.into_iter().map(|it| (it.name.clone(), Ok(Tool::Mcp(it)))).collect();
-                }
-                Err(error) => Err(error),
-            }
-        }
-        script => script,
+async fn find(
+    hub: &Hub,
+    session: &Session,
+    view: &View<'_>,
+    project: &Project,
+    name: &str,
+) -> Vec<(String, Result<Tool>)> {
+    let mut found = script(view, name).await;
+    let is_mcp = match &found {
+        _ if !name.contains("__") => false,
+        Ok(Tool::Script { text, .. }) => mcp::is_own_script(&hub.servers, session, name, text).await,
+        found => name.ends_with("__*") || found.as_ref().is_err_and(|it| it.errno == libc::ENOENT),
     };
+    if is_mcp {
+        return match mcp::functions(&hub.servers, session, name).await {
+            Ok(functions) => functions.into_iter().map(|it| (it.name.clone(), Ok(Tool::Mcp(it)))).collect(),
+            Err(error) => vec![(name.to_owned(), Err(error))],
+        };
+    }
+    if let Ok(Tool::Subagent(header)) = &mut found {
+        header.description += &agent_list(hub, project).await;
+    }
     vec![(name.to_owned(), found)]
+}
+
+/// The agents that say what they are for.
+async fn agent_list(hub: &Hub, project: &Project) -> String {
+    let own = agents::survey(&hub.servers).await.unwrap_or_default();
+    let all =
+        own.iter().filter_map(|(name, agent)| Some((name, agent.as_ref().ok()?))).chain(&project.agents);
+    let line = |(name, agent): (&String, &AgentFile)| {
+        Some(format!("\n- {name}: {:.1024}", agent.description)).filter(|_| !agent.description.is_empty())
+    };
+    let lines: String = all.filter_map(line).collect();
+    if lines.is_empty() { lines } else { format!(" Agents:{lines}") }
 }
 
 fn check_name(name: &str) -> Result<()> {
@@ -126,9 +171,9 @@ fn check_name(name: &str) -> Result<()> {
     Ok(())
 }
 
-async fn script(servers: &Servers, name: &str) -> Result<Tool> {
+async fn script(view: &View<'_>, name: &str) -> Result<Tool> {
     check_name(name)?;
-    let text = servers.get("toolfs").read_typed(&format!("t/{name}"), MAX_SCRIPT).await?;
+    let text = view.read(&format!("t/{name}"), MAX_SCRIPT).await?;
     let header =
         Header::parse(&text).map_err(|(line, cause)| Error::invalid(format!("t/{name}:{line}: {cause}")))?;
     Ok(match name {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agent::{Agent, Halt};
+use authored::AgentFile;
 use ninep::Result;
 use session::{Event, Outcome, Reader};
 use tokio_util::sync::CancellationToken;
@@ -11,10 +12,11 @@ use tokio_util::sync::CancellationToken;
 use super::command::Commands;
 use super::host::{TurnHost, halt};
 use super::tools::Equipment;
-use super::{checkpoint, steering};
-use crate::agent_file::AgentFile;
+use super::{checkpoint, peers, steering};
+use crate::brought;
 use crate::hub::Hub;
 use crate::live::{Assignment, Session, Work};
+use crate::project::Project;
 
 /// How long a stop waits to learn whether the prompt has any hook to pass.
 const GRACE: Duration = Duration::from_secs(1);
@@ -39,6 +41,9 @@ async fn perform(
     stop: &CancellationToken,
 ) -> Result<Option<Outcome>> {
     let commands = Commands::new(hub, session);
+    if let Some(at) = session.summary(|it| it.prompt).filter(|_| work == Work::Turn) {
+        peers::note(session, &session.event_at(at)?);
+    }
     let ended = async {
         let file = tokio::select! {
             file = load_agent(hub, session, work) => file,
@@ -54,6 +59,7 @@ async fn perform(
         Err(halt) => (halt.outcome, halt.message),
     };
     if work == Work::Turn {
+        peers::answer(hub, session, outcome, &text);
         session.close_turn(outcome, text)?;
     } else if outcome != Outcome::Done {
         session.record(&Event::notice(format!("cannot compact: {text}")))?;
@@ -63,24 +69,29 @@ async fn perform(
 }
 
 /// A prompt that no hook examines joins the context here, and so stays there whatever ends the turn.
-async fn load_agent(hub: &Hub, session: &Session, work: Work) -> Result<AgentFile, Halt> {
+async fn load_agent(hub: &Hub, session: &Session, work: Work) -> Result<(AgentFile, Arc<Project>), Halt> {
     session.summary(|it| it.doubt()).map_or(Ok(()), |doubt| Err(Halt::failed(doubt)))?;
-    let file = AgentFile::load(&hub.servers, &session.setup().config().agent).await.map_err(halt)?;
+    let (file, project) = brought::agent(hub, session).await.map_err(halt)?;
     if work == Work::Turn && !file.examines_prompts() {
         session.record(&Event::Passed).map_err(halt)?;
     }
-    Ok(file)
+    Ok((file, project))
 }
 
 /// The part of the work that a stop drops.
-async fn converse(commands: &Commands, file: AgentFile, work: Work) -> Result<String, Halt> {
+async fn converse(
+    commands: &Commands,
+    (file, project): (AgentFile, Arc<Project>),
+    work: Work,
+) -> Result<String, Halt> {
     let Commands { hub, session, .. } = commands;
-    let gathered = tokio::try_join!(Equipment::gather(hub, session, file), session.replay(Reader::history));
+    let gathered =
+        tokio::try_join!(Equipment::gather(hub, session, file, project), session.replay(Reader::history));
     let (equipment, history) = gathered.map_err(halt)?;
     if work == Work::Turn {
         equipment.opening.iter().try_for_each(|event| session.record(event)).map_err(halt)?;
     }
-    let host = TurnHost { commands, equipment };
+    let host = TurnHost::new(commands, equipment);
     let mut agent = Agent::new(&host, history, session.summary(|it| it.tokens));
     if work == Work::Turn { agent.turn().await } else { agent.compact().await.map(|()| String::new()) }
 }

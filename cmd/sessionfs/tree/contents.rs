@@ -7,7 +7,6 @@ use session::Event;
 
 use super::dir::SessionDir;
 use super::follow::{CHAT, follow};
-use crate::agent_file::AgentFile;
 use crate::configure::configure;
 use crate::live::State;
 use crate::runner;
@@ -92,9 +91,7 @@ pub async fn context(dir: SessionDir) -> Result<String> {
 }
 
 pub async fn system_prompt(dir: SessionDir) -> Result<String> {
-    let servers = &dir.hub().servers;
-    let agent = AgentFile::load(servers, &dir.session.setup().config().agent).await?;
-    Ok(paragraph(&runner::system_prompt::render(dir.hub(), &dir.session, &agent).await?.0))
+    Ok(paragraph(&super::sources::system_prompt(&dir).await?.text))
 }
 
 pub fn parent(SessionDir { session, caller }: &SessionDir) -> String {
@@ -124,8 +121,19 @@ pub async fn models(dir: SessionDir) -> Result<String> {
 }
 
 pub async fn mcp(SessionDir { session, caller }: SessionDir) -> Result<String> {
-    runner::mcp::states(&caller.hub.servers, caller.agent.as_ref().unwrap_or(&session), caller.is_person())
-        .await
+    let session = caller.agent.as_ref().unwrap_or(&session);
+    let project = crate::brought::refresh(&caller.hub, session).await;
+    let waiting = project
+        .claims
+        .iter()
+        .filter(|it| !it.is_trusted)
+        .filter_map(|it| Some((it.server.as_ref()?, &it.name)));
+    let waiting: String = waiting
+        .map(|(name, file)| {
+            format!("{}\twaiting\tit is in {}: run ollie trust\n", text::escaped(name), text::escaped(file))
+        })
+        .collect();
+    Ok(runner::mcp::states(&caller.hub.servers, session, caller.is_person()).await? + &waiting)
 }
 
 async fn survey(dir: &SessionDir) -> Result<job::Survey> {

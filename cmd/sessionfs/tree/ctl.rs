@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use config::{Edit, Key};
 use ninep::{Error, Result};
-use session::{Direction, Reader, Setup};
+use session::{Direction, Lane, Prompt, Reader, Setup};
 
 use super::dir::SessionDir;
 use crate::configure::{self, Proposal};
@@ -18,13 +18,14 @@ use crate::rights::Relation;
 use crate::runner::{merge, undo};
 use crate::{fork, lives, registry};
 
-pub const HELP: &str = "stop, kill, clear, compact, go, save, undo, redo, merge, update, rn NAME, fork NAME [workspace=own], cwd PATH, sandbox NAME";
+pub const HELP: &str = "stop, kill, clear, compact, go, approve, save, undo, redo, merge, update, rn NAME, fork NAME [workspace=own], cwd PATH, sandbox NAME";
 
 enum Command {
     Stop,
     Kill,
     Chore(Chore),
     Go,
+    Approve,
     Save,
     Travel(Direction),
     Rename(String),
@@ -47,6 +48,7 @@ impl Command {
             ("clear", _) => (Self::Chore(Chore::Clear), None),
             ("compact", _) => (Self::Chore(Chore::Compact), None),
             ("go", _) => (Self::Go, None),
+            ("approve", _) => (Self::Approve, None),
             ("save", _) => (Self::Save, None),
             ("undo", _) => (Self::Travel(Direction::Undo), None),
             ("redo", _) => (Self::Travel(Direction::Redo), None),
@@ -84,6 +86,7 @@ impl Command {
             Self::Kill => lives::kill(dir.hub(), session).await?,
             Self::Chore(chore) => session.soon(chore)?,
             Self::Go => session.go()?,
+            Self::Approve => approve(dir).await?,
             Self::Save => return save(dir).await.map(|path| Some(Reversal::Delete(path))),
             Self::Travel(direction) => {
                 undo::travel(dir.hub(), session, direction).await?;
@@ -187,6 +190,11 @@ impl<'a> Forecast<'a> {
                     self.idle = busy_after("go");
                 }
             }
+            Command::Approve => {
+                self.dir.require(&[], "approve the plan of")?;
+                self.idle.clone()?;
+                self.idle = busy_after("approve");
+            }
             Command::Save => self.dir.require(&[], "save a transcript of")?,
             Command::Travel(direction) => self.travel(*direction).await?,
             Command::Rename(name) => {
@@ -262,6 +270,21 @@ pub async fn run(dir: SessionDir, text: String) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Has the default agent, in the default sandbox, carry out the plan.
+async fn approve(SessionDir { session, caller }: &SessionDir) -> Result<()> {
+    let file = session.path("desk/plan");
+    let plan = service::blocking(move || {
+        Ok(std::fs::File::open(file).and_then(text::read_typed).unwrap_or_default())
+    })
+    .await?;
+    if plan.trim().is_empty() {
+        return Err(Error::invalid("there is no plan to approve"));
+    }
+    configure::configure(caller, session, &Edit::parse("agent= sandbox=").map_err(Error::invalid)?).await?;
+    let text = format!("I approve this plan. Carry it out.\n\n{}", plan.trim());
+    session.submit(Prompt { text, ..Prompt::default() }, Lane::Steer)
 }
 
 /// Copies `chat` to `tr/`, and says where that is on disk.

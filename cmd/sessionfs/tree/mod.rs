@@ -5,10 +5,12 @@ mod ctl;
 mod desk;
 mod dir;
 mod follow;
+mod layer;
 mod new;
 mod peer;
 mod proc;
 mod session;
+mod sources;
 mod turn;
 mod veil;
 
@@ -20,12 +22,11 @@ use config::Key;
 use ninep::{Directory, Error, Gate, NodeRef, Notes, Result, Row, Stat, seconds};
 use service::Principal;
 
-use crate::agent_file::AgentFile;
 use crate::caller::Caller;
 use crate::hub::Hub;
 use crate::live::Session;
 use crate::runner::subagent::{self, Task};
-use crate::{lives, views};
+use crate::{agents, brought, lives, views};
 use dir::SessionDir;
 use session::SessionFiles;
 
@@ -46,6 +47,7 @@ static ROOT: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
             Some(agent) => root.0.hub.transcripts.of_project(agent.setup().project()),
             None => root.0.hub.transcripts.files.clone(),
         }),
+        row(".project", "").mount(|root| layer::node(root.0.clone())),
         row(".terms", "").query(|root, key| ready(terms(&root.0, key.trim()))).limit(4096),
         row(".help", "").text(|_| help()),
         row(".errors", "").status(errors),
@@ -75,8 +77,13 @@ fn help() -> String {
 }
 
 async fn agents(root: Arc<Root>) -> Result<String> {
-    let agents = AgentFile::survey(&root.0.hub.servers).await?;
-    Ok(agents.into_iter().filter(|(_, loaded)| loaded.is_ok()).map(|(name, _)| name + "\n").collect())
+    let Caller { hub, agent } = &root.0;
+    let own = agents::survey(&hub.servers).await?.into_iter().filter(|(_, loaded)| loaded.is_ok());
+    let mut names: Vec<_> = own.map(|(name, _)| name).collect();
+    if let Some(session) = agent {
+        names.extend(brought::current(hub, session).await.agents.keys().cloned());
+    }
+    Ok(names.into_iter().map(|name| name + "\n").collect())
 }
 
 /// What muxfs needs to build the view of the session `key`.
@@ -89,8 +96,11 @@ fn terms(caller: &Caller, key: &str) -> Result<String> {
 async fn errors(root: Arc<Root>) -> Result<String> {
     let caller = &root.0;
     let standing = Notes::default();
-    for (name, loaded) in AgentFile::survey(&caller.hub.servers).await.unwrap_or_default() {
-        loaded.unwrap_or_else(|error| standing.note(&format!("a/{name}.json"), error));
+    for (name, loaded) in agents::survey(&caller.hub.servers).await.unwrap_or_default() {
+        if let Err(error) = loaded {
+            let form = if error.cause().contains(".md:") { "md" } else { "json" };
+            standing.note(&format!("a/{name}.{form}"), error);
+        }
     }
     if !caller.is_person() {
         return Ok(standing.text());

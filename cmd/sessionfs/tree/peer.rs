@@ -105,7 +105,13 @@ impl Directory for Link {
 }
 
 fn send(link: Arc<Link>) -> Result<Box<dyn Draft>> {
-    let prompt = Prompt { from: Some(link.from.session.name()), ..link.from.caller.prompt()? };
+    let SessionDir { session, caller } = &link.from;
+    // A person who writes in a session's name reads the answer where it is.
+    let asker = caller.agent.as_ref().map(|agent| agent.key.clone());
+    let prompt = Prompt { from: Some(session.name()), asker, ..caller.prompt()? };
+    if !caller.is_person() {
+        session.askers.lock().remove(&link.to.key);
+    }
     PromptDraft::begin(&link.to, prompt, Lane::Peer)
 }
 

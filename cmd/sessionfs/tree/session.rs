@@ -11,7 +11,7 @@ use session::Lane;
 use super::contents::{self, later, line};
 use super::dir::SessionDir;
 use super::follow::{CHAT, JOURNAL, follow};
-use super::{ctl, desk, peer, proc, turn};
+use super::{ctl, desk, peer, proc, sources, turn};
 use crate::live::{PromptDraft, State};
 use crate::rights::Relation;
 use crate::runner::undo;
@@ -80,6 +80,17 @@ static ROWS: LazyLock<Vec<Row<SessionFiles>>> = LazyLock::new(|| {
             .status(|it| contents::context(it.dir()))
             .costly(),
         row("systemprompt", "as rendered").status(|it| contents::system_prompt(it.dir())).unmeasured(),
+        row("sources", "the project's files that were loaded or skipped, and why")
+            .status(|it| sources::sources(it.dir()))
+            .unmeasured(),
+        row("trust", "what the project asks to be allowed; write allow or revoke")
+            .status(|it| sources::listing(it.dir()))
+            .control(|it, text| sources::set_trust(it.dir(), text))
+            .unmeasured(),
+        row("command", "the commands and skills; write NAME ARGUMENTS to send one")
+            .status(|it| sources::list_commands(it.dir()))
+            .control(|it, line| sources::send_command(it.dir(), line))
+            .unmeasured(),
         row("usage", "tokens and requests so far").text(|it| contents::usage(&it.dir)),
         row("ctxsz", "the context's size, and the window's")
             .status(|it| contents::context_size(it.dir()))
@@ -138,9 +149,10 @@ impl Directory for SessionFiles {
             (Use::Read, "fifo.out" | "dequeue") => dir.require(&[Relation::Child], "take from the queue of"),
             (_, ".attend") => dir.require(&[], "answer for"),
             (Use::See | Use::Read, _) => dir.require_visible(),
-            (Use::Write, "prompt" | "fifo.in" | "enqueue") => {
+            (Use::Write, "prompt" | "fifo.in" | "enqueue" | "command") => {
                 dir.require(&[Relation::Child, Relation::Peer], "prompt")
             }
+            (Use::Write, "trust") => dir.require(&[], "trust the project of"),
             (Use::Write, "chat") => dir.require(&[], "save a transcript of"),
             (Use::Write, _) => dir.require_control("control"),
         }

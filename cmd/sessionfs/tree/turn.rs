@@ -158,13 +158,35 @@ impl TurnDir {
             }
             None => Default::default(),
         };
-        Ok(Veil::over(tree, stat, closed.hides(&checkpoint.place.cwd).map_err(Error::invalid)?))
+        let hides = closed.hides(&checkpoint.place.cwd).map_err(Error::invalid)?;
+        let dir = self.dir.clone();
+        let rules = Self::rules(&dir);
+        Ok(Veil::over(tree, stat, move |path| hides(path) || Self::rules(&dir) != rules))
+    }
+
+    /// Changes whenever what an agent may see here might.
+    fn rules(SessionDir { session, caller }: &SessionDir) -> Option<(String, Vec<String>)> {
+        let hidden = || {
+            caller
+                .hub
+                .grants(session)
+                .unwrap_or_default()
+                .into_iter()
+                .filter(|it| !it.widens())
+                .map(String::from)
+                .collect()
+        };
+        caller.agent.as_ref().map(|_| (session.setup().config().sandbox.clone(), hidden()))
     }
 
     fn side(&self, name: &str) -> Stat {
         Stat {
             mtime: self.dir.modified(),
-            ..Stat::new(name, Qid::new(Qid::DIR, (self.identity(), name)), 0o555)
+            ..Stat::new(
+                name,
+                Qid::new(Qid::DIR, (self.identity(), name, self.turn.end, Self::rules(&self.dir))),
+                0o555,
+            )
         }
     }
 }

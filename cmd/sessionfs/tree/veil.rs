@@ -11,6 +11,8 @@ pub struct Veil {
     /// That of the top, which stands in for the tree's own.
     stat: Option<Stat>,
     path: PathBuf,
+    /// Another veil over the same tree has other qids, so that no cache serves one for the other.
+    salt: Qid,
     hides: Arc<dyn Fn(&Path) -> bool + Send + Sync>,
 }
 
@@ -18,6 +20,7 @@ impl Veil {
     pub fn over(tree: NodeRef, stat: Stat, hides: impl Fn(&Path) -> bool + Send + Sync + 'static) -> NodeRef {
         ReadOnly::wrap(Arc::new(Self {
             node: Some(tree),
+            salt: stat.qid,
             stat: Some(stat),
             path: PathBuf::new(),
             hides: Arc::new(hides),
@@ -25,7 +28,17 @@ impl Veil {
     }
 
     pub fn empty(stat: Stat) -> NodeRef {
-        Arc::new(Self { node: None, stat: Some(stat), path: PathBuf::new(), hides: Arc::new(|_| false) })
+        Arc::new(Self {
+            node: None,
+            salt: stat.qid,
+            stat: Some(stat),
+            path: PathBuf::new(),
+            hides: Arc::new(|_| false),
+        })
+    }
+
+    fn salted(&self, qid: Qid) -> Qid {
+        Qid::new(qid.kind, (self.salt, qid))
     }
 
     fn node(&self) -> Result<NodeRef> {
@@ -36,13 +49,17 @@ impl Veil {
 #[async_trait]
 impl Node for Veil {
     fn qid(&self) -> Qid {
-        self.stat.as_ref().map(|it| it.qid).or(self.node.as_ref().map(|it| it.qid())).unwrap_or_default()
+        self.stat
+            .as_ref()
+            .map(|it| it.qid)
+            .or(self.node.as_ref().map(|it| self.salted(it.qid())))
+            .unwrap_or_default()
     }
 
     async fn stat(&self) -> Result<Stat> {
         match &self.stat {
             Some(stat) => Ok(stat.clone()),
-            None => self.node()?.stat().await,
+            None => Ok(Stat { qid: self.qid(), ..self.node()?.stat().await? }),
         }
     }
 
@@ -54,6 +71,7 @@ impl Node for Veil {
         Ok(Arc::new(Self {
             node: Some(self.node()?.walk(name).await?),
             stat: None,
+            salt: self.salt,
             path,
             hides: self.hides.clone(),
         }))
@@ -66,10 +84,15 @@ impl Node for Veil {
             .await?
             .into_iter()
             .filter(|entry| !(self.hides)(&self.path.join(&entry.name)))
+            .map(|entry| Stat { qid: self.salted(entry.qid), ..entry })
             .collect())
     }
 
     async fn open(self: Arc<Self>, access: Access) -> Result<Opened> {
-        self.node()?.open(access).await
+        if (self.hides)(&self.path) {
+            Err(Error::not_found("it is hidden"))
+        } else {
+            self.node()?.open(access).await
+        }
     }
 }

@@ -25,11 +25,15 @@ impl<H: Host> Agent<'_, H> {
         let cut = ending.calls.last().filter(|_| ending.truncated);
         let check = |call| if cut == Some(call) { Err(CUT_OFF.to_owned()) } else { host.check(call) };
         let checked: Vec<_> = ending.calls.iter().map(|call| (call, check(call))).collect();
-        let only_reads = |check: &Result<CallKind, String>| *check == Ok(CallKind::ReadOnly);
-        let batches: Vec<_> = checked.chunk_by(|a, b| only_reads(&a.1) && only_reads(&b.1)).collect();
+        let batches: Vec<_> = checked
+            .chunk_by(|a, b| a.1 == b.1 && matches!(a.1, Ok(CallKind::ReadOnly | CallKind::Delegate)))
+            .collect();
         let mut results = Vec::new();
         for batch in batches {
-            let runs: Vec<_> = batch.iter().map(|(call, check)| answer(host, call, check).boxed()).collect();
+            let runs: Vec<_> = batch
+                .iter()
+                .map(|(call, check)| answer(host, call, check, batch.len() == 1).boxed())
+                .collect();
             let mut runs = stream::iter(runs).buffered(SIDE_BY_SIDE);
             for &(call, _) in batch {
                 self.emit(Event::Call(call.clone()))?;
@@ -44,7 +48,12 @@ impl<H: Host> Agent<'_, H> {
 }
 
 /// What the tool hooks say goes into the result, since nothing may come between a call and its result.
-async fn answer(host: &impl Host, call: &Call, check: &Result<CallKind, String>) -> ToolResult {
+async fn answer(
+    host: &impl Host,
+    call: &Call,
+    check: &Result<CallKind, String>,
+    is_alone: bool,
+) -> ToolResult {
     if let Err(cause) = check {
         return ToolResult::error(format!("not run: {cause}"));
     }
@@ -53,7 +62,7 @@ async fn answer(host: &impl Host, call: &Call, check: &Result<CallKind, String>)
     if before.blocks {
         return ToolResult::error(format!("not run: {}", before.refusal(Hook::PreTool)));
     }
-    let mut result = host.run(call).await;
+    let mut result = host.run(call, is_alone).await;
     payload["output"] = result.output.as_str().into();
     payload["is_error"] = result.is_error.into();
     let after = host.hook(Hook::PostTool, payload).await;

@@ -40,6 +40,8 @@ pub enum CallKind {
     /// It may run beside others of its kind.
     ReadOnly,
     MayWrite,
+    /// A task for a child. It too may run beside others of its kind.
+    Delegate,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
@@ -70,8 +72,8 @@ pub trait Host: Sync {
     /// What kind of call this is, or else what is wrong with it.
     fn check(&self, call: &Call) -> Result<CallKind, String>;
 
-    /// Runs a call that passed [`Host::check`].
-    fn run(&self, call: &Call) -> impl Future<Output = ToolResult> + Send;
+    /// Runs a call that passed [`Host::check`], alone or beside others.
+    fn run(&self, call: &Call, is_alone: bool) -> impl Future<Output = ToolResult> + Send;
 
     fn hook(&self, hook: Hook, payload: Value) -> impl Future<Output = Verdict> + Send;
 

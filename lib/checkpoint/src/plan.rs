@@ -42,10 +42,15 @@ impl Project<'_> {
     pub fn plan(&self, record: &Record, to: Side) -> Result<Plan> {
         let trees =
             if to == Side::Before { [record.after, record.before] } else { [record.before, record.after] };
-        let changes = self.objects().changes(trees[0], trees[1])?;
-        let (with_gaps, changes): (Changes, Changes) =
-            changes.into_iter().partition(|(_, sides)| sides.iter().flatten().any(Entry::is_gap));
-        let mut plan = Plan::around(&with_gaps);
+        let mut plan = self.moves(&self.objects().changes(trees[0], trees[1])?);
+        // The rest is planned as if what is to move were on neither side.
+        let sources = plan.moves.values().map(|(from, _)| (from.clone(), None)).collect();
+        let targets = plan.moves.keys().map(|to| (to.clone(), None)).collect();
+        let trees = [self.objects().edit(trees[0], &sources)?, self.objects().edit(trees[1], &targets)?];
+        let mut changes = self.objects().changes(trees[0], trees[1])?;
+        plan.missed.extend(
+            changes.extract_if(.., |_, sides| sides.iter().flatten().any(Entry::is_gap)).map(|it| it.0),
+        );
         plan.missed.extend(record.missed.iter().map(PathBuf::from));
         let mut conflicts = self.moved_refs(&changes, trees, &mut plan.refs)?;
         for (path, [from, to]) in &changes {
@@ -64,6 +69,9 @@ impl Project<'_> {
             }
             let is_ignored = step.iter().flatten().all(|it| it.is_ignored() && it.below().is_none());
             match part {
+                _ if plan.is_vacated(path) || self.is_arrived(&plan, path) => {
+                    drop(plan.steps.insert(path.clone(), step))
+                }
                 _ if self.fits(path, &step, &changes, record.is_unfinished) => {
                     drop(plan.steps.insert(path.clone(), step))
                 }
@@ -82,6 +90,43 @@ impl Project<'_> {
             }
         }
         Ok(plan)
+    }
+
+    /// A gap that was only moved can be moved back, if it is still there and its old place can be cleared.
+    fn moves(&self, changes: &Changes) -> Plan {
+        let gap = |entry: &Option<Entry>| match entry {
+            Some(Entry::Gap(gap)) if gap.identity != Identity::default() => Some(*gap),
+            _ => None,
+        };
+        let places: HashMap<_, _> = changes
+            .iter()
+            .filter_map(|(path, [from, _])| Some((gap(from)?.identity, (path, gap(from)?))))
+            .collect();
+        let mut plan = Plan::default();
+        for (path, [from, to]) in changes {
+            let Some((old, &(place, new))) = gap(to).and_then(|it| Some((it, places.get(&it.identity)?)))
+            else {
+                continue;
+            };
+            let is_at = |path| self.disk.stat(path).is_ok_and(|it| it.identity == old.identity);
+            let is_clear = || {
+                gap(from).is_none()
+                    && self.disk.look(path).is_ok_and(|now| now.is_none() || is_same(&now, from))
+            };
+            if place != path && (is_at(path) || is_at(place) && is_clear()) {
+                plan.moves.insert(path.clone(), (place.clone(), old.identity));
+                plan.missed
+                    .extend(((old.size, old.modified) != (new.size, new.modified)).then(|| path.clone()));
+            }
+        }
+        plan
+    }
+
+    /// Whether an earlier attempt has moved a gap to `path`.
+    fn is_arrived(&self, plan: &Plan, path: &Path) -> bool {
+        plan.moves
+            .get(path)
+            .is_some_and(|(_, identity)| self.disk.stat(path).is_ok_and(|it| it.identity == *identity))
     }
 
     pub fn content(&self, entry: &Option<Entry>) -> Option<Vec<u8>> {
@@ -180,26 +225,8 @@ impl Project<'_> {
 }
 
 impl Plan {
-    /// A gap that was only moved can be moved back.
-    fn around(changes: &Changes) -> Self {
-        let identity = |entry: &Option<Entry>| match entry {
-            Some(Entry::Gap(gap)) if gap.identity != Identity::default() => Some(gap.identity),
-            _ => None,
-        };
-        let places: HashMap<_, _> =
-            changes.iter().filter_map(|(path, [from, _])| Some((identity(from)?, path))).collect();
-        let mut plan = Self { missed: changes.keys().cloned().collect(), ..Self::default() };
-        for (path, [from, to]) in changes {
-            let Some((identity, &place)) = identity(to).and_then(|it| Some((it, places.get(&it)?))) else {
-                continue;
-            };
-            if from.is_none() {
-                plan.moves.insert(path.clone(), (place.clone(), identity));
-                let [left, displaced] = &changes[place];
-                let is_unchanged = matches!((left, to), (Some(Entry::Gap(a)), Some(Entry::Gap(b))) if (a.size, a.modified) == (b.size, b.modified));
-                plan.missed.retain(|it| !(it == place && displaced.is_none() || it == path && is_unchanged));
-            }
-        }
-        plan
+    /// Whether `path` is free only once the moves are made.
+    pub fn is_vacated(&self, path: &Path) -> bool {
+        self.moves.values().any(|(from, _)| path.starts_with(from))
     }
 }

@@ -31,15 +31,17 @@ impl Project<'_> {
 
     pub fn restore(&mut self, number: u64, to: Side) -> Result<Report> {
         let record = self.records.load(number)?;
-        let mut plan = self.plan(&record, to)?;
+        let plan = self.plan(&record, to)?;
         self.keep_what_goes(&plan)?;
         self.save(number, &Record { is_unfinished: true, ..record.clone() })?;
-        self.apply(&mut plan)?;
+        self.apply(&plan)?;
         let edits = plan.steps.iter().map(|(path, [_, to])| (path.clone(), to.clone())).collect();
         // What has come back is as much in cover as it was.
         self.amend_scan(&edits).ok();
         match record.bases {
-            Some([old, new]) => self.move_base(if to == Side::After { [old, new] } else { [new, old] })?,
+            Some([old, new]) => {
+                self.move_base(if to == Side::After { [old, new] } else { [new, old] }, &record.missed)?
+            }
             None => self.follow(&edits),
         }
         self.save(number, &Record { is_unfinished: false, is_undone: to == Side::Before, ..record.clone() })?;
@@ -63,7 +65,8 @@ impl Project<'_> {
             sentence("left as they are, having no checkpoint", &plan.missed),
             sentence("left as they are, being ignored and changed since", &plan.passed),
         ];
-        Ok(Report { notes: notes.into_iter().flatten().collect(), ..self.count(&record)? })
+        let paths = (plan.steps.iter().filter(is_file).count() + plan.moves.len()) as u64;
+        Ok(Report { notes: notes.into_iter().flatten().collect(), paths, ..Report::default() })
     }
 
     /// Stores what is about to be overwritten, if the store has lost it.
@@ -87,7 +90,7 @@ impl Project<'_> {
         all.and_then(|all| self.save(ALL, &all)).ok();
     }
 
-    fn apply(&self, plan: &mut Plan) -> Result<()> {
+    fn apply(&self, plan: &Plan) -> Result<()> {
         let each = |act: fn(&Self, &Path, &Step) -> Result<()>| {
             move |(path, step): (&PathBuf, &Step)| act(self, path, step).with_context(|| name(path))
         };
@@ -95,11 +98,12 @@ impl Project<'_> {
         let dirs: BTreeSet<_> = parents.chain(plan.steps.keys().map(|it| it.as_path())).collect();
         let opened: Vec<_> = dirs.into_iter().filter_map(|dir| Some((dir, self.open_up(dir)?))).collect();
         plan.steps.iter().rev().try_for_each(each(Self::remove))?;
-        plan.steps.iter().try_for_each(each(Self::put))?;
+        plan.steps.iter().filter(|(path, _)| !plan.is_vacated(path)).try_for_each(each(Self::put))?;
         for (to, (from, identity)) in &plan.moves {
-            plan.missed.extend(self.move_gap(from, to, *identity).err().map(|_| to.clone()));
+            self.move_gap(from, to, *identity).with_context(|| name(to))?;
         }
         if !plan.moves.is_empty() {
+            plan.steps.iter().filter(|(path, _)| plan.is_vacated(path)).try_for_each(each(Self::put))?;
             plan.steps.iter().rev().filter(|(_, [_, to])| to.is_none()).try_for_each(each(Self::remove))?;
         }
         let wanted = plan.steps.iter().filter_map(|(path, [_, to])| Some((path.as_path(), dir_mode(to)?)));

@@ -202,7 +202,7 @@ impl Walk<'_> {
                 || rules.tracks(disk, path)
         };
         match (moment, last) {
-            (Moment::Closing, Some(Entry::Gap(gap))) => {
+            (Moment::Closing, Some(Entry::Gap(gap))) if stat.kind != FileType::Symlink => {
                 return Ok(Some(Found::Known(stat.gap(gap.is_ignored))));
             }
             (Moment::Closing, Some(_)) => {}

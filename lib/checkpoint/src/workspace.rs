@@ -1,6 +1,7 @@
 //! A workspace's life. Its base is the tree that it and the project last had in common.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -37,9 +38,12 @@ impl Project<'_> {
             .map(|()| Report::default())
     }
 
-    pub fn move_base(&mut self, [from, to]: [Id; 2]) -> Result<()> {
+    /// `missed` is what a merge could not carry, which stays unmerged.
+    pub fn move_base(&mut self, [from, to]: [Id; 2], missed: &BTreeSet<OsString>) -> Result<()> {
         match self.records.load(BASE) {
-            Ok(base) if base.before == from => self.save(BASE, &Record { before: to, ..base }),
+            Ok(base) if base.before == from => {
+                self.save(BASE, &Record { before: to, missed: &base.missed | missed, ..base })
+            }
             _ => Ok(()),
         }
     }
@@ -132,7 +136,7 @@ impl Project<'_> {
         Ok(Report {
             number,
             text: sentence(
-                "both sides changed these, so settle them and remove any conflict markers",
+                "Both sides changed these, so settle them and remove any conflict markers",
                 conflicts,
             )
             .unwrap_or_default(),
@@ -204,6 +208,7 @@ impl Project<'_> {
         let base = self.records.load(BASE)?;
         let tree = self.scan(None, &[])?.tree;
         let (changes, mut missed) = self.work(base.before, tree)?;
+        missed.extend(base.missed.iter().map(PathBuf::from).filter(|path| self.disk.stat(path).is_ok()));
         missed.extend(self.side_branches(base.after, tree)?);
         let is_file = |sides: &[Option<Entry>; 2]| sides.iter().flatten().any(|it| it.below().is_none());
         let files = || changes.iter().filter(|it| is_file(it.1)).map(|it| it.0);

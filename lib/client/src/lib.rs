@@ -4,6 +4,7 @@
 mod feeds;
 pub mod servers;
 mod session;
+pub mod trust;
 
 pub use feeds::{Feeds, News};
 pub use session::{Lines, Session, Wanted, event, form};

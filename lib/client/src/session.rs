@@ -72,6 +72,17 @@ impl Session {
         self.dir.write("ctl", command.to_owned()).await
     }
 
+    /// Sends `line` if it is `/NAME ARGUMENTS` for a command or a skill, and says whether it was.
+    pub async fn command(&self, line: &str) -> Result<bool> {
+        let Some(line) = line.strip_prefix('/').filter(|rest| !text::first_word(rest).0.contains('/')) else {
+            return Ok(false);
+        };
+        match self.dir.write("command", line.to_owned()).await {
+            Err(error) if error.errno == libc::ENOENT => Ok(false),
+            sent => Ok(sent.map(|()| true)?),
+        }
+    }
+
     /// Writes lines to `grants`, all or none.
     pub async fn grant(&self, lines: &[String]) -> Result<()> {
         ensure!(!lines.iter().any(|line| line.contains(['\n', '\r'])), "a grant is one line");

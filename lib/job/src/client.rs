@@ -11,7 +11,8 @@ use tokio::sync::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
-    Closed, Excerpt, Grant, Job, MAX_JOB, Output, Place, Resolve, Ruling, Site, Steering, Survey, Vet, frame,
+    Closed, Excerpt, Found, Gather, Grant, Job, MAX_JOB, Output, Place, Resolve, Ruling, Site, Steering,
+    Survey, Vet, frame,
 };
 
 const CHUNK: usize = 128 << 10;
@@ -39,6 +40,15 @@ impl Execfs {
     /// The start of a file in the cwd, read under the site's profile. Empty if it is missing.
     pub async fn read(&self, site: &Site, name: &str) -> Result<String> {
         self.ask("read", &Excerpt { site: site.clone(), name: name.to_owned() }).await
+    }
+
+    pub async fn gather(&self, query: &Gather) -> Result<Vec<Found>> {
+        self.ask("gather", query).await
+    }
+
+    /// The user's own `AGENTS.md`.
+    pub async fn instructions(&self) -> Result<Option<Found>> {
+        self.ask("instructions", &()).await
     }
 
     pub async fn vet(&self, site: &Site, grant: &Grant) -> Result<Grant> {

@@ -5,6 +5,7 @@ mod client;
 pub mod elevation;
 mod frame;
 pub mod handover;
+pub mod mcp;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -145,6 +146,39 @@ pub struct Excerpt {
     pub site: Site,
     /// A file in the cwd.
     pub name: String,
+}
+
+/// The query of `gather`, which is answered with each path that is there, in the order asked.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Gather {
+    pub site: Site,
+    /// A path, and a pattern below it, which may be empty. Each part of a pattern is a name, `*`, or `**`.
+    pub wanted: Vec<(PathBuf, String)>,
+    /// The most bytes of one file. A longer one comes without its content.
+    pub limit: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Found {
+    pub path: PathBuf,
+    pub content: Content,
+    pub size: u64,
+    pub is_executable: bool,
+    /// Where links lead it.
+    pub real: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Content {
+    Dir,
+    Text(String),
+    /// It is not UTF-8.
+    Bytes(Vec<u8>),
+    TooLong,
+    /// Why a command could not read it.
+    Refused(String),
 }
 
 /// The first line written to `run`.

@@ -21,7 +21,7 @@ pub use client::{Link, Transport};
 pub use error::{Error, Result};
 pub use files::{Files, flow_of};
 pub use kinds::{Cursor, Draft, Flow, Gate, WholeLines, message_text, once};
-pub use node::{ABANDON, Access, Change, Empty, Handle, Node, NodeRef, Opened, Qid, Stat, seconds};
+pub use node::{ABANDON, Access, Change, Empty, Handle, Node, NodeRef, Opened, Qid, Stat, Whole, seconds};
 pub use notes::Notes;
 pub use row::Row;
 pub use server::{Attach, refuse, serve};

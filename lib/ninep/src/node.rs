@@ -173,3 +173,14 @@ pub const ABANDON: u64 = u64::MAX;
 pub struct Empty;
 
 impl Handle for Empty {}
+
+/// An open file whose content is at hand.
+pub struct Whole(pub Bytes);
+
+#[async_trait]
+impl Handle for Whole {
+    async fn read(&self, offset: u64, count: usize) -> Result<Bytes> {
+        let start = self.0.len().min(offset.try_into().unwrap_or(usize::MAX));
+        Ok(self.0.slice(start..self.0.len().min(start + count)))
+    }
+}

@@ -15,6 +15,7 @@ use nix::unistd::geteuid;
 use settings::Settings;
 use tokio::sync::Semaphore;
 
+use crate::described;
 use crate::principal::Principal;
 
 const MAX_CONNECTIONS: usize = 4096;
@@ -46,6 +47,20 @@ impl Endpoint {
 
     /// Serves each principal a tree of their own: on a socket for ever, on stdio until it closes.
     pub async fn serve_each(
+        self,
+        root: impl Fn(Principal) -> ninep::Result<NodeRef> + Send + Sync + 'static,
+    ) -> anyhow::Result<()> {
+        // An agent must not read what a person was refused.
+        let refusals = Arc::default();
+        let describe = move |who: Principal| {
+            let shared = matches!(who, Principal::Person(_)).then_some(&refusals);
+            Ok(described::over(root(who)?, shared))
+        };
+        self.serve_bare(describe).await
+    }
+
+    /// The same for trees that have their own `help` and `errors`.
+    pub async fn serve_bare(
         self,
         root: impl Fn(Principal) -> ninep::Result<NodeRef> + Send + Sync + 'static,
     ) -> anyhow::Result<()> {

@@ -5,6 +5,7 @@
 //! [`block_on`].
 
 mod confine;
+mod described;
 mod endpoint;
 mod principal;
 

@@ -45,6 +45,8 @@ impl Chat {
             {
                 format!(":: {question}: {}", answer.words())
             }
+            Event::Delegated { session, doing } => format!(":: {session}: {doing}"),
+            Event::Instructed { dir, .. } => format!(":: read the instructions in {}", dir.display()),
             Event::Cleared => ":: context cleared".into(),
             Event::Compacted { .. } => ":: context compacted".into(),
             Event::Undone { paths, .. } => format!(":: undid a turn that changed {}", files(*paths)),

@@ -63,6 +63,9 @@ pub enum Event {
     /// Where the model is, as the system prompt says for the rest of this context.
     Situated {
         text: String,
+        /// What it is told of `m/`.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        memory: String,
     },
     /// The model is told that this has changed.
     Resituated {
@@ -71,6 +74,16 @@ pub enum Event {
     /// The model is told of the detached commands that have ended.
     Reported {
         text: String,
+    },
+    /// The model is given the instructions of a directory that it has begun to work in.
+    Instructed {
+        dir: PathBuf,
+        text: String,
+    },
+    /// A child has made a call.
+    Delegated {
+        session: String,
+        doing: String,
     },
     /// A person is asked, for this session or for a descendant.
     Asked(Question),
@@ -250,6 +263,9 @@ pub struct Prompt {
     /// The id of the session that sent it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
+    /// The key of the peer that is to get the final answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub asker: Option<String>,
     /// How many agents have prompted each other since a person last did.
     pub hops: u32,
     #[serde(skip_serializing_if = "Option::is_none")]

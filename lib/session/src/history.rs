@@ -46,7 +46,9 @@ impl History {
                 }
             }
             Event::Context { source, text } => self.add(Message::user(format!("[{source}] {text}"))),
-            Event::Resituated { text } | Event::Reported { text } => self.tell(text),
+            Event::Resituated { text } | Event::Reported { text } | Event::Instructed { text, .. } => {
+                self.tell(text)
+            }
             Event::Text { text } => self.partial.push_str(text),
             Event::Response(ending) => {
                 let answer = Message::assistant(std::mem::take(&mut self.partial));

@@ -147,8 +147,9 @@ fn layers_of(cfg: &Values, agent: Values) -> Layers {
 pub struct ViewChoice {
     /// Of its bind script, unless that is the default one.
     pub name: Option<String>,
-    /// The entries of a named view's root, when it was set.
-    pub entries: Vec<String>,
+    /// Journals hold it, and nothing reads it.
+    #[serde(default, skip_serializing)]
+    entries: serde::de::IgnoredAny,
     /// The MCP servers whose tools it has.
     pub mcp: BTreeSet<String>,
 }
@@ -158,10 +159,8 @@ impl ViewChoice {
         self.name.as_deref().unwrap_or("default")
     }
 
-    /// Whether `path` is known to lead nowhere.
-    pub fn lacks(&self, path: &str) -> bool {
-        let top = path.split('/').next().unwrap_or(path);
-        self.name.is_some() && !self.entries.iter().any(|entry| entry == top)
+    pub fn named(name: Option<&str>) -> Self {
+        Self { name: name.map(Into::into), ..Self::default() }
     }
 }
 

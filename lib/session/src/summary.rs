@@ -2,6 +2,7 @@
 //! conversation's, since text stays on disk and is known by the offset of its line.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use config::{Exec, Key, READONLY};
@@ -51,6 +52,8 @@ pub struct Summary {
     pub situated: Option<u64>,
     /// Checksums of its text, and of the last that the model was told.
     situations: [u32; 2],
+    /// The deeper directories whose instructions are in this context.
+    pub instructed: BTreeSet<PathBuf>,
     /// The detached commands that have ended since the model was last told, with their codes.
     pub unreported_exits: Vec<(u32, i32)>,
     /// The ids of the questions that wait.
@@ -227,6 +230,7 @@ impl Summary {
         self.chat += text;
         if event.resets().is_some() {
             self.context = at;
+            self.instructed.clear();
         }
         self.follow_checkpoints(event, at);
         self.follow_situation(event, at);
@@ -250,6 +254,7 @@ impl Summary {
                     (*answer == Answer::Denied && question.starts_with("host ")).then(|| question.clone()),
                 );
             }
+            Event::Instructed { dir, .. } => drop(self.instructed.insert(dir.clone())),
             Event::Renamed { name } => self.name.clone_from(name),
             Event::Linked { peer } => drop(self.peers.insert(peer.clone())),
             Event::Unlinked { peer } => drop(self.peers.remove(peer)),
@@ -279,7 +284,7 @@ impl Summary {
 
     fn follow_situation(&mut self, event: &Event, at: u64) {
         match event {
-            Event::Situated { text } => {
+            Event::Situated { text, .. } => {
                 self.situated = Some(at);
                 self.situations = [crc32fast::hash(text.as_bytes()); 2];
             }

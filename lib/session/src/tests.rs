@@ -56,7 +56,7 @@ impl Session {
             "call" => vec![Event::Response(Ending { calls: vec![call], ..Ending::default() })],
             "spent" => vec![Event::Spent { usage: Usage::default() }],
             "open" => vec![Event::Checkpoint(Checkpoint::default())],
-            "close" => vec![Event::Changed { paths: 1 }],
+            "close" => vec![Event::Changed { paths: 1, more: false }],
             "uncover" => vec![Event::Uncovered { reason: text }],
             "done" => summary.closing(Outcome::Done, text),
             "block" => summary.closing(Outcome::Blocked, text),
@@ -161,6 +161,7 @@ fn the_trail_has_a_mark_for_each_turn_that_can_be_crossed() {
         Effect::Untouched => '-',
         Effect::Open { .. } => 'o',
         Effect::Changed { .. } => 'c',
+        Effect::Merged { .. } => 'm',
         Effect::Uncovered { .. } => 'u',
     };
     for (script, done, undone) in [

@@ -24,6 +24,12 @@ pub fn is_secret(name: &str) -> bool {
     name.to_uppercase().split('_').any(|word| marks.contains(&word))
 }
 
+/// Whether a variable of this name may open a model's provider.
+pub fn is_model_key(name: &str) -> bool {
+    let makers = ["OLLIE", "ANTHROPIC", "OPENAI", "OPENROUTER", "OLLAMA", "COPILOT", "KIRO"];
+    is_secret(name) && name.to_uppercase().split('_').any(|word| makers.contains(&word))
+}
+
 impl Settings {
     /// Everything but the secrets. Every program except `backendfs` loads these.
     /// `olliesrv` has read the env file for its servers, so keys never pass through their memory.

@@ -32,6 +32,32 @@ pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     (1..).zip(lines).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
 }
 
+/// `text` without the `//` comments and trailing commas that editors allow. Every line stays where it was.
+pub fn strict_json(text: &str) -> String {
+    let mut out = String::new();
+    let mut chars = text.chars().peekable();
+    let mut in_string = false;
+    while let Some(c) = chars.next() {
+        match c {
+            '"' => in_string = !in_string,
+            '\\' if in_string => {
+                out.extend([c].into_iter().chain(chars.next()));
+                continue;
+            }
+            '/' if !in_string && chars.peek() == Some(&'/') => {
+                while chars.next_if(|&c| c != '\n').is_some() {}
+                continue;
+            }
+            '}' | ']' if !in_string && out.trim_end().ends_with(',') => {
+                out.remove(out.trim_end().len() - 1);
+            }
+            _ => {}
+        }
+        out.push(c);
+    }
+    out
+}
+
 /// Splits off the first word. Both parts come trimmed.
 pub fn first_word(line: &str) -> (&str, &str) {
     let line = line.trim();

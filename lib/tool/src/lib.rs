@@ -36,6 +36,11 @@ enum Input {
 }
 
 impl Header {
+    /// Its part of `t/idx`.
+    pub fn index_entry(&self, name: &str) -> String {
+        format!("## {name}\ndescription: {}\nargs: {}\n\n", self.description, self.args)
+    }
+
     /// Reads the comments that open a script. A fault is a line number and a cause.
     pub fn parse(text: &str) -> Result<Self, (usize, String)> {
         if text.lines().next().is_some_and(|line| line.starts_with('#') && line.trim_end().contains('\r')) {
@@ -103,4 +108,23 @@ pub fn leading_comments(text: &str) -> impl Iterator<Item = (usize, &str)> {
 /// A key that is given again goes on where it left off.
 fn extend(field: &mut String, value: &str) {
     *field = format!("{field} {}", text::plain(value)).trim().to_owned();
+}
+
+/// How much of a file is searched for its header.
+pub const HEAD: usize = 64 << 10;
+
+/// Whether a file of this name is an editor's, and so no tool.
+pub fn is_leftover(file: &str) -> bool {
+    file.starts_with(['.', '#']) || file.ends_with('~')
+}
+
+/// The tool that a file of this name and mode is.
+pub fn name_of(file: &str, mode: u32) -> Option<&str> {
+    Some(file).filter(|_| mode & 0o111 != 0 && !is_leftover(file))
+}
+
+/// What `tools` says of the tool whose script starts with `head`.
+pub fn documentation(name: &str, head: &str) -> String {
+    let line = |(_, comment): (usize, &str)| format!("{}\n", comment.strip_prefix(' ').unwrap_or(comment));
+    format!("## {name}\n{}", text::plain(&leading_comments(head).map(line).collect::<String>()))
 }

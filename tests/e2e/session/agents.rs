@@ -86,7 +86,7 @@ fn a_malformed_agent_is_reported_by_line_and_the_others_load() {
         .file(".config/ollie/agents/key.json", "{\n\n\n\"colour\": 1}")
         .file(".config/ollie/agents/windows.json", "\u{feff}{\r\n\"Model\": \" other \"\r\n}\r\n")
         .up();
-    assert_eq!(ollie.sh("cat $OLLIE/agents"), "default\nsmall\nwindows\n");
+    assert_eq!(ollie.sh("cat $OLLIE/agents"), "default\nexplore\nplan\nreview\nsmall\nwindows\n");
     let errors = ollie.sh("cat $OLLIE/errors");
     ["a/comma.json:3: ", "a/key.json:4: unknown key \"colour\""].iter().for_each(|part| has(&errors, part));
     ollie.fails("echo agent=key > $OLLIE/session/new");

@@ -18,6 +18,7 @@ mod shell;
 mod situation;
 mod subagent;
 mod sweeping;
+mod together;
 
 use serde_json::{Value, json};
 

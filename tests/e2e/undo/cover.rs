@@ -102,3 +102,21 @@ fn file_glob_finds_what_is_ignored_when_that_is_what_was_asked_for() {
         "out/a.js\n.env\n[git ignores these]\n"
     );
 }
+
+#[test]
+fn what_a_move_displaced_comes_back_and_a_move_that_cannot_be_made_is_not_claimed() {
+    let ollie = start();
+    ollie.sh("printf '*.bin\\nbuild\\n' > .gitignore; mkdir build; echo b | tee build/a > b; truncate -s 2M big.bin");
+    let before = state(&ollie);
+    change(&ollie, "mv big.bin b; mv build old; ln -s old build");
+    let after = state(&ollie);
+    for (command, state_then) in [("undo", &before), ("redo", &after), ("undo", &before)] {
+        ctl(&ollie, command);
+        assert_eq!(&state(&ollie), state_then);
+    }
+    change(&ollie, "mv build out");
+    assert_eq!(ollie.sh("mkdir build; echo undo > $S/ctl; ls build out"), "build:\n\nout:\na\n");
+    assert!(
+        notices(&ollie).ends_with("having no checkpoint: build, out\nundid a turn that changed no files\n")
+    );
+}

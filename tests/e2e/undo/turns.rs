@@ -31,7 +31,7 @@ fn each_turn_is_a_directory_that_outlasts_its_undo() {
     );
     ollie.fails("echo x > $S/turn/1/before/src/x.rs");
     ollie.fails("rm -f $S/turn/1/before/src/x.rs");
-    let alone = "p=$(ollie-9p -a snapfs ls); p=$p/$(ollie-9p -a snapfs ls $p); ollie-9p -a snapfs read $p/$(ollie-9p -a snapfs ls $p)/after/src/x.rs";
+    let alone = "p=$(ollie-9p -a snapfs ls | grep -F .); p=$p/$(ollie-9p -a snapfs ls $p); ollie-9p -a snapfs read $p/$(ollie-9p -a snapfs ls $p)/after/src/x.rs";
     assert_eq!(ollie.sh(alone), "new\n");
     ollie.sh("ls -R $S/turn; rm -r $S; test ! -e $S");
 }
@@ -43,6 +43,7 @@ fn an_agent_sees_there_nothing_that_its_sandbox_hides() {
     ollie.session("name=other cwd=~/other");
     ollie.model.script([crate::session::shell("echo more >> secret"), say("done")]);
     ollie.turn("other", "go");
+    has(&crate::view::run(&ollie, "grep -r s3cret $ME/turn/1"), "before/keys/a:s3cret");
     ollie.sh("echo hide keys > $S/grants; rm -r keys; touch $S/peer/other");
     check(
         &ollie,

@@ -94,3 +94,12 @@ fn unmerged_work_outlives_its_session() {
     );
     assert_eq!(applied, "work\nbinary\nmade\nunmerged.patch\n");
 }
+
+#[test]
+fn what_a_merge_cannot_carry_stays_unmerged() {
+    let ollie = repository("workspace=own");
+    change(&ollie, "truncate -s 70M big; git init -q nested; touch made");
+    ctl(&ollie, "merge");
+    ollie.fails("echo workspace=shared > $S/cfg");
+    has(&ollie.sh("tail -1 $OLLIE/errors"), "not merged: big, nested/.git");
+}

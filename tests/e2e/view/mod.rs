@@ -1,5 +1,6 @@
 //! An agent's view, as the model's sandboxed shell meets it.
 
+mod bound;
 mod lives;
 mod named;
 mod rights;

@@ -1,0 +1,82 @@
+//! The servers that a session's project brings. sessionfs says which, once a person has trusted them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, Weak};
+
+use job::Execfs;
+use job::mcp::{Brought, Offer};
+use ninep::Notes;
+use parking_lot::Mutex;
+use settings::Settings;
+
+use crate::config::{self, Address};
+use crate::registry::Entry;
+use crate::server::Server;
+
+/// It runs for as long as any session has it.
+struct Shared(Entry);
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if let Entry::Enabled(server) = &self.0 {
+            server.retired.cancel();
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Projects {
+    by_session: Mutex<HashMap<String, BTreeMap<String, Arc<Shared>>>>,
+    running: Mutex<HashMap<Brought, Weak<Shared>>>,
+}
+
+impl Projects {
+    pub fn offer(&self, Offer { session, servers }: Offer, exec: &Execfs, notes: &Arc<Notes>) {
+        let mut running = self.running.lock();
+        running.retain(|_, it| it.strong_count() > 0);
+        let find = |brought: Brought| {
+            let shared = running
+                .get(&brought)
+                .and_then(Weak::upgrade)
+                .unwrap_or_else(|| Arc::new(Shared(start(&brought, exec, notes))));
+            let name = brought.name.clone();
+            running.insert(brought, Arc::downgrade(&shared));
+            (name, shared)
+        };
+        let servers: BTreeMap<_, _> = servers.into_iter().map(find).collect();
+        let mut by_session = self.by_session.lock();
+        if servers.is_empty() {
+            by_session.remove(&session)
+        } else {
+            by_session.insert(session, servers)
+        };
+    }
+
+    pub fn of(&self, session: &str) -> Vec<(String, Entry)> {
+        self.by_session
+            .lock()
+            .get(session)
+            .into_iter()
+            .flatten()
+            .map(|(name, it)| (name.clone(), it.0.clone()))
+            .collect()
+    }
+}
+
+/// Its entry can use only the variables that came with it.
+fn start(Brought { name, entry, root, variables }: &Brought, exec: &Execfs, notes: &Arc<Notes>) -> Entry {
+    let settings: Settings = variables.clone().into_iter().collect();
+    let mut spec = match config::parse_entry(name, entry, &settings) {
+        Ok(Some(spec)) => spec,
+        Ok(None) => return Entry::Disabled,
+        Err(fault) => return Entry::Invalid(fault),
+    };
+    if let Address::Program(program) = &mut spec.address {
+        let mut hasher = DefaultHasher::new();
+        root.hash(&mut hasher);
+        program.project = format!("-p{:x}", hasher.finish());
+        program.cwd = root.join(settings.expand(&program.cwd)).display().to_string();
+    }
+    Entry::Enabled(Server::start(name, spec, exec, notes))
+}

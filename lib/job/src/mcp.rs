@@ -1,0 +1,22 @@
+//! What sessionfs writes to mcpfs's `.project`: the servers that one session has from its project.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// It takes the place of that session's last.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Offer {
+    pub session: String,
+    pub servers: Vec<Brought>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Brought {
+    pub name: String,
+    /// Its object in `mcpServers`, as JSON.
+    pub entry: String,
+    pub root: PathBuf,
+    pub variables: BTreeMap<String, String>,
+}

@@ -37,7 +37,7 @@ pub struct Command {
     /// What execfs has to say, and to ask.
     pub notes: mpsc::Receiver<Output>,
     pub exit: Exit,
-    /// Dropping this, or dying, tells the warden to kill the command.
+    /// Dropping this, or dying, tells the warden to kill the command. A byte has it send SIGTERM.
     pub lifeline: OwnedWriteHalf,
 }
 

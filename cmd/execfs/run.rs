@@ -3,6 +3,7 @@
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -12,18 +13,27 @@ use ninep::{Cursor, Error, Flow, Handle, Opened, Result, once};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::{OwnedWriteHalf, pipe};
 use tokio::sync::Mutex;
+use tokio::time::timeout;
 
 use crate::command::{Command, Exit};
 use crate::machine::Machine;
 
 /// What a pipe holds.
 const CHUNK: usize = 64 << 10;
+/// How long an interactive job has to end after its input is closed, and again after SIGTERM.
+const GRACE: Duration = Duration::from_millis(750);
 
 pub struct Run {
     machine: Arc<Machine>,
     input: Arc<Mutex<Input>>,
     output: OnceLock<Cursor>,
-    alive: parking_lot::Mutex<Option<(OwnedWriteHalf, Exit)>>,
+    alive: parking_lot::Mutex<Option<Alive>>,
+}
+
+struct Alive {
+    lifeline: OwnedWriteHalf,
+    exit: Exit,
+    is_interactive: bool,
 }
 
 /// Where the next write goes.
@@ -62,7 +72,7 @@ impl Run {
             stream::poll_fn(move |cx| notes.poll_recv(cx)).map(|note| Ok(note.encode().into())).boxed(),
         ];
         self.answer(stream::select_all(streams).chain(once(exit.clone().map(last))).boxed());
-        *self.alive.lock() = Some((lifeline, exit));
+        *self.alive.lock() = Some(Alive { lifeline, exit, is_interactive: job.interactive });
         Ok(stdin.map(|stdin| (stdin, job.stdin.clone())))
     }
 
@@ -118,9 +128,21 @@ impl Handle for Run {
     }
 
     async fn close(&self) -> Result<()> {
-        let Some((lifeline, exit)) = self.alive.lock().take() else { return Ok(()) };
+        let Some(Alive { mut lifeline, exit, is_interactive }) = self.alive.lock().take() else {
+            return Ok(());
+        };
+        let end_of_input = async {
+            *self.input.lock().await = Input::Closed;
+            exit.clone().await
+        };
+        if is_interactive
+            && timeout(GRACE, end_of_input).await.is_err()
+            && lifeline.write_all(b"\n").await.is_ok()
+        {
+            timeout(GRACE, exit.clone()).await.ok();
+        }
         drop(lifeline);
-        exit.await.ok();
+        exit.clone().await.ok();
         Ok(())
     }
 }

@@ -140,7 +140,9 @@ fn watch(
         let ready: Vec<_> =
             events.iter().map(|event| event.revents().unwrap_or(PollFlags::empty())).collect();
         if !ready[0].is_empty() {
-            return None;
+            // A byte asks the command to end. The end of the stream does not ask.
+            nix::unistd::read(control, &mut [0]).ok().filter(|&count| count > 0)?;
+            killpg(command, Signal::SIGTERM).ok();
         }
         if let Some(calls) = ready.get(2).filter(|calls| !calls.is_empty()) {
             // With no process left under the filter, the listener only hangs up.

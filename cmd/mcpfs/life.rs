@@ -1,134 +1,185 @@
 //! One life of a server, from its start to the reason why it ended.
 
 use std::convert::Infallible;
+use std::future::pending;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
-use job::Execfs;
-use rmcp::model::{ClientConfig, ClientRequest, Implementation};
-use rmcp::service::NotificationContext;
-use rmcp::transport::IntoTransport;
-use rmcp::{ClientHandler, Peer, RoleClient, ServiceError, ServiceExt};
-use tokio::sync::{Notify, watch};
-use tokio::time::timeout;
+use anyhow::{Context, Result, bail};
+use rmcp::model::{ClientRequest, SubscriptionFilter};
+use rmcp::service::ClientServiceExt;
+use rmcp::transport::auth::AuthClient;
+use rmcp::transport::{IntoTransport, StreamableHttpClientTransport as Http};
+use rmcp::{Peer, RoleClient, ServiceError};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until, timeout};
 
-use crate::config::{Address, Spec};
-use crate::tool::{self, Tool};
-use crate::transport;
+use crate::config::Address;
+use crate::handshake::{self, Client, Generation};
+use crate::vitals::{State, Vitals};
+use crate::{login, tool, transport};
 
 /// How long a server that left a call unanswered has to show that it is alive.
 const PING: Duration = Duration::from_secs(3);
 /// A program that breaks off is usually about to exit, and its last words say more than a broken pipe.
 const LAST_WORDS: Duration = Duration::from_millis(500);
+/// The least time between two subscriptions. It doubles while they fail, up to the most.
+const RESUBSCRIBE: Duration = Duration::from_secs(1);
+const MAX_RESUBSCRIBE: Duration = Duration::from_secs(60);
 
-#[derive(Clone)]
-pub enum State {
-    Starting,
-    Running(Peer<RoleClient>),
-    Failed(String),
-}
-
-/// What a server's lives share with those who call it.
-pub struct Vitals {
-    pub name: String,
-    pub spec: Spec,
-    pub state: watch::Sender<State>,
-    /// The last that it listed. They outlast its death, so that a call can bring it back.
-    pub tools: parking_lot::Mutex<Option<Arc<[Tool]>>>,
-    /// Raised when a call ends with no answer.
-    pub doubt: Notify,
-    pub calls: AtomicUsize,
-}
-
-impl Vitals {
-    pub fn new(name: &str, spec: Spec) -> Self {
-        Self {
-            name: name.to_owned(),
-            spec,
-            state: watch::Sender::new(State::Starting),
-            tools: Default::default(),
-            doubt: Notify::new(),
-            calls: AtomicUsize::new(0),
-        }
+/// Dropping the future ends the program or closes the connection.
+pub async fn run(server: &Vitals) -> String {
+    let generation = if server.is_old.load(Relaxed) { Generation::Old } else { Generation::Either };
+    let first = Attempt::new(server, generation);
+    let Err(error) = first.connect().await;
+    let cause = server.explain(&error);
+    let other = generation.after(&error, server.spec.timeout).filter(|_| first.is_negotiating.load(Relaxed));
+    let Some(other) = other else { return cause };
+    let second = Attempt::new(server, other);
+    let Err(error) = second.connect().await;
+    match server.explain(&error) {
+        last if last == cause || !second.is_negotiating.load(Relaxed) => last,
+        last => format!("{last}; at the first try: {cause}"),
     }
 }
 
-/// Dropping the future kills the program or closes the connection.
-pub async fn run(server: &Vitals, execfs: &Execfs) -> String {
-    let lived = async {
+/// One connection.
+struct Attempt<'a> {
+    server: &'a Vitals,
+    generation: Generation,
+    /// Only a failure at this stage can be the fault of the generation.
+    is_negotiating: AtomicBool,
+}
+
+impl<'a> Attempt<'a> {
+    fn new(server: &'a Vitals, generation: Generation) -> Self {
+        Self { server, generation, is_negotiating: AtomicBool::new(false) }
+    }
+
+    /// Each kind of conversation is boxed, so that a server takes memory only for its own.
+    async fn connect(&self) -> Result<Infallible> {
+        let server = self.server;
         match &server.spec.address {
-            Address::Web { url, headers } => converse(server, transport::web(url, headers)?).await,
+            Address::Web { url, headers } => {
+                let (client, config) = transport::web(url, headers)?;
+                match self.in_time(Box::pin(login::resume(server))).await? {
+                    Some(manager) => {
+                        Box::pin(self.converse(Http::with_client(AuthClient::new(client, manager), config)))
+                            .await
+                    }
+                    None => Box::pin(self.converse(Http::with_client(client, config))).await,
+                }
+            }
             Address::Program(program) => {
-                let (pipes, ending) = transport::program(execfs, &server.name, program).await?;
+                let (pipes, ending) = transport::program(&server.context, &server.name, program).await?;
                 tokio::pin!(ending);
                 tokio::select! {
                     cause = &mut ending => Err(cause),
-                    Err(cause) = converse(server, pipes) => Err(timeout(LAST_WORDS, ending).await.unwrap_or(cause)),
+                    Err(cause) = Box::pin(self.converse(pipes)) => {
+                        let has_broken_off = !cause.is::<tokio::time::error::Elapsed>();
+                        Err(if has_broken_off { timeout(LAST_WORDS, ending).await.unwrap_or(cause) } else { cause })
+                    }
                 }
             }
         }
-    };
-    let Err(cause) = lived.await;
-    format!("{cause:#}")
-}
+    }
 
-async fn converse<E, A>(
-    server: &Vitals,
-    transport: impl IntoTransport<RoleClient, E, A>,
-) -> Result<Infallible>
-where
-    E: std::error::Error + Send + Sync + 'static,
-{
-    let changed = Arc::new(Notify::new());
-    let limit = server.spec.timeout;
-    let start = async {
-        let service = Client(changed.clone()).serve(transport).await?;
-        list(server, service.peer()).await.map(|()| service)
-    };
-    let silent = |_| anyhow!("it did not start in {} s", limit.as_secs());
-    let service = timeout(limit, start).await.map_err(silent)??;
-    let peer = service.peer().clone();
-    server.state.send_replace(State::Running(peer.clone()));
-    let closed = service.waiting();
-    tokio::pin!(closed);
-    loop {
-        tokio::select! {
-            _ = &mut closed => bail!("it closed the connection"),
-            () = changed.notified() => drop(timeout(limit, list(server, &peer)).await),
-            () = server.doubt.notified() => probe(server, &peer).await?,
+    async fn in_time<T>(&self, step: impl Future<Output = Result<T>>) -> Result<T> {
+        let limit = self.server.spec.timeout;
+        timeout(limit, step).await.with_context(|| format!("it did not start in {} s", limit.as_secs()))?
+    }
+
+    async fn converse<E, A>(&self, transport: impl IntoTransport<RoleClient, E, A>) -> Result<Infallible>
+    where
+        E: std::error::Error + Send + Sync + 'static,
+    {
+        let server = self.server;
+        let changed = Arc::new(Notify::new());
+        let start = async {
+            self.is_negotiating.store(true, Relaxed);
+            let service =
+                Client(changed.clone()).serve_with_lifecycle(transport, self.generation.mode()).await?;
+            self.is_negotiating.store(false, Relaxed);
+            list(server, service.peer()).await.map(|()| service)
+        };
+        let service = self.in_time(start).await?;
+        let peer = service.peer().clone();
+        server.is_old.store(handshake::is_old(&peer), Relaxed);
+        server.state.send_replace(State::Running(peer.clone()));
+        let closed = service.waiting();
+        let subscribed = subscribe(server, &peer, &changed);
+        tokio::pin!(closed, subscribed);
+        loop {
+            tokio::select! {
+                _ = &mut closed => bail!("it closed the connection"),
+                never = &mut subscribed => match never {},
+                () = changed.notified() => relist(server, &peer).await,
+                () = server.doubt.notified() => probe(server, &peer).await?,
+            }
         }
     }
 }
 
 async fn list(server: &Vitals, peer: &Peer<RoleClient>) -> Result<()> {
+    peer.clear_response_cache().await;
     let listed = peer.list_all_tools().await?;
-    *server.tools.lock() = Some(tool::catalog(&server.name, &server.spec.address, &listed).into());
+    *server.tools.lock() = Some(tool::catalog(&server.name, &server.credentials(), &listed).into());
     Ok(())
+}
+
+async fn relist(server: &Vitals, peer: &Peer<RoleClient>) {
+    if let Err(error) =
+        timeout(server.spec.timeout, list(server, peer)).await.unwrap_or_else(|it| Err(it.into()))
+    {
+        server.note(&format!("cannot list its tools again: {}", server.explain(&error)));
+    }
+}
+
+/// A new server tells of changes to its tools only those who subscribe.
+async fn subscribe(server: &Vitals, peer: &Peer<RoleClient>, changed: &Notify) -> Infallible {
+    let may_change = peer.peer_info().and_then(|info| info.capabilities.tools.as_ref()?.list_changed);
+    if handshake::is_old(peer) || may_change != Some(true) {
+        return pending().await;
+    }
+    let mut filter = SubscriptionFilter::default();
+    filter.tools_list_changed = Some(true);
+    let mut pause = RESUBSCRIBE;
+    loop {
+        let began = Instant::now();
+        match peer.listen(filter.clone()).await {
+            Ok(mut subscription) => {
+                pause = RESUBSCRIBE;
+                // The list may have changed while nobody listened.
+                changed.notify_one();
+                while let Ok(Some(_)) = subscription.next().await {
+                    changed.notify_one();
+                }
+            }
+            Err(error) => {
+                if pause == RESUBSCRIBE {
+                    server
+                        .note(&format!("cannot follow its list of tools: {}", server.explain(&error.into())));
+                }
+                pause = MAX_RESUBSCRIBE.min(pause * 2);
+            }
+        }
+        sleep_until(began + pause).await;
+    }
 }
 
 /// A server that does one thing at a time cannot answer during someone else's call, and is spared.
 async fn probe(server: &Vitals, peer: &Peer<RoleClient>) -> Result<()> {
-    match timeout(PING, peer.send_request(ClientRequest::PingRequest(Default::default()))).await {
+    // `ping` went with `initialize`.
+    let request = if handshake::is_old(peer) {
+        ClientRequest::PingRequest(Default::default())
+    } else {
+        ClientRequest::ListToolsRequest(Default::default())
+    };
+    match timeout(PING, peer.send_request(request)).await {
         Ok(Ok(_) | Err(ServiceError::McpError(_))) => Ok(()),
         Ok(Err(error)) => Err(error.into()),
         Err(_) if server.calls.load(Relaxed) > 0 => Ok(()),
         Err(_) => bail!("it stopped answering"),
-    }
-}
-
-/// Passes on that the list of tools has changed.
-struct Client(Arc<Notify>);
-
-impl ClientHandler for Client {
-    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.0.notify_one();
-    }
-
-    fn get_info(&self) -> ClientConfig {
-        let mut config = ClientConfig::default();
-        config.client_info = Implementation::new("ollie", env!("CARGO_PKG_VERSION"));
-        config
     }
 }

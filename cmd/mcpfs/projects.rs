@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Weak};
 
-use job::Execfs;
 use job::mcp::{Brought, Offer};
-use ninep::Notes;
 use parking_lot::Mutex;
 use settings::Settings;
 
 use crate::config::{self, Address};
+use crate::context::Context;
 use crate::registry::Entry;
 use crate::server::Server;
 
@@ -32,14 +31,14 @@ pub struct Projects {
 }
 
 impl Projects {
-    pub fn offer(&self, Offer { session, servers }: Offer, exec: &Execfs, notes: &Arc<Notes>) {
+    pub fn offer(&self, Offer { session, servers }: Offer, context: &Arc<Context>) {
         let mut running = self.running.lock();
         running.retain(|_, it| it.strong_count() > 0);
         let find = |brought: Brought| {
             let shared = running
                 .get(&brought)
                 .and_then(Weak::upgrade)
-                .unwrap_or_else(|| Arc::new(Shared(start(&brought, exec, notes))));
+                .unwrap_or_else(|| Arc::new(Shared(start(&brought, context))));
             let name = brought.name.clone();
             running.insert(brought, Arc::downgrade(&shared));
             (name, shared)
@@ -51,6 +50,10 @@ impl Projects {
         } else {
             by_session.insert(session, servers)
         };
+    }
+
+    pub fn all(&self) -> Vec<Entry> {
+        self.running.lock().values().filter_map(Weak::upgrade).map(|it| it.0.clone()).collect()
     }
 
     pub fn of(&self, session: &str) -> Vec<(String, Entry)> {
@@ -65,7 +68,7 @@ impl Projects {
 }
 
 /// Its entry can use only the variables that came with it.
-fn start(Brought { name, entry, root, variables }: &Brought, exec: &Execfs, notes: &Arc<Notes>) -> Entry {
+fn start(Brought { name, entry, root, variables }: &Brought, context: &Arc<Context>) -> Entry {
     let settings: Settings = variables.clone().into_iter().collect();
     let mut spec = match config::parse_entry(name, entry, &settings) {
         Ok(Some(spec)) => spec,
@@ -78,5 +81,5 @@ fn start(Brought { name, entry, root, variables }: &Brought, exec: &Execfs, note
         program.project = format!("-p{:x}", hasher.finish());
         program.cwd = root.join(settings.expand(&program.cwd)).display().to_string();
     }
-    Entry::Enabled(Server::start(name, spec, exec, notes))
+    Entry::Enabled(Server::start(name, spec, context))
 }

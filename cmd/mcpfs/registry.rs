@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use job::Execfs;
-use ninep::Notes;
 use parking_lot::Mutex;
 use settings::Settings;
 
 use crate::config::{self, Entries};
+use crate::context::Context;
 use crate::courier::Courier;
 use crate::server::Server;
 
@@ -17,6 +16,12 @@ pub enum Entry {
     Enabled(Arc<Server>),
     Disabled,
     Invalid(String),
+}
+
+impl Entry {
+    pub fn server(self) -> Option<Arc<Server>> {
+        if let Self::Enabled(server) = self { Some(server) } else { None }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -28,23 +33,21 @@ pub struct Roster {
 
 pub struct Registry {
     settings: Settings,
-    pub exec: Execfs,
+    pub context: Arc<Context>,
     pub projects: crate::projects::Projects,
     courier: Mutex<Courier>,
-    pub notes: Arc<Notes>,
     /// The file's text when it was last read, and what that came to.
     last: Mutex<(Result<String, String>, Arc<Roster>)>,
 }
 
 impl Registry {
     pub fn new(settings: Settings, courier: Courier) -> Self {
-        let exec = Execfs::new(service::connect(&settings, "execfs"));
+        let context = Arc::new(Context::new(&settings));
         Self {
             settings,
-            exec,
+            context,
             projects: Default::default(),
             courier: courier.into(),
-            notes: Arc::default(),
             last: Mutex::new((Ok(String::new()), Arc::default())),
         }
     }
@@ -56,13 +59,19 @@ impl Registry {
             let roster = match text.clone().and_then(|text| config::parse(&text, &self.settings)) {
                 Ok(entries) => self.succeed(&last.1, entries),
                 Err(fault) => {
-                    self.notes.note("mcp", &fault);
+                    self.context.notes.note("mcp", &fault);
                     Roster { entries: last.1.entries.clone(), fault: Some(fault) }
                 }
             };
             *last = (text, Arc::new(roster));
         }
         last.1.clone()
+    }
+
+    /// The user's servers and every project's.
+    pub fn servers(&self) -> Vec<Arc<Server>> {
+        let own = self.current().entries.clone().into_values();
+        own.chain(self.projects.all()).filter_map(Entry::server).collect()
     }
 
     /// Keeps the servers whose entries are as they were, stops the rest, and starts the new.
@@ -75,10 +84,10 @@ impl Registry {
                     old.remove(&name);
                     Entry::Enabled(server)
                 }
-                (Ok(Some(spec)), _) => Entry::Enabled(Server::start(&name, spec, &self.exec, &self.notes)),
+                (Ok(Some(spec)), _) => Entry::Enabled(Server::start(&name, spec, &self.context)),
                 (Ok(None), _) => Entry::Disabled,
                 (Err(fault), _) => {
-                    self.notes.note("mcp", format!("{name}: {fault}"));
+                    self.context.notes.note("mcp", format!("{name}: {fault}"));
                     Entry::Invalid(fault)
                 }
             };

@@ -12,21 +12,21 @@ pub struct Secrets(Vec<String>);
 
 impl Secrets {
     /// Every value, for diagnostics.
-    pub fn all(address: &Address) -> Self {
-        Self::of(address, |_| true)
+    pub fn all(address: &Address, tokens: &[String]) -> Self {
+        Self::of(address, tokens, |_| true)
     }
 
     /// For answers, in which a setting such as a directory's path must survive.
-    pub fn credentials(address: &Address) -> Self {
+    pub fn credentials(address: &Address, tokens: &[String]) -> Self {
         let marks = ["AUTH", "PASS", "COOKIE", "APIKEY", "_PAT", "_PWD", "_URI", "_DSN"];
-        Self::of(address, |name| {
+        Self::of(address, tokens, |name| {
             let name = name.to_uppercase().replace('-', "_");
             settings::is_secret(&name)
                 || marks.iter().any(|mark| name.contains(mark) && !name.contains("PATH"))
         })
     }
 
-    fn of(address: &Address, counts: impl Fn(&str) -> bool) -> Self {
+    fn of(address: &Address, tokens: &[String], counts: impl Fn(&str) -> bool) -> Self {
         let (pairs, mut values) = match address {
             Address::Program(program) => (&program.env, Vec::new()),
             Address::Web { url, headers } => {
@@ -37,6 +37,7 @@ impl Secrets {
             // The token of `Bearer TOKEN` may come back alone, as may one line of a key.
             values.extend([value.trim(), text::first_word(value).1].into_iter().chain(value.lines()));
         }
+        values.extend(tokens.iter().map(String::as_str));
         values.retain(|value| value.len() >= SHORTEST);
         values.sort_by_key(|value| std::cmp::Reverse(value.len()));
         Self(values.into_iter().map(str::to_owned).collect())

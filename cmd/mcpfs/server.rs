@@ -4,18 +4,18 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use job::Execfs;
-use ninep::Notes;
 use rmcp::ServiceError;
 use rmcp::model::CallToolRequestParams;
 use serde_json::{Map, Value};
+use tokio::sync::Notify;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Spec;
-use crate::life::{self, State, Vitals};
-use crate::secrets::Secrets;
-use crate::tool::{self, Tool};
+use crate::context::Context;
+use crate::life;
+use crate::tool::{self, Reply, Tool};
+use crate::vitals::{State, Vitals};
 
 /// For this long after its first start, those who need its tools wait for them.
 const GRACE: Duration = Duration::from_secs(5);
@@ -23,37 +23,48 @@ const GRACE: Duration = Duration::from_secs(5);
 pub struct Server {
     pub vitals: Vitals,
     pub retired: CancellationToken,
-    execfs: Execfs,
-    notes: Arc<Notes>,
+    /// Ends this life for a new one.
+    renewal: Notify,
     born: Instant,
 }
 
 impl Server {
-    pub fn start(name: &str, spec: Spec, execfs: &Execfs, notes: &Arc<Notes>) -> Arc<Self> {
+    pub fn start(name: &str, spec: Spec, context: &Arc<Context>) -> Arc<Self> {
         let server = Arc::new(Self {
-            vitals: Vitals::new(name, spec),
-            retired: CancellationToken::new(),
-            execfs: execfs.clone(),
-            notes: notes.clone(),
+            vitals: Vitals::new(name, spec, context),
+            retired: context.stopping.child_token(),
+            renewal: Notify::new(),
             born: Instant::now(),
         });
-        tokio::spawn(server.clone().live());
+        context.tasks.spawn(server.clone().live());
         server
     }
 
     async fn live(self: Arc<Self>) {
-        let cause = self.retired.run_until_cancelled(life::run(&self.vitals, &self.execfs)).await;
-        let cause = cause.map(|cause| self.diagnosis(&cause));
-        cause.iter().for_each(|cause| self.notes.note("mcp", format!("{}: {cause}", self.vitals.name)));
-        self.vitals
-            .state
-            .send_replace(State::Failed(cause.unwrap_or("its entry in mcp.json has changed".into())));
+        let cause = loop {
+            tokio::select! {
+                biased;
+                () = self.retired.cancelled() => break "it was stopped, or its entry has changed".into(),
+                () = self.renewal.notified() => {}
+                cause = life::run(&self.vitals) => {
+                    self.vitals.note(&cause);
+                    break self.vitals.diagnosis(&cause);
+                }
+            }
+        };
+        self.vitals.state.send_replace(State::Failed(cause));
     }
 
     fn revive(self: &Arc<Self>) {
         if matches!(*self.vitals.state.borrow(), State::Failed(_)) {
-            self.vitals.state.send_replace(State::Starting);
-            tokio::spawn(self.clone().live());
+            self.restart();
+        }
+    }
+
+    pub fn restart(self: &Arc<Self>) {
+        match self.vitals.state.send_replace(State::Starting) {
+            State::Failed(_) => drop(self.vitals.context.tasks.spawn(self.clone().live())),
+            State::Starting | State::Running(_) => self.renewal.notify_one(),
         }
     }
 
@@ -63,12 +74,6 @@ impl Server {
 
     async fn settled(&self) -> State {
         self.state_when(|state| !matches!(state, State::Starting)).await
-    }
-
-    /// One line, with no secret in it.
-    fn diagnosis(&self, cause: &str) -> String {
-        let cause = text::plain(&Secrets::all(&self.vitals.spec.address).hide(cause));
-        text::abridged(&cause, 800).split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
     pub fn known(&self) -> Option<Arc<[Tool]>> {
@@ -97,7 +102,7 @@ impl Server {
     }
 
     /// Dropping the future tells the server that the call is cancelled.
-    pub async fn call(self: &Arc<Self>, name: &str, arguments: Map<String, Value>) -> Result<String, String> {
+    pub async fn call(self: &Arc<Self>, name: &str, arguments: Map<String, Value>) -> Result<Reply, String> {
         self.revive();
         let peer = match self.settled().await {
             State::Running(peer) => peer,
@@ -116,12 +121,15 @@ impl Server {
         };
         pending.is_answered = matches!(outcome, Ok(Ok(_) | Err(ServiceError::McpError(_))));
         let cause = match outcome {
-            Ok(Ok(result)) => return tool::render(&result, &self.vitals.spec.address),
+            Ok(Ok(result)) if result.is_error == Some(true) => {
+                return Ok(tool::render(&result, &self.vitals.secrets()));
+            }
+            Ok(Ok(result)) => return Ok(tool::render(&result, &self.vitals.credentials())),
             Ok(Err(ServiceError::McpError(error))) => error.message.into(),
-            Ok(Err(error)) => error.to_string(),
+            Ok(Err(error)) => self.vitals.explain(&error.into()),
             Err(_) => format!("no answer in {} s", self.vitals.spec.timeout.as_secs()),
         };
-        Err(format!("{}: {}", self.vitals.name, self.diagnosis(&cause)))
+        Err(format!("{}: {}", self.vitals.name, self.vitals.diagnosis(&cause)))
     }
 
     fn failure(&self, state: State) -> String {

@@ -1,11 +1,11 @@
-//! A server's tool as a script, as an entry of the index, and its results as text.
+//! A server's tool as a script, as an entry of the index, and its results as text and images.
 
 use std::collections::HashSet;
 
 use rmcp::model::CallToolResult;
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::config::Address;
 use crate::secrets::Secrets;
 
 const MAX_TOOLS: usize = 1024;
@@ -39,8 +39,7 @@ fn one_line(text: &str) -> String {
     text::plain(text).split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-pub fn catalog(server: &str, address: &Address, listed: &[rmcp::model::Tool]) -> Vec<Tool> {
-    let secrets = Secrets::credentials(address);
+pub fn catalog(server: &str, secrets: &Secrets, listed: &[rmcp::model::Tool]) -> Vec<Tool> {
     let mut taken = HashSet::new();
     let tool = |listed: &rmcp::model::Tool| {
         let mut fields = json!(listed);
@@ -109,10 +108,33 @@ impl Tool {
     }
 }
 
-/// The text of a result, which is an `Err` if the tool says that it failed.
-pub fn render(result: &CallToolResult, address: &Address) -> Result<String, String> {
-    let secrets =
-        if result.is_error == Some(true) { Secrets::all(address) } else { Secrets::credentials(address) };
+/// What a call came to, in the form that `.result` gives.
+#[derive(Serialize)]
+pub struct Reply {
+    pub is_error: bool,
+    /// Whatever is not text has a mark in brackets here.
+    pub text: String,
+    /// In base64, in the order of their marks.
+    images: Vec<String>,
+}
+
+impl Reply {
+    pub fn failure(text: String) -> Self {
+        Self { is_error: true, text, images: Vec::new() }
+    }
+}
+
+fn image(block: &Value) -> Option<String> {
+    let resource = &block["resource"];
+    let data = match block["type"].as_str()? {
+        "image" => &block["data"],
+        "resource" if resource["mimeType"].as_str()?.starts_with("image/") => &resource["blob"],
+        _ => return None,
+    };
+    data.as_str().map(str::to_owned)
+}
+
+pub fn render(result: &CallToolResult, secrets: &Secrets) -> Reply {
     let mut fields = json!(result);
     secrets.hide_in(&mut fields);
     let piece = |block: &Value| {
@@ -122,10 +144,11 @@ pub fn render(result: &CallToolResult, address: &Address) -> Result<String, Stri
             .as_str()
             .map_or_else(|| format!("[{}]", about.collect::<Vec<_>>().join(" ")), str::to_owned)
     };
-    let mut pieces: Vec<_> = fields["content"].as_array().into_iter().flatten().map(piece).collect();
+    let blocks = fields["content"].as_array().into_iter().flatten();
+    let mut pieces: Vec<_> = blocks.clone().map(piece).collect();
     if pieces.is_empty() {
         pieces.extend(fields.get("structuredContent").map(Value::to_string));
     }
     let text = text::plain(&pieces.join("\n"));
-    if result.is_error == Some(true) { Err(text) } else { Ok(text) }
+    Reply { is_error: result.is_error == Some(true), text, images: blocks.filter_map(image).collect() }
 }

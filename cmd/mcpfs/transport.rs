@@ -7,12 +7,13 @@ use anyhow::{Error, Result, anyhow};
 use job::{Execfs, Job, Output, Place, Resolve, Running, Site, Stdin};
 use reqwest::{Client, Url, redirect};
 use rmcp::RoleClient;
-use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig as Config;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
+use tokio_util::sync::CancellationToken;
 
 use crate::config::{Pairs, Program};
+use crate::context::Context;
 
 const MAX_MESSAGE: usize = 16 << 20;
 const PIPE: usize = 64 << 10;
@@ -21,9 +22,14 @@ const TAIL: usize = 16 << 10;
 
 type Pipes = AsyncRwTransport<RoleClient, DuplexStream, DuplexStream>;
 
-pub fn web(url: &Url, headers: &Pairs) -> Result<StreamableHttpClientTransport<Client>> {
+/// It must precede the making of any HTTP client.
+pub fn prepare_tls() {
     #[allow(deprecated, reason = "ring is the provider that backendfs has too")]
     let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+pub fn web(url: &Url, headers: &Pairs) -> Result<(Client, Config)> {
+    prepare_tls();
     // A redirect would take the headers to another server.
     let client = Client::builder().redirect(redirect::Policy::none()).build()?;
     let headers = headers.iter().map(|(name, value)| Ok((name.try_into()?, value.try_into()?)));
@@ -31,15 +37,17 @@ pub fn web(url: &Url, headers: &Pairs) -> Result<StreamableHttpClientTransport<C
         .custom_headers(headers.collect::<Result<_>>()?)
         .max_sse_event_size(MAX_MESSAGE)
         .max_json_response_size(MAX_MESSAGE);
-    Ok(StreamableHttpClientTransport::with_client(client, config))
+    Ok((client, config))
 }
 
-/// The pipes to a new job, and a future that works them and then says how the job ended.
+/// The pipes to a new job, and a future that works them and then says how the job ended. Dropping it
+/// ends the job.
 pub async fn program(
-    exec: &Execfs,
+    context: &Context,
     name: &str,
     program: &Program,
 ) -> Result<(Pipes, impl Future<Output = Error> + use<>)> {
+    let exec = &context.execfs;
     // An owner's name has no underscore, and no two servers may share one.
     let owner = format!("mcp-{}{}", name.replace('-', "--").replace('_', "-u"), program.project);
     let mut place =
@@ -50,19 +58,29 @@ pub async fn program(
         Site { owner, place, profile: program.sandbox.clone(), env: program.env.clone(), ..Site::default() };
     let script = "exec \"$@\"".into();
     let args = program.words.clone();
-    let running = exec.run(&Job { site, script, args, interactive: true, ..Job::default() }).await?;
+    let mut running = exec.run(&Job { site, script, args, interactive: true, ..Job::default() }).await?;
 
     let (from_job, output) = duplex(PIPE);
     let (to_job, input) = duplex(PIPE);
+    let unwanted = CancellationToken::new();
+    let guard = unwanted.clone().drop_guard();
+    // A task, so that the job is given its time to end even though nobody waits for it.
+    let worker = context.tasks.spawn(async move {
+        let stdin = running.stdin();
+        let feeding = async {
+            feed(input, stdin).await;
+            unwanted.cancelled().await
+        };
+        let cause = tokio::select! {
+            cause = drain(&mut running, output) => Some(cause),
+            _ = unwanted.run_until_cancelled(feeding) => None,
+        };
+        running.kill().await;
+        cause
+    });
     let ending = async move {
-        let feeding = feed(input, running.stdin());
-        tokio::pin!(feeding);
-        let ending = drain(running, output);
-        tokio::pin!(ending);
-        tokio::select! {
-            cause = &mut ending => cause,
-            () = feeding => ending.await,
-        }
+        let _guard = guard;
+        worker.await.ok().flatten().unwrap_or_else(|| anyhow!("it was stopped"))
     };
     Ok((Pipes::new(from_job, to_job).with_max_line_length(MAX_MESSAGE), ending))
 }
@@ -97,7 +115,7 @@ async fn feed(mut input: DuplexStream, stdin: Stdin) {
     }
 }
 
-async fn drain(mut running: Running, mut output: DuplexStream) -> Error {
+async fn drain(running: &mut Running, mut output: DuplexStream) -> Error {
     let mut said = Vec::new();
     loop {
         match running.next().await {

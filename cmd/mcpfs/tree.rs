@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
-use ninep::{Directory, Error, NodeRef, Qid, Result, Row, Stat};
-use serde_json::Value;
+use ninep::{Directory, Error, Flow, NodeRef, Qid, Result, Row, Stat};
+use serde_json::{Value, json};
 use service::Principal;
 
+use crate::login;
 use crate::registry::{Entry, Registry};
 use crate::server::Server;
-use crate::tool::{self, Tool};
+use crate::tool::{self, Reply, Tool};
 
 /// An agent has only the servers that it is attached with, and its project's. A person has all of their own.
 pub fn root(registry: &Arc<Registry>, who: Principal) -> NodeRef {
@@ -29,6 +30,11 @@ impl Directory for Root {
             let row = Row::<Root>::new;
             vec![
                 row("mcp", "the MCP servers: name, state, detail").text(|root| root.0.states()),
+                row("mcp.login", "write a server's name; read the URL at which to log in, then the outcome")
+                    .request(|root, query| root.0.clone().login(query))
+                    .limit(4096),
+                row("mcp.logout", "write a server's name to remove its tokens")
+                    .control(|root, query| root.0.clone().logout(query)),
                 row("t", "their tools, as SERVER__TOOL").mount(|root| root.0.clone().into_node()),
                 row(".functions", "").query(|root, name| root.0.clone().functions(name)).limit(4096),
                 row(".project", "").query(|root, query| root.0.clone().offer(query)),
@@ -63,14 +69,39 @@ impl Tools {
         if self.only.is_some() {
             return Err(Error::denied("an agent may not add servers"));
         }
-        self.registry.projects.offer(service::parse_json(&query)?, &self.registry.exec, &self.registry.notes);
+        self.registry.projects.offer(service::parse_json(&query)?, &self.registry.context);
         Ok(String::new())
     }
 
+    /// The server that `NAME [SESSION]` names, for a person to log in to. The session's project comes first.
+    fn account(&self, query: &str) -> Result<Arc<Server>> {
+        if self.only.is_some() {
+            return Err(Error::denied("an agent may not log in or out"));
+        }
+        let (name, session) = text::first_word(text::unquote(query));
+        let roster = self.registry.current();
+        let brought = self.registry.projects.of(session).into_iter().find(|(it, _)| it == name);
+        match brought.map(|(_, entry)| entry).or_else(|| roster.entries.get(name).cloned()) {
+            Some(Entry::Enabled(server)) => Ok(server),
+            Some(Entry::Disabled) => Err(Error::invalid(format!("{name} is disabled"))),
+            Some(Entry::Invalid(fault)) => Err(Error::invalid(format!("{name}: {fault}"))),
+            None => Err(Error::not_found(match &roster.fault {
+                Some(fault) => fault.clone(),
+                None => format!("there is no MCP server {name:?}; the file mcp lists them"),
+            })),
+        }
+    }
+
+    async fn login(self: Arc<Self>, query: String) -> Result<Flow> {
+        login::login(self.registry.clone(), self.account(&query)?).await
+    }
+
+    async fn logout(self: Arc<Self>, query: String) -> Result<()> {
+        login::logout(&self.registry, &*self.account(&query)?).await
+    }
+
     fn servers(&self) -> impl Iterator<Item = Arc<Server>> {
-        self.entries()
-            .into_iter()
-            .filter_map(|(_, it)| if let Entry::Enabled(it) = it { Some(it) } else { None })
+        self.entries().into_iter().filter_map(|(_, entry)| entry.server())
     }
 
     fn server_of(&self, tool: &str) -> Result<Arc<Server>> {
@@ -100,7 +131,7 @@ impl Tools {
 
     fn errors(&self) -> String {
         self.registry.current();
-        if self.only.is_none() { self.registry.notes.text() } else { String::new() }
+        if self.only.is_none() { self.registry.context.notes.text() } else { String::new() }
     }
 
     async fn documentation(self: Arc<Self>, query: String) -> Result<String> {
@@ -122,9 +153,9 @@ impl Tools {
         }
     }
 
-    /// A tool's name and then its arguments. The answer's first line is `ok` or `error`.
-    async fn call(self: Arc<Self>, query: String) -> Result<String> {
-        let (name, arguments) = text::first_word(&query);
+    /// A tool's name and then its arguments.
+    async fn reply(&self, query: &str) -> Reply {
+        let (name, arguments) = text::first_word(query);
         let called = async {
             let server = self.server_of(name).map_err(|error| error.detail)?;
             let arguments = text::typed(arguments.as_bytes());
@@ -132,7 +163,17 @@ impl Tools {
                 .map_err(|error| format!("{name}: the arguments must be a JSON object: {error}"))?;
             server.call(name, arguments).await
         };
-        let (outcome, text) = called.await.map_or_else(|text| ("error", text), |text| ("ok", text));
+        called.await.unwrap_or_else(Reply::failure)
+    }
+
+    async fn result(self: Arc<Self>, query: String) -> Result<String> {
+        Ok(format!("{}\n", json!(self.reply(&query).await)))
+    }
+
+    /// The answer's first line is `ok` or `error`.
+    async fn call(self: Arc<Self>, query: String) -> Result<String> {
+        let Reply { is_error, text, .. } = self.reply(&query).await;
+        let outcome = if is_error { "error" } else { "ok" };
         Ok(format!("{outcome}\n{text}{}", if text.is_empty() || text.ends_with('\n') { "" } else { "\n" }))
     }
 }
@@ -144,6 +185,7 @@ impl Directory for Tools {
             let row = Row::<Tools>::new;
             vec![
                 row(".call", "").query(Tools::call),
+                row(".result", "").query(Tools::result),
                 row(".idx", "").text(|tools| tools.all().iter().map(Tool::index_entry).collect()),
                 row(".tools", "").query(Tools::documentation).limit(4096),
             ]

@@ -1,0 +1,160 @@
+//! Logging in to a server by MCP's OAuth, using that login, and logging out.
+
+use std::io::ErrorKind;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use futures_util::StreamExt;
+use ninep::{Error, Flow, once};
+use reqwest::Url;
+use rmcp::transport::auth::{
+    AuthorizationCallback, AuthorizationManager, CredentialStore, InMemoryCredentialStore, OAuthClientConfig,
+};
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::redirect::Redirect;
+use crate::registry::Registry;
+use crate::server::Server;
+use crate::tokens::{Login, Tokens};
+use crate::transport;
+use crate::vitals::Vitals;
+
+/// How long a person has in the browser.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+/// Gives the URL for a browser at once, and a last line when the tokens are stored.
+pub async fn login(registry: Arc<Registry>, server: Arc<Server>) -> ninep::Result<Flow> {
+    let tokens = tokens_of(&server.vitals)?;
+    let pending = Box::pin(Pending::begin(&server.vitals, tokens.url())).await;
+    let pending = pending.map_err(|error| failure(&server.vitals, &error))?;
+    let first = format!("{}\n", pending.page);
+    // A task, since the browser must be answered even while nobody reads.
+    let outcome = AbortOnDropHandle::new(tokio::spawn(async move {
+        let stored =
+            async { tokens.replace(&pending.finish().await?).await.context("cannot store the tokens") };
+        stored.await.map_err(|error| failure(&server.vitals, &error))?;
+        restart(&registry, &tokens);
+        Ok(format!("logged in to {}\n", server.vitals.name))
+    }));
+    let last = async { outcome.await.map_err(Error::failed)? };
+    Ok(once(async { Ok(first) }).chain(once(last)).boxed())
+}
+
+pub async fn logout(registry: &Registry, server: &Server) -> ninep::Result<()> {
+    let tokens = tokens_of(&server.vitals)?;
+    tokens.remove().await.map_err(|error| match error.kind() {
+        ErrorKind::NotFound => Error::invalid(format!("you are not logged in to {}", server.vitals.name)),
+        _ => Error::from(error).about("cannot remove the tokens"),
+    })?;
+    restart(registry, &tokens);
+    Ok(())
+}
+
+/// What gives a connection its tokens and refreshes them, if there is a login.
+pub async fn resume(server: &Vitals) -> Result<Option<AuthorizationManager>> {
+    let Some(tokens) = server.tokens.as_ref().filter(|_| !server.has_own_authorization()) else {
+        return Ok(None);
+    };
+    let unreadable = || format!("run ollie login --mcp {}, since its tokens cannot be read", server.name);
+    let Some(login) = tokens.read().with_context(unreadable)? else { return Ok(None) };
+    let mut manager = AuthorizationManager::new(tokens.url().clone()).await?;
+    manager.set_credential_store(tokens.clone());
+    if !manager.initialize_from_store().await? {
+        return Ok(None);
+    }
+    if let Some(secret) = login.client_secret {
+        // A refresh sends no redirect, so any URL will do for it.
+        let client = OAuthClientConfig::new(login.credentials.client_id, tokens.url().as_str());
+        manager.configure_client(client.with_client_secret(secret))?;
+    }
+    Ok(Some(manager))
+}
+
+fn tokens_of(server: &Vitals) -> ninep::Result<Tokens> {
+    let refusal =
+        || Error::invalid(format!("{} is a program; only a server with a url has a login", server.name));
+    server.tokens.clone().ok_or_else(refusal)
+}
+
+fn failure(server: &Vitals, error: &anyhow::Error) -> Error {
+    Error::failed(format!("{}: {}", server.name, server.diagnosis(&format!("{error:#}"))))
+}
+
+fn restart(registry: &Registry, tokens: &Tokens) {
+    let has_them = |server: &&Arc<Server>| server.vitals.tokens.as_ref().is_some_and(|its| its.is(tokens));
+    registry.servers().iter().filter(has_them).for_each(Server::restart);
+}
+
+/// Tokens must not cross a network in the clear, and a browser must be given nothing but a web page.
+fn check_secure(what: &str, url: &str) -> Result<()> {
+    let url = Url::parse(url).with_context(|| format!("{what} is not a URL"))?;
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+    ensure!(
+        url.scheme() == "https" || url.scheme() == "http" && is_local,
+        "a login needs {what} to be https"
+    );
+    Ok(())
+}
+
+/// A login that waits for the browser. The old one holds until this is complete.
+struct Pending {
+    manager: AuthorizationManager,
+    store: InMemoryCredentialStore,
+    client_secret: Option<String>,
+    redirect: Redirect,
+    page: Url,
+}
+
+impl Pending {
+    async fn begin(server: &Vitals, url: &Url) -> Result<Self> {
+        ensure!(
+            !server.has_own_authorization(),
+            "its entry has an Authorization header; remove that to log in"
+        );
+        check_secure("its url", url.as_str())?;
+        transport::prepare_tls();
+        let mut manager = AuthorizationManager::new(url.clone()).await?;
+        let store = InMemoryCredentialStore::new();
+        manager.set_credential_store(store.clone());
+        let found = manager.resolve_metadata().await?;
+        check_secure("its authorization endpoint", &found.metadata.authorization_endpoint)?;
+        check_secure("its token endpoint", &found.metadata.token_endpoint)?;
+        let refusal = if found.source.is_discovered() {
+            "it does not register ollie as a client; put a token in its headers instead"
+        } else {
+            "it publishes no OAuth metadata; if it needs a token, put that in its headers"
+        };
+        manager.set_metadata(found.metadata);
+        let redirect = Redirect::listen().await.context("cannot listen for the browser")?;
+        let scopes = manager.select_scopes(None, &[]);
+        let scopes: Vec<_> = scopes.iter().map(String::as_str).collect();
+        let client =
+            manager.register_client("ollie", redirect.url.as_str(), &scopes).await.context(refusal)?;
+        let page = manager.get_authorization_url(&scopes).await?.parse()?;
+        Ok(Self { manager, store, client_secret: client.client_secret, redirect, page })
+    }
+
+    async fn finish(self) -> Result<Login> {
+        let back = timeout(PATIENCE, self.redirect.wait(&self.page)).await.ok();
+        let back = back.with_context(|| format!("no browser came back in {} s", PATIENCE.as_secs()))??;
+        let AuthorizationCallback { code, csrf_token, issuer, .. } =
+            AuthorizationCallback::from_redirect_url(back.as_str())?;
+        self.manager.exchange_code_for_token_with_issuer(&code, &csrf_token, issuer.as_deref()).await?;
+        let credentials = self.store.load().await?.context("it gave no tokens")?;
+        Ok(Login { credentials, client_secret: self.client_secret })
+    }
+}
+
+#[test]
+fn only_https_and_loopback_are_secure() {
+    for url in ["https://a.invalid/", "http://localhost:1/", "http://127.0.0.1/", "http://[::1]/"] {
+        assert!(check_secure("it", url).is_ok(), "{url}");
+    }
+    for url in ["http://a.invalid/", "http://localhost.invalid/", "file:///etc/passwd", "--help"] {
+        assert!(check_secure("it", url).is_err(), "{url}");
+    }
+}

@@ -63,6 +63,7 @@ const PROGRAMS: &[Program] = &[
             ("--backend", Some("-b"), Listed("backends")),
             ("--cfg", Some("-c"), Key),
             ("--grant", Some("-g"), Free),
+            ("--mcp", None, Listed("mcp")),
             ("--model", Some("-m"), Model),
             ("--root", None, Local),
             ("--sandbox", Some("-s"), Profile),

@@ -4,6 +4,7 @@
 mod chat;
 mod complete;
 mod doctor;
+mod login_mcp;
 mod output;
 mod run;
 mod setup;
@@ -66,6 +67,9 @@ struct Flags {
     /// with trust: take it back
     #[argh(switch)]
     revoke: bool,
+    /// with login and logout: the MCP server
+    #[argh(option, arg_name = "name")]
+    mcp: Option<String>,
     /// with setup: remove the files
     #[argh(switch)]
     remove: bool,
@@ -118,6 +122,8 @@ async fn command(flags: Flags) -> Result<ExitCode> {
         _ if (flags.remove || flags.root.is_some()) && words.first() != Some(&"setup") => {
             bail!("--remove and --root go with setup")
         }
+        ["login"] if let Some(name) = &flags.mcp => login_mcp::login(&settings, name).await?,
+        ["logout"] if let Some(name) = &flags.mcp => login_mcp::logout(&settings, name).await?,
         ["trust"] => {
             let manner = if flags.revoke {
                 trust::Manner::Revoke

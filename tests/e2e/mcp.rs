@@ -1,5 +1,7 @@
 //! MCP servers: PyPI's mcp-server-time, and one of our own that can be made to misbehave.
 
+mod lives;
+mod login;
 pub mod web;
 
 use serde_json::{Value, json};
@@ -63,6 +65,18 @@ fn functions_work_with_no_mount() {
     ollie.sh(r#"olliesrv --no-mount; echo "name=s cwd=$PWD agent=mine" | ollie-9p write session/new
         echo go | ollie-9p write session/s/prompt; ollie-9p read session/s/reply"#);
     assert_eq!(ollie.model.requests()[1].last_text(), "hello\n");
+}
+
+#[test]
+fn a_result_gives_the_images_beside_the_text() {
+    let ollie = machine(json!({"a": ours()}), json!({})).up();
+    let result = |query: &str| -> Value {
+        serde_json::from_str(&ollie.sh(&format!("exec 3<>$T/.result; echo '{query}' >&3; cat <&3"))).unwrap()
+    };
+    let text = "look\n[image image/png]\n[resource image/gif x:a]\n[resource application/zip x:b]";
+    assert_eq!(result("a__draw {}"), json!({"is_error": false, "text": text, "images": ["b25l", "dHdv"]}));
+    let text = "there is no tool \"b__draw\"; t/idx lists them";
+    assert_eq!(result("b__draw"), json!({"is_error": true, "text": text, "images": []}));
 }
 
 #[test]
@@ -163,7 +177,7 @@ fn a_bad_entry_is_named_by_line_and_edits_need_no_restart() {
                 \"b\": {\"command\": \"x\", \"env\": \"sesame\"},\r\n\"c\": {\"disabled\": true}}}";
     let ollie = machine(json!({}), json!({})).up().file(CONFIG, text);
     ollie.sh("$T/a__hello");
-    let states = "a\trunning\t6 tools\nb\tinvalid\tmcp.json:3: env must be an object\nc\tdisabled\t\n";
+    let states = "a\trunning\t8 tools\nb\tinvalid\tmcp.json:3: env must be an object\nc\tdisabled\t\n";
     assert_eq!(ollie.sh("cat $OLLIE/mcp"), states);
     let ollie = ollie.file(CONFIG, "{\n\"mcpServers\": {,?");
     has(&ollie.sh("$T/a__hello; cat $OLLIE/errors"), "mcp.json:2: ");

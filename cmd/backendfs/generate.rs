@@ -45,9 +45,12 @@ fn pieces(backends: Arc<Backends>, request: Request) -> impl Stream<Item = Resul
                 line_is_open = !text.ends_with('\n');
                 Ok(text)
             }),
-            Chunk::Done(_) => line_is_open.then(|| Ok("\n".into())),
+            Chunk::Done(ending) => match ending.shortfall() {
+                Some(cause) => Some(Err(Error::failed(cause))),
+                None => line_is_open.then(|| Ok("\n".into())),
+            },
             Chunk::Error(fault) => Some(Err(refusal(fault))),
-            Chunk::Reasoning { .. } | Chunk::Notice { .. } => None,
+            Chunk::Reasoning { .. } | Chunk::Notice(_) => None,
         })
     })
 }

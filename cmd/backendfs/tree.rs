@@ -34,6 +34,10 @@ static ROWS: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
             .limit(64 << 20),
         Row::new("modelinfo", "write a choice of model as JSON, read it with its window").query(modelinfo),
         Row::new(".models", "write a backend's name, read its models").query(models_of),
+        Row::new(".default", "the backend that the user has chosen, if any").text(|root: &Root| {
+            root.backends().settings().get("OLLIE_BACKEND").unwrap_or_default().trim().to_lowercase()
+        }),
+        Row::new(".check", "write a backend's name and a key; the read fails unless it works").query(check),
         Row::new(".help", "these files, a line each").text(|_| ninep::help::<Root>("")),
         Row::new(".errors", "outages, bad prices and fallbacks of route")
             .text(|root: &Root| root.notes.text()),
@@ -99,6 +103,18 @@ async fn models(root: Arc<Root>) -> Result<String> {
 
 async fn models_of(root: Arc<Root>, backend: String) -> Result<String> {
     Ok(listing("", &root.backends().models(backend.trim()).await.map_err(refusal)?))
+}
+
+/// With no key, it tries the one in use.
+async fn check(root: Arc<Root>, query: String) -> Result<String> {
+    let (backend, key) = text::first_word(&query);
+    let mut backends = root.backends();
+    if !key.is_empty() {
+        let own = backends.settings().iter().map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let settings = own.chain([(settings::key_variable(backend), key.to_owned())]).collect();
+        backends = Arc::new(Backends::new(settings, Prices::default()));
+    }
+    backends.check(backend).await.map(|()| String::new()).map_err(refusal)
 }
 
 async fn ctl(root: Arc<Root>, commands: String) -> Result<()> {

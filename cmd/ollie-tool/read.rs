@@ -1,6 +1,6 @@
 //! `file_read`: numbered lines, as many as the model will see.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -26,6 +26,11 @@ pub fn read(Reading { path, offset, limit }: Reading) -> Result<()> {
 }
 
 fn show(mut file: impl BufRead, first: usize, end: usize) -> Result<()> {
+    if picture::media_type(file.fill_buf()?).is_some() {
+        // A session shows the model any output that is an image.
+        ensure!(!io::stdout().is_terminal(), "it is an image");
+        return Ok(io::copy(&mut file.take(picture::MAX_FILE as u64 + 1), &mut io::stdout()).map(drop)?);
+    }
     ensure!(!file.fill_buf()?.contains(&0), "it is binary or UTF-16; use od or iconv in a shell");
     let mut skipped = 0;
     while skipped + 1 < first && file.skip_until(b'\n')? > 0 {

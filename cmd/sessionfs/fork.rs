@@ -9,6 +9,7 @@ use ninep::{Error, Result};
 use session::{Event, Grants, Journal, Outcome, Prompt, Reader, Setup};
 
 use crate::caller::Caller;
+use crate::images::Images;
 use crate::live::Session;
 use crate::{lives, workspace};
 
@@ -58,6 +59,7 @@ pub async fn fork(
         opening: lives::opening(caller, name, setup),
         from: source.name(),
         plan: source.path("desk/plan"),
+        images: Images::of(source),
     };
     let made = async {
         let to = dir.clone();
@@ -74,6 +76,7 @@ struct Fork {
     opening: [Event; 2],
     from: String,
     plan: PathBuf,
+    images: Images,
 }
 
 impl Fork {
@@ -89,6 +92,7 @@ impl Fork {
             .chain([&Event::Forked { from: self.from }])
             .try_for_each(|event| journal.append(event))?;
         copy_plan(&self.plan, journal.dir())?;
+        self.images.share(journal.dir())?;
         journal.replayed()
     }
 }
@@ -114,6 +118,9 @@ fn inherited(event: Event) -> Option<Event> {
         | Event::Text { .. }
         | Event::Reasoning { .. }
         | Event::Response(_)
+        | Event::Discarded
+        | Event::Attached { .. }
+        | Event::Withheld { .. }
         | Event::Call(_)
         | Event::Result { .. }
         | Event::Notice { .. }

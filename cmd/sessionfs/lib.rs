@@ -12,6 +12,7 @@ mod configure;
 mod fork;
 mod grants;
 mod hub;
+mod images;
 mod live;
 mod lives;
 mod orders;

@@ -8,4 +8,4 @@ mod state;
 pub use activity::Work;
 pub use draft::{PromptDraft, leftovers};
 pub use session::{Assignment, Session};
-pub use state::{Chore, KILLED, State};
+pub use state::{Chore, INBOX, KILLED, State};

@@ -16,6 +16,8 @@ use super::activity::{Activity, Step, Work};
 
 /// The exit code of a command that was killed or lost.
 pub const KILLED: i32 = 137;
+/// The directory of the files that go with the next prompt.
+pub const INBOX: &str = "in";
 const MAX_WAITING: usize = 1000;
 /// With less than this free on the disk, in bytes, a prompt is refused while its writer can still be told.
 const RESERVE: u64 = 1 << 20;
@@ -105,7 +107,8 @@ impl State {
 
     fn waiting_prompt(&self, waiting: &Waiting) -> Result<Prompt> {
         match self.journal.event_at(waiting.at)? {
-            Event::Queued(Prompt { text, from, asker, hops, .. }) => Ok(Prompt {
+            Event::Queued(Prompt { text, from, asker, hops, files, .. }) => Ok(Prompt {
+                files,
                 text,
                 asker,
                 from,
@@ -298,8 +301,12 @@ impl State {
 /// Work. Each of these gives the work that it has begun, which the caller must hand to the runner.
 impl State {
     /// Starts a turn with `prompt`, or has it wait in `lane`.
-    pub(super) fn submit(&mut self, prompt: Prompt, lane: Lane) -> Result<Option<Work>> {
+    pub(super) fn submit(&mut self, mut prompt: Prompt, lane: Lane) -> Result<Option<Work>> {
         self.require_alive()?;
+        if lane != Lane::Peer {
+            let files = fs::read_dir(self.journal.dir().join(INBOX)).into_iter().flatten().flatten();
+            prompt.files = files.filter_map(|file| file.file_name().into_string().ok()).collect();
+        }
         if self.is_working() || lane == Lane::Queue {
             return self.record(&Event::Queued(Prompt { lane: Some(lane), ..prompt })).map(|()| None);
         }

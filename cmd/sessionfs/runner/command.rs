@@ -92,6 +92,9 @@ impl Commands {
                     break (KILLED, Some(format!("timed out after {} s", limit.as_secs())));
                 }
                 Ok(Ok(Some(Output::Stdout(data) | Output::Stderr(data)))) => {
+                    if output.is_empty() && picture::media_type(&data).is_some() {
+                        spool = Spool::new(picture::MAX_FILE);
+                    }
                     output.extend_from_slice(spool.push(&data))
                 }
                 _ => {}

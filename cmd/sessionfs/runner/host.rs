@@ -19,6 +19,7 @@ use tokio_util::io::StreamReader;
 use tokio_util::task::AbortOnDropHandle;
 use tool::{Header, Invocation};
 
+use super::attachments::Attachments;
 use super::command::{Commands, Finished};
 use super::deeper::Deeper;
 use super::subagent::{self, Task};
@@ -28,6 +29,7 @@ use super::{
 };
 use crate::caller::Caller;
 use crate::hub::Hub;
+use crate::images::Images;
 use crate::live::Session;
 use crate::site::{self, view};
 
@@ -47,6 +49,7 @@ pub struct TurnHost<'a> {
     pub commands: &'a Commands,
     equipment: Equipment,
     deeper: Deeper,
+    pub attachments: Attachments,
     /// A `postTurn` hook has sent the model back to work.
     is_sent_back: AtomicBool,
     /// Held while a checkpoint is opened, which calls side by side would each do.
@@ -62,6 +65,7 @@ impl<'a> TurnHost<'a> {
             commands,
             equipment,
             deeper: Deeper::default(),
+            attachments: Attachments::default(),
             is_sent_back: AtomicBool::new(false),
             covering,
             sharing,
@@ -114,10 +118,7 @@ impl<'a> TurnHost<'a> {
             Tool::Ask(_) => {
                 let [grant, reason] =
                     ["grant", "reason"].map(|name| call.arguments[name].as_str().unwrap_or_default());
-                Ok(ToolResult {
-                    output: ask::for_model(self.hub(), self.session(), grant, reason).await?,
-                    is_error: false,
-                })
+                ask::for_model(self.hub(), self.session(), grant, reason).await.map(ToolResult::text)
             }
             Tool::Mcp(_) => mcp::call(&self.hub().servers, self.session(), call, self.shown()).await,
         }
@@ -132,7 +133,7 @@ impl<'a> TurnHost<'a> {
         } else {
             subagent::run_beside(&caller, task, &self.sharing).await?
         };
-        Ok(ToolResult { output: text::abridged(&answer, self.shown()), is_error: false })
+        Ok(ToolResult::text(text::abridged(&answer, self.shown())))
     }
 
     async fn run_script(&self, call: &Call, header: &Header, script: &str) -> Result<ToolResult> {
@@ -170,6 +171,15 @@ impl<'a> TurnHost<'a> {
             // The answer comes by another way than the command's end, and may be just behind it.
             tokio::time::timeout(Duration::from_millis(200), question).await.ok();
         }
+        if finished.code == 0 && picture::media_type(&finished.output).is_some() {
+            let images = Images::of(self.session());
+            let image = service::blocking(move || images.store(&finished.output)).await?;
+            return Ok(ToolResult {
+                output: format!("[{}]\n", image.media_type),
+                is_error: false,
+                images: vec![image],
+            });
+        }
         Ok(self.present(&command, finished, !elevated).await)
     }
 
@@ -186,7 +196,7 @@ impl<'a> TurnHost<'a> {
             Some(dir) => format!("running as {dir}: read out, status or wait there, or write kill to ctl"),
             None => format!("running as process {number}"),
         };
-        Ok(ToolResult { output, is_error: false })
+        Ok(ToolResult::text(output))
     }
 
     async fn present(
@@ -224,7 +234,7 @@ impl<'a> TurnHost<'a> {
             output +=
                 &format!("{}[{note}]\n", if output.is_empty() || output.ends_with('\n') { "" } else { "\n" });
         }
-        ToolResult { output, is_error }
+        ToolResult { output, is_error, images: Vec::new() }
     }
 }
 
@@ -235,6 +245,7 @@ impl Host for TurnHost<'_> {
 
     fn record(&self, event: &Event) -> Result<(), Halt> {
         self.session().record(event).map_err(halt)?;
+        self.attachments.note(event);
         peers::note(self.session(), event);
         subagent::tell_parent(self.hub(), self.session(), event);
         budget::charge(&self.hub().registry, self.session(), event).map_err(halt)
@@ -247,9 +258,20 @@ impl Host for TurnHost<'_> {
         }
     }
 
-    async fn ask(&self, request: &Request) -> Result<BoxStream<'static, Chunk>, Halt> {
+    async fn ask(&self, mut request: Request) -> Result<BoxStream<'static, Chunk>, Halt> {
         checkpoint::close(self.commands).await.map_err(halt)?;
-        let query = serde_json::to_vec(request).map_err(Halt::failed)?;
+        self.attachments.clear(self.session()).await.map_err(halt)?;
+        if request.messages.iter().any(|message| !message.images.is_empty()) {
+            let images = Images::of(self.session());
+            let lost;
+            (lost, request) = service::blocking(move || Ok((images.fill(&mut request.messages), request)))
+                .await
+                .map_err(halt)?;
+            for id in lost {
+                self.record(&Event::notice_once(format!("the image {id} cannot be read, and is not sent")))?;
+            }
+        }
+        let query = serde_json::to_vec(&request).map_err(Halt::failed)?;
         let answer = self.hub().servers.get("backendfs").request("llm", query).await.map_err(halt)?;
         let bytes = StreamReader::new(answer.map_err(|error| io::Error::other(error.cause())));
         let lost = |cause: String| Chunk::Error(Fault::new(format!("backendfs: {cause}")));
@@ -298,11 +320,12 @@ impl Host for TurnHost<'_> {
     }
 
     async fn news(&self) -> Vec<Event> {
-        let (deeper, situation) = tokio::join!(
+        let (attached, deeper, situation) = tokio::join!(
+            self.attachments.events(self.session(), self.brief().window),
             self.deeper.news(self.hub(), self.session(), self.brief().window),
             situation::news(self.hub(), self.session())
         );
-        [deeper, situation].concat()
+        [attached, deeper, situation].concat()
     }
 
     fn steering(&self) -> Option<Prompt> {

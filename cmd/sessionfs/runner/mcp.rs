@@ -68,5 +68,5 @@ pub async fn call(servers: &Servers, session: &Session, call: &Call, shown: usiz
     let answer = root(servers, session).ask("t/.call", format!("{}\n{}", call.name, call.arguments)).await?;
     let (outcome, output) = answer.split_once('\n').unwrap_or_default();
     let output = if output.is_empty() { "[no output]\n".into() } else { text::abridged(output, shown) };
-    Ok(ToolResult { output, is_error: outcome != "ok" })
+    Ok(ToolResult { output, is_error: outcome != "ok", images: Vec::new() })
 }

@@ -1,6 +1,7 @@
 //! Sessions at work: one task for each turn or compaction that a session begins.
 
 pub mod ask;
+mod attachments;
 mod attendant;
 mod budget;
 pub mod checkpoint;

@@ -80,7 +80,7 @@ impl Equipment {
     ) -> Result<Self> {
         let setup = session.setup();
         let config = setup.config();
-        let (ModelInfo { backend, model, window }, view) =
+        let (ModelInfo { backend, model, window, guessed, warning }, view) =
             tokio::try_join!(hub.servers.model_info(&config.choice), View::of(hub, session))?;
         let mut names = agent.tools.clone();
         if names.extract_if(.., |name| name == PROJECT_TOOLS).count() > 0 {
@@ -101,9 +101,14 @@ impl Equipment {
             messages: agent.examples,
             tools: Vec::new(),
             params: config.params.clone(),
+            ..Request::default()
         };
+        let guess = format!(
+            "{backend} does not say how large the window of {model} is, so {window} tokens is a guess; set contextWindow"
+        );
         let mut opening = vec![Event::Turn { agent: config.agent.clone(), backend, model, window }];
         opening.extend(situated);
+        opening.extend(warning.into_iter().chain(guessed.then_some(guess)).map(Event::notice_once));
         opening.extend(
             Source::notices(&Vec::from_iter(sources.iter().chain(&project.sources)))
                 .into_iter()

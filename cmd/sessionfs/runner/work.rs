@@ -92,6 +92,9 @@ async fn converse(
         equipment.opening.iter().try_for_each(|event| session.record(event)).map_err(halt)?;
     }
     let host = TurnHost::new(commands, equipment);
+    if let Some(at) = session.summary(|it| it.prompt).filter(|_| work == Work::Turn) {
+        host.attachments.note(&session.event_at(at).map_err(halt)?);
+    }
     let mut agent = Agent::new(&host, history, session.summary(|it| it.tokens));
     if work == Work::Turn { agent.turn().await } else { agent.compact().await.map(|()| String::new()) }
 }

@@ -85,6 +85,9 @@ pub async fn context(dir: SessionDir) -> Result<String> {
         if let Some(id) = &message.tool_call_id {
             shown["tool_call_id"] = json!(id);
         }
+        if !message.images.is_empty() {
+            shown["images"] = json!(message.images);
+        }
         line(shown)
     };
     dir.session.replay(move |past| Ok(past.history()?.messages().iter().map(shown).collect())).await

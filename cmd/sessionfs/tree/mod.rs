@@ -5,6 +5,7 @@ mod ctl;
 mod desk;
 mod dir;
 mod follow;
+mod inbox;
 mod layer;
 mod new;
 mod peer;

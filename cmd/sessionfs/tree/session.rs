@@ -11,6 +11,7 @@ use session::Lane;
 use super::contents::{self, later, line};
 use super::dir::SessionDir;
 use super::follow::{CHAT, JOURNAL, follow};
+use super::inbox::Inbox;
 use super::{ctl, desk, peer, proc, sources, turn};
 use crate::live::{PromptDraft, State};
 use crate::rights::Relation;
@@ -32,6 +33,8 @@ static ROWS: LazyLock<Vec<Row<SessionFiles>>> = LazyLock::new(|| {
     };
     vec![
         row("prompt", "write to start a turn, or to steer one").message(|it| it.draft(Lane::Steer)),
+        row("in", "copy files here, images too, to send them with the next prompt")
+            .mount(|it| Arc::new(Inbox(it.dir()))),
         row("prompt.prev", "the last prompt").status(|it| ready(contents::last_prompt(&it.dir))),
         row("fifo.in", "write to add a prompt to the queue").message(|it| it.draft(Lane::Queue)),
         row("enqueue", "the same").message(|it| it.draft(Lane::Queue)),

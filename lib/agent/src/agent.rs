@@ -1,7 +1,7 @@
 //! The state of the loop, and the steps that turns and compactions share.
 
 use futures_util::StreamExt;
-use llm::{Chunk, Ending, Fault, Request};
+use llm::{Chunk, Ending, Fault, Finish, Notice, Request};
 use serde_json::Value;
 use session::{Event, History, tokens};
 
@@ -17,7 +17,7 @@ pub struct Agent<'a, H> {
     pub(crate) size_when_compacted: u64,
 }
 
-/// One whole answer of the model.
+/// An answer of the model that is complete, or cut short by its limit.
 pub(crate) struct Answer {
     pub text: String,
     pub ending: Ending,
@@ -34,13 +34,15 @@ impl<'a, H: Host> Agent<'a, H> {
     /// Sends a request and waits for its answer, which is part of the conversation if `aloud`.
     pub(crate) async fn listen(
         &mut self,
-        request: &Request,
+        mut request: Request,
         aloud: bool,
     ) -> Result<Result<Answer, Fault>, Halt> {
         self.host.spend()?;
+        request.restartable = true;
         let mut chunks = self.host.ask(request).await?;
         let mut said = String::new();
-        while let Some(chunk) = chunks.next().await {
+        let fault = loop {
+            let Some(chunk) = chunks.next().await else { break Fault::new("the answer broke off") };
             match chunk {
                 Chunk::Text { text } => {
                     said.push_str(&text);
@@ -50,17 +52,38 @@ impl<'a, H: Host> Agent<'a, H> {
                 }
                 Chunk::Reasoning { text } if aloud => self.emit(Event::Reasoning { text })?,
                 Chunk::Reasoning { .. } => {}
-                Chunk::Notice { text, resends } => {
+                Chunk::Notice(Notice { text, resends, discards, withheld }) => {
+                    if discards {
+                        said.clear();
+                    }
+                    if discards && aloud {
+                        self.emit(Event::Discarded)?;
+                    }
+                    if !withheld.is_empty() {
+                        self.emit(Event::Withheld { images: withheld })?;
+                    }
                     self.emit(Event::notice(text))?;
                     if resends {
                         self.host.spend()?;
                     }
                 }
-                Chunk::Done(ending) => return Ok(Ok(Answer { text: said, ending })),
-                Chunk::Error(fault) => return Ok(Err(fault)),
+                Chunk::Done(ending) => match ending.finish {
+                    Finish::Complete | Finish::Cut => return Ok(Ok(Answer { text: said, ending })),
+                    Finish::Filtered | Finish::Refused | Finish::Aborted => {
+                        self.emit(Event::Spent { usage: ending.usage })?;
+                        break Fault::new(ending.shortfall().unwrap_or_default());
+                    }
+                },
+                Chunk::Error(fault) => break fault,
             }
+        };
+        if aloud && !said.is_empty() {
+            self.emit(Event::Discarded)?;
         }
-        Ok(Err(Fault::new("the answer broke off")))
+        if fault.busy {
+            self.emit(Event::Throttled)?;
+        }
+        Ok(Err(fault))
     }
 
     /// The tokens that every request holds: the system prompt, the tools and the examples.

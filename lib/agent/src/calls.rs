@@ -1,7 +1,7 @@
 //! One answer's tool calls: checked, run, and answered in order.
 
 use futures_util::{FutureExt, StreamExt, stream};
-use llm::{Call, Ending};
+use llm::{Call, Ending, Finish};
 use serde_json::json;
 use session::Event;
 
@@ -22,7 +22,7 @@ impl<H: Host> Agent<'_, H> {
     ) -> Result<(), Halt> {
         let host = self.host;
         // Only the last call can have been cut, and it may still parse.
-        let cut = ending.calls.last().filter(|_| ending.truncated);
+        let cut = ending.calls.last().filter(|_| ending.finish == Finish::Cut);
         let check = |call| if cut == Some(call) { Err(CUT_OFF.to_owned()) } else { host.check(call) };
         let checked: Vec<_> = ending.calls.iter().map(|call| (call, check(call))).collect();
         let batches: Vec<_> = checked
@@ -38,8 +38,12 @@ impl<H: Host> Agent<'_, H> {
             for &(call, _) in batch {
                 self.emit(Event::Call(call.clone()))?;
                 let result = runs.next().await.unwrap_or_default();
-                let ToolResult { output, is_error } = result.clone();
+                let ToolResult { output, is_error, images } = result.clone();
                 self.emit(Event::Result { id: call.id.clone(), name: call.name.clone(), output, is_error })?;
+                for image in images {
+                    let name = format!("an image from {}", call.name);
+                    self.emit(Event::Attached { name, text: String::new(), image: Some(image) })?;
+                }
                 results.push(result);
             }
         }

@@ -1,6 +1,6 @@
 //! Making room in the window: the older messages give way to a summary of them.
 
-use llm::{Message, Request, Role};
+use llm::{Finish, Message, Request, Role};
 use serde_json::json;
 use session::{Event, tokens};
 
@@ -118,10 +118,10 @@ impl<H: Host> Agent<'_, H> {
                 messages: vec![Message::user(query)],
                 ..Request::default()
             };
-            match self.listen(&request, false).await? {
+            match self.listen(request, false).await? {
                 Ok(answer) => {
                     self.emit(Event::Spent { usage: answer.ending.usage })?;
-                    if answer.ending.truncated {
+                    if answer.ending.finish == Finish::Cut {
                         return Ok(Err("the output limit cut the summary short".into()));
                     }
                     if answer.text.trim().is_empty() {

@@ -1,7 +1,7 @@
 //! What the loop is handed.
 
 use futures_util::stream::BoxStream;
-use llm::{Call, Chunk, Request};
+use llm::{Call, Chunk, Image, Request};
 use serde_json::Value;
 use session::{Event, Outcome, Prompt};
 
@@ -48,11 +48,16 @@ pub enum CallKind {
 pub struct ToolResult {
     pub output: String,
     pub is_error: bool,
+    pub images: Vec<Image>,
 }
 
 impl ToolResult {
+    pub fn text(output: String) -> Self {
+        Self { output, ..Self::default() }
+    }
+
     pub fn error(output: impl ToString) -> Self {
-        Self { output: output.to_string(), is_error: true }
+        Self { output: output.to_string(), is_error: true, images: Vec::new() }
     }
 }
 
@@ -67,7 +72,7 @@ pub trait Host: Sync {
     fn spend(&self) -> Result<(), Halt>;
 
     /// Sends a request to the model.
-    fn ask(&self, request: &Request) -> impl Future<Output = Result<BoxStream<'static, Chunk>, Halt>> + Send;
+    fn ask(&self, request: Request) -> impl Future<Output = Result<BoxStream<'static, Chunk>, Halt>> + Send;
 
     /// What kind of call this is, or else what is wrong with it.
     fn check(&self, call: &Call) -> Result<CallKind, String>;

@@ -69,7 +69,7 @@ mod tests {
         let ends = |(at, name): (usize, char)| {
             let call = Call { id: at.to_string(), name: name.into(), arguments: serde_json::json!({}) };
             let output = if name.is_uppercase() { at.to_string() } else { String::new() };
-            repetition.note(&[call], &[ToolResult { output, is_error: false }], name == '!').is_err()
+            repetition.note(&[call], &[ToolResult::text(output)], name == '!').is_err()
         };
         calls.chars().cycle().take(200).enumerate().position(ends).map(|at| at + 1)
     }

@@ -1,5 +1,6 @@
 //! The loop: ask the model, run its calls, and again until it is done.
 
+use llm::Finish;
 use serde_json::json;
 use session::{Event, Outcome};
 
@@ -12,6 +13,9 @@ use crate::repetition::Repetition;
 const MAX_SENT_BACK: u32 = 5;
 /// How often one request is compacted and sent again after the provider says that it is too long.
 const MAX_OVERFLOWS: u32 = 2;
+/// Of one request. In base64 they stay under 20 MB, which is the least that a provider allows.
+const MAX_IMAGES: usize = 50;
+const MAX_IMAGE_BYTES: u64 = 14_000_000;
 
 impl<H: Host> Agent<'_, H> {
     /// Answers the prompt that ends the history, and gives the final answer. The caller records the end.
@@ -29,7 +33,7 @@ impl<H: Host> Agent<'_, H> {
         let mut repetition = Repetition::default();
         let mut sent_back = 0;
         loop {
-            let Answer { text, ending } = self.step().await?;
+            let Answer { mut text, ending } = self.step().await?;
             if !ending.calls.is_empty() {
                 self.run_calls(&ending, &mut repetition).await?;
                 while let Some(prompt) = self.host.steering() {
@@ -39,15 +43,16 @@ impl<H: Host> Agent<'_, H> {
                 continue;
             }
             if text.trim().is_empty() {
-                let cause = if ending.truncated {
+                let cause = if ending.finish == Finish::Cut {
                     "it reached the output limit; raise maxTokens"
                 } else {
                     &ending.stop
                 };
                 return Err(Halt::failed(format!("the model gave neither text nor a tool call ({cause})")));
             }
-            if ending.truncated {
-                self.emit(Event::notice("the output limit cut this answer short; raise maxTokens"))?;
+            if let Some(cause) = ending.shortfall() {
+                self.emit(Event::notice(format!("{cause}; raise maxTokens")))?;
+                text += &format!("\n[{cause}]");
             }
             let verdict = self.hook(Hook::PostTurn, json!({"reply": text})).await?;
             if !verdict.blocks {
@@ -77,16 +82,36 @@ impl<H: Host> Agent<'_, H> {
         said.into_iter().try_for_each(|(hook, output)| self.join(hook, output))
     }
 
+    /// Keeps the newest images that one request can hold.
+    fn shed_images(&mut self) -> Result<(), Halt> {
+        let newest = self.history.messages().iter().flat_map(|message| &message.images).rev().enumerate();
+        let mut bytes = 0;
+        let older = newest.skip_while(|(count, image)| {
+            bytes += image.size;
+            *count < MAX_IMAGES && bytes <= MAX_IMAGE_BYTES
+        });
+        let images: Vec<_> = older.map(|(_, image)| image.id.clone()).collect();
+        if !images.is_empty() {
+            self.emit(Event::notice(format!(
+                "a request holds only so many images, so the oldest {} are left out",
+                images.len()
+            )))?;
+            self.emit(Event::Withheld { images })?;
+        }
+        Ok(())
+    }
+
     /// One answer, with room made for it first if need be.
     async fn step(&mut self) -> Result<Answer, Halt> {
         self.make_room_if_worthwhile().await?;
         self.host.news().await.into_iter().try_for_each(|event| self.emit(event))?;
+        self.shed_images()?;
         let mut overflows = 0;
         loop {
             let mut request = self.host.brief().request.clone();
             request.messages.extend_from_slice(self.history.messages());
             let guess = self.size() - self.undercount;
-            match self.listen(&request, true).await? {
+            match self.listen(request, true).await? {
                 Ok(answer) => {
                     self.undercount = answer.ending.usage.input.saturating_sub(guess);
                     self.emit(Event::Response(answer.ending.clone()))?;

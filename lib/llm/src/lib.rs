@@ -1,8 +1,12 @@
 //! The format of backendfs's `llm` and `modelinfo` files: one provider-neutral way to talk to a model.
 //! It is only types, and knows nothing of HTTP, 9P or sessions.
 
+mod ending;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+pub use ending::{Ending, Finish};
 
 /// Which model to use. An empty part means the default. The query of `modelinfo`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,6 +26,12 @@ pub struct ModelInfo {
     pub model: String,
     /// The tokens that a request may hold.
     pub window: u64,
+    /// Neither the provider nor the caller has said what the window is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub guessed: bool,
+    /// The backend does not list the model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
 }
 
 /// The query of `llm`.
@@ -36,6 +46,8 @@ pub struct Request {
     pub messages: Vec<Message>,
     pub tools: Vec<Tool>,
     pub params: Params,
+    /// The caller can discard text, so an answer that breaks midway may begin again.
+    pub restartable: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -83,9 +95,36 @@ pub struct Message {
     pub is_error: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub opaque: Option<Opaque>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Image {
+    /// The caller's name for it.
+    pub id: String,
+    pub media_type: String,
+    /// In bytes.
+    pub size: u64,
+    /// In base64. A journal never holds it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub data: String,
+}
+
+impl Image {
+    pub fn url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.data)
+    }
 }
 
 impl Message {
+    /// Takes out the images with these ids, and leaves word of it.
+    pub fn withhold(&mut self, ids: &[String]) {
+        let count = self.images.extract_if(.., |image| ids.contains(&image.id)).count();
+        self.content += &"\n[an image stood here, which cannot be shown to you]".repeat(count);
+    }
+
     pub fn user(content: impl Into<String>) -> Self {
         Self { content: content.into(), ..Self::default() }
     }
@@ -121,35 +160,27 @@ pub struct Opaque {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Chunk {
-    Text {
-        text: String,
-    },
-    Reasoning {
-        text: String,
-    },
-    /// Something for the person to see, such as a retry.
-    Notice {
-        text: String,
-        /// A request has reached the provider in vain, and another is about to.
-        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-        resends: bool,
-    },
+    Text { text: String },
+    Reasoning { text: String },
+    Notice(Notice),
     Done(Ending),
     Error(Fault),
 }
 
-/// What an answer holds besides its text.
+/// Something for the person to see, such as a retry.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Ending {
-    pub calls: Vec<Call>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub opaque: Option<Opaque>,
-    pub usage: Usage,
-    /// The provider's own word for why it stopped.
-    pub stop: String,
-    /// The output limit cut the answer short.
-    pub truncated: bool,
+pub struct Notice {
+    pub text: String,
+    /// A request has reached the provider in vain, and another is about to.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub resends: bool,
+    /// The text and reasoning so far are no part of the answer.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub discards: bool,
+    /// The ids of images that this model does not take.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub withheld: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -171,10 +202,13 @@ pub struct Fault {
     pub message: String,
     /// The request did not fit the model's window.
     pub overflow: bool,
+    /// The provider is overloaded, or the account is at a rate limit.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub busy: bool,
 }
 
 impl Fault {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), overflow: false }
+        Self { message: message.into(), ..Self::default() }
     }
 }

@@ -1,9 +1,9 @@
 //! An answer as it is put together from a stream. No I/O happens here or in any decoder.
 
-use llm::{Call, Choice, Chunk, Ending, Message, Opaque, Usage};
+use llm::{Call, Choice, Chunk, Ending, Finish, Message, Opaque, Usage};
 use serde_json::{Value, json};
 
-use crate::{Failure, Kind};
+use crate::{Failure, Kind, stops};
 
 const LONGEST_ANSWER: usize = 16 << 20;
 const MOST_CALLS: usize = 1024;
@@ -33,7 +33,11 @@ pub struct Answer {
     pub opaque: Value,
     pub usage: Usage,
     pub stop: String,
-    pub truncated: bool,
+    /// The model marked its text as a refusal, whatever the stop says.
+    pub is_refusal: bool,
+    /// Signs that the model is at work on something that is not streamed.
+    pub beats: usize,
+    finish: Finish,
     /// Nothing more will come.
     pub closed: bool,
 }
@@ -49,6 +53,7 @@ impl Answer {
             return Err(Failure::new(Kind::Broken, "the answer broke off before its end"));
         }
         self.closed |= bytes.is_none();
+        self.finish = if self.is_refusal { Finish::Refused } else { stops::meaning(&self.stop)? };
         Ok(())
     }
 
@@ -87,7 +92,11 @@ impl Answer {
             + self.calls.iter().map(|call| call.name.len() + call.arguments.len()).sum::<usize>()
     }
 
-    pub fn ending(self, choice: &Choice) -> Ending {
+    pub fn ending(mut self, choice: &Choice) -> Ending {
+        if !matches!(self.finish, Finish::Complete | Finish::Cut) {
+            self.calls.clear();
+            self.opaque = Value::Null;
+        }
         let mut calls: Vec<Call> = Vec::new();
         let count = self.calls.len();
         for Draft { mut id, name, arguments } in self.calls {
@@ -95,7 +104,7 @@ impl Answer {
                 // Nine letters and digits is the one form that every provider takes back.
                 id = std::iter::repeat_with(fastrand::alphanumeric).take(9).collect();
             }
-            let cut_off = self.truncated && calls.len() + 1 == count;
+            let cut_off = self.finish == Finish::Cut && calls.len() + 1 == count;
             let arguments = match serde_json::from_str(&arguments) {
                 Ok(Value::Object(object)) => object.into(),
                 _ if arguments.trim().is_empty() && !cut_off => json!({}),
@@ -105,7 +114,7 @@ impl Answer {
         }
         let Choice { backend, model, .. } = choice.clone();
         let opaque = (!self.opaque.is_null()).then_some(Opaque { backend, model, data: self.opaque });
-        Ending { calls, opaque, usage: self.usage, stop: self.stop, truncated: self.truncated }
+        Ending { calls, opaque, usage: self.usage, stop: self.stop, finish: self.finish }
     }
 }
 
@@ -168,27 +177,27 @@ pub fn decoded<D: Decoder + Default>(stream: &str) -> Value {
 mod tests {
     use super::*;
 
-    fn calls(truncated: bool, drafts: &[(&str, &str)]) -> Vec<Call> {
+    fn calls(finish: Finish, drafts: &[(&str, &str)]) -> Vec<Call> {
         let draft = |&(id, arguments): &(&str, &str)| Draft {
             id: id.into(),
             name: "ls".into(),
             arguments: arguments.into(),
         };
-        let answer = Answer { calls: drafts.iter().map(draft).collect(), truncated, ..Answer::default() };
+        let answer = Answer { calls: drafts.iter().map(draft).collect(), finish, ..Answer::default() };
         answer.ending(&Choice::default()).calls
     }
 
     #[test]
     fn every_call_gets_an_id_of_its_own() {
         let ids: Vec<_> =
-            calls(false, &[("0", ""), ("0", ""), ("", "")]).into_iter().map(|it| it.id).collect();
+            calls(Finish::Complete, &[("0", ""), ("0", ""), ("", "")]).into_iter().map(|it| it.id).collect();
         assert_eq!((ids[0].as_str(), ids[1].len(), ids[2].len()), ("0", 9, 9));
         assert_ne!(ids[1], ids[2]);
     }
 
     #[test]
     fn no_arguments_are_an_empty_object_unless_they_were_cut_off() {
-        let calls = calls(true, &[("a", ""), ("b", "[1]"), ("c", "")]);
+        let calls = calls(Finish::Cut, &[("a", ""), ("b", "[1]"), ("c", "")]);
         let arguments: Vec<_> = calls.into_iter().map(|call| call.arguments).collect();
         assert_eq!(arguments, [json!({}), json!("[1]"), json!("")]);
     }

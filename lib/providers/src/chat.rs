@@ -3,17 +3,23 @@
 use std::time::Duration;
 
 use futures_util::{FutureExt, Stream, StreamExt, future, stream};
-use llm::{Chunk, Ending, Fault, Request};
+use llm::{Chunk, Ending, Fault, Message, Notice, Request};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::answer::Answer;
-use crate::{Failure, Kind, Provider, endpoint, history};
+use crate::{Failure, IsPriced, Kind, Provider, endpoint, history, images, schema};
 
-const RETRIES: u32 = 4;
-/// A server that is not there seldom turns up, and the user is waiting to be told.
-const RETRIES_UNREACHABLE: u32 = 2;
+/// The waits add up to over a minute, and so outlast a quota by the minute.
+const RETRIES: u32 = 8;
+/// Each of these has been paid for.
+const RETRIES_MIDWAY: u32 = 4;
+/// A server that is not there seldom turns up, nor does a model learn, and the user is waiting to be told.
+const RETRIES_HOPELESS: u32 = 2;
 const FIRST_WAIT: Duration = Duration::from_millis(500);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+const MEND: &str =
+    "[ollie] Your last tool call could not be read. Make it again, with valid JSON that fits the tool.";
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 /// A connection can be used again only if its response is read to the end, which is worth this wait.
 const LINGER: Duration = Duration::from_millis(100);
@@ -41,47 +47,76 @@ where
     stream::select(driver, stream::poll_fn(move |context| receiver.poll_recv(context)))
 }
 
-pub async fn run(provider: &dyn Provider, request: &mut Request, out: &Out) -> Result<Ending, Fault> {
+pub async fn run(
+    provider: &dyn Provider,
+    request: &mut Request,
+    is_priced: IsPriced<'_>,
+    out: &Out,
+) -> Result<Ending, Failure> {
+    request.tools.iter_mut().for_each(|tool| schema::flatten(&mut tool.parameters));
+    images::lift(&mut request.messages);
     let mut retries = 0;
     let mut renewed = false;
     loop {
         let mut answer = Answer::default();
-        let mut failure = match attempt(provider, request, &mut answer, out).await {
+        let mut failure = match attempt(provider, request, is_priced, &mut answer, out).await {
             Ok(()) => return Ok(answer.ending(&request.choice)),
             Err(failure) => failure,
         };
-        // What was shown cannot be taken back, and a second attempt would repeat it.
-        if answer.shown() {
-            return Err(failure.explain(provider, &request.choice.model));
+        let discards = answer.shown();
+        if discards && !request.restartable {
+            return Err(failure);
         }
-        if failure.kind == Kind::Key && !renewed && provider.renew() {
+        if failure.kind == Kind::Key && !discards && !renewed && provider.renew() {
             renewed = true;
             continue;
         }
-        let change = forget_reasoning(request, &failure).or_else(|| provider.adapt(request, &failure));
-        if let Some(change) = change {
-            out.send(Chunk::Notice {
-                text: format!("{}; {change}", failure.summary(provider)),
-                resends: true,
-            })
-            .await;
+        let cause = failure.summary(provider);
+        let notice = |plan: &str| Notice {
+            text: format!("{cause}; {plan}"),
+            resends: failure.kind != Kind::Unreachable,
+            discards,
+            withheld: Vec::new(),
+        };
+        if let Some(change) =
+            forget_reasoning(request, &failure).or_else(|| provider.adapt(request, &failure))
+        {
+            out.send(Chunk::Notice(notice(&change))).await;
             continue;
         }
-        let limit = if failure.kind == Kind::Unreachable { RETRIES_UNREACHABLE } else { RETRIES };
-        let backoff = (FIRST_WAIT * 2u32.pow(retries)).mul_f64(1.0 - fastrand::f64() / 4.0);
-        let wait = failure.retry_after.unwrap_or(backoff);
+        let withheld = images::withhold_refused(&mut request.messages, &failure);
+        if !withheld.is_empty() {
+            out.send(Chunk::Notice(Notice { withheld, ..notice("asking again without the image") })).await;
+            continue;
+        }
+        let limit = match failure.kind {
+            Kind::Unreachable | Kind::Malformed => RETRIES_HOPELESS,
+            _ if discards => RETRIES_MIDWAY,
+            _ => RETRIES,
+        };
+        let wait = failure.retry_after.unwrap_or_else(|| backoff(retries));
         if wait > LONGEST_WAIT {
             failure.cause += &format!(", and it asks for a wait of {} s", wait.as_secs());
         }
         if !failure.retry || retries >= limit || wait > LONGEST_WAIT {
-            return Err(failure.explain(provider, &request.choice.model));
+            return Err(failure);
+        }
+        if failure.kind == Kind::Malformed && request.messages.last().is_none_or(|last| last.content != MEND)
+        {
+            request.messages.push(Message::user(MEND));
         }
         retries += 1;
-        let plan = format!("retry {retries} of {limit} in {:.1} s", wait.as_secs_f64());
-        let resends = failure.kind != Kind::Unreachable;
-        out.send(Chunk::Notice { text: format!("{}; {plan}", failure.summary(provider)), resends }).await;
+        out.send(Chunk::Notice(notice(&format!(
+            "retry {retries} of {limit} in {:.1} s",
+            wait.as_secs_f64()
+        ))))
+        .await;
         sleep(wait).await;
     }
+}
+
+fn backoff(retries: u32) -> Duration {
+    (FIRST_WAIT * 2u32.pow(retries)).min(LONGEST_BACKOFF).mul_f64(1.0 - fastrand::f64() / 4.0)
 }
 
 /// Signed reasoning can lapse for causes that are not seen here, such as a change of account.
@@ -94,6 +129,7 @@ fn forget_reasoning(request: &mut Request, refusal: &Failure) -> Option<String> 
 async fn attempt(
     provider: &dyn Provider,
     request: &mut Request,
+    is_priced: IsPriced<'_>,
     answer: &mut Answer,
     out: &Out,
 ) -> Result<(), Failure> {
@@ -102,7 +138,13 @@ async fn attempt(
         |_| Failure::new(Kind::Idle, format!("the model sent nothing for {} s", patience.as_secs_f64()));
     let begin = async {
         if request.choice.model.is_empty() {
-            request.choice.model = provider.default_model().await?;
+            request.choice.model = provider.default_model(is_priced).await?;
+        }
+        if images::any(&request.messages) && provider.has_vision(&request.choice.model).await? == Some(false)
+        {
+            let text = format!("{} has no vision, so it is not sent the image", request.choice.model);
+            let withheld = images::withhold(&mut request.messages);
+            out.send(Chunk::Notice(Notice { text, withheld, ..Notice::default() })).await;
         }
         history::fit_ids(&mut request.messages, |id| provider.takes_id(&request.choice.model, id));
         let (http, decoder) = provider.prepare(request).await?;
@@ -112,16 +154,29 @@ async fn attempt(
     let (mut response, mut decoder) = timeout_at(deadline, begin).await.map_err(idle)??;
     while !answer.closed {
         let bytes = timeout_at(deadline, response.chunk()).await.map_err(idle)??;
-        let before = answer.size();
+        let before = answer.size() + answer.beats;
         let decoded = answer.decode(&mut *decoder, bytes.as_deref());
         for chunk in answer.take_chunks() {
             out.send(chunk).await;
         }
         decoded?;
-        if answer.size() > before {
+        if answer.size() + answer.beats > before {
             deadline = Instant::now() + patience;
         }
     }
     let _ = timeout(LINGER, async { while let Ok(Some(_)) = response.chunk().await {} }).await;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_waits_outlast_a_quota_by_the_minute() {
+        for seed in 0..100 {
+            fastrand::seed(seed);
+            assert!((0..RETRIES).map(backoff).sum::<Duration>() > Duration::from_secs(65));
+        }
+    }
 }

@@ -11,7 +11,7 @@ use crate::optional::Parameter;
 use crate::{items, string};
 
 /// The names under which servers stream reasoning, and want it back.
-const REASONING: [&str; 2] = ["reasoning_content", "reasoning"];
+pub const REASONING: [&str; 2] = ["reasoning_content", "reasoning"];
 
 /// All of a request but its parameters. The system prompt goes under the name `role`.
 pub fn body(request: &Request, role: &str) -> Value {
@@ -40,6 +40,28 @@ pub fn takes_id(model: &str, id: &str) -> bool {
     (1..=40).contains(&id.len())
 }
 
+/// In dollars, if the server tells. With the user's own key a router charges only its fee, and the model's
+/// provider bills the rest.
+pub fn cost(usage: &Value) -> Option<f64> {
+    let own = usage["cost"].as_f64();
+    let is_billed_apart = usage["is_byok"].as_bool().unwrap_or(own.is_none_or(|cost| cost == 0.0));
+    let upstream = usage["cost_details"]["upstream_inference_cost"].as_f64().filter(|_| is_billed_apart);
+    own.into_iter().chain(upstream).reduce(|sum, part| sum + part)
+}
+
+/// The messages of a body.
+pub fn messages(body: &mut Value) -> &mut [Value] {
+    body["messages"].as_array_mut().map(Vec::as_mut_slice).unwrap_or_default()
+}
+
+/// The system prompt and the last message, after which a cache is best cut.
+pub fn cache_points(body: &mut Value) -> impl Iterator<Item = &mut Value> {
+    let backwards = messages(body).iter_mut().rev().enumerate();
+    backwards
+        .filter(|(after, message)| *after == 0 || message["role"] == "system")
+        .map(|(_, message)| message)
+}
+
 /// An object without its null members, which some servers refuse.
 pub fn without_nulls(mut object: Value) -> Value {
     if let Some(members) = object.as_object_mut() {
@@ -55,7 +77,7 @@ pub fn tools(request: &Request) -> Option<Value> {
 }
 
 fn message(message: &Message, choice: &Choice) -> Value {
-    let Message { role, content, tool_calls, tool_call_id, .. } = message;
+    let Message { role, content, tool_calls, tool_call_id, images, .. } = message;
     let opaque = own_opaque(message, choice);
     let calls = tool_calls.iter().enumerate().map(|(place, call)| {
         let (name, arguments) = replayed(call);
@@ -70,6 +92,11 @@ fn message(message: &Message, choice: &Choice) -> Value {
         wire[field] = opaque[field].clone();
     }
     wire = without_nulls(wire);
+    if !images.is_empty() {
+        let images =
+            images.iter().map(|image| json!({"type": "image_url", "image_url": {"url": image.url()}}));
+        wire["content"] = [json!({"type": "text", "text": content})].into_iter().chain(images).collect();
+    }
     if !tool_calls.is_empty() {
         wire["tool_calls"] = calls.collect();
         if content.is_empty() {
@@ -92,7 +119,6 @@ impl Events for Deltas {
             self.delta(if choice["delta"].is_null() { &choice["message"] } else { &choice["delta"] }, answer);
             if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
                 answer.stop = reason.to_owned();
-                answer.truncated = reason == "length";
             }
         }
         if let usage @ Value::Object(_) = &event["usage"] {
@@ -102,7 +128,7 @@ impl Events for Deltas {
                 output: count("/completion_tokens"),
                 cache_read: count("/prompt_tokens_details/cached_tokens"),
                 cache_write: count("/prompt_tokens_details/cache_write_tokens"),
-                cost: usage["cost"].as_f64(),
+                cost: cost(usage),
             };
         }
     }
@@ -123,6 +149,7 @@ impl Deltas {
             answer.text(string(&part["text"]));
         }
         answer.text(string(&delta["refusal"]));
+        answer.is_refusal |= !string(&delta["refusal"]).is_empty();
         items(&delta["tool_calls"]).iter().for_each(|fragment| self.fragment(fragment, answer));
     }
 

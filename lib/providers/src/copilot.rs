@@ -16,7 +16,7 @@ use crate::completions::{self, Deltas};
 use crate::endpoint::{Endpoint, Maker, fetch};
 use crate::framing::{Events, Framed};
 use crate::optional::{Parameter, Refused, with};
-use crate::{Failure, Kind, Provider, items, responses, string};
+use crate::{Failure, IsPriced, Kind, Provider, images, items, responses, string};
 use login::Login;
 
 const MAKER: Maker =
@@ -31,6 +31,7 @@ const REASONING: [&str; 2] = ["reasoning_text", "reasoning_opaque"];
 struct Abilities {
     window: Option<u64>,
     responses_only: bool,
+    sees: Option<bool>,
 }
 
 struct Copilot {
@@ -84,6 +85,7 @@ impl Copilot {
             let abilities = Abilities {
                 window: limit("max_prompt_tokens").or_else(|| limit("max_context_window_tokens")),
                 responses_only: speaks("/responses") && !speaks("/chat/completions"),
+                sees: model["capabilities"]["supports"]["vision"].as_bool(),
             };
             self.abilities.lock().insert(string(&model["id"]).to_owned(), abilities);
         }
@@ -101,15 +103,13 @@ impl Copilot {
     fn parameters(&self, request: &Request) -> Vec<Parameter> {
         let Request { choice, params, .. } = request;
         if self.abilities.lock().get(&choice.model).is_some_and(|it| it.responses_only) {
-            return self.refused.usable(&choice.model, responses::parameters(request));
+            return responses::parameters(request, &self.refused);
         }
         let limits = ["max_tokens", "max_completion_tokens"].map(|name| (name, json!(params.max_tokens)));
         let mut wanted = completions::sampling(request);
-        wanted.extend(self.refused.usable(&choice.model, limits).into_iter().take(1));
-        wanted.extend([
-            ("reasoning_effort", json!(params.reasoning_effort)),
-            ("stream_options", json!({"include_usage": true})),
-        ]);
+        wanted.extend(self.refused.first(&choice.model, limits));
+        wanted.extend(self.refused.effort(request, "reasoning_effort"));
+        wanted.push(("stream_options", json!({"include_usage": true})));
         self.refused.usable(&choice.model, wanted)
     }
 }
@@ -118,17 +118,15 @@ impl Copilot {
 /// and at the end.
 fn chat_body(request: &Request) -> Value {
     let mut body = completions::body(request, "system");
-    let wire = body["messages"].as_array_mut().map(Vec::as_mut_slice).unwrap_or_default();
+    let wire = completions::messages(&mut body);
     for (wire, message) in wire.iter_mut().rev().zip(request.messages.iter().rev()) {
         let opaque = own_opaque(message, &request.choice);
         for field in REASONING.into_iter().filter(|field| opaque[field].is_string()) {
             wire[field] = opaque[field].clone();
         }
     }
-    for (after, message) in wire.iter_mut().rev().enumerate() {
-        if after == 0 || message["role"] == "system" {
-            message["copilot_cache_control"] = json!({"type": "ephemeral"});
-        }
+    for message in completions::cache_points(&mut body) {
+        message["copilot_cache_control"] = json!({"type": "ephemeral"});
     }
     body
 }
@@ -143,7 +141,7 @@ impl Provider for Copilot {
         Ok(self.catalogue().await?.iter().map(|model| string(&model["id"]).to_owned()).collect())
     }
 
-    async fn default_model(&self) -> Result<String, Failure> {
+    async fn default_model(&self, _: IsPriced<'_>) -> Result<String, Failure> {
         let models = self.catalogue().await?;
         let marked = |mark: &str| models.iter().find(|model| model[mark] == true);
         let model = marked("is_chat_default").or_else(|| marked("model_picker_enabled")).or(models.first());
@@ -153,6 +151,10 @@ impl Provider for Copilot {
 
     async fn ceiling(&self, model: &str) -> Result<Option<u64>, Failure> {
         Ok(self.abilities(model).await?.window)
+    }
+
+    async fn has_vision(&self, model: &str) -> Result<Option<bool>, Failure> {
+        Ok(self.abilities(model).await?.sees)
     }
 
     fn usual_window(&self, ceiling: Option<u64>) -> u64 {
@@ -167,13 +169,25 @@ impl Provider for Copilot {
                 ("/chat/completions", chat_body(request), Box::<Framed<Thoughtful>>::default())
             };
         // A plan's allowance counts only the requests that a person starts.
-        let prompted = request.messages.last().is_none_or(|message| message.role == Role::User);
-        let http = self.request(Method::POST, path).await?;
+        let prompted = request
+            .messages
+            .last()
+            .is_none_or(|it| it.role == Role::User && it.content != images::OF_RESULTS);
+        let mut http = self.request(Method::POST, path).await?;
+        if images::any(&request.messages) {
+            http = http.header("copilot-vision-request", "true");
+        }
         let http = http.header("x-initiator", if prompted { "user" } else { "agent" });
         Ok((http.json(&with(body, self.parameters(request))), decoder))
     }
 
     fn adapt(&self, request: &Request, refusal: &Failure) -> Option<String> {
+        if responses::is_demanded(refusal)
+            && let Some(abilities) = self.abilities.lock().get_mut(&request.choice.model)
+            && !std::mem::replace(&mut abilities.responses_only, true)
+        {
+            return Some(responses::SWITCH.into());
+        }
         self.refused.learn(&request.choice.model, self.parameters(request), refusal)
     }
 
@@ -181,8 +195,8 @@ impl Provider for Copilot {
         self.login.renew()
     }
 
-    fn advice(&self, kind: Kind, _model: &str) -> Option<String> {
-        match kind {
+    fn advice(&self, failure: &Failure, _model: &str) -> Option<String> {
+        match failure.kind {
             Kind::Key => Some(format!(
                 "set OLLIE_COPILOT_TOKEN in {} to the GitHub OAuth token of an account with Copilot, \
                  then write invalidate to ollie's ctl",

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Method, RequestBuilder, Response, Url, redirect};
 use serde_json::Value;
 use settings::Settings;
@@ -38,6 +39,8 @@ pub struct Endpoint {
     /// How long an answer may go without progress.
     pub patience: Duration,
     url: Url,
+    /// The user's own, for every request that does not set them itself.
+    headers: HeaderMap,
     client: OnceLock<Client>,
     /// Tokens other than the key, shared by all the hosts of one backend.
     secrets: Arc<Mutex<Vec<String>>>,
@@ -74,6 +77,16 @@ fn patience(settings: &Settings, self_hosted: bool) -> Result<Duration, String> 
     seconds.map(Duration::from_secs_f64).ok_or_else(refusal)
 }
 
+/// `NAME: VALUE`, separated by semicolons or lines. A fault never quotes them, as a value may be a key.
+fn headers(text: &str) -> Option<HeaderMap> {
+    let header = |pair: &str| {
+        let (name, value) = pair.split_once([':', '='])?;
+        let value = Some(text::unquote(value)).filter(|value| value.is_ascii())?;
+        Some((HeaderName::try_from(name.trim()).ok()?, HeaderValue::try_from(value).ok()?))
+    };
+    text.split([';', '\n']).filter(|pair| !pair.trim().is_empty()).map(header).collect()
+}
+
 impl Endpoint {
     pub fn new(maker: &Maker, settings: &Settings) -> Result<Self, String> {
         let setting = |name: &str| settings.get(name).map(str::trim);
@@ -84,15 +97,24 @@ impl Endpoint {
         url.set_path(&base);
         let official = Url::parse(maker.url).is_ok_and(|own| own.origin() == url.origin());
         let key = setting(&variable(maker.name, "KEY")).or_else(|| setting(maker.key.filter(|_| official)?));
+        if key.is_some_and(|key| !key.bytes().all(|byte| byte.is_ascii_graphic())) {
+            return Err("the key holds a curly quote, a space or another character that no key has".into());
+        }
+        let headers_variable = variable(maker.name, "HEADERS");
+        let headers = headers(setting(&headers_variable).unwrap_or_default()).ok_or_else(|| {
+            format!("{headers_variable} must be NAME: VALUE, with a semicolon before the next")
+        })?;
+        let values = headers.values().filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
         Ok(Self {
+            secrets: Arc::new(Mutex::new(values.map(str::to_owned).collect())),
             name: maker.name,
             env_file: settings.env_file(),
             official,
             key: key.map(str::to_owned),
             patience: patience(settings, is_local(&url) || maker.name == "ollama")?,
             url,
+            headers,
             client: OnceLock::new(),
-            secrets: Arc::default(),
         })
     }
 
@@ -103,7 +125,21 @@ impl Endpoint {
         let env_file = self.env_file.clone();
         let secrets = self.secrets.clone();
         let client = OnceLock::new();
-        Some(Self { env_file, official: false, key: None, url, client, secrets, ..*self })
+        Some(Self {
+            env_file,
+            official: false,
+            key: None,
+            url,
+            headers: HeaderMap::new(),
+            client,
+            secrets,
+            ..*self
+        })
+    }
+
+    /// The same for a host that serves the models, and so gets the user's headers.
+    pub fn serving(&self, url: &str) -> Option<Self> {
+        Some(Self { headers: self.headers.clone(), ..self.beside(url)? })
     }
 
     /// Whether the host is in `domain`.
@@ -149,6 +185,7 @@ impl Endpoint {
         let _ = rustls::crypto::ring::default_provider().install_default();
         let mut builder = Client::builder()
             .user_agent(concat!("ollie/", env!("CARGO_PKG_VERSION")))
+            .default_headers(self.headers.clone())
             .connect_timeout(CONNECT_TIMEOUT)
             .redirect(redirect::Policy::none());
         if is_local(&self.url) {
@@ -176,7 +213,14 @@ impl Endpoint {
         Ok(self.client()?.request(method, url))
     }
 
-    /// The same, with the key as its bearer token.
+    /// A request to a server's own API, which lies beside its `/v1`.
+    pub fn native(&self, method: Method, path: &str) -> Result<RequestBuilder, Failure> {
+        let mut url = self.url.clone();
+        url.set_path(&format!("{}{path}", self.url.path().trim_end_matches("/v1").trim_end_matches('/')));
+        Ok(self.key.iter().fold(self.client()?.request(method, url), RequestBuilder::bearer_auth))
+    }
+
+    /// A request for `path` below the base, with the key as its bearer token.
     pub fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Failure> {
         Ok(self.key.iter().fold(self.keyless(method, path)?, RequestBuilder::bearer_auth))
     }
@@ -245,6 +289,13 @@ mod tests {
         for url in ["http://api.openai.com", "https://api.openai.com.example.com", "localhost:8080"] {
             assert_eq!(endpoint(&openai::MAKER, url).key, None, "{url}");
         }
+    }
+
+    #[test]
+    fn headers_are_taken_as_people_write_them() {
+        let found = headers("A-b: x, y; c=\"http://z\" ;\n").unwrap();
+        assert_eq!([&found["a-b"], &found["c"]], ["x, y", "http://z"]);
+        assert_eq!(["no colon", "a b: c", "a: “c”"].map(headers), [None, None, None]);
     }
 
     #[test]

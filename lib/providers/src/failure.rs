@@ -24,6 +24,8 @@ pub enum Kind {
     NoModel,
     NoTools,
     Overflow,
+    /// The server could not read the call that its model wrote.
+    Malformed,
     /// Earlier reasoning was not taken back.
     Signature,
     /// Something in the request was not accepted.
@@ -44,7 +46,7 @@ pub struct Failure {
 }
 
 /// How the providers say that a request is past the window.
-const OVERFLOW: [&str; 12] = [
+const OVERFLOW: &[&str] = &[
     "exceeds the context length",
     "longer than the context length",
     "exceeds the available context",
@@ -57,6 +59,29 @@ const OVERFLOW: [&str; 12] = [
     "model_max_prompt_tokens_exceeded",
     "input is too long",
     "content_length_exceeds_threshold",
+    "exceeds the maximum number of tokens allowed",
+    "maximum prompt length",
+    "reduce the length of the messages",
+    "greater than the context length",
+    "longer than the model's context length",
+    "exceeded model token limit",
+    "context window exceeds limit",
+    "range of input length should be",
+    "prompt exceeds max length",
+    "model_context_window_exceeded",
+    "exceeds the maximum allowed input length",
+    "context length exceeded",
+    "context size has been exceeded",
+    "context length of only",
+    "while limit is",
+];
+
+const MALFORMED: &[&str] = &[
+    "error parsing tool call",
+    "tool_use_failed",
+    "failed to parse tool call",
+    "tool call validation failed",
+    "xml syntax error",
 ];
 
 /// How they say that earlier reasoning is no longer valid.
@@ -66,13 +91,24 @@ const SIGNATURE: [&str; 4] = [
     "invalid_encrypted_content",
     "blocks cannot be modified",
 ];
-/// The types and codes of passing errors, for those that come inside a success.
-const BUSY: [&str; 5] =
-    ["overloaded_error", "api_error", "rate_limit_error", "server_error", "rate_limit_exceeded"];
+/// How they say that an error will pass, where it comes inside a success.
+const BUSY: &[&str] = &[
+    "overloaded",
+    "\"api_error\"",
+    "server_error",
+    "rate_limit",
+    "rate limit",
+    "too many requests",
+    "resource_exhausted",
+    "unavailable",
+    "server busy",
+    "slow_down",
+    "try again",
+];
 
 impl Failure {
     pub fn new(kind: Kind, cause: impl Into<String>) -> Self {
-        let retry = matches!(kind, Kind::Unreachable | Kind::Broken | Kind::Busy);
+        let retry = matches!(kind, Kind::Unreachable | Kind::Broken | Kind::Busy | Kind::Malformed);
         Self { kind, cause: cause.into(), retry, retry_after: None, status: None, address: None }
     }
 
@@ -105,12 +141,16 @@ impl Failure {
         let bare = if event["type"] == "error" { event } else { &Value::Null };
         let places = [&event["error"], &event["response"]["error"], &event["choices"][0]["error"], bare];
         let Some(error) = places.into_iter().find(|error| !error.is_null()) else { return Ok(()) };
-        let is_busy = [&error["type"], &error["code"]].into_iter().any(|it| BUSY.contains(&string(it)));
-        let status = error["code"].as_u64().unwrap_or(if is_busy { 503 } else { 200 });
+        let said = error.to_string().to_lowercase();
+        let code = error["code"].as_u64().or_else(|| string(&error["code"]).parse().ok());
+        let usual = if BUSY.iter().any(|mark| said.contains(mark)) { 503 } else { 200 };
+        let status = code.filter(|code| (400..600).contains(code)).unwrap_or(usual);
         Err(Self::of_body(status, &json!({"error": error})))
     }
 
     fn of_body(status: u64, body: &Value) -> Self {
+        // Gemini puts its error in a list.
+        let body = body.get(0).unwrap_or(body);
         let error = &body["error"];
         let message = [&error["message"], error, &body["message"], body].into_iter().find_map(Value::as_str);
         let mut cause = message.map_or_else(|| body.to_string(), str::to_owned);
@@ -125,7 +165,9 @@ impl Failure {
         let whole = body.to_string().to_lowercase();
         let kind = match status {
             300..=399 => Kind::Redirected,
-            _ if OVERFLOW.iter().any(|mark| whole.contains(mark)) => Kind::Overflow,
+            // What it quotes of the model's own words may look like any other error.
+            _ if MALFORMED.iter().any(|mark| whole.contains(mark)) => Kind::Malformed,
+            _ if status != 429 && OVERFLOW.iter().any(|mark| whole.contains(mark)) => Kind::Overflow,
             _ if whole.contains("insufficient_quota") || whole.contains("credit balance") => Kind::Quota,
             _ if whole.contains("does not support tools") => Kind::NoTools,
             400 if SIGNATURE.iter().any(|mark| whole.contains(mark)) => Kind::Signature,
@@ -165,14 +207,15 @@ impl Failure {
     pub fn explain(&self, provider: &dyn Provider, model: &str) -> Fault {
         let variable = |what| provider.endpoint().variable(what);
         let model = text::escaped(&text::abridged(model, 200));
-        let fix = provider.advice(self.kind, &model).unwrap_or_else(|| match self.kind {
+        let fix = provider.advice(self, &model).unwrap_or_else(|| match self.kind {
             Kind::Unreachable => format!("check the network and {}", variable("URL")),
             Kind::Garbled => format!("check that {} is this API's address", variable("URL")),
             Kind::Redirected => {
                 format!("redirects are not followed, so set {} to the final address", variable("URL"))
             }
             Kind::Key => format!(
-                "set {} in {}, then write invalidate to ollie's ctl",
+                "run ollie login {}, or set {} in {} and write invalidate to ollie's ctl",
+                provider.endpoint().name,
                 variable("KEY"),
                 provider.endpoint().env_file.display()
             ),
@@ -182,9 +225,15 @@ impl Failure {
             Kind::NoModel => "choose a model that the models file lists".into(),
             Kind::NoTools => "choose a model that can call tools".into(),
             Kind::Overflow => "shorten the conversation, or choose a larger window".into(),
-            Kind::Signature | Kind::Invalid | Kind::Other => "try other settings or another model".into(),
+            Kind::Signature | Kind::Invalid | Kind::Malformed | Kind::Other => {
+                "try other settings or another model".into()
+            }
         });
-        Fault { message: format!("{}; {fix}", self.summary(provider)), overflow: self.kind == Kind::Overflow }
+        Fault {
+            message: format!("{}; {fix}", self.summary(provider)),
+            overflow: self.kind == Kind::Overflow,
+            busy: self.kind == Kind::Busy,
+        }
     }
 }
 
@@ -223,6 +272,43 @@ mod tests {
         assert!(!failure(500, &[("x-should-retry", "false")], "").retry);
         assert!(!failure(429, &[], r#"{"error":{"code":"insufficient_quota"}}"#).retry);
         assert!(!failure(500, &[], r#"{"error":"prompt too long"}"#).retry);
+    }
+
+    #[test]
+    fn each_providers_overflow_is_known_and_a_rate_limit_is_not_one() {
+        for said in [
+            "The input token count (9) exceeds the maximum number of tokens allowed (8)",
+            "This model's maximum prompt length is 8",
+            "Please reduce the length of the messages or completion",
+            "The number of tokens to keep is greater than the context length",
+            "The input (9 tokens) is longer than the model's context length (8 tokens)",
+            "Your request exceeded model token limit: 8",
+            "invalid params, context window exceeds limit",
+            "Range of input length should be [1, 8]",
+            "Prompt exceeds max length",
+            "Current length is 9 while limit is 8",
+        ] {
+            let body = json!([{"error": {"message": said}}]).to_string();
+            assert_eq!(
+                [400, 429].map(|status| failure(status, &[], &body).kind),
+                [Kind::Overflow, Kind::Busy],
+                "{said}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_error_inside_a_success_is_told_by_its_words() {
+        for (error, kind) in [
+            (json!({"code": "server_is_overloaded"}), Kind::Busy),
+            (json!({"code": "429"}), Kind::Busy),
+            (json!({"code": 1302, "message": "Rate limit reached"}), Kind::Busy),
+            (json!("error parsing tool call: raw='prompt too long'"), Kind::Malformed),
+            (json!({"code": "tool_use_failed"}), Kind::Malformed),
+            (json!("out of memory"), Kind::Other),
+        ] {
+            assert_eq!(Failure::check(&json!({"error": error})).unwrap_err().kind, kind, "{error}");
+        }
     }
 
     #[test]

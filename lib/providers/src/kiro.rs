@@ -20,7 +20,8 @@ use settings::Settings;
 use crate::answer::Decoder;
 use crate::completions::without_nulls;
 use crate::endpoint::{Endpoint, MOST_PAGES, Maker, fetch};
-use crate::{Failure, Kind, Provider, items};
+use crate::optional::{Parameter, Refused, efforts_near, with};
+use crate::{Failure, IsPriced, Kind, Provider, items};
 use conversation::Names;
 use events::Events;
 use login::{Login, Pass};
@@ -42,13 +43,24 @@ struct Kiro {
     /// By URL, so that their connections are used again.
     hosts: Mutex<HashMap<String, Arc<Endpoint>>>,
     ceilings: Mutex<HashMap<String, Option<u64>>>,
+    /// By model, the schema of the fields that only it takes.
+    schemas: Mutex<HashMap<String, Value>>,
+    refused: Refused,
 }
 
 pub fn new(settings: &Settings) -> Result<Box<dyn Provider>, String> {
     let endpoint = Endpoint::new(&MAKER, settings)?;
     let login = Arc::new(Login::new(&endpoint, settings)?);
     let pinned = settings.get("OLLIE_KIRO_URL").is_some();
-    Ok(Box::new(Kiro { endpoint, pinned, login, hosts: Mutex::default(), ceilings: Mutex::default() }))
+    Ok(Box::new(Kiro {
+        endpoint,
+        pinned,
+        login,
+        hosts: Mutex::default(),
+        ceilings: Mutex::default(),
+        schemas: Mutex::default(),
+        refused: Refused::default(),
+    }))
 }
 
 /// The Kiro CLI's database, if the settings name one. It is read and written, and SQLite makes and
@@ -88,9 +100,27 @@ impl Kiro {
         let url = host(pass, job)?;
         let mut hosts = self.hosts.lock();
         if !hosts.contains_key(&url) {
-            hosts.extend(self.endpoint.beside(&url).map(|host| (url.clone(), Arc::new(host))));
+            hosts.extend(self.endpoint.serving(&url).map(|host| (url.clone(), Arc::new(host))));
         }
         Ok(hosts.get(&url).cloned())
+    }
+
+    /// The effort, in the field and at the nearest level that the model takes.
+    fn effort(&self, Request { choice, params, .. }: &Request) -> Vec<Parameter> {
+        let schema = self.schemas.lock().get(&choice.model).cloned().unwrap_or_default();
+        let listed =
+            ["output_config", "reasoning"].into_iter().find(|field| schema["properties"][field].is_object());
+        let field =
+            listed.unwrap_or(if choice.model.starts_with("gpt") { "reasoning" } else { "output_config" });
+        let levels = items(&schema["properties"][field]["properties"]["effort"]["enum"]);
+        let is_taken = |effort: &&str| match levels {
+            [] => *effort != "minimal" && (*effort != "none" || field == "reasoning"),
+            _ => levels.iter().any(|level| level == effort),
+        };
+        let efforts = efforts_near(params.reasoning_effort.as_deref()).into_iter().filter(is_taken);
+        let fields =
+            efforts.map(|effort| ("additionalModelRequestFields", json!({field: {"effort": effort}})));
+        self.refused.first(&choice.model, fields).into_iter().collect()
     }
 
     async fn page(&self, next: &Value) -> Result<Value, Failure> {
@@ -120,6 +150,9 @@ impl Kiro {
                 let Some(name) = model["modelId"].as_str() else { continue };
                 let ceiling = model["tokenLimits"]["maxInputTokens"].as_u64().filter(|&tokens| tokens > 0);
                 self.ceilings.lock().insert(name.to_owned(), ceiling);
+                self.schemas
+                    .lock()
+                    .insert(name.to_owned(), model["additionalModelRequestFieldsSchema"].clone());
                 names.push(name.to_owned());
             }
             default = default.or(page["defaultModel"]["modelId"].as_str().map(str::to_owned));
@@ -150,7 +183,7 @@ impl Provider for Kiro {
         Ok(self.catalogue().await?.0)
     }
 
-    async fn default_model(&self) -> Result<String, Failure> {
+    async fn default_model(&self, _: IsPriced<'_>) -> Result<String, Failure> {
         Ok(self.catalogue().await?.1.unwrap_or_else(|| "auto".to_owned()))
     }
 
@@ -170,19 +203,24 @@ impl Provider for Kiro {
         let names = Names::of(&request.tools);
         let state = conversation::state(request, &names);
         let body = without_nulls(json!({"profileArn": pass.profile, "conversationState": state}));
+        let body = with(body, self.effort(request));
         let service = self.service(&pass, "runtime")?;
         let http = call(service.as_deref().unwrap_or(&self.endpoint), &pass, CHAT, &body)?;
         let ceiling = self.ceilings.lock().get(&request.choice.model).copied().flatten();
         Ok((http, Box::new(Events::new(names, self.usual_window(ceiling)))))
     }
 
+    fn adapt(&self, request: &Request, refusal: &Failure) -> Option<String> {
+        self.refused.learn(&request.choice.model, self.effort(request), refusal)
+    }
+
     fn renew(&self) -> bool {
         self.login.renew()
     }
 
-    fn advice(&self, kind: Kind, _model: &str) -> Option<String> {
+    fn advice(&self, failure: &Failure, _model: &str) -> Option<String> {
         let first = if self.login.is_stored() { "log in with kiro-cli, or " } else { "" };
-        (kind == Kind::Key).then(|| {
+        (failure.kind == Kind::Key).then(|| {
             format!(
                 "{first}set OLLIE_KIRO_TOKEN in {} to a fresh token or to sqlite://PATH, \
                  then write invalidate to ollie's ctl",

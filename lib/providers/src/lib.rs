@@ -12,6 +12,7 @@ mod endpoint;
 mod failure;
 mod framing;
 mod history;
+mod images;
 mod kiro;
 mod ollama;
 mod openai;
@@ -23,6 +24,8 @@ mod recordings;
 #[cfg(any(test, fuzzing))]
 pub mod replay;
 mod responses;
+mod schema;
+mod stops;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -54,8 +57,12 @@ const PROVIDERS: [(&str, Constructor); 6] = [
 
 /// How long somebody who only reads a file is kept waiting for a backend.
 const QUICKLY: Duration = Duration::from_secs(3);
+const CHECK_TIME: Duration = Duration::from_secs(15);
 const LIST_LIFE: Duration = Duration::from_secs(60);
 const OUTAGE_LIFE: Duration = Duration::from_secs(10);
+
+/// Whether a model has a price.
+type IsPriced<'a> = &'a (dyn Fn(&str) -> bool + Sync);
 
 #[async_trait]
 trait Provider: Send + Sync {
@@ -64,7 +71,17 @@ trait Provider: Send + Sync {
     async fn models(&self) -> Result<Vec<String>, Failure>;
 
     /// The model for a caller who names none.
-    async fn default_model(&self) -> Result<String, Failure>;
+    async fn default_model(&self, is_priced: IsPriced<'_>) -> Result<String, Failure>;
+
+    /// Tries the key, at no cost.
+    async fn check(&self) -> Result<(), Failure> {
+        self.models().await.map(drop)
+    }
+
+    /// Whether `model` takes images, if the provider tells.
+    async fn has_vision(&self, _model: &str) -> Result<Option<bool>, Failure> {
+        Ok(None)
+    }
 
     /// The largest window that `model` has, if the provider tells. An answer is remembered.
     async fn ceiling(&self, model: &str) -> Result<Option<u64>, Failure>;
@@ -106,7 +123,7 @@ trait Provider: Send + Sync {
     }
 
     /// What to do about a failure, where this provider knows better than the general advice.
-    fn advice(&self, _kind: Kind, _model: &str) -> Option<String> {
+    fn advice(&self, _failure: &Failure, _model: &str) -> Option<String> {
         None
     }
 }
@@ -177,13 +194,50 @@ impl Backends {
     /// Fills in a choice. If a model is named this succeeds even while its backend is down.
     pub async fn info(&self, choice: &Choice) -> Result<ModelInfo, Fault> {
         let provider = self.provider(&choice.backend)?;
+        let backend = provider.endpoint().name;
+        let is_priced = |model: &str| self.prices.has(backend, model);
         let model = match self.named_model(provider, choice) {
             Some(model) => model,
-            None => within(QUICKLY, provider.default_model()).await.map_err(|it| it.explain(provider, ""))?,
+            None => within(QUICKLY, provider.default_model(&is_priced))
+                .await
+                .map_err(|it| it.explain(provider, ""))?,
         };
-        let ceiling = within(QUICKLY, provider.ceiling(&model)).await.unwrap_or_default();
-        let window = provider.window(choice.window, ceiling);
-        Ok(ModelInfo { backend: provider.endpoint().name.to_owned(), model, window })
+        let (ceiling, is_up) = match within(QUICKLY, provider.ceiling(&model)).await {
+            Ok(ceiling) => (ceiling, true),
+            Err(failure) => (None, matches!(failure.kind, Kind::NoModel | Kind::Garbled)),
+        };
+        let is_unknown = is_up && ceiling.is_none();
+        Ok(ModelInfo {
+            backend: backend.to_owned(),
+            window: provider.window(choice.window, ceiling),
+            guessed: is_unknown && choice.window.is_none(),
+            warning: if is_unknown { self.unlisted(backend, &model).await } else { None },
+            model,
+        })
+    }
+
+    /// If `backend` lists models and `model` is none of them, says so with the nearest names.
+    async fn unlisted(&self, backend: &str, model: &str) -> Option<String> {
+        let mut names = self.models(backend).await.ok()?;
+        if names.is_empty()
+            || names.iter().any(|name| name == model || name.strip_suffix(":latest") == Some(model))
+        {
+            return None;
+        }
+        let model = text::escaped(&text::abridged(model, 200));
+        let wanted = model.to_lowercase();
+        names.sort_by_cached_key(|name| {
+            let name = name.to_lowercase();
+            (!name.contains(&wanted), strsim::damerau_levenshtein(&name, &wanted))
+        });
+        let nearest: Vec<_> = names.iter().take(3).map(|name| text::escaped(name)).collect();
+        Some(format!("{backend} does not list the model {model}; the nearest are {}", nearest.join(", ")))
+    }
+
+    /// Fails if a backend cannot be reached or refuses its key.
+    pub async fn check(&self, backend: &str) -> Result<(), Fault> {
+        let provider = self.provider(backend)?;
+        within(CHECK_TIME, provider.check()).await.map_err(|failure| Fault::new(failure.summary(provider)))
     }
 
     /// The answer to a request, ending in `Done` or `Error`. Dropping it closes the HTTP stream.
@@ -192,7 +246,20 @@ impl Backends {
             let provider = self.provider(&request.choice.backend)?;
             request.choice.backend = provider.endpoint().name.to_owned();
             request.choice.model = self.named_model(provider, &request.choice).unwrap_or_default();
-            let mut ending = chat::run(provider, &mut request, &out).await?;
+            let backend = provider.endpoint().name;
+            let is_priced = |model: &str| self.prices.has(backend, model);
+            let mut ending = match chat::run(provider, &mut request, &is_priced, &out).await {
+                Ok(ending) => ending,
+                Err(failure) => {
+                    let mut fault = failure.explain(provider, &request.choice.model);
+                    if failure.kind == Kind::NoModel && !request.choice.model.is_empty() {
+                        fault.message.extend(
+                            self.unlisted(backend, &request.choice.model).await.map(|it| format!(". {it}")),
+                        );
+                    }
+                    return Err(fault);
+                }
+            };
             let listed = self.prices.cost(&request.choice, &ending.usage);
             let free = provider.is_free(&request.choice.model).then_some(0.0);
             ending.usage.cost = ending.usage.cost.or(listed).or(free);

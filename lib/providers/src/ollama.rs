@@ -13,7 +13,7 @@ use crate::answer::{Answer, Decoder, Draft, own_opaque, replayed};
 use crate::completions::{tools, without_nulls};
 use crate::endpoint::{Endpoint, Maker, fetch};
 use crate::framing::{Events, Framed};
-use crate::{Failure, Gap, Kind, Provider, items, string};
+use crate::{Failure, Gap, IsPriced, Kind, Provider, items, string};
 
 pub const MAKER: Maker = Maker {
     name: "ollama",
@@ -38,6 +38,7 @@ struct Abilities {
     calls_tools: bool,
     thinks: bool,
     fills: bool,
+    sees: bool,
 }
 
 pub fn new(settings: &Settings) -> Result<Box<dyn Provider>, String> {
@@ -55,8 +56,13 @@ impl Ollama {
         let info = &shown["model_info"];
         let ceiling = info[format!("{}.context_length", string(&info["general.architecture"]))].as_u64();
         let ceiling = ceiling.filter(|&tokens| tokens > 0);
-        let abilities =
-            Abilities { ceiling, calls_tools: can("tools"), thinks: can("thinking"), fills: can("insert") };
+        let abilities = Abilities {
+            ceiling,
+            calls_tools: can("tools"),
+            thinks: can("thinking"),
+            fills: can("insert"),
+            sees: can("vision"),
+        };
         self.abilities.lock().insert(model.to_owned(), abilities);
         Ok(abilities)
     }
@@ -76,7 +82,7 @@ impl Provider for Ollama {
             .collect())
     }
 
-    async fn default_model(&self) -> Result<String, Failure> {
+    async fn default_model(&self, _: IsPriced<'_>) -> Result<String, Failure> {
         let installed = self.models().await?;
         if installed.iter().any(|model| model == DEFAULT_MODEL) {
             return Ok(DEFAULT_MODEL.to_owned());
@@ -91,6 +97,10 @@ impl Provider for Ollama {
 
     async fn ceiling(&self, model: &str) -> Result<Option<u64>, Failure> {
         Ok(self.abilities(model).await?.ceiling)
+    }
+
+    async fn has_vision(&self, model: &str) -> Result<Option<bool>, Failure> {
+        Ok(Some(self.abilities(model).await?.sees))
     }
 
     fn usual_window(&self, _ceiling: Option<u64>) -> u64 {
@@ -147,9 +157,9 @@ impl Provider for Ollama {
         !self.endpoint.address().ends_with("ollama.com") && !model.ends_with("cloud")
     }
 
-    fn advice(&self, kind: Kind, model: &str) -> Option<String> {
+    fn advice(&self, failure: &Failure, model: &str) -> Option<String> {
         let model = if model.is_empty() { DEFAULT_MODEL } else { model };
-        match kind {
+        match failure.kind {
             Kind::Unreachable => Some("start it with `ollama serve`, or set OLLIE_OLLAMA_URL".into()),
             Kind::NoModel => Some(format!("run `ollama pull {model}`, or choose another model")),
             _ => None,
@@ -163,7 +173,7 @@ fn messages(request: &Request) -> Vec<Value> {
         all.push(json!({"role": "system", "content": request.system}));
     }
     let mut asked: &[llm::Call] = &[];
-    for message @ Message { role, content, tool_calls, tool_call_id, .. } in &request.messages {
+    for message @ Message { role, content, tool_calls, tool_call_id, images, .. } in &request.messages {
         if *role != Role::Tool {
             asked = tool_calls;
         }
@@ -175,6 +185,7 @@ fn messages(request: &Request) -> Vec<Value> {
         all.push(without_nulls(json!({
             "role": role,
             "content": content,
+            "images": (!images.is_empty()).then(|| images.iter().map(|it| &*it.data).collect::<Value>()),
             "thinking": own_opaque(message, &request.choice)["thinking"],
             "tool_calls": (!tool_calls.is_empty()).then(|| calls.collect::<Value>()),
             "tool_call_id": tool_call_id,
@@ -205,7 +216,6 @@ impl Events for Lines {
         if line["done"] == true {
             answer.closed = true;
             answer.stop = string(&line["done_reason"]).to_owned();
-            answer.truncated = answer.stop == "length";
             answer.usage.input = line["prompt_eval_count"].as_u64().unwrap_or(0);
             answer.usage.output = line["eval_count"].as_u64().unwrap_or(0);
         }

@@ -1,5 +1,7 @@
 //! OpenAI itself, by its Responses API, and the many servers that copy its chat completions.
 
+mod windows;
+
 use std::collections::HashMap;
 
 use async_trait::async_trait;
@@ -15,7 +17,8 @@ use crate::endpoint::{Endpoint, Maker, fetch};
 use crate::framing::Framed;
 use crate::optional::{Parameter, Refused, with};
 use crate::responses::{self, Items};
-use crate::{Failure, Kind, Provider, items};
+use crate::{Failure, IsPriced, Kind, Provider, items};
+use windows::Windows;
 
 pub const MAKER: Maker = Maker {
     name: "openai",
@@ -29,27 +32,7 @@ pub const MAKER: Maker = Maker {
         }
     },
 };
-const DEFAULT_MODEL: &str = "gpt-5.1";
-/// For a server that does not tell.
-const USUAL_WINDOW: u64 = 128_000;
-
-/// For a model of OpenAI's that is newer than [`WINDOWS`].
-const NEWER_WINDOW: u64 = 272_000;
-/// OpenAI lists no windows. The first of these that is part of a model's name gives its input limit.
-const WINDOWS: [(&str, u64); 12] = [
-    ("-chat", 128_000),
-    ("gpt-5-", 272_000),
-    ("gpt-5.1", 272_000),
-    ("gpt-5.2", 272_000),
-    ("gpt-4.1", 1_047_576),
-    ("gpt-4o", 128_000),
-    ("gpt-4-turbo", 128_000),
-    ("gpt-4", 8_192),
-    ("gpt-3.5", 16_385),
-    ("o1", 200_000),
-    ("o3", 200_000),
-    ("o4", 200_000),
-];
+pub const DEFAULT_MODEL: &str = "gpt-6.2-sol";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Api {
@@ -57,10 +40,29 @@ enum Api {
     Responses,
 }
 
+/// What earlier answers carry of their reasoning, in chat completions.
+#[derive(Clone, Copy, PartialEq)]
+enum Recall {
+    /// The fields that the server wrote.
+    Own,
+    /// `reasoning_content`, even on those that another model wrote. DeepSeek refuses less.
+    Always,
+    Never,
+}
+
+/// How a model is spoken to.
+#[derive(Clone, Copy)]
+struct Manner {
+    api: Api,
+    recall: Recall,
+}
+
 struct OpenAi {
     endpoint: Endpoint,
-    api: Api,
-    ceilings: Mutex<HashMap<String, Option<u64>>>,
+    usual: Manner,
+    /// By model, where a refusal has shown that the usual one will not do.
+    manners: Mutex<HashMap<String, Manner>>,
+    windows: Windows,
     refused: Refused,
 }
 
@@ -73,7 +75,15 @@ pub fn new(settings: &Settings) -> Result<Box<dyn Provider>, String> {
         // The value is not quoted, since the name invites a key.
         Some(_) => return Err("OLLIE_OPENAI_API must be chat or responses".into()),
     };
-    Ok(Box::new(OpenAi { endpoint, api, ceilings: Mutex::default(), refused: Refused::default() }))
+    let recall = if endpoint.is_under("deepseek.com") { Recall::Always } else { Recall::Own };
+    let usual = Manner { api, recall };
+    Ok(Box::new(OpenAi {
+        endpoint,
+        usual,
+        manners: Mutex::default(),
+        windows: Windows::default(),
+        refused: Refused::default(),
+    }))
 }
 
 impl OpenAi {
@@ -82,19 +92,47 @@ impl OpenAi {
         self.endpoint.request(method, path)
     }
 
+    fn manner(&self, model: &str) -> Manner {
+        self.manners.lock().get(model).copied().unwrap_or(self.usual)
+    }
+
+    /// Changes the manner if `refusal` asks for that, and says how.
+    fn change_manner(&self, model: &str, refusal: &Failure) -> Option<String> {
+        let old = Some(self.manner(model)).filter(|it| it.api == Api::Chat)?;
+        let cause = refusal.cause.to_lowercase();
+        let says =
+            |marks: &[&str]| refusal.kind == Kind::Invalid && marks.iter().any(|mark| cause.contains(mark));
+        let is_about_recall = says(&["reasoning_content", ".reasoning'", "property 'reasoning'"]);
+        let (new, change) = match old.recall {
+            _ if responses::is_demanded(refusal) => {
+                (Manner { api: Api::Responses, ..old }, responses::SWITCH)
+            }
+            Recall::Own if is_about_recall && says(&["passed back", "missing", "required"]) => (
+                Manner { recall: Recall::Always, ..old },
+                "asking again with reasoning_content on every answer",
+            ),
+            Recall::Own | Recall::Always if is_about_recall => {
+                (Manner { recall: Recall::Never, ..old }, "asking again without earlier reasoning")
+            }
+            _ => return None,
+        };
+        self.manners.lock().insert(model.to_owned(), new);
+        Some(change.into())
+    }
+
     /// What a request can do without, less what its model has refused.
     fn parameters(&self, request: &Request) -> Vec<Parameter> {
         let Request { choice, params, conversation, .. } = request;
-        if self.api == Api::Responses {
-            return self.refused.usable(&choice.model, responses::parameters(request));
+        if self.manner(&choice.model).api == Api::Responses {
+            return responses::parameters(request, &self.refused);
         }
         let official = self.endpoint.official;
         let mut limits = ["max_tokens", "max_completion_tokens"].map(|name| (name, json!(params.max_tokens)));
         limits.rotate_left(official.into());
         let mut wanted = completions::sampling(request);
-        wanted.extend(self.refused.usable(&choice.model, limits).into_iter().take(1));
+        wanted.extend(self.refused.first(&choice.model, limits));
+        wanted.extend(self.refused.effort(request, "reasoning_effort"));
         wanted.extend([
-            ("reasoning_effort", json!(params.reasoning_effort)),
             ("stream_options", json!({"include_usage": true})),
             ("prompt_cache_key", json!((official && !conversation.is_empty()).then_some(conversation))),
         ]);
@@ -110,18 +148,11 @@ impl Provider for OpenAi {
 
     async fn models(&self) -> Result<Vec<String>, Failure> {
         let list = fetch(self.request(Method::GET, "/models")?).await?;
-        let mut names = Vec::new();
-        for model in items(&list["data"]) {
-            let Some(name) = model["id"].as_str() else { continue };
-            let fields = ["max_model_len", "context_length", "context_window"];
-            let ceiling = fields.iter().find_map(|field| model[field].as_u64().filter(|&tokens| tokens > 0));
-            self.ceilings.lock().insert(name.to_owned(), ceiling);
-            names.push(name.to_owned());
-        }
-        Ok(names)
+        self.windows.note(items(&list["data"]));
+        Ok(items(&list["data"]).iter().filter_map(|model| Some(model["id"].as_str()?.to_owned())).collect())
     }
 
-    async fn default_model(&self) -> Result<String, Failure> {
+    async fn default_model(&self, _: IsPriced<'_>) -> Result<String, Failure> {
         if self.endpoint.official {
             return Ok(DEFAULT_MODEL.to_owned());
         }
@@ -131,24 +162,29 @@ impl Provider for OpenAi {
 
     async fn ceiling(&self, model: &str) -> Result<Option<u64>, Failure> {
         if self.endpoint.official {
-            return Ok(WINDOWS.iter().find(|(mark, _)| model.contains(mark)).map(|(_, tokens)| *tokens));
+            return Ok(windows::at_openai(model));
         }
-        if !self.ceilings.lock().contains_key(model) {
+        if !self.windows.has_sought(model) {
             self.models().await?;
         }
-        Ok(*self.ceilings.lock().entry(model.to_owned()).or_default())
+        Ok(self.windows.find(&self.endpoint, model).await)
     }
 
     fn usual_window(&self, ceiling: Option<u64>) -> u64 {
-        ceiling.unwrap_or(if self.endpoint.official { NEWER_WINDOW } else { USUAL_WINDOW })
+        self.windows.usual(self.endpoint.official, ceiling)
     }
 
     fn takes_id(&self, model: &str, id: &str) -> bool {
-        if self.api == Api::Chat { completions::takes_id(model, id) } else { crate::history::is_plain_id(id) }
+        if self.manner(model).api == Api::Chat {
+            completions::takes_id(model, id)
+        } else {
+            crate::history::is_plain_id(id)
+        }
     }
 
     async fn prepare(&self, request: &Request) -> Result<(RequestBuilder, Box<dyn Decoder>), Failure> {
-        if self.api == Api::Responses {
+        let Manner { api, recall } = self.manner(&request.choice.model);
+        if api == Api::Responses {
             let body = with(responses::body(request), self.parameters(request));
             return Ok((
                 self.request(Method::POST, "/responses")?.json(&body),
@@ -157,11 +193,21 @@ impl Provider for OpenAi {
         }
         let reasons = self.endpoint.official && responses::reasons(&request.choice.model);
         let role = if reasons { "developer" } else { "system" };
-        let body = with(completions::body(request, role), self.parameters(request));
+        let mut body = with(completions::body(request, role), self.parameters(request));
+        let answers = completions::messages(&mut body).iter_mut().filter(|it| it["role"] == "assistant");
+        for answer in answers.filter_map(|it| it.as_object_mut()) {
+            match recall {
+                Recall::Own => {}
+                Recall::Always => drop(answer.entry("reasoning_content").or_insert(" ".into())),
+                Recall::Never => answer.retain(|name, _| !completions::REASONING.contains(&name.as_str())),
+            }
+        }
         Ok((self.request(Method::POST, "/chat/completions")?.json(&body), Box::<Framed<Deltas>>::default()))
     }
 
     fn adapt(&self, request: &Request, refusal: &Failure) -> Option<String> {
-        self.refused.learn(&request.choice.model, self.parameters(request), refusal)
+        let model = &request.choice.model;
+        self.change_manner(model, refusal)
+            .or_else(|| self.refused.learn(model, self.parameters(request), refusal))
     }
 }

@@ -15,7 +15,7 @@ use crate::endpoint::{Endpoint, MOST_PAGES, Maker, fetch};
 use crate::framing::{Events, Framed};
 use crate::history::Prefix;
 use crate::optional::{Parameter, Refused, with};
-use crate::{Failure, Kind, Provider, items, openai, string};
+use crate::{Failure, IsPriced, Kind, Provider, items, openai, string};
 
 pub const MAKER: Maker = Maker {
     name: "openrouter",
@@ -30,12 +30,18 @@ const USUAL_WINDOW: u64 = 128_000;
 struct OpenRouter {
     endpoint: Endpoint,
     ceilings: Mutex<HashMap<String, Option<u64>>>,
+    visions: Mutex<HashMap<String, bool>>,
     refused: Refused,
 }
 
 pub fn new(settings: &Settings) -> Result<Box<dyn Provider>, String> {
     let endpoint = endpoint(settings)?;
-    Ok(Box::new(OpenRouter { endpoint, ceilings: Mutex::default(), refused: Refused::default() }))
+    Ok(Box::new(OpenRouter {
+        endpoint,
+        ceilings: Mutex::default(),
+        visions: Mutex::default(),
+        refused: Refused::default(),
+    }))
 }
 
 /// openai's settings stand in for missing ones, but never so that a key reaches a service it is not for.
@@ -64,6 +70,20 @@ fn is_claude(model: &str) -> bool {
     model.contains("claude")
 }
 
+/// Alibaba caches only up to a marked block of content.
+fn is_alibabas(model: &str) -> bool {
+    ["qwen/", "alibaba/", "deepseek/deepseek-v3.2"].iter().any(|start| model.starts_with(start))
+}
+
+fn mark_block(message: &mut Value) {
+    if let Some(text) = message["content"].as_str() {
+        message["content"] = json!([{"type": "text", "text": text}]);
+    }
+    if let Some(block) = message["content"].get_mut(0) {
+        block["cache_control"] = json!({"type": "ephemeral"});
+    }
+}
+
 impl OpenRouter {
     fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Failure> {
         self.endpoint.require_key()?;
@@ -73,9 +93,9 @@ impl OpenRouter {
     fn parameters(&self, request: &Request) -> Vec<Parameter> {
         let Request { choice, params, conversation, .. } = request;
         let mut wanted = completions::sampling(request);
+        wanted.extend(self.refused.effort(request, "reasoning.effort"));
         wanted.extend([
             ("max_tokens", json!(params.max_tokens)),
-            ("reasoning.effort", json!(params.reasoning_effort)),
             ("stream_options", json!({"include_usage": true})),
             ("session_id", json!((!conversation.is_empty()).then_some(conversation))),
             ("cache_control", json!(is_claude(&choice.model).then(|| json!({"type": "ephemeral"})))),
@@ -100,6 +120,9 @@ impl Provider for OpenRouter {
                 let limits = [&model["top_provider"]["context_length"], &model["context_length"]];
                 let ceiling = limits.into_iter().filter_map(Value::as_u64).find(|&tokens| tokens > 0);
                 self.ceilings.lock().insert(name.to_owned(), ceiling);
+                if let Some(inputs) = model["architecture"]["input_modalities"].as_array() {
+                    self.visions.lock().insert(name.to_owned(), inputs.iter().any(|it| it == "image"));
+                }
                 names.push(name.to_owned());
             }
             // Only the link's query is taken, so that it cannot lead the key elsewhere.
@@ -110,7 +133,7 @@ impl Provider for OpenRouter {
         Err(Failure::new(Kind::Garbled, format!("the list of models is over {MOST_PAGES} pages")))
     }
 
-    async fn default_model(&self) -> Result<String, Failure> {
+    async fn default_model(&self, _: IsPriced<'_>) -> Result<String, Failure> {
         // The newest are listed first.
         let models = self.models().await?.into_iter();
         let best =
@@ -128,6 +151,17 @@ impl Provider for OpenRouter {
         Ok(*ceilings.entry(model.to_owned()).or_insert(unsuffixed))
     }
 
+    async fn has_vision(&self, model: &str) -> Result<Option<bool>, Failure> {
+        self.ceiling(model).await.map(|_| self.visions.lock().get(model).copied())
+    }
+
+    /// OpenRouter itself lists its models to anyone.
+    async fn check(&self) -> Result<(), Failure> {
+        fetch(self.request(Method::GET, if self.endpoint.official { "/key" } else { "/models" })?)
+            .await
+            .map(drop)
+    }
+
     fn usual_window(&self, ceiling: Option<u64>) -> u64 {
         ceiling.unwrap_or(USUAL_WINDOW)
     }
@@ -139,6 +173,9 @@ impl Provider for OpenRouter {
     async fn prepare(&self, request: &Request) -> Result<(RequestBuilder, Box<dyn Decoder>), Failure> {
         let mut body = with(completions::body(request, "system"), self.parameters(request));
         let prefix = return_details(request, &mut body);
+        if is_alibabas(&request.choice.model) {
+            completions::cache_points(&mut body).for_each(mark_block);
+        }
         let decoder = Framed::new(Details { prefix, ..Details::default() });
         Ok((self.request(Method::POST, "/chat/completions")?.json(&body), Box::new(decoder)))
     }
@@ -152,7 +189,7 @@ impl Provider for OpenRouter {
 fn return_details(Request { choice, messages, .. }: &Request, body: &mut Value) -> Value {
     let mut prefix = Prefix::default();
     prefix.add(&body["tools"]);
-    let wires = body["messages"].as_array_mut().map(Vec::as_mut_slice).unwrap_or_default();
+    let wires = completions::messages(body);
     let (system, wires) = wires.split_at_mut(wires.len() - messages.len());
     system.iter().for_each(|wire| prefix.add(wire));
     for (wire, message) in wires.iter_mut().zip(messages) {

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use llm::Request;
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -22,6 +23,17 @@ impl Refused {
         wanted.into_iter().filter(usable).collect()
     }
 
+    /// The first of `choices` that is usable.
+    pub fn first(&self, model: &str, choices: impl IntoIterator<Item = Parameter>) -> Option<Parameter> {
+        self.usable(model, choices).into_iter().next()
+    }
+
+    /// `request`'s effort as the parameter `name`, or the nearest that its model has not refused.
+    pub fn effort(&self, Request { choice, params, .. }: &Request, name: &'static str) -> Option<Parameter> {
+        let efforts = efforts_near(params.reasoning_effort.as_deref());
+        self.first(&choice.model, efforts.into_iter().map(|effort| (name, effort.into())))
+    }
+
     /// Remembers which of the parameters `sent` a refusal blames, and says what changes.
     pub fn learn(&self, model: &str, sent: Vec<Parameter>, refusal: &Failure) -> Option<String> {
         let sent = sent.into_iter().filter(|_| refusal.kind == Kind::Invalid);
@@ -32,6 +44,17 @@ impl Refused {
         let change = format!("asking again without {}", culprit.0);
         self.0.lock().insert((model.to_owned(), culprit));
         Some(change)
+    }
+}
+
+/// `effort`, and then what serves best for a model that lacks it. With none it would think at its default.
+pub fn efforts_near(effort: Option<&str>) -> Vec<&str> {
+    match effort {
+        Some("none") => vec!["none", "minimal", "low"],
+        Some("minimal") => vec!["minimal", "low"],
+        Some("xhigh") => vec!["xhigh", "high"],
+        Some("max") => vec!["max", "xhigh", "high"],
+        other => other.into_iter().collect(),
     }
 }
 

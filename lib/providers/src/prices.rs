@@ -69,6 +69,11 @@ impl Prices {
         Ok(())
     }
 
+    pub(crate) fn has(&self, backend: &str, model: &str) -> bool {
+        let choice = Choice { backend: backend.into(), model: model.into(), window: None };
+        self.cost(&choice, &Usage { input: 1, ..Usage::default() }).is_some()
+    }
+
     /// The dollars that `usage` cost, if that is known. A prompt of no tokens was not counted.
     pub(crate) fn cost(&self, choice: &Choice, usage: &Usage) -> Option<f64> {
         let model = choice.model.to_lowercase();
@@ -112,6 +117,13 @@ mod tests {
     fn cached_tokens_and_long_prompts_have_their_own_rates() {
         assert_eq!(cost("m", 1000, 600, 100), Some(600.0 + 100.0 + 300.0 + 400.0));
         assert_eq!(cost("m", 1001, 600, 100), Some(4004.0 + 200.0));
+    }
+
+    #[test]
+    fn openais_default_reasons_and_has_a_price() {
+        let prices = Prices::parse("", settings::shipped::rc("prices").unwrap()).unwrap();
+        let model = crate::openai::DEFAULT_MODEL;
+        assert!(prices.has("openai", model) && crate::responses::reasons(model));
     }
 
     #[test]

@@ -4,11 +4,12 @@ use llm::{Call, Choice, Message, Request, Role, Usage};
 use serde_json::{Value, json};
 
 use crate::answer::{Answer, Draft, own_opaque, replayed};
-use crate::completions::without_nulls;
+use crate::completions::{cost, without_nulls};
 use crate::framing::Events;
-use crate::optional::Parameter;
-use crate::{items, string};
+use crate::optional::{Parameter, Refused};
+use crate::{Failure, items, string};
 
+pub const SWITCH: &str = "asking again through the Responses API";
 const LEAST_OUTPUT: u64 = 16;
 
 /// Whether a model of OpenAI's is one that reasons.
@@ -38,7 +39,16 @@ pub fn body(Request { choice, system, messages, tools, .. }: &Request) -> Value 
     }))
 }
 
-pub fn parameters(Request { choice, params, conversation, .. }: &Request) -> Vec<Parameter> {
+/// Whether a server has said that what it was asked needs this API.
+pub fn is_demanded(refusal: &Failure) -> bool {
+    let cause = refusal.cause.to_lowercase();
+    let marks = ["/responses", "responses api", "chatcompletion operation does not work"];
+    matches!(refusal.status, Some(400 | 404)) && marks.iter().any(|mark| cause.contains(mark))
+}
+
+/// What a request can do without, less what its model has refused.
+pub fn parameters(request: &Request, refused: &Refused) -> Vec<Parameter> {
+    let Request { choice, params, conversation, .. } = request;
     let mut all = vec![
         ("max_output_tokens", json!(params.max_tokens.map(|tokens| tokens.max(LEAST_OUTPUT)))),
         ("temperature", json!(params.temperature)),
@@ -46,17 +56,24 @@ pub fn parameters(Request { choice, params, conversation, .. }: &Request) -> Vec
         ("prompt_cache_key", json!((!conversation.is_empty()).then_some(conversation))),
     ];
     if reasons(&choice.model) {
+        all.extend(refused.effort(request, "reasoning.effort"));
         all.extend([
-            ("reasoning.effort", json!(params.reasoning_effort)),
             ("reasoning.summary", json!("auto")),
             ("include", json!(["reasoning.encrypted_content"])),
         ]);
     }
-    all
+    refused.usable(&choice.model, all)
 }
 
 fn input(message: &Message, choice: &Choice) -> Vec<Value> {
-    let Message { role, content, tool_calls, tool_call_id, .. } = message;
+    let Message { role, content, tool_calls, tool_call_id, images, .. } = message;
+    if !images.is_empty() {
+        let images =
+            images.iter().map(|it| json!({"type": "input_image", "image_url": it.url(), "detail": "auto"}));
+        let parts: Value =
+            [json!({"type": "input_text", "text": content})].into_iter().chain(images).collect();
+        return vec![json!({"role": role, "content": parts})];
+    }
     if *role == Role::Tool {
         return vec![json!({"type": "function_call_output", "call_id": tool_call_id, "output": content})];
     }
@@ -116,9 +133,14 @@ impl Events for Items {
             "response.reasoning_summary_part.added" if answer.shown() => answer.reasoning("\n\n"),
             "response.function_call_arguments.delta" => answer.hidden += delta.len(),
             "response.output_item.done" => self.item(&event["item"], answer),
-            "response.completed" | "response.incomplete" => self.end(&event["response"], answer),
+            kind @ ("response.completed"
+            | "response.incomplete"
+            | "response.failed"
+            | "response.cancelled") => {
+                self.end(kind.trim_start_matches("response."), &event["response"], answer)
+            }
             // A server that does not stream sends the response alone.
-            "" if event["object"] == "response" => self.end(event, answer),
+            "" if event["object"] == "response" => self.end("completed", event, answer),
             _ => {}
         }
     }
@@ -129,6 +151,7 @@ impl Items {
         if !self.streamed {
             answer.text(&text_of(item));
         }
+        answer.is_refusal |= items(&item["content"]).iter().any(|part| part["type"] == "refusal");
         if item["type"] == "function_call" {
             let id = string(&item["call_id"]).into();
             let name = string(&item["name"]).into();
@@ -142,7 +165,7 @@ impl Items {
         }
     }
 
-    fn end(&mut self, response: &Value, answer: &mut Answer) {
+    fn end(&mut self, status: &str, response: &Value, answer: &mut Answer) {
         if self.finished.is_empty() {
             items(&response["output"]).iter().for_each(|item| self.item(item, answer));
         }
@@ -152,10 +175,10 @@ impl Items {
             output: count("/output_tokens"),
             cache_read: count("/input_tokens_details/cached_tokens"),
             cache_write: count("/input_tokens_details/cache_write_tokens"),
-            cost: response["usage"]["cost"].as_f64(),
+            cost: cost(&response["usage"]),
         };
-        answer.stop = response["incomplete_details"]["reason"].as_str().unwrap_or("completed").to_owned();
-        answer.truncated = answer.stop == "max_output_tokens";
+        let reason = response["incomplete_details"]["reason"].as_str();
+        answer.stop = reason.or(response["status"].as_str()).unwrap_or(status).to_owned();
         if self.finished.iter().any(|item| item["type"] == "reasoning" || item["phase"].is_string()) {
             answer.opaque["items"] = std::mem::take(&mut self.finished).into();
         }

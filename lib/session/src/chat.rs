@@ -47,6 +47,8 @@ impl Chat {
             }
             Event::Delegated { session, doing } => format!(":: {session}: {doing}"),
             Event::Instructed { dir, .. } => format!(":: read the instructions in {}", dir.display()),
+            Event::Discarded => ":: that answer is broken, and is left out of the context".into(),
+            Event::Attached { name, .. } => format!(":: attached {}", text::escaped(name)),
             Event::Cleared => ":: context cleared".into(),
             Event::Compacted { .. } => ":: context compacted".into(),
             Event::Undone { paths, .. } => format!(":: undid a turn that changed {}", files(*paths)),

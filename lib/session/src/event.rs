@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use config::{Exec, Place};
-use llm::{Call, Ending, Message, Usage};
+use llm::{Call, Ending, Image, Message, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::setup::Setup;
@@ -105,6 +105,22 @@ pub enum Event {
     },
     /// The model has finished one answer, whose text came before.
     Response(Ending),
+    /// The text and reasoning since the last answer are no part of the conversation.
+    Discarded,
+    /// A request has failed because the provider is overloaded, or the account at a rate limit.
+    Throttled,
+    /// A file goes with the prompt or the result before it: as its text, or as an image.
+    Attached {
+        name: String,
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        text: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        image: Option<Image>,
+    },
+    /// The images with these ids leave the context.
+    Withheld {
+        images: Vec<String>,
+    },
     Call(Call),
     Result {
         id: String,
@@ -279,6 +295,9 @@ pub struct Prompt {
     /// The name of the file that kept it while it was being written.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub draft: Option<String>,
+    /// The files that were in `in/` when it was sent.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<String>,
 }
 
 impl Prompt {

@@ -9,6 +9,9 @@ use crate::event::{Event, Outcome};
 
 pub(crate) const INTERRUPTED: &str = "interrupted: this call may have run in part, or not at all";
 
+/// About what providers count for an image of a megapixel or more.
+const IMAGE_TOKENS: u64 = 1600;
+
 /// Whatever events it is given, in whatever order, each call is answered once, right after its message.
 #[derive(Clone, Debug, Default)]
 pub struct History {
@@ -27,6 +30,7 @@ pub struct History {
 pub fn tokens(message: &Message) -> u64 {
     let calls = message.tool_calls.iter().map(|call| call.name.len() + call.arguments.to_string().len());
     4 + (message.content.len() + calls.sum::<usize>()).div_ceil(4) as u64
+        + IMAGE_TOKENS * message.images.len() as u64
 }
 
 impl History {
@@ -50,6 +54,16 @@ impl History {
                 self.tell(text)
             }
             Event::Text { text } => self.partial.push_str(text),
+            Event::Discarded => self.partial.clear(),
+            Event::Attached { name, text, image } => {
+                if let Some(message) = self.messages.last_mut().filter(|it| it.role != Role::Assistant) {
+                    if message.role == Role::User {
+                        message.content += format!("\n\n[attached: {name}]\n{text}").trim_end();
+                    }
+                    message.images.extend(image.clone());
+                }
+            }
+            Event::Withheld { images } => self.messages.iter_mut().for_each(|it| it.withhold(images)),
             Event::Response(ending) => {
                 let answer = Message::assistant(std::mem::take(&mut self.partial));
                 self.settle();

@@ -7,24 +7,48 @@ type Vars = BTreeMap<String, String>;
 /// Linux starts no program that is given a longer variable.
 const MAX_VALUE: usize = 128 << 10;
 
+const CURLY: [char; 8] = ['“', '”', '‘', '’', '„', '‚', '«', '»'];
+
 /// A fault is a line number and a cause. It never quotes the line, which may hold a key.
-pub(crate) fn parse(text: &str, environment: &Vars) -> Result<Vars, (usize, &'static str)> {
+pub(crate) fn parse(text: &str, environment: &Vars) -> Result<Vars, (usize, String)> {
     let mut vars = Vars::new();
     for (number, line) in text::lines(text) {
-        let line = match text::first_word(line) {
-            (word, rest) if word.eq_ignore_ascii_case("export") => rest,
-            _ => line,
-        };
-        let (name, value) = line.split_once('=').ok_or((number, "expected KEY=VALUE"))?;
-        let name = name.trim().to_uppercase();
+        let (name, value) = split(line).ok_or((number, "expected KEY=VALUE".into()))?;
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-            return Err((number, "a name holds only letters, digits and _"));
+            return Err((number, "a name holds only letters, digits and _".into()));
         }
         let lookup = |name: &str| environment.get(name).or(vars.get(name)).cloned();
-        let value = interpret(value, lookup).map_err(|cause| (number, cause))?;
+        let value = interpret(value, lookup).map_err(|cause| (number, cause.into()))?;
+        let what = if crate::is_secret(&name) && name.contains("KEY") { "key" } else { "value" };
+        if value.starts_with(CURLY) || crate::is_model_key(&name) && value.contains(CURLY) {
+            return Err((
+                number,
+                format!("the {what} of {name} is in curly quotes; use straight ones, or none"),
+            ));
+        }
+        if crate::is_model_key(&name) && value.contains(text::is_hidden) {
+            return Err((number, format!("the {what} of {name} holds an invisible character")));
+        }
         vars.insert(name, value);
     }
     Ok(vars)
+}
+
+fn split(line: &str) -> Option<(String, &str)> {
+    let line = match text::first_word(line) {
+        (word, rest) if word.eq_ignore_ascii_case("export") => rest,
+        _ => line,
+    };
+    line.split_once('=').map(|(name, value)| (name.trim().to_uppercase(), value))
+}
+
+/// The file's `text` with `name` set to `value`, which holds no single quote, or else unset.
+pub fn assigned(text: &str, name: &str, value: Option<&str>) -> String {
+    let lines = text.lines().flat_map(|line| line.split('\r'));
+    let others = lines
+        .filter(|line| split(line).is_none_or(|(found, _)| found != name))
+        .map(|line| format!("{line}\n"));
+    others.chain(value.map(|value| format!("{name}='{value}'\n"))).collect()
 }
 
 /// As in a shell, single quotes keep a value literal, and ` #` outside quotes starts a comment.
@@ -69,7 +93,7 @@ fn passable(value: &str) -> Result<String, &'static str> {
 mod tests {
     use super::*;
 
-    fn value_of_a(text: &str) -> Result<String, (usize, &'static str)> {
+    fn value_of_a(text: &str) -> Result<String, (usize, String)> {
         let environment = Vars::from([("HOME".into(), "/home/u".into())]);
         parse(text, &environment).map(|vars| vars["A"].clone())
     }
@@ -86,14 +110,31 @@ mod tests {
 
     #[test]
     fn a_bad_line_is_named_but_not_quoted() {
-        assert_eq!(value_of_a("A=1\nsk-secret"), Err((2, "expected KEY=VALUE")));
-        assert_eq!(value_of_a("A=\"sk-secret"), Err((1, "the quote is never closed")));
+        assert_eq!(value_of_a("A=1\nsk-secret"), Err((2, "expected KEY=VALUE".into())));
+        assert_eq!(value_of_a("A=\"sk-secret"), Err((1, "the quote is never closed".into())));
+    }
+
+    #[test]
+    fn a_key_that_a_word_processor_has_touched_is_blamed() {
+        for key in ["“sk-1”", "\"‘sk-1’\"", "sk-1”", "sk-\u{200b}1"] {
+            let (line, cause) = value_of_a(&format!("A=1\nOPENAI_API_KEY={key}")).unwrap_err();
+            assert!(
+                line == 2 && cause.starts_with("the key of OPENAI_API_KEY") && !cause.contains("sk-"),
+                "{cause}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_assignment_replaces_only_its_own_lines() {
+        assert_eq!(assigned("# A=0\nexport a = 1\nB=2", "A", Some("$3")), "# A=0\nB=2\nA='$3'\n");
+        assert_eq!(assigned("A=1\nB=2\n", "A", None), "B=2\n");
     }
 
     #[test]
     fn a_value_that_no_program_could_be_given_is_refused() {
         let doubling = format!("A=x\n{}", "A=$A$A\n".repeat(20));
-        assert_eq!(value_of_a(&doubling), Err((19, "a value holds at most 128 KiB")));
-        assert_eq!(value_of_a("A='\0'"), Err((1, "a value cannot hold a NUL character")));
+        assert_eq!(value_of_a(&doubling), Err((19, "a value holds at most 128 KiB".into())));
+        assert_eq!(value_of_a("A='\0'"), Err((1, "a value cannot hold a NUL character".into())));
     }
 }

@@ -9,7 +9,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use env_file::substitute;
+pub use env_file::{assigned, substitute};
 pub use places::make_private_dir;
 
 /// The process's environment laid over the env file.
@@ -20,7 +20,7 @@ pub struct Settings {
 
 /// Whether a variable of this name may hold a credential. A URL may carry a password.
 pub fn is_secret(name: &str) -> bool {
-    let marks = ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIALS", "URL", "PROXY"];
+    let marks = ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIALS", "URL", "PROXY", "HEADERS"];
     name.to_uppercase().split('_').any(|word| marks.contains(&word))
 }
 
@@ -28,6 +28,12 @@ pub fn is_secret(name: &str) -> bool {
 pub fn is_model_key(name: &str) -> bool {
     let makers = ["OLLIE", "ANTHROPIC", "OPENAI", "OPENROUTER", "OLLAMA", "COPILOT", "KIRO"];
     is_secret(name) && name.to_uppercase().split('_').any(|word| makers.contains(&word))
+}
+
+/// The variable that holds a backend's credential.
+pub fn key_variable(backend: &str) -> String {
+    let backend = backend.to_uppercase();
+    format!("OLLIE_{backend}_{}", if matches!(&*backend, "COPILOT" | "KIRO") { "TOKEN" } else { "KEY" })
 }
 
 impl Settings {

@@ -15,6 +15,7 @@ pub struct Blocks {
     /// By index. A call is held as its place in the answer.
     blocks: BTreeMap<u64, Value>,
     uncached: u64,
+    is_in_block: bool,
 }
 
 impl Events for Blocks {
@@ -22,7 +23,13 @@ impl Events for Blocks {
         let index = event["index"].as_u64().unwrap_or(0);
         match string(&event["type"]) {
             "message_start" => self.message(&event["message"], answer),
-            "content_block_start" => self.start(index, &event["content_block"], answer),
+            "content_block_start" => {
+                self.is_in_block = true;
+                self.start(index, &event["content_block"], answer)
+            }
+            "content_block_stop" => self.is_in_block = false,
+            // Thinking that is not shown, and input that is buffered, send nothing else.
+            "ping" if self.is_in_block => answer.beats += 1,
             "content_block_delta" => self.delta(index, &event["delta"], answer),
             "message_delta" => {
                 self.usage(&event["usage"], answer);
@@ -97,7 +104,6 @@ impl Blocks {
     fn stop(&mut self, message: &Value, answer: &mut Answer) {
         let Some(reason) = message["stop_reason"].as_str() else { return };
         answer.stop = reason.to_owned();
-        answer.truncated = matches!(reason, "max_tokens" | "model_context_window_exceeded");
         // Thinking that was cut off has no signature, and would be refused.
         self.blocks.retain(|_, block| block["type"] != "thinking" || !string(&block["signature"]).is_empty());
         if self.blocks.values().any(|block| string(&block["type"]).ends_with("thinking")) {

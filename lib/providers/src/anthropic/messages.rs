@@ -1,11 +1,14 @@
 //! A conversation as Anthropic wants it.
 
-use llm::{Call, Message, Request, Role};
+use llm::{Call, Image, Message, Request, Role};
 use serde_json::{Value, json};
 
 use crate::answer::{own_opaque, replayed};
+use crate::completions::without_nulls;
 use crate::history::Prefix;
 use crate::{items, string};
+
+pub const EAGER: &str = "eager_input_streaming";
 
 pub struct Transcript {
     pub system: Value,
@@ -16,13 +19,19 @@ pub struct Transcript {
 }
 
 impl Transcript {
-    pub fn of(Request { choice, system, tools, messages, .. }: &Request) -> Self {
+    /// Unless `is_eager`, the server holds a call's input back until it is whole.
+    pub fn of(Request { choice, system, tools, messages, .. }: &Request, is_eager: bool) -> Self {
         // With a cache mark of its own, the system prompt is shared by sessions and outlasts compaction.
         let marked = json!([{"type": "text", "text": system, "cache_control": {"type": "ephemeral"}}]);
         let system = if system.trim().is_empty() { Value::Null } else { marked };
-        let declared = tools
-            .iter()
-            .map(|it| json!({"name": it.name, "description": it.description, "input_schema": it.parameters}));
+        let declared = tools.iter().map(|it| {
+            without_nulls(json!({
+                "name": it.name,
+                "description": it.description,
+                "input_schema": it.parameters,
+                EAGER: is_eager.then_some(true),
+            }))
+        });
         let tools = if tools.is_empty() { Value::Null } else { declared.collect() };
         let mut prefix = Prefix::default();
         prefix.add(&system);
@@ -31,7 +40,7 @@ impl Transcript {
         let mut heard = Vec::new();
         for message in messages {
             match message.role {
-                Role::User => heard.extend(text(&message.content)),
+                Role::User => heard.extend(message.images.iter().map(image).chain(text(&message.content))),
                 Role::Tool => heard.push(result(message)),
                 Role::Assistant if message.content.trim().is_empty() && message.tool_calls.is_empty() => {}
                 Role::Assistant => {
@@ -91,6 +100,10 @@ fn as_written(message: &Message, written: &[Value]) -> Option<Vec<Value>> {
 /// A blank block is refused.
 fn text(text: &str) -> Option<Value> {
     (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}))
+}
+
+fn image(Image { media_type, data, .. }: &Image) -> Value {
+    json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}})
 }
 
 fn tool_use(call: &Call) -> Value {

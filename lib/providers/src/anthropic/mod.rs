@@ -2,6 +2,7 @@
 
 mod blocks;
 mod messages;
+mod thinking;
 
 use std::collections::HashMap;
 
@@ -17,9 +18,10 @@ use crate::completions::without_nulls;
 use crate::endpoint::{Endpoint, MOST_PAGES, Maker, fetch};
 use crate::framing::Framed;
 use crate::optional::{Parameter, Refused, with};
-use crate::{Failure, Kind, Provider, items, string};
+use crate::{Failure, IsPriced, Kind, Provider, items, string};
 pub use blocks::Blocks;
-use messages::Transcript;
+use messages::{EAGER, Transcript};
+use thinking::Thinking;
 
 pub const MAKER: Maker = Maker {
     name: "anthropic",
@@ -33,7 +35,6 @@ const USUAL_WINDOW: u64 = 200_000;
 /// The API demands an output limit. Every model allows the first; the second is for one known to allow it.
 const SAFE_OUTPUT: u64 = 8_192;
 const USUAL_OUTPUT: u64 = 32_000;
-const LEAST_BUDGET: u64 = 1_024;
 
 struct Anthropic {
     endpoint: Endpoint,
@@ -41,12 +42,12 @@ struct Anthropic {
     refused: Refused,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct Abilities {
     ceiling: Option<u64>,
     output: Option<u64>,
-    /// Whether it takes an effort, rather than a budget of tokens.
-    adaptive: Option<bool>,
+    /// As the list gives them.
+    capabilities: Value,
 }
 
 pub fn new(settings: &Settings) -> Result<Box<dyn Provider>, String> {
@@ -69,36 +70,35 @@ impl Anthropic {
                 .map(drop)
                 .or_else(|failure| if failure.retry { Err(failure) } else { Ok(()) })?;
         }
-        Ok(*self.abilities.lock().entry(model.to_owned()).or_default())
+        Ok(self.abilities.lock().entry(model.to_owned()).or_default().clone())
     }
 
     fn remember(&self, name: &str, model: &Value) {
         let limit = |field| model[field].as_u64().filter(|&tokens| tokens > 0);
-        let adaptive = model["capabilities"]["thinking"]["types"]["adaptive"]["supported"].as_bool();
-        let abilities =
-            Abilities { ceiling: limit("max_input_tokens"), output: limit("max_tokens"), adaptive };
+        let abilities = Abilities {
+            ceiling: limit("max_input_tokens"),
+            output: limit("max_tokens"),
+            capabilities: model["capabilities"].clone(),
+        };
         // A dated model also answers to its name without the date, which is not listed.
         let alias = name.rsplit_once("-20").map(|(alias, _)| alias);
         self.abilities
             .lock()
-            .extend(alias.into_iter().chain([name]).map(|name| (name.to_owned(), abilities)));
+            .extend(alias.into_iter().chain([name]).map(|name| (name.to_owned(), abilities.clone())));
     }
 
-    fn parameters(&self, request: &Request, abilities: Abilities, may_budget: bool) -> Vec<Parameter> {
+    fn eagerness(&self, model: &str) -> Vec<Parameter> {
+        self.refused.usable(model, [(EAGER, json!(true))])
+    }
+
+    fn parameters(&self, request: &Request, abilities: &Abilities, may_budget: bool) -> Vec<Parameter> {
         let Request { choice, params, .. } = request;
-        let thinking = match params.reasoning_effort.as_deref() {
-            None => Vec::new(),
-            Some("none") => vec![("thinking", json!({"type": "disabled"}))],
-            Some(effort) if abilities.adaptive.unwrap_or(self.endpoint.official) => vec![
-                ("thinking", json!({"type": "adaptive", "display": "summarized"})),
-                ("output_config.effort", json!(if effort == "minimal" { "low" } else { effort })),
-            ],
-            Some(effort) => {
-                let budget = budget(effort, output_limit(request, abilities)).filter(|_| may_budget);
-                vec![("thinking", json!(budget.map(|it| json!({"type": "enabled", "budget_tokens": it}))))]
-            }
+        let thinking = Thinking {
+            capabilities: &abilities.capabilities,
+            is_official: self.endpoint.official,
+            limit: may_budget.then(|| output_limit(request, abilities)),
         };
-        let mut wanted = self.refused.usable(&choice.model, thinking);
+        let mut wanted = thinking.parameters(request, &self.refused);
         // A model that is thinking takes no sampling parameters.
         if !wanted.iter().any(|(name, value)| *name == "thinking" && value["type"] != "disabled") {
             wanted.extend([("temperature", json!(params.temperature)), ("top_p", json!(params.top_p))]);
@@ -108,21 +108,9 @@ impl Anthropic {
     }
 }
 
-fn output_limit(request: &Request, abilities: Abilities) -> u64 {
+fn output_limit(request: &Request, abilities: &Abilities) -> u64 {
     let usual = if abilities.output.is_some() { USUAL_OUTPUT } else { SAFE_OUTPUT };
     request.params.max_tokens.unwrap_or(usual).min(abilities.output.unwrap_or(u64::MAX))
-}
-
-/// The tokens to think in, which leave a quarter of `limit` for the answer.
-fn budget(effort: &str, limit: u64) -> Option<u64> {
-    let wanted = match effort {
-        "minimal" => LEAST_BUDGET,
-        "low" => 2_048,
-        "medium" => 8_192,
-        "high" => 16_384,
-        _ => u64::MAX,
-    };
-    Some(wanted.min(limit / 4 * 3)).filter(|&tokens| tokens >= LEAST_BUDGET)
 }
 
 #[async_trait]
@@ -149,11 +137,15 @@ impl Provider for Anthropic {
         Err(Failure::new(Kind::Garbled, format!("the list of models is over {MOST_PAGES} pages")))
     }
 
-    async fn default_model(&self) -> Result<String, Failure> {
-        // The newest are listed first.
+    async fn default_model(&self, is_priced: IsPriced<'_>) -> Result<String, Failure> {
+        // The newest are listed first, and may be newer than the table of prices.
         let chat = self.models().await?.into_iter().filter(|model| !model.contains("embed"));
-        let best = chat.min_by_key(|model| !model.contains("sonnet"));
+        let best = chat.min_by_key(|model| (!is_priced(model), !model.contains("sonnet")));
         best.ok_or_else(|| Failure::new(Kind::NoModel, "the server lists no chat model"))
+    }
+
+    async fn has_vision(&self, model: &str) -> Result<Option<bool>, Failure> {
+        Ok(self.abilities(model).await?.capabilities["image_input"]["supported"].as_bool())
     }
 
     async fn ceiling(&self, model: &str) -> Result<Option<u64>, Failure> {
@@ -166,12 +158,12 @@ impl Provider for Anthropic {
 
     async fn prepare(&self, request: &Request) -> Result<(RequestBuilder, Box<dyn Decoder>), Failure> {
         let abilities = self.abilities(&request.choice.model).await?;
-        let transcript = Transcript::of(request);
-        let parameters = self.parameters(request, abilities, transcript.may_budget());
+        let transcript = Transcript::of(request, !self.eagerness(&request.choice.model).is_empty());
+        let parameters = self.parameters(request, &abilities, transcript.may_budget());
         let body = without_nulls(json!({
             "model": request.choice.model,
             "stream": true,
-            "max_tokens": output_limit(request, abilities),
+            "max_tokens": output_limit(request, &abilities),
             "system": transcript.system,
             "tools": transcript.tools,
             "messages": transcript.messages,
@@ -181,8 +173,20 @@ impl Provider for Anthropic {
     }
 
     fn adapt(&self, request: &Request, refusal: &Failure) -> Option<String> {
-        let abilities = *self.abilities.lock().get(&request.choice.model)?;
-        let sent = self.parameters(request, abilities, Transcript::of(request).may_budget());
-        self.refused.learn(&request.choice.model, sent, refusal)
+        let model = &request.choice.model;
+        let abilities = self.abilities.lock().get(model)?.clone();
+        let sent = self.parameters(
+            request,
+            &abilities,
+            Transcript::of(request, !self.eagerness(model).is_empty()).may_budget(),
+        );
+        self.refused.learn(model, [sent, self.eagerness(model)].concat(), refusal)
+    }
+
+    fn advice(&self, failure: &Failure, _model: &str) -> Option<String> {
+        failure.cause.contains("anthropic-workspace-id").then(|| {
+            let file = self.endpoint.env_file.display();
+            format!("put OLLIE_ANTHROPIC_HEADERS='anthropic-workspace-id: ID' in {file}, then write invalidate to ollie's ctl")
+        })
     }
 }

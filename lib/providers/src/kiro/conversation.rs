@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use llm::{Message, Request, Role, Tool};
+use llm::{Image, Message, Request, Role, Tool};
 use serde_json::{Value, json};
 
 use super::ORIGIN;
@@ -52,6 +52,7 @@ struct Turn {
     /// The assistant's calls, or the user's results.
     tools: Vec<Value>,
     reasoning: Value,
+    images: Vec<Value>,
 }
 
 /// The user has the even turns.
@@ -74,6 +75,14 @@ impl Turns {
 
     fn say(&mut self, role: Role, text: &str) {
         self.of(role).texts.extend((!text.trim().is_empty()).then(|| text.to_owned()));
+    }
+
+    fn user(&mut self, Message { content, images, .. }: &Message) {
+        self.say(Role::User, content);
+        for Image { media_type, data, .. } in images {
+            let format = media_type.trim_start_matches("image/");
+            self.of(Role::User).images.push(json!({"format": format, "source": {"bytes": data}}));
+        }
     }
 
     fn assistant(&mut self, message: &Message, opaque: &Value, names: &Names) {
@@ -121,7 +130,9 @@ impl Turn {
             return json!({"assistantResponseMessage": without_nulls(message)});
         }
         let context = tools.map(|results| json!({"toolResults": results}));
-        json!({"userInputMessage": without_nulls(json!({"content": content, "userInputMessageContext": context}))})
+        let images = (!self.images.is_empty()).then_some(self.images);
+        let message = json!({"content": content, "userInputMessageContext": context, "images": images});
+        json!({"userInputMessage": without_nulls(message)})
     }
 }
 
@@ -151,7 +162,7 @@ pub fn state(request: &Request, names: &Names) -> Value {
     }
     for message in &request.messages {
         match message.role {
-            Role::User => turns.say(Role::User, &message.content),
+            Role::User => turns.user(message),
             Role::Assistant => turns.assistant(message, own_opaque(message, &request.choice), names),
             Role::Tool => turns.result(message),
         }

@@ -73,7 +73,11 @@ impl Events {
             "assistantResponseEvent" => answer.text(string(&event?["content"])),
             "reasoningContentEvent" => reasoning(&event?, answer),
             "toolUseEvent" => self.call(&event?, answer),
-            "metadataEvent" => usage(&event?["tokenUsage"], answer),
+            "metadataEvent" => {
+                let event = event?;
+                usage(&event["tokenUsage"], answer);
+                answer.stop = event["stopReason"].as_str().unwrap_or(&answer.stop).to_owned();
+            }
             "contextUsageEvent" => {
                 self.fullness = event?["contextUsagePercentage"].as_f64().unwrap_or_default()
             }
@@ -99,7 +103,10 @@ impl Events {
 
     fn end(&self, answer: &mut Answer) -> Result<(), Failure> {
         let is_cut = |call: &Draft| self.open.contains(&call.id) && call.arguments.parse::<Value>().is_err();
-        if !self.begun || !self.frames.rest().is_empty() || answer.calls.iter().any(is_cut) {
+        if !self.begun
+            || !self.frames.rest().is_empty()
+            || answer.stop.is_empty() && answer.calls.iter().any(is_cut)
+        {
             return Err(Failure::new(Kind::Broken, "the answer broke off before its end"));
         }
         if answer.usage.input == 0 {

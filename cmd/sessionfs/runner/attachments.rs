@@ -1,0 +1,89 @@
+//! The files in `in/`, on their way into the context with a prompt.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+
+use ninep::{Error, Result};
+use parking_lot::Mutex;
+use session::Event;
+
+use crate::images::Images;
+use crate::live::{INBOX, Session};
+
+#[derive(Default)]
+pub struct Attachments {
+    /// The names of those that are yet to be read.
+    waiting: Mutex<Vec<String>>,
+    /// And of those that have been, which are yet to be removed.
+    taken: Mutex<Vec<String>>,
+}
+
+impl Attachments {
+    /// Takes in an event of the turn.
+    pub fn note(&self, event: &Event) {
+        if let Event::Prompt(prompt) = event {
+            self.waiting.lock().extend(prompt.files.iter().cloned());
+        }
+    }
+
+    /// A file that cannot be sent stays where it is, with a notice.
+    pub async fn events(&self, session: &Session, window: u64) -> Vec<Event> {
+        let mut names = std::mem::take(&mut *self.waiting.lock());
+        if names.is_empty() {
+            return Vec::new();
+        }
+        names.sort();
+        names.dedup();
+        let dir = session.path(INBOX);
+        let images = Images::of(session);
+        let read = move || {
+            // Half of the window, at four bytes a token.
+            let mut room = window.saturating_mul(2);
+            let present = names.iter().filter(|name| dir.join(name).symlink_metadata().is_ok());
+            let event = |name: &String| {
+                attach(&dir, name, &images, &mut room).unwrap_or_else(|error| {
+                    Event::notice_once(format!(
+                        "in/{} is not sent, and stays there: {}",
+                        text::escaped(name),
+                        error.cause()
+                    ))
+                })
+            };
+            Ok(present.map(event).collect())
+        };
+        let events: Vec<_> =
+            service::blocking(read).await.unwrap_or_else(|error| vec![Event::notice(error.cause())]);
+        let name =
+            |event: &Event| if let Event::Attached { name, .. } = event { Some(name.clone()) } else { None };
+        self.taken.lock().extend(events.iter().filter_map(name));
+        events
+    }
+
+    /// Removes the files whose events have been recorded, once those are on the disk.
+    pub async fn clear(&self, session: &Session) -> Result<()> {
+        let names = std::mem::take(&mut *self.taken.lock());
+        if !names.is_empty() {
+            session.sync().await?;
+            names.iter().for_each(|name| drop(fs::remove_file(session.path(INBOX).join(name))));
+        }
+        Ok(())
+    }
+}
+
+fn attach(dir: &Path, name: &str, images: &Images, room: &mut u64) -> Result<Event> {
+    let mut bytes = Vec::new();
+    File::open(dir.join(name))?.take(picture::MAX_FILE as u64 + 1).read_to_end(&mut bytes)?;
+    let name = name.to_owned();
+    if picture::media_type(&bytes).is_some() {
+        return Ok(Event::Attached { name, text: String::new(), image: Some(images.store(&bytes)?) });
+    }
+    let length = bytes.len() as u64;
+    if bytes.contains(&0) || length <= *room && str::from_utf8(&bytes).is_err() {
+        return Err(Error::invalid("it is neither UTF-8 text nor a PNG, JPEG, GIF or WebP image"));
+    }
+    *room = room
+        .checked_sub(length)
+        .ok_or_else(|| Error::too_large("it does not fit in half of the model's window"))?;
+    Ok(Event::Attached { name, text: text::typed(&bytes), image: None })
+}

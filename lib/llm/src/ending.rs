@@ -1,0 +1,74 @@
+//! How an answer ends.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Call, Opaque, Usage};
+
+/// Only a `Complete` answer is the whole of what the model had to say.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Finish {
+    #[default]
+    Complete,
+    /// By the output limit or the window. What came before the cut is sound.
+    Cut,
+    /// By the provider's filter.
+    Filtered,
+    /// By the model.
+    Refused,
+    /// By the provider, for any other cause.
+    #[serde(other)]
+    Aborted,
+}
+
+/// What an answer holds besides its text.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Written", into = "Written")]
+pub struct Ending {
+    /// There are none unless it is complete or cut.
+    pub calls: Vec<Call>,
+    pub opaque: Option<Opaque>,
+    pub usage: Usage,
+    /// The provider's own word for why it stopped.
+    pub stop: String,
+    pub finish: Finish,
+}
+
+impl Ending {
+    /// Why this is not a whole answer.
+    pub fn shortfall(&self) -> Option<String> {
+        let stop = self.stop.escape_debug();
+        match self.finish {
+            Finish::Complete => None,
+            Finish::Cut => Some("the output limit cut the answer short".into()),
+            Finish::Filtered => Some(format!("the provider's filter stopped the answer ({stop})")),
+            Finish::Refused => Some(format!("the model refused to answer ({stop})")),
+            Finish::Aborted => Some(format!("the provider stopped the answer before its end ({stop})")),
+        }
+    }
+}
+
+/// `truncated` says that the finish is `cut`, and may stand alone.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Written {
+    calls: Vec<Call>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    opaque: Option<Opaque>,
+    usage: Usage,
+    stop: String,
+    truncated: bool,
+    finish: Finish,
+}
+
+impl From<Written> for Ending {
+    fn from(Written { calls, opaque, usage, stop, truncated, finish }: Written) -> Self {
+        Self { calls, opaque, usage, stop, finish: if truncated { Finish::Cut } else { finish } }
+    }
+}
+
+impl From<Ending> for Written {
+    fn from(Ending { calls, opaque, usage, stop, finish }: Ending) -> Self {
+        Self { calls, opaque, usage, stop, truncated: finish == Finish::Cut, finish }
+    }
+}

@@ -60,6 +60,7 @@ const PROGRAMS: &[Program] = &[
         ],
         options: &[
             ("--agent", Some("-a"), Listed("agents")),
+            ("--attach", None, Local),
             ("--backend", Some("-b"), Listed("backends")),
             ("--cfg", Some("-c"), Key),
             ("--grant", Some("-g"), Free),
@@ -71,6 +72,8 @@ const PROGRAMS: &[Program] = &[
         commands: &[
             ("attach", &[Listed("session/idx")]),
             ("doctor", &[]),
+            ("login", &[Listed("backends")]),
+            ("logout", &[Listed("backends")]),
             ("ls", &[]),
             ("run", &[]),
             ("setup", &[Local]),

@@ -30,7 +30,7 @@ pub async fn run(settings: &Settings) -> ExitCode {
     show("fuse", "warn", fuse(settings, started.ok().flatten(), are_up));
     if are_up {
         let fix = format!(
-            "set OLLIE_BACKEND, its URL or key, and OLLIE_MODEL in {}, then run olliesrv stop; olliesrv",
+            "run ollie login; or set OLLIE_BACKEND, its URL or key, and OLLIE_MODEL in {}, then run olliesrv stop; olliesrv",
             settings.env_file().display()
         );
         is_well &= show("backend", "FAIL", advised(patiently(backend(&root)).await, &fix));

@@ -4,6 +4,7 @@
 mod chat;
 mod complete;
 mod doctor;
+mod login;
 mod login_mcp;
 mod output;
 mod run;
@@ -29,6 +30,8 @@ use settings::Settings;
     note = "run PROMPT   take one turn, and print the answer; standard input joins the prompt
 attach ID    chat in a session that exists
 ls           list the sessions
+login NAME   store the key of a backend, or with --mcp log in to an MCP server
+logout NAME  remove it
 trust        allow the hooks, tools, grants and MCP servers of this project
 doctor       check FUSE, Landlock, the config and the backend
 setup [DIR]  install the manual, shell completion and the systemd unit, for you or under a prefix"
@@ -61,6 +64,9 @@ struct Flags {
     /// with run: leave the session, and name it on standard error
     #[argh(switch)]
     keep: bool,
+    /// with run: an image or a text file that goes with the prompt; may be repeated
+    #[argh(option, arg_name = "file")]
+    attach: Vec<PathBuf>,
     /// with trust: do not ask
     #[argh(switch)]
     yes: bool,
@@ -124,6 +130,12 @@ async fn command(flags: Flags) -> Result<ExitCode> {
         }
         ["login"] if let Some(name) = &flags.mcp => login_mcp::login(&settings, name).await?,
         ["logout"] if let Some(name) = &flags.mcp => login_mcp::logout(&settings, name).await?,
+        _ if flags.mcp.is_some() => bail!("--mcp goes with login or logout, and no backend"),
+        ["login"] | ["login", _] => login::login(&settings, words.get(1).copied()).await?,
+        ["logout"] | ["logout", _] => login::logout(&settings, words.get(1).copied()).await?,
+        ["login", ..] => {
+            bail!("give the key when asked or on standard input, where no other process sees it")
+        }
         ["trust"] => {
             let manner = if flags.revoke {
                 trust::Manner::Revoke
@@ -136,10 +148,12 @@ async fn command(flags: Flags) -> Result<ExitCode> {
         }
         _ if flags.yes || flags.revoke => bail!("--yes and --revoke go with trust"),
         ["run", ref prompt @ ..] => {
-            let manner = run::Manner { json: flags.json, keep: flags.keep };
+            let manner = run::Manner { json: flags.json, keep: flags.keep, attach: &flags.attach };
             return run::run(&settings, &wanted, &prompt.join(" "), manner).await;
         }
-        _ if flags.json || flags.keep => bail!("--json and --keep go with run"),
+        _ if flags.json || flags.keep || !flags.attach.is_empty() => {
+            bail!("--json, --keep and --attach go with run")
+        }
         ["ls" | "doctor" | "setup", ..] if wanted.pairs.len() + wanted.grants.len() > 0 => {
             bail!("{} takes no settings", words[0])
         }
@@ -153,7 +167,7 @@ async fn command(flags: Flags) -> Result<ExitCode> {
         }
         ["complete", line] => return Ok(complete::run(&settings, line).await?),
         _ => bail!(
-            "usage: ollie [run [--json] PROMPT | ls | attach ID | trust | doctor | setup]; --help lists the flags"
+            "usage: ollie [run [--json] PROMPT | ls | attach ID | login BACKEND | trust | doctor | setup]; --help lists the flags"
         ),
     }
     Ok(ExitCode::SUCCESS)

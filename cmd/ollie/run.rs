@@ -1,6 +1,7 @@
 //! `ollie run`: one turn in a session of its own, for pipes and scripts.
 
 use std::io::{self, IsTerminal, Read};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -17,12 +18,13 @@ use crate::start;
 const PROMPT_LIMIT: usize = 8 << 20;
 
 #[derive(Clone, Copy)]
-pub struct Manner {
+pub struct Manner<'a> {
     pub json: bool,
     pub keep: bool,
+    pub attach: &'a [PathBuf],
 }
 
-pub async fn run(settings: &Settings, wanted: &Wanted, words: &str, manner: Manner) -> Result<ExitCode> {
+pub async fn run(settings: &Settings, wanted: &Wanted, words: &str, manner: Manner<'_>) -> Result<ExitCode> {
     let prompt = with_input(words)?;
     let root = start::reach(settings)?;
     let signalled = signals::signalled()?;
@@ -30,7 +32,7 @@ pub async fn run(settings: &Settings, wanted: &Wanted, words: &str, manner: Mann
     if manner.keep {
         note(&format!("session {}", session.id));
     }
-    let ended = turn(&session, prompt, manner.json, signalled).await;
+    let ended = turn(&session, prompt, manner, signalled).await;
     if !manner.keep
         && session.dir.read("cfg").await.is_ok_and(|cfg| cfg.lines().any(|line| line == "workspace=own"))
     {
@@ -70,9 +72,12 @@ fn with_input(words: &str) -> Result<String> {
 async fn turn(
     session: &Session,
     prompt: String,
-    json: bool,
+    Manner { json, attach, .. }: Manner<'_>,
     signalled: impl Future<Output = i32>,
 ) -> Result<ExitCode> {
+    for path in attach {
+        session.attach_file(path).await?;
+    }
     let prompted = async {
         if !session.command(&prompt).await? {
             session.dir.write("prompt", prompt).await?;

@@ -8,7 +8,6 @@ use config::{AgentLayer, Edit, Grant, Key, Values};
 use job::{Resolve, Site};
 use ninep::{Error, Files, Result};
 use session::{Event, Grants, Setup};
-use settings::Settings;
 
 use crate::caller::Caller;
 use crate::hub::Hub;
@@ -90,10 +89,11 @@ async fn edit_while(
 }
 
 /// The settings from which a session that `caller` makes starts: an agent's own, or else the defaults.
-pub fn starting_setup(caller: &Caller) -> Result<Setup> {
+pub async fn starting_setup(caller: &Caller) -> Result<Setup> {
     let Some(parent) = &caller.agent else {
         let mut setup = Setup::default();
-        setup.update(|layers| layers.user = user_layer(&caller.hub.servers.settings));
+        let user = user_layer(&caller.hub.servers).await;
+        setup.update(|layers| layers.user = user);
         return Ok(setup);
     };
     let mut setup = Setup::clone(&parent.setup());
@@ -103,8 +103,12 @@ pub fn starting_setup(caller: &Caller) -> Result<Setup> {
     Ok(setup)
 }
 
-fn user_layer(settings: &Settings) -> Values {
-    let backend = settings.get("OLLIE_BACKEND").map(|name| (Key::Backend, name.to_lowercase()));
+/// backendfs knows the user's backend best, since a login changes it while the servers run.
+async fn user_layer(servers: &Servers) -> Values {
+    let settings = &servers.settings;
+    let chosen = servers.get("backendfs").read(".default").await.ok().filter(|name| !name.trim().is_empty());
+    let chosen = chosen.as_deref().or(settings.get("OLLIE_BACKEND"));
+    let backend = chosen.map(|name| (Key::Backend, name.trim().to_lowercase()));
     let sandbox = settings.get("OLLIE_SANDBOX").map(|name| (Key::Sandbox, name.to_owned()));
     backend.into_iter().chain(sandbox).collect()
 }
@@ -148,7 +152,7 @@ impl Change<'_> {
     /// With the grants of the agent file, if it names one.
     async fn edited(&self, edit: &Edit) -> Result<(Setup, Option<Vec<Grant>>)> {
         let mut new = self.old.clone();
-        let user = user_layer(&self.servers().settings);
+        let user = user_layer(self.servers()).await;
         let has_agent = self.old.layers().session.has(Key::Agent);
         let name = match edit.get(Key::Agent) {
             None if has_agent => {

@@ -30,7 +30,7 @@ pub async fn create(caller: &Caller, name: &str, edit: &Edit) -> Result<Arc<Sess
     let key = hub.registry.new_key();
     let name = if name.is_empty() { &key } else { name };
     hub.registry.check_name(name, None)?;
-    let old = &configure::starting_setup(caller)?;
+    let old = &configure::starting_setup(caller).await?;
     let made = async {
         let mut proposal = Change { caller, key: &key, subject: Subject::New, old }.propose(edit).await?;
         caller.may_create_children(1)?;

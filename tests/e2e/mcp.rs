@@ -67,6 +67,19 @@ fn functions_work_with_no_mount() {
     assert_eq!(ollie.model.requests()[1].last_text(), "hello\n");
 }
 
+/// A PNG that the server draws, in base64.
+const PIXEL: &str =
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==";
+
+#[test]
+fn a_tool_s_image_reaches_the_model_and_a_broken_one_is_named() {
+    let ollie = machine(json!({"a": ours()}), json!({"tools": ["a__*"]}));
+    ollie.model.script([call("a__draw", json!({})), say("done")]);
+    ollie.sh("ollie run -a mine go");
+    let sent = ollie.model.requests()[1].body.to_string();
+    assert!(sent.contains(PIXEL) && sent.contains("an image is left out"), "{sent}");
+}
+
 #[test]
 fn a_result_gives_the_images_beside_the_text() {
     let ollie = machine(json!({"a": ours()}), json!({})).up();
@@ -74,7 +87,7 @@ fn a_result_gives_the_images_beside_the_text() {
         serde_json::from_str(&ollie.sh(&format!("exec 3<>$T/.result; echo '{query}' >&3; cat <&3"))).unwrap()
     };
     let text = "look\n[image image/png]\n[resource image/gif x:a]\n[resource application/zip x:b]";
-    assert_eq!(result("a__draw {}"), json!({"is_error": false, "text": text, "images": ["b25l", "dHdv"]}));
+    assert_eq!(result("a__draw {}"), json!({"is_error": false, "text": text, "images": [PIXEL, "dHdv"]}));
     let text = "there is no tool \"b__draw\"; t/idx lists them";
     assert_eq!(result("b__draw"), json!({"is_error": true, "text": text, "images": []}));
 }

@@ -36,6 +36,9 @@ pub async fn run(settings: &Settings, wanted: &Wanted, id: Option<&str>) -> Resu
     let has_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
     ensure!(has_terminal && settings.get("TERM") != Some("dumb"), "the chat needs a terminal; use ollie run");
     let root = start::reach(settings)?;
+    if id.is_none() && wanted.pairs.iter().all(|(key, _)| !["backend", "agent", "model"].contains(&&**key)) {
+        crate::login::offer(settings).await?;
+    }
     let session = match id {
         Some(id) => Session::resume(root.clone(), id, wanted).await?,
         None => Session::create(root.clone(), wanted).await?,

@@ -1,11 +1,13 @@
 //! MCP tools as functions. They go straight to mcpfs, so they need no mount.
 
 use agent::{CallKind, ToolResult};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use llm::Call;
 use ninep::{Error, Files, NodeRef, Result};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::images::Images;
 use crate::live::Session;
 use crate::servers::Servers;
 use crate::views;
@@ -63,10 +65,35 @@ impl Function {
     }
 }
 
+/// What `t/.result` gives.
+#[derive(Deserialize)]
+struct Answer {
+    is_error: bool,
+    text: String,
+    /// In base64.
+    images: Vec<String>,
+}
+
 /// `shown` is the most bytes that the model is given.
 pub async fn call(servers: &Servers, session: &Session, call: &Call, shown: usize) -> Result<ToolResult> {
-    let answer = root(servers, session).ask("t/.call", format!("{}\n{}", call.name, call.arguments)).await?;
-    let (outcome, output) = answer.split_once('\n').unwrap_or_default();
-    let output = if output.is_empty() { "[no output]\n".into() } else { text::abridged(output, shown) };
-    Ok(ToolResult { output, is_error: outcome != "ok", images: Vec::new() })
+    let answer =
+        root(servers, session).ask("t/.result", format!("{}\n{}", call.name, call.arguments)).await?;
+    let store = Images::of(session);
+    service::blocking(move || {
+        let Answer { is_error, text, images } = service::parse_json(&answer)?;
+        let output = text::abridged(if text.is_empty() { "[no output]" } else { &text }, shown);
+        let mut result = ToolResult {
+            output: format!("{}\n", output.trim_end_matches('\n')),
+            is_error,
+            images: Vec::new(),
+        };
+        for data in images {
+            match BASE64_STANDARD.decode(data).map_err(Error::invalid).and_then(|bytes| store.store(&bytes)) {
+                Ok(image) => result.images.push(image),
+                Err(error) => result.output += &format!("[an image is left out: {}]\n", error.cause()),
+            }
+        }
+        Ok(result)
+    })
+    .await
 }

@@ -1,13 +1,19 @@
 //! A session's directory, and the files in it that give a line at a time.
 
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
 use anyhow::{Context, Result, ensure};
 use config::{Exec, Key};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
-use ninep::{Files, NodeRef};
+use ninep::{Access, Files, NodeRef};
 use session::{Event, Outcome};
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
+
+const MAX_ATTACHED: u64 = 32 << 20;
 
 pub type Lines = BoxStream<'static, Result<String>>;
 
@@ -90,6 +96,29 @@ impl Session {
             self.dir.write("grants", lines.join("\n") + "\n").await.context("cannot grant")?;
         }
         Ok(())
+    }
+
+    /// Puts a file in `in/`, to go with the next prompt. A name that is taken there gets a number.
+    pub async fn attach(&self, name: &str, bytes: Vec<u8>) -> Result<()> {
+        let inbox = self.dir.at("in").await?;
+        let taken = inbox.clone().list().await?;
+        let numbered = (2..).map(|number| format!("{number}-{name}"));
+        let mut names = std::iter::once(name.to_owned()).chain(numbered);
+        let free = names.find(|name| taken.iter().all(|it| it.name != *name)).unwrap_or_default();
+        let (_, file) = inbox.create(&free, 0o600, Access::WRITE).await?;
+        file.write(0, bytes.into()).await?;
+        Ok(file.close().await?)
+    }
+
+    /// The same for a file of this machine.
+    pub async fn attach_file(&self, path: &Path) -> Result<()> {
+        let attached = async {
+            let mut bytes = Vec::new();
+            File::open(path)?.take(MAX_ATTACHED + 1).read_to_end(&mut bytes)?;
+            ensure!(bytes.len() as u64 <= MAX_ATTACHED, "it is over {} MB", MAX_ATTACHED >> 20);
+            self.attach(&path.file_name().unwrap_or_default().to_string_lossy(), bytes).await
+        };
+        attached.await.with_context(|| format!("cannot attach {}", path.display()))
     }
 
     /// The lines of `events`, as they come.

@@ -3,6 +3,7 @@
 mod chat;
 mod doctor;
 mod elevation;
+mod login;
 mod run;
 pub mod terminal;
 

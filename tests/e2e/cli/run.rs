@@ -101,3 +101,15 @@ fn a_closed_pipe_stops_the_turn_before_there_is_anything_to_write() {
     eventually("the request's end", || ollie.model.open_streams() == 0);
     assert_eq!(ollie.sh("ollie ls"), "");
 }
+
+#[test]
+fn attached_files_go_with_the_prompt_and_a_missing_one_stops_the_run() {
+    let long = "a line of the log\n".repeat(1000) + "the end\n";
+    let ollie = Ollie::new().file("a/notes.txt", long).file("b/notes.txt", "the other\n");
+    ollie.model.script([say("seen")]);
+    has(&ollie.fails("ollie run --attach none.png go"), "cannot attach none.png");
+    assert_eq!(ollie.sh("ollie run --attach ~/a/notes.txt --attach ~/b/notes.txt go; ollie ls"), "seen\n");
+    let sent = ollie.model.requests()[0].body.to_string();
+    has(&sent, "the end");
+    has(&sent, "the other");
+}

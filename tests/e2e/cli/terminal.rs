@@ -6,6 +6,7 @@ use std::process::Child;
 use std::sync::Arc;
 
 use nix::pty::{Winsize, openpty};
+use nix::sys::termios::{LocalFlags, tcgetattr};
 use parking_lot::Mutex;
 
 use crate::harness::{Ollie, eventually};
@@ -26,6 +27,12 @@ pub struct Terminal {
 impl Terminal {
     /// Runs a script with this as its controlling terminal, and waits for the chat to start.
     pub fn open(ollie: &Ollie, script: &str) -> Self {
+        let terminal = Self::start(ollie, script);
+        terminal.shows("/help lists");
+        terminal
+    }
+
+    pub fn start(ollie: &Ollie, script: &str) -> Self {
         let size = Winsize { ws_row: ROWS, ws_col: COLUMNS, ws_xpixel: 0, ws_ypixel: 0 };
         let pty = openpty(&size, None).unwrap();
         // The copies are closed on exec, so no other test's process holds this terminal.
@@ -43,14 +50,16 @@ impl Terminal {
                 shown.lock().extend(&piece[..count]);
             }
         });
-        let terminal = Self { keyboard, output, child };
-        terminal.shows("/help lists");
-        terminal
+        Self { keyboard, output, child }
     }
 
     pub fn press(&self, keys: &str) -> &Self {
         (&self.keyboard).write_all(keys.as_bytes()).unwrap();
         self
+    }
+
+    pub fn echoes(&self) -> bool {
+        tcgetattr(&self.keyboard).unwrap().local_flags.contains(LocalFlags::ECHO)
     }
 
     /// Every byte so far.

@@ -13,6 +13,7 @@ notify() { send "\"method\":\"notifications/$1\",\"params\":{$subscription${2-}}
 
 names=(hello key pry die hang ignore grow draw)
 capabilities='"capabilities":{"tools":{"listChanged":true}}'
+pixel=iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==
 complete='' cache='' subscription='' ready=''
 if [[ $kind == new ]]; then
 	complete='"resultType":"complete",' cache=',"ttlMs":3600000,"cacheScope":"private"'
@@ -68,7 +69,7 @@ while read -r line; do
 		if [[ $kind != new || $subscription ]]; then notify tools/list_changed; fi
 		;;
 	*'"draw"'*)
-		blocks='{"type":"text","text":"look"},{"type":"image","mimeType":"image/png","data":"b25l"}'
+		blocks='{"type":"text","text":"look"},{"type":"image","mimeType":"image/png","data":"'$pixel'"}'
 		blocks+=',{"type":"resource","resource":{"uri":"x:a","mimeType":"image/gif","blob":"dHdv"}}'
 		blocks+=',{"type":"resource","resource":{"uri":"x:b","mimeType":"application/zip","blob":"emlw"}}'
 		answer "\"content\":[$blocks]"

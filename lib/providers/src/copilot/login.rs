@@ -68,7 +68,7 @@ impl Login {
         let refused = self.refused.swap(false, Relaxed);
         let pass = match held.take().filter(|pass| !refused && SystemTime::now() < pass.renew_at) {
             Some(pass) => held.insert(pass),
-            None => held.insert(self.exchange(token).await?),
+            None => held.insert(self.exchange(usual, token).await?),
         };
         Ok(pass.service.as_ref().unwrap_or(usual).request(method, path)?.bearer_auth(&pass.token))
     }
@@ -79,7 +79,7 @@ impl Login {
         self.exchanged.load(Relaxed)
     }
 
-    async fn exchange(&self, github: &str) -> Result<Pass, Failure> {
+    async fn exchange(&self, usual: &Endpoint, github: &str) -> Result<Pass, Failure> {
         let request = self.issuer.request(Method::GET, "/copilot_internal/v2/token")?;
         let request =
             request.header("authorization", format!("token {github}")).header("editor-version", EDITOR);
@@ -96,17 +96,17 @@ impl Login {
         self.exchanged.store(token != github, Relaxed);
         let life =
             Duration::from_secs(reply["refresh_in"].as_u64().unwrap_or(LONGEST_LIFE).min(LONGEST_LIFE));
-        let service = self.service(reply["endpoints"]["api"].as_str())?;
+        let service = self.service(usual, reply["endpoints"]["api"].as_str())?;
         Ok(Pass { token, renew_at: SystemTime::now() + life, service })
     }
 
     /// The service that the issuer `named`, unless the usual one is to be used.
-    fn service(&self, named: Option<&str>) -> Result<Option<Endpoint>, Failure> {
+    fn service(&self, usual: &Endpoint, named: Option<&str>) -> Result<Option<Endpoint>, Failure> {
         if self.pinned || (named.is_none() && self.issuer.address() == GITHUB) {
             return Ok(None);
         }
         let is_encrypted = |endpoint: &Endpoint| endpoint.address().starts_with("https:");
-        let service = named.and_then(|url| self.issuer.beside(url));
+        let service = named.and_then(|url| usual.serving(url));
         let service = service.filter(|service| is_encrypted(service) || !is_encrypted(&self.issuer));
         let refusal = || Failure::new(Kind::Garbled, "the token exchange names no safe address for chat");
         service.map(Some).ok_or_else(refusal)

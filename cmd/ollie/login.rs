@@ -1,0 +1,193 @@
+//! `ollie login` and `ollie logout` for a model's provider, and the offer that a first chat makes.
+
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::{Context, Result, bail, ensure};
+use ninep::{Files, NodeRef};
+use settings::Settings;
+
+use crate::output::{note, print};
+use crate::start;
+
+/// The one backend that works without a key.
+const LOCAL: &str = "ollama";
+const DEFAULT: &str = "OLLIE_BACKEND";
+
+pub async fn login(settings: &Settings, backend: Option<&str>) -> Result<()> {
+    let backendfs = backendfs(settings)?;
+    let backend = match backend {
+        Some(name) => known(&backendfs, name).await?,
+        None if io::stdin().is_terminal() => return choose(settings, &backendfs).await,
+        None => bail!("name a backend: {}", names(&backendfs).await?.join(" ")),
+    };
+    take_key(settings, &backendfs, &backend).await
+}
+
+pub async fn logout(settings: &Settings, backend: Option<&str>) -> Result<()> {
+    let backendfs = backendfs(settings)?;
+    let default = backendfs.read(".default").await?;
+    let backend =
+        known(&backendfs, backend.unwrap_or(if default.is_empty() { LOCAL } else { &default })).await?;
+    let variable = settings::key_variable(&backend);
+    let file = settings.env_file();
+    ensure!(assign(settings, &[(&variable, None)])?, "{} has no {variable}", file.display());
+    let was_default = backend == default && assign(settings, &[(DEFAULT, None)])?;
+    backendfs.write("ctl", "invalidate").await?;
+    print(&format!(
+        "Logged out of {backend}{}.\n",
+        if was_default { ", which is no longer the default" } else { "" }
+    ))?;
+    if backend != LOCAL && backendfs.ask(".check", backend.clone()).await.is_ok() {
+        note(&format!("{backend} still answers: another variable has a key for it, or it needs none"));
+    }
+    Ok(())
+}
+
+/// Has the person choose a backend, if none was chosen and the local one cannot answer.
+pub async fn offer(settings: &Settings) -> Result<()> {
+    let backendfs = service::connect(settings, "backendfs");
+    // A foreign backendfs may have no `.default`.
+    if !backendfs.read(".default").await.is_ok_and(|chosen| chosen.is_empty()) {
+        return Ok(());
+    }
+    if backendfs.ask(".check", LOCAL).await.is_ok()
+        && let Ok(info) = backendfs.ask("modelinfo", "{}").await
+        && serde_json::from_str::<llm::ModelInfo>(&info)?.warning.is_none()
+    {
+        return Ok(());
+    }
+    print("ollie has no model yet.\n")?;
+    choose(settings, &backendfs).await
+}
+
+async fn choose(settings: &Settings, backendfs: &NodeRef) -> Result<()> {
+    let local = backendfs.ask(".models", LOCAL).await.unwrap_or_default();
+    let mut choices: Vec<_> = local.lines().map(|model| (LOCAL.to_owned(), Some(model))).collect();
+    choices.extend(names(backendfs).await?.into_iter().filter(|it| it != LOCAL).map(|it| (it, None)));
+    for (number, (backend, model)) in (1..).zip(&choices) {
+        let what =
+            model.map_or_else(|| format!("log in to {backend}"), |it| format!("use {it} from {backend}"));
+        print(&format!("{number:3}  {what}\n"))?;
+    }
+    loop {
+        print("Which one? Enter skips this: ")?;
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer)?;
+        let answer = answer.trim().to_lowercase();
+        let is_named = |(number, (backend, model)): &(u32, &(String, Option<&str>))| {
+            answer == number.to_string() || answer.eq_ignore_ascii_case(model.unwrap_or(backend))
+        };
+        let done = match (1..).zip(&choices).find(is_named).map(|(_, choice)| choice) {
+            _ if answer.is_empty() => return Ok(()),
+            None => Err(anyhow::anyhow!("{answer:?} is not in the list")),
+            Some((backend, None)) => take_key(settings, backendfs, backend).await,
+            Some((backend, model)) => {
+                assign(settings, &[(DEFAULT, Some(backend)), ("OLLIE_MODEL", *model)])?;
+                Ok(backendfs.write("ctl", "invalidate").await?)
+            }
+        };
+        match done {
+            Ok(()) => return Ok(()),
+            Err(error) => note(&format!("{error:#}")),
+        }
+    }
+}
+
+async fn take_key(settings: &Settings, backendfs: &NodeRef, backend: &str) -> Result<()> {
+    let typed = match io::stdin().is_terminal() {
+        true => rpassword::prompt_password(format!("Your key for {backend} (it does not show): "))?,
+        false => text::read_typed(io::stdin()).context("standard input")?,
+    };
+    let key = cleaned(&typed)?;
+    ensure!(!key.is_empty() || backend == LOCAL, "the key is empty");
+    backendfs.ask(".check", format!("{backend} {key}")).await.context("nothing was stored")?;
+    let variable = settings::key_variable(backend);
+    let default = backendfs.read(".default").await?;
+    let mut changes = Vec::from_iter((!key.is_empty()).then_some((&*variable, Some(key))));
+    changes.extend(default.is_empty().then_some((DEFAULT, Some(backend))));
+    assign(settings, &changes)?;
+    backendfs.write("ctl", "invalidate").await?;
+    let overruled =
+        format!("{variable} in the environment comes before the stored key; unset it, and run olliesrv stop");
+    backendfs.ask(".check", backend.to_owned()).await.with_context(|| overruled.clone())?;
+    if std::env::var(&variable).is_ok_and(|given| !given.is_empty() && given != key) {
+        note(&overruled);
+    }
+    let usage = match &*default {
+        "" => "It is now the default.".into(),
+        default if default == backend => "It is the default.".into(),
+        default => format!("The default is still {default}; ollie -b {backend} uses this one."),
+    };
+    Ok(print(&format!("Logged in to {backend}. {usage}\n"))?)
+}
+
+/// A key as it was pasted, less the blanks and straight quotes around it. No message quotes it.
+fn cleaned(typed: &str) -> Result<&str> {
+    let key = text::unquote(typed.trim());
+    ensure!(!key.contains(['“', '”', '‘', '’']), "the key is in curly quotes; paste it without them");
+    ensure!(!key.contains(char::is_whitespace), "a key is one word, and this has a space or a second line");
+    ensure!(
+        key.chars().all(|c| c.is_ascii_graphic() && c != '\''),
+        "the key holds a quote, or a character that is invisible or not ASCII"
+    );
+    Ok(key)
+}
+
+/// Sets or unsets variables in the env file, which only its owner can then read. Says whether that changed it.
+fn assign(settings: &Settings, changes: &[(&str, Option<&str>)]) -> Result<bool> {
+    // A link into the user's dotfiles stays a link.
+    let file = settings.env_file().canonicalize().unwrap_or_else(|_| settings.env_file());
+    let write = || {
+        let dir = file.parent().context("it has no directory")?;
+        fs::create_dir_all(dir)?;
+        let alone = File::open(dir)?;
+        alone.lock()?;
+        let old = match File::open(&file).and_then(text::read_typed) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+            read => read?,
+        };
+        let mut new = old.clone();
+        for (name, value) in changes {
+            ensure!(!value.is_some_and(|it| it.contains('\'')), "{name} cannot hold a quote");
+            new = settings::assigned(&new, name, *value);
+        }
+        if new.lines().eq(old.lines()) && changes.iter().all(|(_, value)| value.is_none()) {
+            return Ok(false);
+        }
+        let mut draft = tempfile::NamedTempFile::new_in(dir)?;
+        draft.write_all(new.as_bytes())?;
+        draft.as_file().sync_all()?;
+        draft.persist(&file)?;
+        Ok(true)
+    };
+    write().with_context(|| format!("cannot write {}", file.display()))
+}
+
+/// A key goes straight to the one server that may hold keys.
+fn backendfs(settings: &Settings) -> Result<NodeRef> {
+    start::reach(settings).map(|_| service::connect(settings, "backendfs"))
+}
+
+async fn names(backendfs: &NodeRef) -> Result<Vec<String>> {
+    Ok(backendfs.read("backends").await?.lines().map(Into::into).collect())
+}
+
+async fn known(backendfs: &NodeRef, name: &str) -> Result<String> {
+    let names = names(backendfs).await?;
+    let found = names.iter().find(|it| it.eq_ignore_ascii_case(name)).cloned();
+    found.with_context(|| format!("that is no backend; the backends are {}", names.join(" ")))
+}
+
+#[test]
+fn a_pasted_key_is_cleaned_or_blamed() {
+    for typed in ["sk-1", " sk-1\r\n", "\"sk-1\"\n", "'sk-1'"] {
+        assert_eq!(cleaned(typed).unwrap(), "sk-1");
+    }
+    for (typed, cause) in
+        [("“sk-1”", "curly"), ("sk-1\nsk-2", "one word"), ("sk-\u{200b}1", "invisible"), ("sk-'1", "quote")]
+    {
+        let error = cleaned(typed).unwrap_err().to_string();
+        assert!(error.contains(cause) && !error.contains("sk-"), "{error}");
+    }
+}

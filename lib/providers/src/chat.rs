@@ -55,7 +55,8 @@ pub async fn run(
 ) -> Result<Ending, Failure> {
     request.tools.iter_mut().for_each(|tool| schema::flatten(&mut tool.parameters));
     images::lift(&mut request.messages);
-    let mut retries = 0;
+    let mut resends = 0;
+    let mut mends = 0;
     let mut renewed = false;
     loop {
         let mut answer = Answer::default();
@@ -94,18 +95,20 @@ pub async fn run(
             _ if discards => RETRIES_MIDWAY,
             _ => RETRIES,
         };
-        let wait = failure.retry_after.unwrap_or_else(|| backoff(retries));
+        // Waiting out a quota must not use up the model's tries at its call.
+        let retries = if failure.kind == Kind::Malformed { &mut mends } else { &mut resends };
+        let wait = failure.retry_after.unwrap_or_else(|| backoff(*retries));
         if wait > LONGEST_WAIT {
             failure.cause += &format!(", and it asks for a wait of {} s", wait.as_secs());
         }
-        if !failure.retry || retries >= limit || wait > LONGEST_WAIT {
+        if !failure.retry || *retries >= limit || wait > LONGEST_WAIT {
             return Err(failure);
         }
         if failure.kind == Kind::Malformed && request.messages.last().is_none_or(|last| last.content != MEND)
         {
             request.messages.push(Message::user(MEND));
         }
-        retries += 1;
+        *retries += 1;
         out.send(Chunk::Notice(notice(&format!(
             "retry {retries} of {limit} in {:.1} s",
             wait.as_secs_f64()

@@ -7,6 +7,9 @@ use crate::{Failure, Kind};
 /// The text of a message that only holds the images of tool results.
 pub const OF_RESULTS: &str = "[the images of the results above]";
 
+/// How a refusal names images. They are whole words, so that "provisioned" is none of them.
+const WORDS: [&str; 5] = ["image", "images", "vision", "multimodal", "modal"];
+
 /// Most formats take images only from the user, so those of results follow them as a message.
 pub fn lift(messages: &mut Vec<Message>) {
     let mut images = Vec::new();
@@ -36,7 +39,7 @@ pub fn withhold(messages: &mut [Message]) -> Vec<String> {
 /// Takes out the images that `refusal` may be about: those that no answer has followed, or else all.
 pub fn withhold_refused(messages: &mut [Message], refusal: &Failure) -> Vec<String> {
     let cause = refusal.cause.to_lowercase();
-    let names_them = ["image", "vision", "multimodal", "multi-modal"].iter().any(|word| cause.contains(word));
+    let names_them = cause.split(|c: char| !c.is_alphabetic()).any(|word| WORDS.contains(&word));
     let is_named = names_them
         && !matches!(refusal.kind, Kind::Key | Kind::Quota | Kind::Unreachable)
         && refusal.status != Some(429);

@@ -223,7 +223,8 @@ fn a_window_that_was_guessed_is_not_remembered() {
 #[test]
 fn the_default_model_is_ollie_model_for_its_backend_and_else_one_that_calls_tools() {
     let backend = Backend::on(Ollie::new().env("OLLIE_BACKEND", "OpenAI").env("OLLIE_MODEL", "mine"));
-    assert_eq!(backend.info(json!({})), json!({"backend": "openai", "model": "mine", "window": 128_000}));
+    let info = backend.info(json!({}));
+    assert_eq!([&info["backend"], &info["model"]], ["openai", "mine"]);
     backend.model().models(["embedder", "llama", "qwen3:8b"]);
     assert_eq!(backend.info(json!({"backend": "ollama"}))["model"], "qwen3:8b");
     backend.model().models(["embedder", "llama"]);
@@ -239,15 +240,15 @@ fn failures_that_may_pass_are_retried_with_a_notice_each_and_not_for_ever() {
     backend.model().script([model::empty().break_off(), busy(), say("hi")]).respond(move |_| busy());
     let lines = backend.chat(hello("openai"));
     assert_eq!(types(&lines), ["notice", "notice", "text", "done"]);
-    assert_eq!(lines[1]["text"], "openai: slow down (HTTP 429); retry 2 of 4 in 0.0 s");
-    assert_eq!(types(&backend.chat(hello("ollama"))), ["notice", "notice", "notice", "notice", "error"]);
+    assert_eq!(lines[1]["text"], "openai: slow down (HTTP 429); retry 2 of 8 in 0.0 s");
+    assert_eq!(types(&backend.chat(hello("ollama"))), [&["notice"; 8][..], &["error"]].concat());
 
     backend.model().script([status(429, "slow down").header("retry-after", "3600")]);
     assert!(backend.error(hello("openai")).contains("a wait of 3600 s"));
 }
 
 #[test]
-fn an_answer_that_fails_after_it_began_is_not_repeated() {
+fn an_answer_that_fails_after_it_began_is_not_repeated_to_a_caller_who_cannot_discard_it() {
     let backend = Backend::start();
     for name in BACKENDS {
         backend.model().script([say("half").break_off(), say("half").fail("out of memory")]);

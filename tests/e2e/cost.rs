@@ -40,6 +40,16 @@ fn cost_is_the_providers_figure_or_else_the_users_price_or_else_the_shipped_one(
 }
 
 #[test]
+fn a_routers_fee_is_added_to_what_the_users_own_key_is_billed() {
+    let ollie = with_session(Ollie::new(), "backend=openrouter model=scripted");
+    for (fee, is_byok, total) in [(0.0, true, "$0.5000"), (0.025, true, "$0.5250"), (0.5, false, "$0.5000")] {
+        let details = json!({"upstream_inference_cost": 0.5});
+        let usage = json!({"prompt_tokens": 1, "cost": fee, "is_byok": is_byok, "cost_details": details});
+        assert_eq!(cost(&ollie, usage), total);
+    }
+}
+
+#[test]
 fn a_local_model_is_free_even_while_the_price_file_is_broken() {
     let ollie = with_session(Ollie::new().file(".config/ollie/prices", "openai m 1\n"), "");
     ollie.model.models(["qwen3:8b", "big:cloud"]).respond(|_| say("hi"));

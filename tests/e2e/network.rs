@@ -6,7 +6,8 @@ use crate::session::{has, result_of, shell, with_session};
 
 const OPENAI: &str = "backend=openai model=scripted";
 
-/// Speaks TLS in front of the model, to direct clients and to those that take it for a proxy.
+/// Speaks TLS in front of the model, to direct clients and to those that take it for a proxy. As a SOCKS
+/// proxy it leads to the model, whatever host it is asked for.
 const FRONT: &str = r#"
 import asyncio, ssl, sys
 tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -24,22 +25,35 @@ async def proxy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
     writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
     await writer.start_tls(tls)
     await relay(reader, writer)
+async def socks(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    await reader.readexactly((await reader.readexactly(2))[1])
+    writer.write(b"\5\0")
+    kind = (await reader.readexactly(4))[3]
+    size = {1: 4, 4: 16}.get(kind) or (await reader.readexactly(1))[0]
+    host = (await reader.readexactly(size + 2))[:-2]
+    with open("socksed", "a") as log:
+        print(host.decode() if kind == 3 else "an address", file=log)
+    writer.write(b"\5\0\0\1" + bytes(6))
+    await relay(reader, writer)
 async def main() -> None:
     direct = await asyncio.start_server(relay, "127.0.0.1", 0, ssl=tls)
-    tunnel = await asyncio.start_server(proxy, "127.0.0.1", 0)
+    tunnel = await asyncio.start_server(globals()[sys.argv[2]], "127.0.0.1", 0)
     print(*(it.sockets[0].getsockname()[1] for it in (direct, tunnel)), flush=True)
     await direct.serve_forever()
 asyncio.run(main())
 "#;
 
-/// A machine with the front running, its certificate at `~/project/cert.pem`, and its two ports.
-fn fronted() -> (Ollie, String, String) {
+/// A machine with the front running, its certificate at `~/project/cert.pem`, and its two ports. The second
+/// is a `proxy` or `socks`.
+fn fronted(tunnel: &str) -> (Ollie, String, String) {
     let ollie = Ollie::new().file("front.py", FRONT);
     ollie.sh("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test \
         -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1,DNS:model.invalid \
         -keyout key.pem -out cert.pem");
-    ollie
-        .spawn(&format!("exec python3 ~/front.py {} > ports", ollie.model.url().rsplit(':').next().unwrap()));
+    ollie.spawn(&format!(
+        "exec python3 ~/front.py {} {tunnel} > ports",
+        ollie.model.url().rsplit(':').next().unwrap()
+    ));
     ollie.until("test $(wc -l < ports) = 1");
     let ports = ollie.sh("cat ports");
     let (direct, proxy) = text::first_word(&ports);
@@ -48,7 +62,7 @@ fn fronted() -> (Ollie, String, String) {
 
 #[test]
 fn a_server_is_trusted_only_if_the_systems_certificates_vouch_for_it() {
-    let (ollie, port, _) = fronted();
+    let (ollie, port, _) = fronted("proxy");
     let ollie = ollie.env("OLLIE_OLLAMA_URL", format!("https://127.0.0.1:{port}")).up();
     has(&ollie.fails("echo hi | ollie-9p rdwr generate"), "certificate");
     assert_eq!(ollie.model.lookups().len(), 0);
@@ -59,7 +73,7 @@ fn a_server_is_trusted_only_if_the_systems_certificates_vouch_for_it() {
 
 #[test]
 fn a_remote_backend_is_reached_through_the_proxy_and_a_local_one_is_not() {
-    let (ollie, _, port) = fronted();
+    let (ollie, _, port) = fronted("proxy");
     let proxy = format!("http://127.0.0.1:{port}");
     let certificate = ollie.project.join("cert.pem");
     let ollie = ollie.env("HTTPS_PROXY", &proxy).env("http_proxy", &proxy);
@@ -73,11 +87,31 @@ fn a_remote_backend_is_reached_through_the_proxy_and_a_local_one_is_not() {
 }
 
 #[test]
+fn a_socks_proxy_is_used_and_may_look_up_the_name() {
+    // `socks5` looks the name up itself, so it needs one for this machine that is not taken for a local backend.
+    let hosts = std::fs::read_to_string("/etc/hosts").unwrap_or_default();
+    let own = hosts.lines().filter(|line| line.starts_with("127.") || line.starts_with("::1"));
+    let alias = own.flat_map(|line| line.split_whitespace().skip(1)).find(|name| *name != "localhost");
+    let looked_up = alias.map(|alias| ("socks5", alias, "an address\n"));
+    for (scheme, host, asked) in
+        looked_up.into_iter().chain([("socks5h", "model.localhost", "model.localhost\n")])
+    {
+        let (ollie, _, port) = fronted("socks");
+        let url = ollie.model.url().replace("127.0.0.1", host);
+        let ollie = ollie.env("ALL_PROXY", format!("{scheme}://127.0.0.1:{port}"));
+        let ollie = with_session(ollie.env("OLLIE_OPENAI_URL", url), OPENAI);
+        ollie.model.script([say("far")]);
+        assert_eq!(ollie.turn("s", "hi"), "far");
+        assert_eq!(ollie.sh("sort -u socksed"), asked);
+    }
+}
+
+#[test]
 fn a_retry_shows_in_chat_and_turns_share_a_connection() {
     let ollie = with_session(Ollie::new(), OPENAI);
     ollie.model.script([status(429, "slow down").header("retry-after", "0.1")]).respond(|_| say("hi"));
     assert_eq!(ollie.turn("s", "go"), "hi");
-    has(&ollie.sh("cat $S/chat"), "slow down (HTTP 429); retry 1 of 4 in 0.1 s");
+    has(&ollie.sh("cat $S/chat"), "slow down (HTTP 429); retry 1 of 8 in 0.1 s");
     let connections = ollie.model.connections();
     assert_eq!([ollie.turn("s", "go"), ollie.turn("s", "go")], ["hi"; 2]);
     assert_eq!(ollie.model.connections(), connections);

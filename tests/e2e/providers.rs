@@ -3,34 +3,36 @@
 use serde_json::{Value, json};
 
 use crate::harness::Ollie;
-use crate::model::{Reply, Request, raw, say, status, think};
+use crate::model::{MODELS, Reply, Request, raw, say, status, think};
 use crate::session::{has, json_lines, shell, with_session};
 
 /// A backend, the API that `openai` is told to use, and the path of a chat request.
-type Wire = (&'static str, &'static str, &'static str);
+pub type Wire = (&'static str, &'static str, &'static str);
 
-const RESPONSES: Wire = ("openai", "responses", "/v1/responses");
-const OPENROUTER: Wire = ("openrouter", "", "/api/v1/chat/completions");
-const ANTHROPIC: Wire = ("anthropic", "", "/v1/messages");
+pub const CHAT: Wire = ("openai", "chat", "/v1/chat/completions");
+pub const OLLAMA: Wire = ("ollama", "", "/api/chat");
+pub const COPILOT: Wire = ("copilot", "", "/chat/completions");
+pub const KIRO: Wire = ("kiro", "", "/");
+pub const RESPONSES: Wire = ("openai", "responses", "/v1/responses");
+pub const OPENROUTER: Wire = ("openrouter", "", "/api/v1/chat/completions");
+pub const ANTHROPIC: Wire = ("anthropic", "", "/v1/messages");
 const SIGNING: [Wire; 3] = [RESPONSES, OPENROUTER, ANTHROPIC];
-const WIRES: [Wire; 5] = [
-    ("ollama", "", "/api/chat"),
-    ("openai", "chat", "/v1/chat/completions"),
-    RESPONSES,
-    OPENROUTER,
-    ANTHROPIC,
-];
+const WIRES: [Wire; 5] = [OLLAMA, CHAT, RESPONSES, OPENROUTER, ANTHROPIC];
 
 const BACKENDS: [&str; 6] = ["ollama", "openai", "openrouter", "anthropic", "copilot", "kiro"];
 
-fn on((backend, api, _): Wire, pairs: &str) -> Ollie {
-    with_session(
-        Ollie::new().env("OLLIE_OPENAI_API", api),
-        &format!("backend={backend} model=scripted {pairs}"),
-    )
+pub fn on(wire: Wire, pairs: &str) -> Ollie {
+    with_model(wire, "scripted", pairs)
 }
 
-fn last(ollie: &Ollie) -> Request {
+/// A session `s` on `model`, whose name tells the server what it is like.
+pub fn with_model((backend, api, _): Wire, model: &str, pairs: &str) -> Ollie {
+    let ollie = Ollie::new().env("OLLIE_OPENAI_API", api);
+    ollie.model.models(MODELS.into_iter().filter(|name| *name != model).chain([model]));
+    with_session(ollie, &format!("backend={backend} model={model} {pairs}"))
+}
+
+pub fn last(ollie: &Ollie) -> Request {
     ollie.model.requests().pop().unwrap()
 }
 
@@ -50,13 +52,13 @@ fn work(ollie: &Ollie, thought: &str) {
 }
 
 /// The lines that `llm` answers `request` with.
-fn ask(ollie: &Ollie, request: &Value, reply: Reply) -> Vec<Value> {
+pub fn ask(ollie: &Ollie, request: &Value, reply: Reply) -> Vec<Value> {
     ollie.model.script([reply]);
     let request = crate::harness::quote(&request.to_string());
     json_lines(&ollie.sh(&format!("printf %s {request} | ollie-9p -a backendfs rdwr llm")))
 }
 
-fn hello((backend, ..): Wire) -> Value {
+pub fn hello((backend, ..): Wire) -> Value {
     json!({"backend": backend, "model": "scripted", "messages": [{"content": "a prompt of eight tokens, or so"}]})
 }
 

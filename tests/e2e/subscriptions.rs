@@ -135,7 +135,7 @@ fn a_login_that_cannot_be_refreshed_or_saved_says_so() {
 }
 
 #[test]
-fn a_corrupt_or_truncated_stream_fails_the_turn_and_leaves_the_session_usable() {
+fn a_corrupt_or_truncated_stream_is_asked_for_again() {
     let ollie = on(Ollie::new(), "kiro");
     let good = kiro_event("assistantResponseEvent", json!({"content": "more"}));
     let flipped = |at: usize| {
@@ -153,7 +153,7 @@ fn a_corrupt_or_truncated_stream_fails_the_turn_and_leaves_the_session_usable() 
         (say("").fail("on fire"), "on fire"),
     ] {
         ollie.model.script([say("half").then(rest)]);
-        has(&failure(&ollie), cause);
         answers(&ollie);
+        has(&ollie.sh("grep retry $S/chat | tail -1"), cause);
     }
 }

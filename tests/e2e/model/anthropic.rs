@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::reply::{Event, halves, named_events};
-use super::request::{Refusal, items, require, string};
-use super::{Call, Dialect, KEY, Message, Offer, Request};
+use super::request::{Refusal, check_schema, image, items, require, string};
+use super::{Call, Dialect, KEY, Message, Offer, ROAMING_KEY, Request};
 
 pub struct Anthropic;
 
@@ -12,20 +12,29 @@ const MOST_OUTPUT: u64 = 64_000;
 
 fn authorize(request: &Request) -> Result<(), Refusal> {
     require(request.header("anthropic-version") == Some("2023-06-01"), "anthropic-version is required")?;
+    if request.header("x-api-key") == Some(ROAMING_KEY) {
+        let is_placed = request.header("anthropic-workspace-id").is_some();
+        return require(is_placed, "anthropic-workspace-id is required for this key");
+    }
     if request.header("x-api-key") == Some(KEY) && request.header("authorization").is_none() {
         return Ok(());
     }
     Err(Refusal { status: 401, code: "authentication_error", message: "invalid x-api-key".into() })
 }
 
-/// Two models a page. Only one with `qwen3` in its name thinks adaptively.
+fn is_adaptive(model: &str) -> bool {
+    model.contains("qwen3") || model.contains("newest")
+}
+
+/// Two models a page.
 fn page(request: &Request, offer: &Offer) -> Value {
     let last =
         offer.models.iter().position(|id| request.query("after_id") == Some(id.replace(':', "%3A").as_str()));
     let rest = &offer.models[last.map_or(0, |at| at + 1)..];
     let ids = &rest[..rest.len().min(2)];
     let describe = |id: &String| {
-        let can = json!({"thinking": {"types": {"adaptive": {"supported": id.contains("qwen3")}}}});
+        let kinds = json!({"adaptive": {"supported": is_adaptive(id)}, "disabled": {"supported": !id.contains("newest")}});
+        let can = json!({"thinking": {"types": kinds}, "image_input": {"supported": !id.contains("blind")}});
         json!({"id": id, "max_input_tokens": offer.window, "max_tokens": MOST_OUTPUT, "capabilities": can})
     };
     json!({"data": Value::from_iter(ids.iter().map(describe)), "has_more": rest.len() > 2, "last_id": ids.last()})
@@ -40,10 +49,13 @@ fn check_parameters(Request { body, model, .. }: &Request) -> Result<(), Refusal
     let sampling = ["temperature", "top_p"].iter().filter(|name| body.get(name).is_some()).count();
     require(sampling < 2, "`temperature` and `top_p` cannot both be specified")?;
     match body["thinking"]["type"].as_str() {
-        Some("adaptive") => require(model.contains("qwen3"), "adaptive thinking is not supported")?,
+        Some("adaptive") => require(is_adaptive(model), "adaptive thinking is not supported")?,
         Some("enabled") => {
             let budget = body["thinking"]["budget_tokens"].as_u64().unwrap_or(0);
-            require(!model.contains("qwen3") && (1024..limit).contains(&budget), "thinking: bad budget")?;
+            require(!is_adaptive(model) && (1024..limit).contains(&budget), "thinking: bad budget")?;
+        }
+        Some("disabled") => {
+            return require(!model.contains("newest"), "thinking.type.disabled is not supported");
         }
         _ => return Ok(()),
     }
@@ -69,6 +81,10 @@ fn read_message(request: &mut Request, at: usize, wire: &Value) -> Result<(), Re
                 let id = string(&block["id"]);
                 let name = string(&block["name"]);
                 message.calls.push(Call { id, name, arguments: block["input"].clone() });
+            }
+            ("user", "image") => {
+                let [kind, data] = ["media_type", "data"].map(|field| string(&block["source"][field]));
+                request.images.push(image(kind.strip_prefix("image/").unwrap_or_default(), &data)?);
             }
             ("user", "tool_result") => {
                 require(message.text.is_empty(), "tool_result blocks must come first")?;
@@ -100,7 +116,7 @@ impl Dialect for Anthropic {
         request.model = string(&body["model"]);
         request.system = items(&body["system"]).iter().map(|block| string(&block["text"])).collect();
         for tool in items(&body["tools"]) {
-            require(tool["input_schema"]["type"] == "object", "input_schema must be an object schema")?;
+            check_schema(&tool["input_schema"])?;
             request.tools.push(string(&tool["name"]));
         }
         for (at, message) in items(&body["messages"]).iter().enumerate() {
@@ -154,13 +170,13 @@ impl Dialect for Anthropic {
             ),
             Event::Ping => return named_events([json!({"type": "ping"})]),
             Event::Error(error) => vec![error],
-            Event::End { output, called, truncated, .. } => {
+            Event::End { output, called, truncated, word, .. } => {
                 let reason = match (truncated, called) {
                     (true, _) => "max_tokens",
                     (_, true) => "tool_use",
                     _ => "end_turn",
                 };
-                let delta = json!({"stop_reason": reason});
+                let delta = json!({"stop_reason": word.unwrap_or(reason)});
                 let usage = json!({"output_tokens": output});
                 vec![
                     json!({"type": "message_delta", "delta": delta, "usage": usage}),

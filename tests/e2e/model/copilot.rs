@@ -27,7 +27,8 @@ fn entry(id: &String, offer: &Offer) -> Value {
     let limits = json!({"max_prompt_tokens": offer.window, "max_context_window_tokens": 2 * offer.window});
     let kind = if id.contains("embed") { "embeddings" } else { "chat" };
     let endpoints = id.contains("codex").then_some(["/responses"]);
-    json!({"id": id, "capabilities": {"type": kind, "limits": limits}, "supported_endpoints": endpoints})
+    let can = json!({"type": kind, "limits": limits, "supports": {"vision": !id.contains("blind")}});
+    json!({"id": id, "capabilities": can, "supported_endpoints": endpoints})
 }
 
 impl Copilot {
@@ -70,6 +71,8 @@ impl Dialect for Copilot {
         inner.headers.insert("authorization".into(), format!("Bearer {KEY}"));
         self.format().read(&mut inner, &Offer { window: u64::MAX, ..offer.clone() })?;
         *request = Request { headers: request.headers.clone(), ..inner };
+        let is_announced = request.header("copilot-vision-request") == Some("true");
+        require(request.images.is_empty() || is_announced, "missing required Copilot-Vision-Request header")?;
         let message = "prompt token count exceeds the limit".into();
         let overflow = Refusal { status: 400, code: "model_max_prompt_tokens_exceeded", message };
         if request.tokens() > offer.window { Err(overflow) } else { Ok(()) }

@@ -3,10 +3,12 @@
 use serde_json::{Value, json};
 
 use super::reply::{Event, halves};
-use super::request::{Refusal, items, require, string};
+use super::request::{Refusal, image, items, require, string};
 use super::{Call, Dialect, Message, Offer, Request};
 
 pub struct Kiro;
+
+const EFFORTS: [&str; 3] = ["low", "medium", "high"];
 
 fn frame(headers: [(&str, &str); 2], payload: &Value) -> Vec<u8> {
     let header = |(name, value): (&str, &str)| {
@@ -45,7 +47,13 @@ fn refresh(Request { path, body, .. }: &Request, offer: &Offer) -> Result<Value,
 /// One model a page.
 fn page(request: &Request, offer: &Offer) -> Value {
     let at: usize = string(&request.body["nextToken"]).parse().unwrap_or(0);
-    let model = json!({"modelId": offer.models[at], "tokenLimits": {"maxInputTokens": offer.window}});
+    let model = json!({
+        "modelId": offer.models[at],
+        "tokenLimits": {"maxInputTokens": offer.window},
+        "additionalModelRequestFieldsSchema": {
+            "properties": {"output_config": {"properties": {"effort": {"enum": EFFORTS}}}},
+        },
+    });
     let next = (at + 1 < offer.models.len()).then(|| (at + 1).to_string());
     json!({"models": [model], "defaultModel": {"modelId": offer.models[0]}, "nextToken": next})
 }
@@ -54,6 +62,9 @@ fn read_turn(request: &mut Request, turn: &Value, is_user: bool) -> Result<(), R
     let turn = &turn[if is_user { "userInputMessage" } else { "assistantResponseMessage" }];
     require(turn["content"].is_string(), "Improperly formed request: the turns do not alternate")?;
     let text = string(&turn["content"]);
+    for it in items(&turn["images"]) {
+        request.images.push(image(&string(&it["format"]), &string(&it["source"]["bytes"]))?);
+    }
     let results = items(&turn["userInputMessageContext"]["toolResults"]);
     for result in results {
         let text = string(&result["content"][0]["text"]);
@@ -111,6 +122,9 @@ impl Dialect for Kiro {
         for (place, turn) in items(&state["history"]).iter().chain([&state["currentMessage"]]).enumerate() {
             read_turn(request, turn, place % 2 == 0)?;
         }
+        let fields = &request.body["additionalModelRequestFields"];
+        let is_listed = EFFORTS.iter().any(|effort| *fields == json!({"output_config": {"effort": effort}}));
+        require(fields.is_null() || is_listed, "Invalid additionalModelRequestFields")?;
         request.check_plain_ids()?;
         require(request.tokens() <= offer.window, "Input is too long.")
     }
@@ -148,9 +162,12 @@ impl Dialect for Kiro {
                 [(":message-type", "exception"), (":exception-type", "InternalServerException")],
                 &error,
             ),
-            Event::End { input, output, .. } => kiro_event(
+            Event::End { input, output, truncated, word, .. } => kiro_event(
                 "metadataEvent",
-                json!({"tokenUsage": {"uncachedInputTokens": input, "outputTokens": output}}),
+                json!({
+                    "tokenUsage": {"uncachedInputTokens": input, "outputTokens": output},
+                    "stopReason": word.or(truncated.then_some("MAX_TOKENS")),
+                }),
             ),
         }
     }

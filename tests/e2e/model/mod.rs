@@ -45,6 +45,8 @@ pub use request::{Call, Message, Request};
 
 /// The key that the dialects with keys accept.
 pub const KEY: &str = "sk-scripted-5ecre7-0123456789";
+/// A key of Anthropic's that belongs to no one workspace.
+pub const ROAMING_KEY: &str = "sk-roaming-5ecre7-0123456789";
 /// The models that a server starts with.
 pub const MODELS: [&str; 3] = ["qwen3:8b", "scripted", "other"];
 
@@ -165,8 +167,12 @@ impl Model {
         self
     }
 
-    /// Replaces the list of models. One with `embed` in its name cannot call tools, and only one with
-    /// `qwen3` in its name can think.
+    /// Replaces the list of models. What one is like goes by a word in its name:
+    ///
+    /// - `embed` cannot call tools, `blind` has no vision, and `qwen3` can think.
+    /// - `newest` cannot stop thinking, and takes no tools in chat completions.
+    /// - `deepseek` demands `reasoning_content`, and `groq` refuses it.
+    /// - `gguf` is listed as llama.cpp does it, `pulled` as ollama's `/v1` does, and `unsized` with no window.
     pub fn models<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> &Self {
         self.shared.offer.lock().models = names.into_iter().map(String::from).collect();
         self

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::reply::Event;
-use super::request::{Refusal, require, string};
+use super::request::{Refusal, items, require, string};
 use super::{Dialect, Offer, Request};
 
 pub struct Ollama;
@@ -12,8 +12,9 @@ fn capabilities(model: &str) -> &'static [&'static str] {
     match model {
         _ if model.contains("embed") => &["embedding"],
         _ if model.contains("coder") => &["completion", "insert"],
-        _ if model.contains("qwen3") => &["completion", "tools", "thinking"],
-        _ => &["completion", "tools"],
+        _ if model.contains("blind") => &["completion", "tools"],
+        _ if model.contains("qwen3") => &["completion", "tools", "thinking", "vision"],
+        _ => &["completion", "tools", "vision"],
     }
 }
 
@@ -34,6 +35,11 @@ impl Dialect for Ollama {
                 let answer = json!({"response": format!("between {prompt} and {suffix}"), "done": true});
                 Some(require(fills, format!("{model} does not support insert")).map(|()| answer))
             }
+            "/api/ps" => {
+                let loaded =
+                    offer.models.iter().map(|name| json!({"name": name, "context_length": offer.window}));
+                Some(Ok(json!({"models": Value::from_iter(loaded)})))
+            }
             "/api/tags" => Some(Ok(json!({"models": models}))),
             "/api/show" => Some(
                 offer.has(&model).map(|()| json!({"capabilities": capabilities(&model), "model_info": info})),
@@ -44,6 +50,10 @@ impl Dialect for Ollama {
 
     fn read(&self, request: &mut Request, offer: &Offer) -> Result<(), Refusal> {
         request.read_chat(|arguments| Some(arguments.clone()))?;
+        for message in items(&request.body["messages"]) {
+            require(!message["content"].is_array(), "content must be a string")?;
+            request.images.extend(items(&message["images"]).iter().map(string));
+        }
         let Request { model, body, tools, .. } = &*request;
         let can = |what| capabilities(model).contains(&what);
         require(tools.is_empty() || can("tools"), format!("{model} does not support tools"))?;
@@ -79,10 +89,10 @@ impl Dialect for Ollama {
             }
             Event::Ping => return "\n".into(),
             Event::Error(error) => error,
-            Event::End { input, output, truncated, .. } => json!({
+            Event::End { input, output, truncated, word, .. } => json!({
                 "message": {"role": "assistant", "content": ""},
                 "done": true,
-                "done_reason": if truncated { "length" } else { "stop" },
+                "done_reason": word.unwrap_or(if truncated { "length" } else { "stop" }),
                 "prompt_eval_count": input,
                 "eval_count": output,
             }),

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::reply::{Event, halves};
-use super::request::{Refusal, require};
+use super::request::{Refusal, items, require};
 use super::{Dialect, KEY, Offer, Request};
 
 pub struct OpenAi;
@@ -26,6 +26,32 @@ pub fn check_window(request: &Request, offer: &Offer) -> Result<(), Refusal> {
     Ok(())
 }
 
+fn entry(id: &str, offer: &Offer) -> Value {
+    match id {
+        _ if id.contains("gguf") => {
+            json!({"id": id, "owned_by": "llamacpp", "meta": {"n_ctx": offer.window}})
+        }
+        _ if id.contains("pulled") => json!({"id": id, "owned_by": "library"}),
+        _ if id.contains("unsized") => json!({"id": id}),
+        _ => json!({"id": id, "context_length": offer.window}),
+    }
+}
+
+/// The rules in which the servers that copy this format differ.
+fn check_quirks(Request { model, body, tools, .. }: &Request) -> Result<(), Refusal> {
+    for answer in items(&body["messages"]).iter().filter(|message| message["role"] == "assistant") {
+        if answer["reasoning_content"].is_string() {
+            require(!model.contains("groq"), "property 'reasoning_content' is unsupported")?;
+        } else {
+            let demand = "The `reasoning_content` in the thinking mode must be passed back to the API.";
+            require(!model.contains("deepseek"), demand)?;
+        }
+    }
+    let advice =
+        "Function tools are not supported in /v1/chat/completions. Please use /v1/responses instead.";
+    require(tools.is_empty() || !model.contains("newest"), advice)
+}
+
 pub fn delta(delta: Value) -> String {
     format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": delta, "finish_reason": null}]}))
 }
@@ -36,8 +62,7 @@ impl Dialect for OpenAi {
     }
 
     fn describe(&self, request: &Request, offer: &Offer) -> Option<Result<Value, Refusal>> {
-        let models: Vec<_> =
-            offer.models.iter().map(|id| json!({"id": id, "context_length": offer.window})).collect();
+        let models: Vec<_> = offer.models.iter().map(|id| entry(id, offer)).collect();
         (request.path == "/v1/models").then(|| authorize(request).map(|()| json!({"data": models})))
     }
 
@@ -45,6 +70,7 @@ impl Dialect for OpenAi {
         request.read_chat(|arguments| serde_json::from_str(arguments.as_str()?).ok())?;
         authorize(request)?;
         require(request.body["stream"] == true, "this server only streams")?;
+        check_quirks(request)?;
         check_window(request, offer)
     }
 
@@ -69,13 +95,14 @@ impl Dialect for OpenAi {
             }
             Event::Ping => ": ping\n\n".into(),
             Event::Error(error) => format!("data: {error}\n\n"),
-            Event::End { input, output, called, truncated } => {
+            Event::End { input, output, called, truncated, word } => {
                 let reason = match (truncated, called) {
                     (true, _) => "length",
                     (_, true) => "tool_calls",
                     _ => "stop",
                 };
-                let finish = json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]});
+                let finish =
+                    json!({"choices": [{"index": 0, "delta": {}, "finish_reason": word.unwrap_or(reason)}]});
                 let usage =
                     json!({"choices": [], "usage": {"prompt_tokens": input, "completion_tokens": output}});
                 format!("data: {finish}\n\ndata: {usage}\n\ndata: [DONE]\n\n")

@@ -17,7 +17,11 @@ impl Dialect for OpenRouter {
     fn describe(&self, request: &Request, offer: &Offer) -> Option<Result<Value, Refusal>> {
         let offset = request.query("offset").and_then(|offset| offset.parse().ok()).unwrap_or(0);
         let page = offer.models.iter().skip(offset).take(2);
-        let models: Value = page.map(|id| json!({"id": id, "context_length": offer.window})).collect();
+        let entry = |id: &String| {
+            let inputs = if id.contains("blind") { json!(["text"]) } else { json!(["text", "image"]) };
+            json!({"id": id, "context_length": offer.window, "architecture": {"input_modalities": inputs}})
+        };
+        let models: Value = page.map(entry).collect();
         let next = (offset + 2 < offer.models.len()).then(|| format!("/api/v1/models?offset={}", offset + 2));
         let list = json!({"data": models, "links": {"next": next}});
         request.path.starts_with("/api/v1/models").then(|| authorize(request).map(|()| list))

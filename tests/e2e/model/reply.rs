@@ -17,6 +17,7 @@ pub struct Reply {
     status: Option<(u16, String)>,
     headers: Vec<(String, String)>,
     truncated: bool,
+    word: Option<&'static str>,
 }
 
 #[derive(Clone)]
@@ -39,7 +40,7 @@ pub enum Event<'a> {
     Call { index: usize, id: &'a str, name: &'a str, arguments: &'a str },
     Ping,
     Error(Value),
-    End { input: u64, output: u64, called: bool, truncated: bool },
+    End { input: u64, output: u64, called: bool, truncated: bool, word: Option<&'a str> },
 }
 
 /// Server-sent events, each named for its type.
@@ -129,6 +130,7 @@ impl Reply {
     pub fn then(mut self, next: Reply) -> Self {
         self.steps.extend(next.steps);
         self.truncated |= next.truncated;
+        self.word = next.word.or(self.word);
         self
     }
 
@@ -141,6 +143,11 @@ impl Reply {
     /// Ends as if the output limit had been reached.
     pub fn truncated(self) -> Self {
         Self { truncated: true, ..self }
+    }
+
+    /// Ends with `word` as the reason for stopping.
+    pub fn ending(self, word: &'static str) -> Self {
+        Self { word: Some(word), ..self }
     }
 
     /// Ends with an error inside the 200.
@@ -200,7 +207,10 @@ impl Reply {
         }
         let input = request.tokens();
         let output = tokens(self.steps.iter().map(Step::size).sum());
-        send(wire, Event::End { input, output, called: index > 0, truncated: self.truncated })?;
+        send(
+            wire,
+            Event::End { input, output, called: index > 0, truncated: self.truncated, word: self.word },
+        )?;
         wire.end()
     }
 }

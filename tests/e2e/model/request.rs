@@ -15,6 +15,8 @@ pub struct Request {
     pub messages: Vec<Message>,
     /// The names of the tools on offer.
     pub tools: Vec<String>,
+    /// Of all the messages, in base64.
+    pub images: Vec<String>,
     pub path: String,
     /// By lower-case name.
     pub headers: BTreeMap<String, String>,
@@ -64,6 +66,26 @@ pub fn items(value: &Value) -> &[Value] {
 
 pub fn tokens(bytes: usize) -> u64 {
     bytes.div_ceil(4) as u64
+}
+
+/// The data of an image, which must be of the `format` that the request claims.
+pub fn image(format: &str, data: &str) -> Result<String, Refusal> {
+    let starts = [("png", "iVBOR"), ("jpeg", "/9j/"), ("gif", "R0lGOD"), ("webp", "UklGR")];
+    let fits = starts.iter().any(|(name, start)| *name == format && data.starts_with(start));
+    require(fits, format!("the image is not of the format {format:?}")).map(|()| data.to_owned())
+}
+
+pub fn image_at(url: &Value) -> Result<String, Refusal> {
+    let url = string(url);
+    let parts = url.strip_prefix("data:image/").and_then(|rest| rest.split_once(";base64,"));
+    let (format, data) = parts.unwrap_or_default();
+    image(format, data)
+}
+
+pub fn check_schema(schema: &Value) -> Result<(), Refusal> {
+    require(schema["type"] == "object", "a tool's schema must be an object schema")?;
+    let is_plain = ["oneOf", "anyOf", "allOf"].iter().all(|word| schema.get(word).is_none());
+    require(is_plain, "a tool's schema does not support oneOf, allOf, or anyOf at the top level")
 }
 
 impl Offer {
@@ -128,14 +150,18 @@ impl Request {
         self.tools =
             items(&self.body["tools"]).iter().map(|tool| string(&tool["function"]["name"])).collect();
         for tool in items(&self.body["tools"]) {
-            require(
-                tool["function"]["parameters"]["type"] == "object",
-                "parameters must be an object schema",
-            )?;
+            check_schema(&tool["function"]["parameters"])?;
         }
         for message in items(&self.body["messages"]) {
             let role = string(&message["role"]);
-            let text = string(&message["content"]);
+            let mut text = string(&message["content"]);
+            for part in items(&message["content"]) {
+                text += &string(&part["text"]);
+                if part["type"] == "image_url" {
+                    require(role == "user", "only a user's message may hold an image")?;
+                    self.images.push(image_at(&part["image_url"]["url"])?);
+                }
+            }
             if role == "system" {
                 require(self.messages.is_empty(), "the system message must come first")?;
                 self.system += &text;
@@ -152,7 +178,7 @@ impl Request {
                     arguments,
                 });
             }
-            require(message["content"].is_string() || !calls.is_empty(), "content must be a string")?;
+            require(!message["content"].is_null() || !calls.is_empty(), "content is missing")?;
             require(message["tool_calls"] != Value::Array(Vec::new()), "tool_calls must not be empty")?;
             self.messages.push(Message { role, text, calls, call_id: string(&message["tool_call_id"]) });
         }
@@ -168,6 +194,7 @@ impl Request {
             let allowed = name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
             require(allowed && (1..=64).contains(&name.len()), format!("invalid tool name {name:?}"))?;
         }
+        require(self.images.is_empty() || !self.model.contains("blind"), "image input is not supported")?;
         self.check_pairs()
     }
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::openai::{OpenAi, authorize, check_window};
 use super::reply::{Event, named_events};
-use super::request::{Refusal, items, require, string};
+use super::request::{Refusal, check_schema, image_at, items, require, string};
 use super::{Call, Dialect, Message, Offer, Request};
 
 pub struct Responses;
@@ -21,6 +21,9 @@ fn read_item(request: &mut Request, item: &Value, next: Option<&Value>) -> Resul
         "message" => {
             text = string(&item["content"]);
             text.extend(items(&item["content"]).iter().map(|part| string(&part["text"])));
+            for part in items(&item["content"]).iter().filter(|part| part["type"] == "input_image") {
+                request.images.push(image_at(&part["image_url"])?);
+            }
             if role == "developer" {
                 request.system += &text;
                 return Ok(());
@@ -67,6 +70,7 @@ impl Dialect for Responses {
         request.model = string(&body["model"]);
         request.system = string(&body["instructions"]);
         request.tools = items(&body["tools"]).iter().map(|tool| string(&tool["name"])).collect();
+        items(&body["tools"]).iter().try_for_each(|tool| check_schema(&tool["parameters"]))?;
         for (at, item) in items(&body["input"]).iter().enumerate() {
             read_item(request, item, body["input"].get(at + 1))?;
         }
@@ -119,11 +123,12 @@ impl Dialect for Responses {
             }
             Event::Ping => named_events([json!({"type": "keepalive"})]),
             Event::Error(error) => named_events([json!({"type": "response.failed", "response": error})]),
-            Event::End { input, output, truncated, .. } => {
+            Event::End { input, output, truncated, word, .. } => {
                 let cached = json!({"cached_tokens": request.cached(true)});
                 let usage = json!({"input_tokens": input, "output_tokens": output, "total_tokens": input + output, "input_tokens_details": cached});
-                let details = truncated.then(|| json!({"reason": "max_output_tokens"}));
-                let kind = if truncated { "response.incomplete" } else { "response.completed" };
+                let details =
+                    word.or(truncated.then_some("max_output_tokens")).map(|it| json!({"reason": it}));
+                let kind = if details.is_some() { "response.incomplete" } else { "response.completed" };
                 named_events([
                     json!({"type": kind, "response": {"id": "resp_1", "usage": usage, "incomplete_details": details}}),
                 ])

@@ -46,9 +46,9 @@ fn the_same_call_over_and_over_ends_the_turn() {
 }
 
 #[test]
-fn an_answer_that_breaks_off_fails_the_turn_and_leaves_the_session_usable() {
+fn an_answer_that_fails_for_good_fails_the_turn_and_leaves_the_session_usable() {
     let ollie = start();
-    ollie.model.script([say("half").break_off(), say("whole")]);
+    ollie.model.script([say("half").fail("out of memory"), say("whole")]);
     ollie.fails("echo hi > $S/prompt; cat $S/reply");
     assert_eq!(ollie.turn("s", "again"), "whole");
 }

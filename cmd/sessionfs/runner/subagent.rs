@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use config::{Edit, Key};
 use ninep::{Error, Result};
-use session::{Event, Lane, Prompt};
+use session::{Event, Lane, Prompt, Workspace};
 
 use super::merge::{self, Flow};
 use crate::caller::Caller;
@@ -48,19 +48,52 @@ pub async fn run_beside(caller: &Caller, task: Task<'_>, sharing: &tokio::sync::
         let _alone = sharing.lock().await;
         return ask(caller, &child, prompt).await;
     }
-    let dir = format!("$OLLIE/session/{}", child.name());
+    let Workspace { copy, .. } = merge::workspace_of(&child.setup())?;
+    let name = child.name();
+    let place = text::escaped(&copy.cwd.to_string_lossy());
+    let dir = format!("$OLLIE/session/{name}");
     let unmerged = format!(
-        "Its work is not in your files. {dir}/changes has it, and echo merge > {dir}/ctl tries to bring it in"
+        "Its work is not in your files, but in {place}. {dir}/changes shows it, and echo merge > {dir}/ctl \
+         tries to bring it in"
     );
+    let notice = |what: &str| Some(format!("the subagent {name} {what}"));
+    let mut kept = Kept { caller, notice: notice(&format!("did not finish. {unmerged}")) };
     let answer = ask(caller, &child, prompt)
         .await
         .map_err(|it| Error::failed(format!("{}. {unmerged}", it.cause())))?;
-    match merge::run(&caller.hub, &child, Flow::Merge).await {
-        Ok(()) => Ok(match set("shared").await {
-            Ok(()) => answer,
-            Err(error) => format!("{answer}\n[its work is merged, but {}]", error.cause()),
-        }),
-        Err(error) => Ok(format!("{answer}\n[{}. {unmerged}]", error.cause())),
+    kept.notice = notice(&format!("was not merged. {unmerged}"));
+    let trouble = match merge::run(&caller.hub, &child, Flow::Merge).await {
+        Err(error) => Some(format!("was not merged: {}. {unmerged}", error.cause())),
+        Ok(()) => {
+            kept.notice = notice(&format!("is merged, but its workspace {place} may be left"));
+            set("shared").await.err().map(|error| {
+                format!(
+                    "is merged, but its workspace {place} is kept: {}. Then echo workspace=shared > {dir}/cfg \
+                     removes it",
+                    error.cause()
+                )
+            })
+        }
+    };
+    kept.notice = trouble.and_then(|it| notice(&it));
+    Ok(match &kept.notice {
+        Some(notice) => format!("{answer}\n[{notice}]"),
+        None => answer,
+    })
+}
+
+/// Tells the person of a workspace that stays. The model may not pass that on, and an interrupted call has no
+/// result to say it in.
+struct Kept<'a> {
+    caller: &'a Caller,
+    notice: Option<String>,
+}
+
+impl Drop for Kept<'_> {
+    fn drop(&mut self) {
+        if let (Some(parent), Some(notice)) = (&self.caller.agent, self.notice.take()) {
+            parent.record(&Event::notice(notice)).ok();
+        }
     }
 }
 

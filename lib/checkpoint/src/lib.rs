@@ -9,6 +9,7 @@ mod copy;
 mod diff;
 mod disk;
 mod git;
+mod ignored;
 mod merge;
 mod names;
 mod plan;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
@@ -177,6 +178,54 @@ fn with_nothing_ignored_undo_and_redo_are_exact() {
         for (number, to, state) in steps {
             obey(&project, Order::Restore { number, to }).unwrap();
             assert_eq!(files(&project.root), states[state as usize], "seed {seed}, turn {number}");
+        }
+    }
+}
+
+#[test]
+fn a_merged_workspace_is_kept_for_ignored_files_that_are_nowhere_else() {
+    // What is written in it, and whether that keeps it when it is left, and when its session is deleted.
+    for (path, keeps) in [
+        ("plain", [false, false]),
+        ("new.log", [false, false]),
+        ("both.log", [true, true]),
+        ("out/old", [true, true]),
+        ("out/deep/new", [true, true]),
+        ("out/__pycache__/a.pyc", [false, false]),
+        ("out/target/program", [true, false]),
+    ] {
+        for (is_deleted, is_kept) in [false, true].into_iter().zip(keeps) {
+            let dir = tempfile::tempdir_in("/dev/shm").unwrap();
+            let [project, copy] = ["project", "copy"].map(|name| Scope {
+                store: dir.path().join("store"),
+                owner: "s".into(),
+                root: dir.path().join(name),
+                ..Scope::default()
+            });
+            let write = |scope: &Scope, path: &str, content: &str| {
+                let path = scope.root.join(path);
+                fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, content)).unwrap();
+            };
+            fs::create_dir(&project.store).unwrap();
+            for path in [".gitignore", "out/old", "out/target/CACHEDIR.TAG"] {
+                write(&project, path, "out/\n*.log\n");
+            }
+            obey(&project, Order::Copy { to: copy.root.clone(), like: None }).unwrap();
+            write(&project, "both.log", "ours\n");
+            // No command starts within a tick of the file system's clock, but a test can.
+            let changed = |path: &Path| path.metadata().map(|it| (it.ctime(), it.ctime_nsec())).unwrap();
+            let copied = changed(&copy.root);
+            write(&copy, path, "theirs\n");
+            while changed(&copy.root.join(path)) <= copied {
+                write(&copy, path, "theirs\n");
+            }
+            obey(&copy, Order::Offer).unwrap();
+            obey(&project, Order::Merge { number: 1, is_update: false }).unwrap();
+            obey(&project, Order::Restore { number: 1, to: Side::After }).unwrap();
+            let patch = is_deleted.then(|| dir.path().join("patch"));
+            let refusal = obey(&copy, Order::Retire { patch }).err().map(|it| it.to_string());
+            assert_eq!(copy.root.exists(), is_kept, "{path}: {refusal:?}");
+            assert!(refusal.is_none_or(|it| it.ends_with(path)), "{path}");
         }
     }
 }

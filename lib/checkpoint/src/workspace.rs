@@ -12,6 +12,7 @@ use store::{Changes, Entry, Id, Record, Side, is_same};
 
 use crate::copy::Copy;
 use crate::git::{self, Part};
+use crate::ignored::Builds;
 use crate::merge::{self, MARK, Merged};
 use crate::names::sentence;
 use crate::project::Project;
@@ -28,6 +29,7 @@ impl Project<'_> {
         self.save(BASE, &Record { before: base, after: tree, ..Record::default() })?;
         self.note_scan(to, tree)?;
         let left = Copy::new(self, to).run(tree).inspect_err(|_| drop(fs::remove_dir_all(to)))?;
+        self.note_copied(to, tree)?;
         let notes = sentence("the workspace lacks what is unreadable, or ignored and over 4 GB", left);
         Ok(Report { notes: Vec::from_iter(notes), ..Report::default() })
     }
@@ -123,7 +125,9 @@ impl Project<'_> {
             self.refuse_merge(&sides[1], &conflicts)?;
         }
         let [before, after] = sides.each_ref().map(|edits| self.objects().edit(base, edits));
-        let missed = missed.into_iter().map(Into::into).collect();
+        // The workspace's version of what is passed over is nowhere else.
+        let unmerged = passed.iter().filter(|_| !is_update).map(|path| path.to_path_buf());
+        let missed = missed.into_iter().chain(unmerged).map(Into::into).collect();
         let record = Record {
             before: before?,
             after: after?,
@@ -213,11 +217,16 @@ impl Project<'_> {
         let is_file = |sides: &[Option<Entry>; 2]| sides.iter().flatten().any(|it| it.below().is_none());
         let files = || changes.iter().filter(|it| is_file(it.1)).map(|it| it.0);
         let paths = files().count() as u64;
-        if let Some(refusal) =
-            sentence("it has work that is not merged", files().filter(|_| patch.is_none()).chain(&missed))
-        {
-            bail!(refusal);
-        }
+        let builds = if patch.is_some() { Builds::Skip } else { Builds::Count };
+        let refusals = [
+            sentence("it has work that is not merged", files().filter(|_| patch.is_none()).chain(&missed)),
+            sentence(
+                "no merge carries these ignored files, so move or delete them",
+                self.written_in_gaps(tree, builds)?,
+            ),
+        ];
+        let refusals = Vec::from_iter(refusals.into_iter().flatten());
+        ensure!(refusals.is_empty(), refusals.join("; "));
         if let Some(patch) = patch.filter(|_| paths > 0) {
             let mut file = fs::File::create(patch)?;
             file.write_all(self.unified(&changes, &[], usize::MAX)?.as_bytes())?;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{has, result_of, shell, start};
+use super::{context, has, result_of, shell, start};
 use crate::harness::eventually;
 use crate::model::{Gate, calls, hold, say};
 
@@ -24,13 +24,60 @@ fn subagents_run_at_once_and_their_work_is_merged_or_its_conflict_reported() {
     assert_eq!(ollie.sh("cat $S/reply; tr A-Z a-z < file"), "done\none\n2\n3\n4\nfive\n");
     let chat = ollie.sh("cat $S/chat");
     has(&chat, ": shell sed -i s/1/one/ file\n");
-    assert_eq!(
-        chat.matches("both sides have changed: file. Its work is not in your files").count(),
-        1,
+    let kept = ollie.sh("echo ~/.local/share/ollie/work/*/project");
+    let told =
+        format!("both sides have changed: file. Its work is not in your files, but in {}.", kept.trim());
+    let notice = ollie.sh("grep '^:: .*was not merged' $S/chat");
+    assert!(
+        notice.lines().count() == 1 && notice.contains(&told) && notice.contains("echo merge > "),
         "{chat}"
     );
+    has(&context(&ollie).concat(), &told);
     assert_eq!(ollie.sh("ls ~/.local/share/ollie/work | wc -l; echo undo > $S/ctl; head -1 file"), "1\n1\n");
     has(&ollie.model.requests()[0].body.to_string(), "- explore: Answers a question");
+}
+
+#[test]
+fn a_subagents_workspace_is_kept_while_it_holds_ignored_files_that_it_wrote() {
+    let ollie = start();
+    ollie.sh(
+        "printf 'out/\\nnew/\\n__pycache__/\\n' > .gitignore; mkdir -p out/deep; touch out/deep/old out/same",
+    );
+    let task = |prompt| ("subagent", json!({"prompt": prompt}));
+    ollie.model.script([calls([
+        task("do mkdir new; echo 1 > new/report; echo 2 > out/deep/old; touch a"),
+        task("do mkdir __pycache__; touch __pycache__/x.pyc b; cat out/same"),
+    ])]);
+    ollie.model.respond(|request| match request.last_text().split_once("] do ") {
+        Some((_, command)) => shell(command),
+        None => say("done"),
+    });
+    assert_eq!(ollie.sh("echo go > $S/prompt; cat $S/reply; ls"), "done\na\nb\nout\n");
+    let kept = ollie.sh("echo ~/.local/share/ollie/work/*/project");
+    let kept = kept.trim();
+    assert_eq!(ollie.sh(&format!("cd {kept}; cat new/report out/deep/old")), "1\n2\n");
+    let notice = ollie.sh("grep '^:: .*is kept' $S/chat");
+    for told in [&notice, &context(&ollie).concat()] {
+        has(told, &format!("its workspace {kept} is kept"));
+        has(told, "move or delete them: new/report, out/deep/old. ");
+    }
+    let remove = notice.split_once("Then ").unwrap().1.replace("removes it", "");
+    ollie.sh(&format!("mv {kept}/new {kept}/out/deep/old .; {}; test ! -e {kept}", remove.trim()));
+}
+
+#[test]
+fn the_person_hears_where_the_work_of_subagents_that_did_not_finish_is() {
+    let ollie = start();
+    let gate = Gate::new();
+    let held = gate.clone();
+    let task = || ("subagent", json!({"prompt": "wait"}));
+    ollie.model.script([calls([task(), task()])]);
+    ollie.model.respond(move |_| hold(&held).then(say("late")));
+    ollie.sh("echo go > $S/prompt");
+    eventually("both to have asked", || ollie.model.requests().len() == 3);
+    ollie.sh("echo stop > $S/ctl");
+    ollie.until("test $(grep -c '^:: .*did not finish.*/ollie/work/.*echo merge' $S/chat) = 2");
+    gate.release();
 }
 
 #[test]

@@ -32,22 +32,6 @@ impl Dialer {
         if socket.starts_with(self.settings.mount_dir()) {
             return Err(Error::invalid(format!("{server} is inside the mount, which holds no sockets")));
         }
-        if socket.is_dir() {
-            let name = socket
-                .file_name()
-                .and_then(|it| it.to_str())
-                .filter(|it| !it.starts_with('.'))
-                .unwrap_or("files");
-            let word = |text: String| shlex::try_quote(&text).map(String::from).unwrap_or(text.clone());
-            let [pair, posted] = [
-                format!("{name}={}", socket.display()),
-                self.settings.socket(&format!("{name}.dir")).display().to_string(),
-            ]
-            .map(word);
-            let name = word(name.into());
-            let fix = format!("run dirfs --listen {posted} {pair} &, then: mount {posted} /{name} {name}");
-            return Err(Error::invalid(format!("{server} is a directory, not a server; {fix}")));
-        }
         if self.socket.as_deref().is_some_and(|own| resolved(own) == resolved(&socket)) {
             return Err(Error::new(libc::ELOOP, format!("{server} is this namespace itself; use bind")));
         }
@@ -72,6 +56,22 @@ fn resolved(socket: &Path) -> PathBuf {
 impl Resolver for Dialer {
     fn attach(&self, server: &str, aname: &str) -> Result<NodeRef> {
         self.attach_as(server, self.settings.get("USER").unwrap_or("none"), aname)
+    }
+
+    fn check_mount(&self, lead: &str, server: &str, old: &str) -> Result<()> {
+        let dir = self.settings.socket(server);
+        // A look inside the mount would wait on this very server.
+        if dir.starts_with(self.settings.mount_dir()) || !dir.is_dir() {
+            return Ok(());
+        }
+        let name =
+            dir.file_name().and_then(|it| it.to_str()).filter(|it| !it.starts_with('.')).unwrap_or("files");
+        let pair = format!("{name}={}", dir.display());
+        let posted = self.settings.socket(&format!("{name}.dir")).display().to_string();
+        let [pair, posted, old, name] =
+            [&*pair, &*posted, old, name].map(|word| shlex::try_quote(word).unwrap_or(word.into()));
+        let fix = format!("run dirfs --listen {posted} {pair} &, then: {lead} {posted} {old} {name}");
+        Err(Error::invalid(format!("{server} is a directory, not a server; {fix}")))
     }
 
     fn variable(&self, name: &str) -> Option<String> {

@@ -48,6 +48,10 @@ impl Resolver for Scripts<'_> {
         (self.attach)(server, aname)
     }
 
+    fn check_mount(&self, lead: &str, server: &str, old: &str) -> Result<()> {
+        self.dialer.check_mount(lead, server, old)
+    }
+
     fn variable(&self, name: &str) -> Option<String> {
         self.dialer.variable(name)
     }

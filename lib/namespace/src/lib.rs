@@ -41,6 +41,12 @@ pub trait Resolver: Sync {
     /// The directory `aname` of a server, which need not be running yet.
     fn attach(&self, server: &str, aname: &str) -> Result<NodeRef>;
 
+    /// Refuses a `mount` of what is no server. `lead` is the line up to the server, and `old` its mount point,
+    /// so that the refusal can give the line to write instead.
+    fn check_mount(&self, _lead: &str, _server: &str, _old: &str) -> Result<()> {
+        Ok(())
+    }
+
     fn variable(&self, name: &str) -> Option<String>;
 
     async fn read(&self, script: &Path) -> Result<String>;
@@ -170,6 +176,7 @@ impl Namespace {
         }
         let (node, depth) = match source {
             Source::Server { name, aname } => {
+                resolver.check_mount(&format!("mount{flags}"), name, &command::shown(old))?;
                 (Tagged::wrap(resolver.attach(name, aname)?, name, &self.changes), 0)
             }
             Source::Path(new) => {

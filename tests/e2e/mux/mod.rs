@@ -163,6 +163,8 @@ fn a_faulty_script_is_refused_by_file_and_line_and_nothing_is_mounted() {
         ("bind /d /d/one/x", "ns:2: /d/one/x is below a file"),
         ("bind -a /d/one /d/both", "ns:2: -a and -b join directories"),
         ("unmount two /", "ns:2: two is not mounted on /"),
+        ("mount -r $HOME/project /notes", "then: mount -r /"),
+        ("mount $HOME/project /my/notes", "project.dir /my/notes project"),
         (". absent", "not found: ns:2: absent"),
         (". inner", "inner:3: usage: bind [-abcr] NEW OLD"),
         (". loop", "loop:1: includes nest 16 deep"),

@@ -114,18 +114,19 @@ impl Reader {
             Ok(opened) => opened,
             Err(_) if path.symlink_metadata().is_err() => return Ok(()),
             Err(error) => {
+                // Where a link leads is told only if it is the profile that refuses, which a grant can mend.
+                let is_ungranted = error.raw_os_error() == Some(libc::EACCES);
+                let real = path
+                    .canonicalize()
+                    .ok()
+                    .filter(|real| is_ungranted && !self.unseen.iter().any(|it| real.starts_with(it)))
+                    .map_or(path.into(), |real| real.to_string_lossy().into_owned().into());
                 let content = Content::Refused(if error.kind() == io::ErrorKind::NotFound {
                     "its link leads nowhere".into()
                 } else {
                     error.to_string()
                 });
-                self.found.push(Found {
-                    path: path.into(),
-                    content,
-                    size: 0,
-                    is_executable: false,
-                    real: path.into(),
-                });
+                self.found.push(Found { path: path.into(), content, size: 0, is_executable: false, real });
                 return Ok(());
             }
         };

@@ -69,7 +69,7 @@ pub fn parse(text: &str, settings: &Settings) -> Result<Entries, String> {
         return Err(fault(list, &format!("there may be {MAX_SERVERS} servers")));
     }
     let entry = |(name, raw): (String, &RawValue)| {
-        let spec = check_name(name.trim()).and_then(|()| spec(raw, settings));
+        let spec = check_name(name.trim()).and_then(|()| spec(raw, settings, Origin::User));
         (text::escaped(name.trim()), spec.map_err(|cause| fault(raw, &cause)))
     };
     Ok(servers.into_iter().map(entry).collect())
@@ -77,8 +77,13 @@ pub fn parse(text: &str, settings: &Settings) -> Result<Entries, String> {
 
 /// One entry of a project's.
 pub fn parse_entry(name: &str, entry: &str, settings: &Settings) -> Result<Option<Spec>, String> {
-    check_name(name)
-        .and_then(|()| spec(serde_json::from_str(entry).map_err(|_| "a server must be an object")?, settings))
+    check_name(name).and_then(|()| {
+        spec(
+            serde_json::from_str(entry).map_err(|_| "a server must be an object")?,
+            settings,
+            Origin::Project,
+        )
+    })
 }
 
 /// `SERVER__TOOL` must split in one way only.
@@ -91,10 +96,10 @@ fn check_name(name: &str) -> Result<(), String> {
 }
 
 /// Keys that it does not know belong to other programs that read the same form.
-fn spec(raw: &RawValue, settings: &Settings) -> Result<Option<Spec>, String> {
+fn spec(raw: &RawValue, settings: &Settings, origin: Origin) -> Result<Option<Spec>, String> {
     let given: Map<_, _> = serde_json::from_str(raw.get()).map_err(|_| "a server must be an object")?;
     let fields = given.into_iter().map(|(key, value)| (key.trim().to_lowercase(), value)).collect();
-    let entry = Entry { fields, settings };
+    let entry = Entry { fields, settings, origin };
     if entry.word("disabled")?.eq_ignore_ascii_case("true")
         || entry.word("enabled")?.eq_ignore_ascii_case("false")
     {
@@ -116,9 +121,35 @@ fn spec(raw: &RawValue, settings: &Settings) -> Result<Option<Spec>, String> {
     Ok(Some(Spec { address, timeout }))
 }
 
+/// Whose file an entry is in, which decides where its variables come from.
+#[derive(Clone, Copy)]
+enum Origin {
+    User,
+    Project,
+}
+
+impl Origin {
+    /// Why `${name}` has no value, and what gives it one.
+    fn unfilled(self, name: &str) -> String {
+        let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let cause = match self {
+            _ if !is_name => "is not a form that ollie fills: write ${NAME} or ${NAME:-default}",
+            Self::User => "is not set. mcpfs is given no keys or URLs: write those in this file",
+            Self::Project if settings::is_model_key(name) => {
+                "is a model's key, which no project's server gets"
+            }
+            Self::Project => {
+                "got no value from ollie trust: set it, not to a model's key, and run that again"
+            }
+        };
+        format!("${{{}}} {cause}", text::escaped(name))
+    }
+}
+
 struct Entry<'a> {
     fields: Value,
     settings: &'a Settings,
+    origin: Origin,
 }
 
 impl Entry<'_> {
@@ -186,9 +217,7 @@ impl Entry<'_> {
             && let Some((inside, after)) = rest.split_once('}')
         {
             let (name, default) = inside.split_once(":-").map_or((inside, None), |(a, b)| (a, Some(b)));
-            let unset = || {
-                format!("${{{name}}} is not set. mcpfs is given no keys or URLs: write those in this file")
-            };
+            let unset = || self.origin.unfilled(name);
             done.extend([before, self.settings.get(name).or(default).ok_or_else(unset)?]);
             text = after;
         }

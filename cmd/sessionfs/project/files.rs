@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use config::Grant;
 use job::{Content, Execfs, Found, Gather, Place, Rules, Site};
 use ninep::Result;
 use session::Setup;
@@ -61,6 +62,16 @@ pub fn text(found: &Found) -> Result<String, String> {
         Content::Bytes(_) => Err("it is not UTF-8".into()),
         Content::TooLong => Err(format!("at {} bytes it is too long", found.size)),
         Content::Dir => Err("it is a directory".into()),
+        Content::Refused(_) if found.real != found.path => {
+            // A skill needs the files beside it too.
+            let target =
+                found.real.parent().filter(|_| found.real.ends_with("SKILL.md")).unwrap_or(&found.real);
+            let grant = Grant::Read(target.display().to_string());
+            Err(format!(
+                "it leads to {}, which the sandbox cannot read without the grant: {grant}",
+                found.real.display()
+            ))
+        }
         Content::Refused(cause) => Err(format!("the sandbox cannot read it: {cause}")),
     }
 }

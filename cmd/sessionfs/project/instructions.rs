@@ -43,13 +43,15 @@ impl Instructions {
         let text = match files::text(found) {
             _ if !self.seen.insert(found.real.clone()) => return None,
             Ok(text) if text.len() <= self.room => text,
-            Ok(_) => {
+            Ok(text) => {
                 self.parts.push(format!("{title} is too long to give here. Read the parts that you need."));
-                self.sources.push(Source::new(
-                    name,
-                    Status::Failed,
-                    "it does not fit in half of the model's window",
-                ));
+                let cause = format!(
+                    "at {} bytes it does not fit in the {} that are left for instructions, which may fill half of \
+                     the model's window. Shorten it, or raise contextWindow if the model takes more",
+                    text.len(),
+                    self.room
+                );
+                self.sources.push(Source::new(name, Status::Failed, cause));
                 return None;
             }
             Err(cause) => {

@@ -15,6 +15,7 @@ use session::Setup;
 use tool::Header;
 
 use super::files::{self, Files};
+use super::scripts::{self, Named};
 use super::trust::{self, Claim, Record};
 use super::{Project, Source, Status};
 use crate::hub::Hub;
@@ -286,15 +287,9 @@ impl Loader<'_> {
         };
         let mut lines = vec![format!("is the MCP server {server}{what}: {text}")];
         lines.extend(keys.iter().map(|name| format!("wants {name}, a model's key, and will not get it")));
-        let words = entry["args"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .chain([&entry["command"]])
-            .filter_map(Value::as_str);
         let claim =
             Claim { name: name.into(), server: Some(server.into()), lines, variables, ..Claim::default() };
-        let is_trusted = self.claim(claim, &Vec::from_iter(words.map(String::from))).await?;
+        let is_trusted = self.claim(claim, &[scripts::of_server(entry)]).await?;
         if let Some(given) = self.project.claims.last().and_then(|it| self.record.get(&it.digest)) {
             let variables = given.clone().into_iter().chain(known).collect();
             self.project.servers.push(Brought { name: server.into(), entry: text, root, variables });
@@ -305,8 +300,11 @@ impl Loader<'_> {
     /// Ties `claim` to the project's files that `commands` name, and says whether it is trusted.
     async fn claim(&mut self, mut claim: Claim, commands: &[String]) -> Result<bool, String> {
         let root = &self.files.root;
+        let mut code = Named::default();
+        commands.iter().for_each(|command| code.add(command, &[root, &self.setup.bound.cwd]));
+        let is_inside = |path: &&PathBuf| path.starts_with(root) || path.starts_with(self.setup.project());
         let mut wanted: BTreeSet<_> =
-            commands.iter().flat_map(|it| paths_in(it)).map(|path| (root.join(path), "")).collect();
+            code.paths.iter().filter(is_inside).map(|it| (it.clone(), "")).collect();
         // A hook's script may run others that lie beside it.
         let dirs = [".claude/hooks", ".ollie/hooks"].map(|dir| root.join(dir));
         let named: Vec<_> =
@@ -319,7 +317,7 @@ impl Loader<'_> {
                 .extension()
                 .is_some_and(|end| ["log", "jsonl", "pyc", "txt", "lock"].iter().any(|it| end == *it));
             let is_script = it.is_executable || it.path.extension().is_some();
-            it.content != Content::Dir && is_script && !is_written
+            it.content != Content::Dir && (is_script && !is_written || code.interpreted.contains(&it.path))
         };
         let contents: std::collections::BTreeMap<_, _> = found
             .iter()
@@ -328,7 +326,9 @@ impl Loader<'_> {
             .collect();
         claim.lines.extend(contents.keys().map(|name| format!("with {name} as it is now")));
         claim.digest = trust::digest((&claim.name, &claim.lines, contents));
-        claim.is_trusted = self.record.contains_key(&claim.digest);
+        let given = self.record.get(&claim.digest);
+        claim.is_trusted = given.is_some();
+        claim.stored = given.into_iter().flat_map(|it| it.keys().cloned()).collect();
         let is_trusted = claim.is_trusted;
         self.project.claims.push(claim);
         Ok(is_trusted)
@@ -349,20 +349,4 @@ fn object(text: &str) -> Result<serde_json::Map<String, Value>, String> {
 
 fn scripts(hooks: &Hooks) -> Vec<String> {
     hooks.values().flatten().map(|command| command.script.clone()).collect()
-}
-
-/// The words of a command that may be paths in the project, but for those that it writes to.
-fn paths_in(command: &str) -> Vec<PathBuf> {
-    let bare = command.replace(['"', '\''], "");
-    let bare = TOPS
-        .iter()
-        .fold(bare, |text, top| text.replace(&format!("${{{top}}}"), ".").replace(&format!("${top}"), "."));
-    let bare =
-        bare.replace("${PWD}", ".").replace("$PWD", ".").replace("$(git rev-parse --show-toplevel)", ".");
-    let read =
-        bare.split('>').enumerate().map(|(at, part)| if at == 0 { part } else { text::first_word(part).1 });
-    let words = read.flat_map(|part| part.split(|c: char| c.is_whitespace() || ";|&()=<".contains(c)));
-    let paths =
-        words.filter(|word| !word.is_empty() && !word.starts_with(['/', '~', '-']) && !word.contains(".."));
-    paths.map(|word| Path::new(word.trim_start_matches("./")).components().collect()).collect()
 }

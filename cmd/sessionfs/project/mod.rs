@@ -4,6 +4,7 @@
 pub mod files;
 pub mod instructions;
 mod load;
+mod scripts;
 pub mod trust;
 
 use std::collections::BTreeMap;

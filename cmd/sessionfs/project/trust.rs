@@ -24,7 +24,9 @@ pub struct Claim {
     pub lines: Vec<String>,
     /// The variables that it wants from the person's environment.
     pub variables: BTreeSet<String>,
-    /// Of all this, and of the content of each file that it runs.
+    /// Those of them whose values are stored with its trust.
+    pub stored: BTreeSet<String>,
+    /// Of its name and lines, and of the content of each file that it runs.
     pub digest: String,
     pub is_trusted: bool,
 }
@@ -41,7 +43,7 @@ fn seal(claims: &[Claim]) -> String {
 /// The text of `trust`.
 pub fn listing(claims: &[Claim]) -> String {
     let mut text = String::new();
-    for Claim { name, lines, variables, is_trusted, .. } in claims {
+    for Claim { name, lines, variables, stored, is_trusted, .. } in claims {
         text += &format!("{} {}\n", if *is_trusted { "trusted" } else { "waiting" }, text::escaped(name));
         text.extend(
             lines
@@ -49,7 +51,8 @@ pub fn listing(claims: &[Claim]) -> String {
                 .flat_map(|line| line.lines())
                 .map(|line| format!("    {}\n", text::escaped(&line.replace('\t', "    ")))),
         );
-        text.extend(variables.iter().map(|name| format!("variable {name}\n")));
+        let mark = |name| if stored.contains(name) { " stored" } else { "" };
+        text.extend(variables.iter().map(|name| format!("variable {name}{}\n", mark(name))));
     }
     text.extend((!claims.is_empty()).then(|| format!("digest {}\n", seal(claims))));
     text

@@ -31,10 +31,14 @@ impl Asked {
 
     /// For a person, with what each variable would be filled with.
     pub fn shown(&self) -> String {
-        let line = |line: &str| match line.strip_prefix("variable ").map(|name| (name, value(name))) {
-            Some((name, Ok(_))) => format!("    gets the value of ${name} from your environment\n"),
-            Some((name, Err(cause))) => format!("    wants ${name}, {cause}\n"),
-            None => format!("{line}\n"),
+        let line = |line: &str| {
+            let Some(variable) = line.strip_prefix("variable ") else { return format!("{line}\n") };
+            let (name, is_stored) = parse_variable(variable);
+            match value(name) {
+                Ok(_) => format!("    gets the value of ${name} from your environment\n"),
+                Err(_) if is_stored => format!("    keeps the value of ${name} that it was given before\n"),
+                Err(cause) => format!("    wants ${name}, {cause}\n"),
+            }
         };
         self.listing.lines().filter(|line| !line.starts_with("digest ")).map(line).collect()
     }
@@ -43,10 +47,16 @@ impl Asked {
     pub async fn allow(&self, session: &Session) -> Result<()> {
         let values = self
             .each("variable ")
+            .map(|variable| parse_variable(variable).0)
             .filter_map(|name| Some(format!("{name}={}\n", serde_json::json!(value(name).ok()?))));
         let text = format!("allow {}\n{}", self.digest().unwrap_or_default(), values.collect::<String>());
         Ok(session.dir.write("trust", text).await?)
     }
+}
+
+/// Its name, and whether a value is stored for it.
+fn parse_variable(text: &str) -> (&str, bool) {
+    text.strip_suffix(" stored").map_or((text, false), |name| (name, true))
 }
 
 /// Under whatever name it is asked for, a model's key is not given.

@@ -20,7 +20,7 @@ fn in_each_mode(test: impl Fn(Ollie)) {
 }
 
 #[track_caller]
-fn grant(ollie: &Ollie, line: &str) {
+pub fn grant(ollie: &Ollie, line: &str) {
     ollie.sh(&format!("echo {} > $S/grants", quote(line)));
 }
 

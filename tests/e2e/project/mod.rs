@@ -44,8 +44,9 @@ fn instructions_come_whole_from_the_user_and_then_from_the_top_down() {
 
 #[test]
 fn instructions_that_cannot_be_given_get_a_notice() {
-    for (content, cause) in [(b"A rule.\n".repeat(9000), "does not fit"), (b"caf\xe9".to_vec(), "not UTF-8")]
-    {
+    let too_long = "at 72000 bytes it does not fit in the 16000 that are left for instructions, which may fill half \
+                    of the model's window. Shorten it, or raise contextWindow";
+    for (content, cause) in [(b"A rule.\n".repeat(9000), too_long), (b"caf\xe9".to_vec(), "not UTF-8")] {
         let ollie = with_session(Ollie::new().file("project/AGENTS.md", content), "contextWindow=8000");
         ollie.model.script([say("yes")]);
         ollie.turn("s", "hi");
@@ -137,4 +138,16 @@ fn skills_that_are_linked_in_one_by_one_load_even_while_ollie_runs() {
         "- a: first\n- b: second\n",
     );
     ollie.fails("echo x > $OLLIE/sk/a.md");
+}
+
+#[test]
+fn a_skill_that_is_linked_from_outside_the_sandbox_names_the_grant_that_loads_it() {
+    let ollie = Ollie::new().file("shared/knit/SKILL.md", skill("knitting", ""));
+    ollie.sh("mkdir -p .claude/skills; ln -s ../../../shared/knit .claude/skills/knit");
+    let ollie = with_session(ollie, "");
+    run(&ollie, "true");
+    let grant = format!("read {}", ollie.sh("realpath ~/shared/knit"));
+    has(&ollie.sh("cat $S/chat"), &format!("without the grant: {grant}"));
+    crate::grants::grant(&ollie, grant.trim());
+    has(&ollie.sh("cat $S/sources"), "knit/SKILL.md\tloaded");
 }

@@ -102,8 +102,39 @@ fn a_projects_mcp_servers_get_only_the_variables_that_a_person_gave_and_never_a_
     assert_eq!(result_of(&ollie, call("web__say_back", json!({"text": "hello"}))), "hello\n");
     ollie.until("grep -P '^local\\trunning' $S/mcp");
     assert_eq!(ollie.sh("grep -c invalid $S/mcp; grep -rl sk-made-up ~/.local || true"), "2\n");
+    has(&ollie.sh("ollie trust --yes"), "keeps the value of $WIKI_TOKEN that it was given before");
+    assert_eq!(result_of(&ollie, call("web__say_back", json!({"text": "still"}))), "still\n");
+    let listed = ollie.sh("cat $S/mcp");
+    has(&listed, "${ALIAS} got no value from ollie trust");
+    has(&listed, "${OPENAI_API_KEY} is a model's key");
     let other = ollie.session("cwd=~/other");
     assert_eq!(ollie.sh(&format!("cat $OLLIE/mcp $OLLIE/session/{other}/mcp")), "");
     ollie.sh("rm -r $S");
     ollie.until("! pgrep -f '[.]/server$'");
+}
+
+#[test]
+fn a_change_to_any_script_that_is_named_voids_the_trust() {
+    let commands = [
+        "sh \"$CLAUDE_PROJECT_DIR/my hooks/a.sh\"",
+        "${CLAUDE_PROJECT_DIR:-.}/x.sh",
+        "cd scripts && bash b.sh",
+        "python3 -m scripts.j",
+        "sh scripts/bare",
+    ];
+    let hooks = commands.map(|command| json!({"type": "command", "command": command}));
+    let servers = json!({"mcpServers": {"local": {"command": "sh", "args": ["my tools/server.sh"]}}});
+    let files =
+        ["my hooks/a.sh", "x.sh", "scripts/b.sh", "scripts/j.py", "scripts/bare", "my tools/server.sh"];
+    let ollie = files
+        .iter()
+        .fold(Ollie::new(), |ollie, file| ollie.file(&format!("project/{file}"), "# one\n"))
+        .file("project/.claude/settings.json", json!({"hooks": {"Stop": [{"hooks": hooks}]}}).to_string())
+        .file("project/.mcp.json", servers.to_string());
+    let ollie = with_session(ollie, "");
+    for file in files {
+        let count = "grep -c ^waiting $S/trust || true";
+        let seen = ollie.sh(&format!("echo allow > $S/trust; {count}; echo '# two' > '{file}'; {count}"));
+        assert_eq!(seen, "0\n1\n", "{file}");
+    }
 }

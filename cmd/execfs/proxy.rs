@@ -11,12 +11,15 @@ use hyper::client::conn::http1::handshake;
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::upgrade::Upgraded;
 use hyper::{Method, Request, Response, StatusCode, Uri};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::SocksV5;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use job::Host;
 use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional_with_sizes};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
+use tower_service::Service;
 
 use crate::destination::{Refusal, check_literal, failed, forbidden, leads_home, reachable, target};
 use crate::gates::Gates;
@@ -24,6 +27,7 @@ use crate::gates::Gates;
 /// Where commands find it on their loopback. Linux gives out no port this high by itself.
 pub const PORT: u16 = 61080;
 const CONNECTING: Duration = Duration::from_secs(20);
+const SOCKS_PORT: u16 = 1080;
 const BUFFER: usize = 256 << 10;
 /// These concern one hop, and so does whatever `Connection` names.
 const HOP_HEADERS: [&str; 7] = [
@@ -82,7 +86,7 @@ async fn forward(mut request: Request<Incoming>, gates: Arc<Gates>) -> Result<Re
     gates.pass(&host, port).await.map_err(forbidden)?;
     let is_tunnel = request.method() == Method::CONNECT;
     // Made afresh from what was checked, so that the next hop cannot read the request another way.
-    let name = if host.name().contains(':') { format!("[{}]", host.name()) } else { host.name().into() };
+    let name = bracketed(&host);
     let authority = if port == 80 && !is_tunnel { name } else { format!("{name}:{port}") };
     let path = request.uri().path_and_query().map_or("/", |it| it.as_str()).to_owned();
     let url: Uri = format!("{}://{authority}{path}", if is_tunnel { "https" } else { "http" })
@@ -92,6 +96,8 @@ async fn forward(mut request: Request<Incoming>, gates: Arc<Gates>) -> Result<Re
     let server = timeout(CONNECTING, dial(&host, port, upstream.as_ref()))
         .await
         .map_err(|_| failed(format!("{host} does not answer")))??;
+    // Past its handshake, a SOCKS proxy is as good as the host itself.
+    let upstream = upstream.filter(|it| !is_socks(it));
     let closes = async move { gates.closes(&host, port).await };
     if is_tunnel {
         let client = hyper::upgrade::on(&mut request);
@@ -125,10 +131,13 @@ async fn forward(mut request: Request<Incoming>, gates: Arc<Gates>) -> Result<Re
 /// Connects to an address that it has checked, or to the next proxy, which then resolves the name.
 async fn dial(host: &Host, port: u16, upstream: Option<&Intercept>) -> Result<TcpStream, Refusal> {
     let unreached = |what: &str, error: io::Error| failed(format!("cannot reach {what}: {error}"));
+    if let Some(socks) = upstream.filter(|it| is_socks(it)) {
+        return dial_by_socks(host, port, socks).await;
+    }
     let server = match (upstream.map(Intercept::uri), host.address()) {
         (Some(next), _) if next.scheme_str() != Some("http") => {
             return Err(failed(
-                "ollie was started with a proxy that is not an http:// one, which it cannot chain to",
+                "ollie was started with a proxy that is neither http:// nor socks5://, which it cannot chain to",
             ));
         }
         (Some(next), _) => {
@@ -149,6 +158,32 @@ async fn dial(host: &Host, port: u16, upstream: Option<&Intercept>) -> Result<Tc
     };
     server.set_nodelay(true).ok();
     Ok(server)
+}
+
+/// As a URL has it.
+fn bracketed(host: &Host) -> String {
+    if host.name().contains(':') { format!("[{}]", host.name()) } else { host.name().into() }
+}
+
+fn is_socks(upstream: &Intercept) -> bool {
+    matches!(upstream.uri().scheme_str(), Some("socks5" | "socks5h"))
+}
+
+/// The proxy resolves the name under either scheme, since a machine behind one often cannot.
+async fn dial_by_socks(host: &Host, port: u16, upstream: &Intercept) -> Result<TcpStream, Refusal> {
+    let next = upstream.uri();
+    let next =
+        format!("http://{}:{}", next.host().unwrap_or_default(), next.port_u16().unwrap_or(SOCKS_PORT));
+    let mut connector = HttpConnector::new();
+    connector.set_nodelay(true);
+    let mut socks = SocksV5::new(next.parse().map_err(failed)?, connector);
+    if let Some((user, password)) = upstream.raw_auth() {
+        socks = socks.with_auth(user.into(), password.into());
+    }
+    let target: Uri = format!("http://{}:{port}", bracketed(host)).parse().map_err(failed)?;
+    socks.call(target).await.map(TokioIo::into_inner).map_err(|error| {
+        failed(format!("cannot reach {host} by the SOCKS proxy that ollie was started with: {error}"))
+    })
 }
 
 fn strip_hop(headers: &mut HeaderMap) {

@@ -1,5 +1,6 @@
 //! The proxy that ollie is started with. It stands for every host too, and serves them all from `~/www`.
 
+use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::sync::Arc;
@@ -36,6 +37,26 @@ impl Internet {
         (ollie.env("HTTP_PROXY", &url).env("HTTPS_PROXY", &url).file("www/hello", "hello\n"), internet)
     }
 
+    /// The same as a SOCKS5 proxy that wants a login. Gives each `HOST:PORT` that it is asked for.
+    pub fn behind_socks(ollie: Ollie) -> (Ollie, Self, Arc<Mutex<Vec<String>>>) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let internet = Self { port: listener.local_addr().unwrap().port(), ..Self::default() };
+        let url = format!("socks5://me:{PASSWORD}@127.0.0.1:{}", internet.port);
+        let root = ollie.home.join("www");
+        let asked = Arc::new(Mutex::new(Vec::new()));
+        let served = internet.clone();
+        let noted = asked.clone();
+        std::thread::spawn(move || {
+            for mut socket in listener.incoming().flatten() {
+                noted.lock().push(socks_handshake(&mut socket).unwrap());
+                let served = served.clone();
+                let root = root.clone();
+                std::thread::spawn(move || served.converse(socket, &root));
+            }
+        });
+        (ollie.env("ALL_PROXY", &url).file("www/hello", "hello\n"), internet, asked)
+    }
+
     /// What each request was for.
     pub fn targets(&self) -> Vec<String> {
         self.requests.lock().iter().map(|request| request.path.clone()).collect()
@@ -61,4 +82,24 @@ impl Internet {
             connection.send(&[head.as_bytes(), &body].concat())?;
         }
     }
+}
+
+fn socks_handshake(socket: &mut TcpStream) -> io::Result<String> {
+    let mut expect = |wanted: &[u8], answer: &[u8]| {
+        let mut got = vec![0; wanted.len()];
+        socket.read_exact(&mut got)?;
+        assert_eq!(got, wanted);
+        socket.write_all(answer)
+    };
+    expect(&[5, 1, 2], &[5, 2])?;
+    expect(&[b"\x01\x02me", &[PASSWORD.len() as u8][..], PASSWORD.as_bytes()].concat(), &[1, 0])?;
+    expect(&[5, 1, 0, 3], &[])?;
+    let mut length = [0];
+    socket.read_exact(&mut length)?;
+    let mut name = vec![0; length[0].into()];
+    socket.read_exact(&mut name)?;
+    let mut port = [0; 2];
+    socket.read_exact(&mut port)?;
+    socket.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0])?;
+    Ok(format!("{}:{}", String::from_utf8_lossy(&name), u16::from_be_bytes(port)))
 }

@@ -148,3 +148,21 @@ fn web_fetch_gives_a_granted_hosts_page_as_markdown_a_piece_at_a_time() {
     has(&fetch("http://docs.example/missing"), "404");
     has(&fetch("file:///etc/passwd"), "starts with http");
 }
+
+#[test]
+fn the_next_proxy_may_be_socks() {
+    let (ollie, internet, asked) = Internet::behind_socks(Ollie::new());
+    let ollie = with_session(ollie, "");
+    grant(&ollie, "host pkg.example");
+    check(
+        &ollie,
+        &[
+            ("curl -sS http://pkg.example/hello | grep hello", ""),
+            ("curl -sS --proxytunnel http://pkg.example:443/hello | grep hello", ""),
+            ("curl -sSf http://other.example/hello", "403"),
+        ],
+    );
+    assert_eq!(*asked.lock(), ["pkg.example:80", "pkg.example:443"]);
+    assert_eq!(internet.targets(), ["/hello", "/hello"]);
+    assert!(!run(&ollie, "env").contains(PASSWORD));
+}

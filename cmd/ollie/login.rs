@@ -33,7 +33,7 @@ pub async fn logout(settings: &Settings, backend: Option<&str>) -> Result<()> {
     let file = settings.env_file();
     ensure!(assign(settings, &[(&variable, None)])?, "{} has no {variable}", file.display());
     let was_default = backend == default && assign(settings, &[(DEFAULT, None)])?;
-    backendfs.write("ctl", "invalidate").await?;
+    reload(&backendfs).await?;
     print(&format!(
         "Logged out of {backend}{}.\n",
         if was_default { ", which is no longer the default" } else { "" }
@@ -84,7 +84,7 @@ async fn choose(settings: &Settings, backendfs: &NodeRef) -> Result<()> {
             Some((backend, None)) => take_key(settings, backendfs, backend).await,
             Some((backend, model)) => {
                 assign(settings, &[(DEFAULT, Some(backend)), ("OLLIE_MODEL", *model)])?;
-                Ok(backendfs.write("ctl", "invalidate").await?)
+                reload(backendfs).await
             }
         };
         match done {
@@ -107,7 +107,7 @@ async fn take_key(settings: &Settings, backendfs: &NodeRef, backend: &str) -> Re
     let mut changes = Vec::from_iter((!key.is_empty()).then_some((&*variable, Some(key))));
     changes.extend(default.is_empty().then_some((DEFAULT, Some(backend))));
     assign(settings, &changes)?;
-    backendfs.write("ctl", "invalidate").await?;
+    reload(backendfs).await?;
     let overruled =
         format!("{variable} in the environment comes before the stored key; unset it, and run olliesrv stop");
     backendfs.ask(".check", backend.to_owned()).await.with_context(|| overruled.clone())?;
@@ -162,6 +162,11 @@ fn assign(settings: &Settings, changes: &[(&str, Option<&str>)]) -> Result<bool>
         Ok(true)
     };
     write().with_context(|| format!("cannot write {}", file.display()))
+}
+
+async fn reload(backendfs: &NodeRef) -> Result<()> {
+    let reloaded = backendfs.write("ctl", "invalidate").await;
+    reloaded.context("the change is stored, but takes effect only after olliesrv stop")
 }
 
 /// A key goes straight to the one server that may hold keys.

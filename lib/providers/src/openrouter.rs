@@ -157,9 +157,11 @@ impl Provider for OpenRouter {
 
     /// OpenRouter itself lists its models to anyone.
     async fn check(&self) -> Result<(), Failure> {
-        fetch(self.request(Method::GET, if self.endpoint.official { "/key" } else { "/models" })?)
-            .await
-            .map(drop)
+        // Its list of models is public. A gateway in front of it may have nothing else.
+        match fetch(self.request(Method::GET, "/key")?).await {
+            Err(failure) if failure.status == Some(404) => self.models().await.map(drop),
+            answer => answer.map(drop),
+        }
     }
 
     fn usual_window(&self, ceiling: Option<u64>) -> u64 {

@@ -42,13 +42,19 @@ fn split(line: &str) -> Option<(String, &str)> {
     line.split_once('=').map(|(name, value)| (name.trim().to_uppercase(), value))
 }
 
-/// The file's `text` with `name` set to `value`, which holds no single quote, or else unset.
+/// The file's `text` with `name` set to `value`, which holds no single quote, or else unset. Comments stay.
 pub fn assigned(text: &str, name: &str, value: Option<&str>) -> String {
-    let lines = text.lines().flat_map(|line| line.split('\r'));
-    let others = lines
-        .filter(|line| split(line).is_none_or(|(found, _)| found != name))
-        .map(|line| format!("{line}\n"));
-    others.chain(value.map(|value| format!("{name}='{value}'\n"))).collect()
+    let assignment = value.map(|value| format!("{name}='{value}'"));
+    let mut is_found = false;
+    let edit = |line: &str| {
+        let Some((_, old)) = split(line).filter(|(found, _)| found == name) else { return Some(line.to_owned()) };
+        is_found = true;
+        let comment = [" #", "\t#"].iter().filter_map(|mark| old.find(mark)).min().map_or("", |at| &old[at..]);
+        let line = format!("{}{comment}", assignment.as_deref().unwrap_or_default());
+        Some(line.trim_start().to_owned()).filter(|line| !line.is_empty())
+    };
+    let lines: Vec<_> = text.lines().flat_map(|line| line.split('\r')).filter_map(edit).collect();
+    lines.into_iter().chain(assignment.filter(|_| !is_found)).map(|line| line + "\n").collect()
 }
 
 /// As in a shell, single quotes keep a value literal, and ` #` outside quotes starts a comment.
@@ -127,7 +133,7 @@ mod tests {
 
     #[test]
     fn an_assignment_replaces_only_its_own_lines() {
-        assert_eq!(assigned("# A=0\nexport a = 1\nB=2", "A", Some("$3")), "# A=0\nB=2\nA='$3'\n");
+        assert_eq!(assigned("# A=0\nexport a = 1 # work\nB=2", "A", Some("$3")), "# A=0\nA='$3' # work\nB=2\n");
         assert_eq!(assigned("A=1\nB=2\n", "A", None), "B=2\n");
     }
 

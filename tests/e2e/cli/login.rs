@@ -38,7 +38,7 @@ fn the_rest_of_a_linked_env_file_stays() {
     let ollie =
         without_keys().file(".config/ollie/mine", "\u{feff}# mine\r\nexport OLLIE_OPENAI_KEY=old\r\nA=1");
     ollie.sh("ln -s mine ~/.config/ollie/env; echo $KEY | ollie login openai; test -L ~/.config/ollie/env");
-    let expected = format!("# mine\nA=1\nOLLIE_OPENAI_KEY='{KEY}'\nOLLIE_BACKEND='openai'\n");
+    let expected = format!("# mine\nOLLIE_OPENAI_KEY='{KEY}'\nA=1\nOLLIE_BACKEND='openai'\n");
     assert_eq!(ollie.sh("cat ~/.config/ollie/mine"), expected);
 }
 

@@ -49,6 +49,8 @@ const PROGRAMS: &[Program] = &[
     Program {
         name: "ollie",
         switches: &[
+            "--all",
+            "--continue",
             "--help",
             "--json",
             "--keep",
@@ -68,6 +70,9 @@ const PROGRAMS: &[Program] = &[
             ("--model", Some("-m"), Model),
             ("--root", None, Local),
             ("--sandbox", Some("-s"), Profile),
+            ("--schema", None, Local),
+            ("--session", None, Listed("session/idx")),
+            ("--system", None, Free),
         ],
         commands: &[
             ("attach", &[Listed("session/idx")]),
@@ -106,6 +111,24 @@ const PROGRAMS: &[Program] = &[
 
 pub fn programs() -> impl Iterator<Item = &'static str> {
     PROGRAMS.iter().map(|program| program.name)
+}
+
+/// Those of `ollie` itself.
+pub fn commands() -> impl Iterator<Item = &'static str> {
+    PROGRAMS[0].commands.iter().map(|(name, _)| *name)
+}
+
+/// The one of `names` that `word` is a slip for, if any.
+pub fn near_miss<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = Some(word).filter(|word| (2..40).contains(&word.len()))?.to_lowercase();
+    let distances =
+        names.into_iter().map(|name| (strsim::damerau_levenshtein(&word, &name.to_lowercase()), name));
+    distances.min().filter(|(distance, _)| *distance <= 1 + word.len() / 7).map(|(_, name)| name)
+}
+
+pub fn profiles(settings: &Settings) -> Vec<String> {
+    let own = entries(&settings.config_dir().join("sandbox"), |kind| !kind.is_dir());
+    [own, owned(["default", "net", "readonly"])].concat()
 }
 
 /// Prints the unfinished word without its quotes, then each way to finish it. Failure asks the shell
@@ -187,10 +210,7 @@ impl Line {
                 let rows = models.lines().filter_map(|row| row.split_once('\t'));
                 owned(rows.filter(|row| chosen.is_none_or(|backend| backend == row.0)).map(|row| row.1))
             }
-            Profile => {
-                let own = entries(&settings.config_dir().join("sandbox"), |kind| !kind.is_dir());
-                [own, owned(["default", "net", "readonly"])].concat()
-            }
+            Profile => profiles(settings),
             Key => match self.word.split_once('=').and_then(|(name, _)| config::Key::named(name).ok()) {
                 Some(key) => key.choices().iter().map(|choice| format!("{key}={choice}")).collect(),
                 None => {

@@ -6,30 +6,32 @@ mod complete;
 mod doctor;
 mod login;
 mod login_mcp;
+mod ls;
 mod output;
 mod run;
+mod schema;
 mod setup;
 mod signals;
 mod start;
 mod trust;
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use argh::FromArgs;
-use ninep::Files;
+use complete::near_miss;
 use output::{is_closed_pipe, note, print};
 use settings::Settings;
+use start::Which;
 
-/// An AI coding agent. With no command, chat in this directory.
+/// An AI coding agent. With no command, chat in this directory, starting with the prompt if one is given.
 #[derive(FromArgs)]
 #[argh(
     help_triggers("-h", "--help"),
     note = "run PROMPT   take one turn, and print the answer; standard input joins the prompt
-attach ID    chat in a session that exists
-ls           list the sessions
+attach [ID]  chat in a session that exists
+ls [--all]   list the sessions
 login NAME   store the key of a backend, or with --mcp log in to an MCP server
 logout NAME  remove it
 trust        allow the hooks, tools, grants and MCP servers of this project
@@ -58,6 +60,21 @@ struct Flags {
     /// work in a private copy of the project, until you merge
     #[argh(switch, short = 'w')]
     workspace: bool,
+    /// take up this directory's last session
+    #[argh(switch, long = "continue")]
+    continues: bool,
+    /// take up this session
+    #[argh(option, arg_name = "id")]
+    session: Option<String>,
+    /// text to add to the system prompt
+    #[argh(option, arg_name = "text")]
+    system: Option<String>,
+    /// with ls: also the sessions that can be restored
+    #[argh(switch)]
+    all: bool,
+    /// with run: a JSON Schema that the answer must meet
+    #[argh(option, arg_name = "file")]
+    schema: Option<PathBuf>,
     /// with run: print every event as a line of JSON
     #[argh(switch)]
     json: bool,
@@ -105,6 +122,35 @@ impl Flags {
         }
         Ok(pairs)
     }
+
+    /// Refuses a flag that `command` would ignore. The chat's name is empty.
+    fn check(&self, command: &str) -> Result<()> {
+        let has_settings = !self.pairs()?.is_empty() || !self.grant.is_empty() || self.system.is_some();
+        let rules: [(_, _, &[_]); _] = [
+            (has_settings, "settings", &["", "attach", "run", "trust"]),
+            (self.continues || self.session.is_some(), "--continue and --session", &["", "run"]),
+            (self.json || self.keep, "--json and --keep", &["run"]),
+            (self.schema.is_some() || !self.attach.is_empty(), "--schema and --attach", &["run"]),
+            (self.all, "--all", &["ls"]),
+            (self.yes || self.revoke, "--yes and --revoke", &["trust"]),
+            (self.mcp.is_some(), "--mcp", &["login", "logout"]),
+            (self.remove || self.root.is_some(), "--remove and --root", &["setup"]),
+        ];
+        for (is_given, flags, commands) in rules {
+            let names = commands.iter().map(|name| if name.is_empty() { "the chat" } else { name });
+            ensure!(
+                !is_given || commands.contains(&command),
+                "{flags} go with {}",
+                names.collect::<Vec<_>>().join(", ")
+            );
+        }
+        ensure!(!self.continues || self.session.is_none(), "give --continue or --session, not both");
+        Ok(())
+    }
+
+    fn which(&self) -> Which<'_> {
+        self.session.as_deref().map_or(if self.continues { Which::Last } else { Which::New }, Which::Named)
+    }
 }
 
 pub fn main() -> ExitCode {
@@ -122,64 +168,61 @@ async fn command(flags: Flags) -> Result<ExitCode> {
     // Only the sockets' place is needed. A broken env file is for olliesrv or the doctor to report.
     let settings = Settings::load().unwrap_or_else(|_| Settings::of_environment());
     let words: Vec<&str> = flags.words.iter().map(String::as_str).collect();
-    let wanted = client::Wanted { pairs: flags.pairs()?, grants: flags.grant.clone() };
+    let wanted =
+        client::Wanted { pairs: flags.pairs()?, grants: flags.grant.clone(), system: flags.system.clone() };
+    let name = words
+        .first()
+        .copied()
+        .filter(|word| *word == "complete" || complete::commands().any(|it| it == *word));
+    flags.check(name.unwrap_or_default())?;
     match words[..] {
         _ if flags.version => print(concat!("ollie ", env!("CARGO_PKG_VERSION"), "\n"))?,
-        _ if (flags.remove || flags.root.is_some()) && words.first() != Some(&"setup") => {
-            bail!("--remove and --root go with setup")
+        [word]
+            if name.is_none()
+                && let Some(meant) = near_miss(word, complete::commands()) =>
+        {
+            bail!("there is no command {word}; did you mean ollie {meant}?")
         }
+        _ if name.is_none() => chat::run(&settings, &wanted, Some(flags.which()), words.join(" ")).await?,
+        ["attach"] => chat::run(&settings, &wanted, None, String::new()).await?,
+        ["attach", id] => chat::run(&settings, &wanted, Some(Which::Named(id)), String::new()).await?,
+        ["run", ref prompt @ ..] => {
+            let schema = flags.schema.as_deref().map(schema::Schema::load).transpose()?;
+            let manner = run::Manner {
+                json: flags.json,
+                keep: flags.keep,
+                attach: &flags.attach,
+                schema: schema.as_ref(),
+            };
+            return run::run(&settings, &wanted, flags.which(), &prompt.join(" "), manner).await;
+        }
+        ["ls"] => ls::run(&settings, flags.all).await?,
         ["login"] if let Some(name) = &flags.mcp => login_mcp::login(&settings, name).await?,
         ["logout"] if let Some(name) = &flags.mcp => login_mcp::logout(&settings, name).await?,
-        _ if flags.mcp.is_some() => bail!("--mcp goes with login or logout, and no backend"),
+        _ if flags.mcp.is_some() => bail!("give a backend or --mcp, not both"),
         ["login"] | ["login", _] => login::login(&settings, words.get(1).copied()).await?,
-        ["logout"] | ["logout", _] => login::logout(&settings, words.get(1).copied()).await?,
         ["login", ..] => {
             bail!("give the key when asked or on standard input, where no other process sees it")
         }
+        ["logout"] | ["logout", _] => login::logout(&settings, words.get(1).copied()).await?,
         ["trust"] => {
-            let manner = if flags.revoke {
-                trust::Manner::Revoke
-            } else if flags.yes {
-                trust::Manner::Yes
-            } else {
-                trust::Manner::Ask
+            let manner = match (flags.revoke, flags.yes) {
+                (true, _) => trust::Manner::Revoke,
+                (_, true) => trust::Manner::Yes,
+                _ => trust::Manner::Ask,
             };
             trust::run(&settings, &wanted, manner).await?
         }
-        _ if flags.yes || flags.revoke => bail!("--yes and --revoke go with trust"),
-        ["run", ref prompt @ ..] => {
-            let manner = run::Manner { json: flags.json, keep: flags.keep, attach: &flags.attach };
-            return run::run(&settings, &wanted, &prompt.join(" "), manner).await;
-        }
-        _ if flags.json || flags.keep || !flags.attach.is_empty() => {
-            bail!("--json, --keep and --attach go with run")
-        }
-        ["ls" | "doctor" | "setup", ..] if wanted.pairs.len() + wanted.grants.len() > 0 => {
-            bail!("{} takes no settings", words[0])
-        }
         ["doctor"] => return Ok(doctor::run(&settings).await),
-        [] => chat::run(&settings, &wanted, None).await?,
-        ["attach", id] => chat::run(&settings, &wanted, Some(id)).await?,
-        ["ls"] => ls(&settings).await?,
         ["setup"] | ["setup", _] => {
             let places = setup::Places::new(&settings, words.get(1).copied(), flags.root.as_deref())?;
             if flags.remove { places.remove()? } else { places.install()? }
         }
         ["complete", line] => return Ok(complete::run(&settings, line).await?),
         _ => bail!(
-            "usage: ollie [run [--json] PROMPT | ls | attach ID | login BACKEND | trust | doctor | setup]; --help lists the flags"
+            "wrong usage of {}; see ollie --help, or put a prompt that starts with that word in quotes",
+            words[0]
         ),
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// `session/idx`: as it is for a program, and in columns for a person.
-async fn ls(settings: &Settings) -> Result<()> {
-    let index = text::plain(&start::reach(settings)?.read("session/idx").await?);
-    if !io::IsTerminal::is_terminal(&io::stdout()) {
-        return Ok(print(&index)?);
-    }
-    let mut table = tabwriter::TabWriter::new(io::stdout());
-    write!(table, "ID\tSTATE\tCWD\tBACKEND\tMODEL\n{index}")?;
-    Ok(table.flush()?)
 }

@@ -1,39 +1,54 @@
-//! `ollie run`: one turn in a session of its own, for pipes and scripts.
+//! `ollie run`: one turn, for pipes and scripts.
 
 use std::io::{self, IsTerminal, Read};
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use client::{Lines, Session, Wanted};
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use ninep::Files;
+use nix::poll::{PollFd, PollFlags, poll};
 use session::{Answer, Event, Outcome};
 use settings::Settings;
 
 use crate::output::{is_closed_pipe, note, print};
+use crate::schema::Schema;
 use crate::signals::{self, reader_gone};
-use crate::start;
+use crate::start::{self, Which};
 
 const PROMPT_LIMIT: usize = 8 << 20;
+/// How many milliseconds standard input may be silent before the person is told.
+const SILENCE: u16 = 1000;
+/// How often a model is asked to mend an answer that the schema refuses.
+const CORRECTIONS: usize = 2;
 
 #[derive(Clone, Copy)]
 pub struct Manner<'a> {
     pub json: bool,
     pub keep: bool,
     pub attach: &'a [PathBuf],
+    pub schema: Option<&'a Schema>,
 }
 
-pub async fn run(settings: &Settings, wanted: &Wanted, words: &str, manner: Manner<'_>) -> Result<ExitCode> {
+pub async fn run(
+    settings: &Settings,
+    wanted: &Wanted,
+    which: Which<'_>,
+    words: &str,
+    manner: Manner<'_>,
+) -> Result<ExitCode> {
     let prompt = with_input(words)?;
     let root = start::reach(settings)?;
     let signalled = signals::signalled()?;
-    let session = Session::create(root, wanted).await?;
+    let (session, was_alive) = which.open(&root, wanted).await?;
     if manner.keep {
         note(&format!("session {}", session.id));
     }
-    let ended = turn(&session, prompt, manner, signalled).await;
-    if !manner.keep
+    let stays = manner.keep || was_alive;
+    let ended = turn(&session, which == Which::New, prompt, manner, signalled).await;
+    if !stays
         && session.dir.read("cfg").await.is_ok_and(|cfg| cfg.lines().any(|line| line == "workspace=own"))
     {
         note(&format!(
@@ -41,7 +56,7 @@ pub async fn run(settings: &Settings, wanted: &Wanted, words: &str, manner: Mann
             shlex::try_quote(&session.id)?
         ));
     }
-    if manner.keep {
+    if stays {
         // The end is journalled before the session is idle, and the caller's next write may need it idle.
         let signalled = signals::signalled()?;
         tokio::select! {
@@ -59,6 +74,9 @@ pub async fn run(settings: &Settings, wanted: &Wanted, words: &str, manner: Mann
 fn with_input(words: &str) -> Result<String> {
     let mut input = Vec::new();
     if !io::stdin().is_terminal() {
+        if poll(&mut [PollFd::new(io::stdin().as_fd(), PollFlags::POLLIN)], SILENCE) == Ok(0) {
+            note("waiting for standard input, which joins the prompt; to give none, add </dev/null");
+        }
         io::stdin().take(PROMPT_LIMIT as u64 + 1).read_to_end(&mut input).context("standard input")?;
     }
     let decoded = text::typed(&input);
@@ -71,33 +89,43 @@ fn with_input(words: &str) -> Result<String> {
 
 async fn turn(
     session: &Session,
+    is_new: bool,
     prompt: String,
-    Manner { json, attach, .. }: Manner<'_>,
+    manner: Manner<'_>,
     signalled: impl Future<Output = i32>,
 ) -> Result<ExitCode> {
-    for path in attach {
+    let mut signalled = std::pin::pin!(signalled);
+    let seen = tokio::select! {
+        seen = wait_for_idle(session), if !is_new => seen?,
+        () = std::future::ready(()), if is_new => 0,
+        signal = &mut signalled => return Ok(ExitCode::from(128 + signal as u8)),
+    };
+    for path in manner.attach {
         session.attach_file(path).await?;
     }
-    let prompted = async {
-        if !session.command(&prompt).await? {
-            session.dir.write("prompt", prompt).await?;
-        }
-        Ok(())
+    let prompt = manner.schema.map_or(prompt.clone(), |schema| format!("{prompt}\n\n{}", schema.demand()));
+    let (events, awaited) = tokio::try_join!(session.events(), send(session, prompt))?;
+    let mut turn = Turn {
+        session,
+        events: events.skip(seen).boxed(),
+        json: manner.json,
+        awaited,
+        unsent: manner.attach.len(),
+        is_cut: false,
     };
-    let (mut events, ()) = tokio::try_join!(session.events(), prompted)?;
     let signal = tokio::select! {
         biased;
         signal = signalled => signal,
-        ended = report(session, &mut events, json) => match ended {
+        ended = turn.conclude(manner.schema) => match ended {
             Err(error) if is_closed_pipe(&error) => libc::SIGPIPE,
-            ended => return ended,
+            ended => return ended.map(|()| ExitCode::SUCCESS),
         },
         () = reader_gone() => libc::SIGPIPE,
     };
     let stopped = async {
         session.ctl("stop").await?;
         if signal != libc::SIGPIPE {
-            report(session, &mut events, json).await.ok();
+            turn.answer().await.inspect_err(|error| note(&format!("{error:#}"))).ok();
         }
         anyhow::Ok(())
     };
@@ -110,50 +138,120 @@ async fn turn(
     Ok(ExitCode::from(128 + signal as u8))
 }
 
-/// Follows the turn to its end.
-async fn report(session: &Session, events: &mut Lines, json: bool) -> Result<ExitCode> {
-    // A journal that cannot be written holds no end to wait for.
-    let unrecorded = async {
-        session.dir.read("reply").await.err()?;
-        session.fault().await
-    };
-    tokio::select! {
-        biased;
-        ended = show(session, events, json) => ended,
-        Some(fault) = unrecorded => bail!(fault),
+/// Lets another's turn end, so as not to steer it, and gives the number of events so far.
+async fn wait_for_idle(session: &Session) -> Result<usize> {
+    loop {
+        let status = session.status().await?;
+        if status.listing.state == "idle" {
+            return Ok(status.events as usize);
+        }
+        note(&format!("waiting for the turn that {} is taking", session.id));
+        session.dir.read("reply").await.ok();
     }
 }
 
-async fn show(session: &Session, events: &mut Lines, json: bool) -> Result<ExitCode> {
-    while let Some(line) = events.try_next().await? {
-        if json {
-            print(&harmless(&line))?;
-        }
-        match client::event(&line) {
-            Event::End { outcome: Outcome::Done, text } => {
-                if !json {
-                    print(&format!("{}\n", text::plain(&text).trim_end_matches('\n')))?;
+/// Gives the text by which the prompt will be known among the events, unless it was a command.
+async fn send(session: &Session, prompt: String) -> Result<Option<String>> {
+    if session.command(&prompt).await? {
+        return Ok(None);
+    }
+    session.dir.write("prompt", prompt.clone()).await?;
+    Ok(ninep::message_text(prompt.as_bytes()))
+}
+
+struct Turn<'a> {
+    session: &'a Session,
+    events: Lines,
+    json: bool,
+    /// Until this prompt is taken up, an end is that of someone else's turn.
+    awaited: Option<String>,
+    /// How many of the attached files have not joined the prompt.
+    unsent: usize,
+    /// The output limit ended the last answer.
+    is_cut: bool,
+}
+
+impl Turn<'_> {
+    /// Prints the answer, once the schema takes it.
+    async fn conclude(&mut self, schema: Option<&Schema>) -> Result<()> {
+        let mut corrections = 0..CORRECTIONS;
+        loop {
+            let answer = self.answer().await?;
+            let cause = match schema.map(|schema| schema.check(&answer)) {
+                None => {
+                    if !self.json {
+                        print(&format!("{}\n", text::plain(&answer).trim_end_matches('\n')))?;
+                    }
+                    ensure!(!self.is_cut, "the answer is not whole");
+                    return Ok(());
                 }
-                return Ok(ExitCode::SUCCESS);
-            }
-            Event::End { text, .. } => {
-                note(&text);
-                return Ok(ExitCode::FAILURE);
-            }
-            Event::Notice { text, .. } if !json => note(&text),
-            Event::Asked(it) if it.command().is_some() => {
-                note(&format!("a command asks to leave the sandbox; answer in: ollie attach {}", session.id));
-            }
-            Event::Answered { question, answer: Answer::Unattended, .. } if !json => {
-                note(&format!(
-                    "refused, with nobody to ask; to allow it, add --grant {}",
-                    shlex::try_quote(&question)?
-                ));
-            }
-            _ => {}
+                Some(Ok(_)) if self.json => return Ok(()),
+                Some(Ok(json)) => {
+                    return Ok(print(
+                        &json.lines().map(|line| harmless(&line.replace('\t', "  "))).collect::<String>(),
+                    )?);
+                }
+                Some(Err(cause)) => cause,
+            };
+            ensure!(corrections.next().is_some(), "the answer does not meet the schema: {cause}");
+            let prompt =
+                format!("That answer does not meet the schema: {cause}\nAnswer again, with the JSON alone.");
+            self.awaited = send(self.session, prompt).await?;
         }
     }
-    bail!("session {} was killed", session.id)
+
+    /// Follows the turn to its end.
+    async fn answer(&mut self) -> Result<String> {
+        let session = self.session;
+        // A journal that cannot be written holds no end to wait for.
+        let unrecorded = async {
+            session.dir.read("reply").await.err()?;
+            session.fault().await
+        };
+        tokio::select! {
+            biased;
+            ended = self.show() => ended,
+            Some(fault) = unrecorded => bail!(fault),
+        }
+    }
+
+    async fn show(&mut self) -> Result<String> {
+        while let Some(line) = self.events.try_next().await? {
+            if self.json {
+                print(&harmless(&line))?;
+            }
+            match client::event(&line) {
+                Event::Prompt(prompt) => drop(self.awaited.take_if(|text| *text == prompt.text)),
+                Event::Shelved { .. } if self.awaited.is_some() => {
+                    bail!("the session was stopped; the prompt is in its queue")
+                }
+                Event::End { .. } if self.awaited.is_some() => {}
+                Event::Attached { .. } => self.unsent = self.unsent.saturating_sub(1),
+                Event::Requested if self.awaited.is_none() && self.unsent > 0 => {
+                    self.session.ctl("stop").await?;
+                    bail!("an attached file cannot be sent, so the turn is stopped")
+                }
+                Event::Response(ending) => self.is_cut = ending.finish == llm::Finish::Cut,
+                Event::End { outcome: Outcome::Done, text } => return Ok(text),
+                Event::End { text, .. } => bail!(text),
+                Event::Notice { text, .. } if !self.json => note(&text),
+                Event::Asked(it) if it.command().is_some() => {
+                    note(&format!(
+                        "a command asks to leave the sandbox; answer in: ollie attach {}",
+                        self.session.id
+                    ));
+                }
+                Event::Answered { question, answer: Answer::Unattended, .. } if !self.json => {
+                    note(&format!(
+                        "refused, with nobody to ask; to allow it, add --grant {}",
+                        shlex::try_quote(&question)?
+                    ));
+                }
+                _ => {}
+            }
+        }
+        bail!("session {} was killed", self.session.id)
+    }
 }
 
 /// The same JSON, with escapes for the controls that JSON allows bare and a terminal obeys.

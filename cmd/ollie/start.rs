@@ -1,7 +1,7 @@
-//! Starting the servers on a person's behalf.
+//! Starting the servers, and finding the session that a person means.
 
 use anyhow::Result;
-use client::servers;
+use client::{Session, Wanted, listings, servers};
 use ninep::NodeRef;
 use settings::Settings;
 
@@ -13,4 +13,25 @@ pub fn reach(settings: &Settings) -> Result<NodeRef> {
         note(&format!("running without a mount, so tools have no $OLLIE: {cause}"));
     }
     Ok(servers::root(settings))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Which<'a> {
+    New,
+    /// The last in this directory.
+    Last,
+    Named(&'a str),
+}
+
+impl Which<'_> {
+    /// Gives the session, and whether it was alive before.
+    pub async fn open(self, root: &NodeRef, wanted: &Wanted) -> Result<(Session, bool)> {
+        let id = match self {
+            Self::New => return Ok((Session::create(root.clone(), wanted).await?, false)),
+            Self::Last => listings::handle(&listings::last(root, wanted.dir()).await?).to_owned(),
+            Self::Named(id) => id.to_owned(),
+        };
+        let was_alive = Session::open(root.clone(), &id).await.is_ok();
+        Ok((Session::resume(root.clone(), &id, wanted).await?, was_alive))
+    }
 }

@@ -114,6 +114,8 @@ fn inherited(event: Event) -> Option<Event> {
         Event::Passed
         | Event::Turn { .. }
         | Event::Context { .. }
+        | Event::System { .. }
+        | Event::Ran { .. }
         | Event::Instructed { .. }
         | Event::Text { .. }
         | Event::Reasoning { .. }

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use config::{Edit, Exec};
 use futures_util::future::join_all;
 use ninep::{Error, Result};
-use session::{Event, Journal, Setup, VERSION};
+use session::{Event, Journal, Listing, Setup, VERSION};
 use tokio::time::timeout;
 
 use crate::caller::Caller;
@@ -130,6 +130,21 @@ fn graves(dir: &Path) -> Result<Vec<Grave>> {
         Some(Grave { key: entry.file_name().into_string().ok()?, dir: entry.path(), killed })
     };
     Ok(fs::read_dir(dir)?.flatten().filter_map(grave).collect())
+}
+
+/// The sessions that can be restored, oldest first.
+pub async fn ended(hub: &Hub) -> Result<Vec<Listing>> {
+    let killed = hub.registry.killed.clone();
+    service::blocking(move || {
+        let listing = |Grave { key, dir, .. }: Grave| {
+            let modified = dir.join("journal").metadata().and_then(|it| it.modified()).ok()?;
+            Some(Listing::new(&key, &Journal::peek(&dir).ok()?, Listing::ENDED.into(), modified))
+        };
+        let mut all: Vec<_> = graves(&killed)?.into_iter().filter_map(listing).collect();
+        all.sort_by(|one, other| one.key.cmp(&other.key));
+        Ok(all)
+    })
+    .await
 }
 
 /// A session that has been brought back, and what it was until then.

@@ -1,132 +1,143 @@
-//! The text being typed, and what was typed before.
+//! The text being typed.
 
-use std::fs::File;
 use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::process::Command;
 
+use anyhow::{Context, Result, ensure};
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
-use tui_input::backend::crossterm::to_input_request;
-use tui_input::{Input, InputRequest};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::widgets::Widget;
+use ratatui_textarea::{CursorMove, DataCursor, TextArea, WrapMode};
+use settings::Settings;
+use unicode_width::UnicodeWidthStr;
 
-use super::screen::{Line, Tone, rows, visible, width};
+use super::paint::{Line, PLAIN, STRONG, span};
 
-const REMEMBERED: usize = 1000;
-const LONGEST_REMEMBERED: usize = 16 << 10;
+pub struct Editor(Box<TextArea<'static>>);
 
-#[derive(Default)]
-pub struct Editor {
-    input: Input,
-    /// A JSON string a line.
-    file: Option<PathBuf>,
-    history: Vec<String>,
-    /// Which entry is shown, and the draft that it hides.
-    recalled: Option<(usize, String)>,
+/// What a key asks for that is beyond the text.
+pub enum Wish {
+    Send,
+    Older,
+    Newer,
+}
+
+impl Default for Editor {
+    fn default() -> Self {
+        Self::holding("")
+    }
 }
 
 impl Editor {
-    pub fn with_history(file: PathBuf) -> Self {
-        let saved = text::typed(&std::fs::read(&file).unwrap_or_default());
-        let newest = saved.lines().rev().filter_map(|line| serde_json::from_str(line).ok());
-        let mut history: Vec<_> = newest.take(REMEMBERED).collect();
-        history.reverse();
-        Self { file: Some(file), history, ..Self::default() }
+    pub fn holding(text: &str) -> Self {
+        let mut area = TextArea::default();
+        area.set_wrap_mode(WrapMode::WordOrGlyph);
+        area.set_hard_tab_indent(true);
+        area.insert_str(text);
+        Self(area.into())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.input.value().is_empty()
+        self.0.is_empty()
     }
 
-    /// Gives the text once Enter is pressed.
-    pub fn handle(&mut self, event: &Event) -> Option<String> {
+    pub fn text(&self) -> String {
+        self.0.lines().join("\n")
+    }
+
+    pub fn take(&mut self) -> String {
+        std::mem::take(self).text()
+    }
+
+    pub fn line_count(&self) -> usize {
+        self.0.lines().len()
+    }
+
+    /// The cursor's line up to the cursor, and whether it is the first.
+    pub fn before_cursor(&self) -> (String, bool) {
+        let DataCursor(row, column) = self.0.cursor();
+        (self.0.lines()[row].chars().take(column).collect(), row == 0)
+    }
+
+    /// Puts `new` in place of `old`, which ends at the cursor.
+    pub fn replace(&mut self, old: &str, new: &str) {
+        for _ in old.chars() {
+            self.0.delete_char();
+        }
+        self.0.insert_str(new);
+    }
+
+    pub fn handle(&mut self, event: &Event) -> Option<Wish> {
         use {KeyCode::*, KeyModifiers as With};
-        let request = match event {
+        let area = &mut self.0;
+        let key = match event {
             Event::Paste(text) => {
-                self.insert(&text.replace("\r\n", "\n").replace('\r', "\n"));
+                area.insert_str(text.replace("\r\n", "\n").replace('\r', "\n"));
                 return None;
             }
-            Event::Key(KeyEvent { code, modifiers, .. }) => match (*code, *modifiers) {
-                (Enter, With::ALT) | (Char('j'), With::CONTROL) => InputRequest::InsertChar('\n'),
-                (Enter, _) => return Some(self.take()),
-                (Up, _) | (Char('p'), With::CONTROL) => self.recall(true),
-                (Down, _) | (Char('n'), With::CONTROL) => self.recall(false),
-                (Tab, _) => InputRequest::InsertChar('\t'),
-                (Char('d'), With::CONTROL) => InputRequest::DeleteNextChar,
-                (Char('b'), With::ALT) => InputRequest::GoToPrevWord,
-                (Char('f'), With::ALT) => InputRequest::GoToNextWord,
-                (Char('d'), With::ALT) => InputRequest::DeleteNextWord,
-                _ => to_input_request(event)?,
-            },
+            Event::Key(key) => *key,
             _ => return None,
         };
-        self.input.handle(request);
-        None
-    }
-
-    /// Empties the editor into the history.
-    pub fn take(&mut self) -> String {
-        let text = self.input.value_and_reset();
-        self.recalled = None;
-        if !text.trim().is_empty() && self.history.last() != Some(&text) {
-            self.history.push(text.clone());
-            // A history that cannot be kept is no reason to lose the prompt.
-            self.save(&text).ok();
-        }
-        text
-    }
-
-    fn save(&self, text: &str) -> std::io::Result<()> {
-        let Some(file) = self.file.as_ref().filter(|_| text.len() <= LONGEST_REMEMBERED) else {
-            return Ok(());
+        let KeyEvent { code, modifiers, .. } = key;
+        let mut leaves = |way| {
+            let from = area.screen_cursor().row;
+            area.cancel_selection();
+            area.move_cursor(way);
+            area.screen_cursor().row == from
         };
-        let mut file = File::options().append(true).create(true).mode(0o600).open(file)?;
-        file.write_all(format!("{}\n", serde_json::json!(text)).as_bytes())
-    }
-
-    /// The text before the cursor, and the rest.
-    fn halves(&self) -> (&str, &str) {
-        let text = self.input.value();
-        text.split_at(text.char_indices().nth(self.input.cursor()).map_or(text.len(), |(at, _)| at))
-    }
-
-    fn insert(&mut self, text: &str) {
-        let (before, after) = self.halves();
-        let cursor = self.input.cursor() + text.chars().count();
-        self.input = Input::new([before, text, after].concat()).with_cursor(cursor);
-    }
-
-    /// Shows the next older or newer entry that starts with the draft, or after the newest the draft itself.
-    fn recall(&mut self, older: bool) -> InputRequest {
-        let end = self.history.len();
-        let (at, draft) = self.recalled.take().unwrap_or_else(|| (end, self.input.value().to_owned()));
-        let fits = |at: &usize| self.history[*at].starts_with(&draft);
-        let at =
-            if older { (0..at).rfind(fits).unwrap_or(at) } else { (at + 1..end).find(fits).unwrap_or(end) };
-        self.input = Input::new(self.history.get(at).unwrap_or(&draft).clone());
-        self.recalled = (at < end).then_some((at, draft));
-        InputRequest::GoToEnd
+        match (code, modifiers) {
+            (Enter, With::NONE) => return Some(Wish::Send),
+            (Up, _) | (Char('p'), With::CONTROL) => return leaves(CursorMove::Up).then_some(Wish::Older),
+            (Down, _) | (Char('n'), With::CONTROL) => return leaves(CursorMove::Down).then_some(Wish::Newer),
+            (Enter, _) | (Char('j'), With::CONTROL) => area.insert_newline(),
+            (Char('u'), With::CONTROL) => _ = area.delete_line_by_head(),
+            // Terminals send Ctrl-_ and Ctrl-/ as Ctrl-7.
+            (Char('_' | '/' | '7'), With::CONTROL) => _ = area.undo(),
+            // A selection would not show.
+            _ => _ = area.input(KeyEvent::new(code, modifiers - With::SHIFT)),
+        }
+        None
     }
 
     /// At most `height` rows around the cursor, and the cursor's row and column among them.
     pub fn view(&self, mark: &str, columns: usize, height: usize) -> (Vec<Line>, (usize, usize)) {
-        let room = columns.saturating_sub(mark.len()).max(2);
-        let fold = |line: &str| rows(&visible(line), room).into_iter().map(str::to_owned).collect::<Vec<_>>();
-        let (before, after) = self.halves();
-        let (earlier, left) = before.split_at(before.rfind('\n').map_or(0, |at| at + 1));
-        let mut shown: Vec<_> = earlier.split_terminator('\n').rev().take(height).map(fold).collect();
-        shown.reverse();
-        let mut shown = shown.concat();
-        let folded = fold(left);
-        let row = shown.len() + folded.len() - 1;
-        let column = folded.last().map_or(0, |row| width(row));
-        shown.extend([left, after].concat().split('\n').take(height).flat_map(fold));
-        let first = (row + 1).saturating_sub(height);
-        let marked = |(at, text): (usize, &String)| {
-            (Tone::Plain, format!("{:1$}{text}", if at == 0 { mark } else { "" }, mark.len()))
+        let lead = mark.width();
+        let area = Rect::new(0, 0, columns.saturating_sub(lead).max(2) as u16, height.max(1) as u16);
+        let mut buffer = Buffer::empty(area);
+        (&*self.0).render(area, &mut buffer);
+        let text = |cells: &[ratatui::buffer::Cell]| {
+            let mut text = String::new();
+            let mut column = 0;
+            while let Some(cell) = cells.get(column) {
+                text += cell.symbol();
+                column += cell.symbol().width().max(1);
+            }
+            text.trim_end().to_owned()
         };
-        (
-            shown.iter().skip(first).take(height).enumerate().map(marked).collect(),
-            (row - first, mark.len() + column),
-        )
+        let mut rows: Vec<_> = buffer.content.chunks(area.width.into()).map(text).collect();
+        let top = usize::from(self.0.scroll_offset().0);
+        let cursor = self.0.screen_cursor();
+        let row = cursor.row.saturating_sub(top);
+        let used = rows.iter().rposition(|text| !text.is_empty()).unwrap_or(0).max(row) + 1;
+        rows.truncate(used.max(self.line_count()));
+        let marked = |(at, text): (usize, &String)| {
+            let lead = if top + at == 0 { span(STRONG, mark) } else { " ".repeat(lead).into() };
+            Line::from(vec![lead, span(PLAIN, text)])
+        };
+        (rows.iter().enumerate().map(marked).collect(), (row, lead + cursor.col.min(area.width.into())))
     }
+}
+
+/// `text` after the person has had it in `$VISUAL` or `$EDITOR`. This blocks.
+pub fn outside(settings: &Settings, text: &str) -> Result<String> {
+    let program = settings.get("VISUAL").or(settings.get("EDITOR")).unwrap_or("vi");
+    let mut file = tempfile::Builder::new().prefix("ollie-prompt-").suffix(".md").tempfile()?;
+    writeln!(file, "{text}")?;
+    // The variable is a command line, as git takes it.
+    let status =
+        Command::new("sh").args(["-c", &format!("{program} \"$1\""), "sh"]).arg(file.path()).status()?;
+    ensure!(status.success(), "{program} ended with {status}, so the draft is as it was");
+    let edited = std::fs::read(file.path()).context("cannot read what the editor saved")?;
+    Ok(text::typed(&edited).trim_end_matches('\n').to_owned())
 }

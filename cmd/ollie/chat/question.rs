@@ -8,7 +8,7 @@ use ninep::{Files, NodeRef};
 use session::Question as Request;
 
 use super::editor::Editor;
-use super::screen::{Line, Tone, rows, toned};
+use super::paint::{ALERT, BAD, FAINT, Line, STRONG, line, notice, toned};
 
 /// How long a question must stand, with no key pressed, before keys count as its answer.
 const QUIET: Duration = Duration::from_secs(1);
@@ -57,7 +57,7 @@ impl Answer {
         };
         root.write("ask/ctl", verdict).await?;
         // The answer to a grant comes back as an event.
-        Ok(request.command().map(|_| super::transcript::notice(said)).unwrap_or_default())
+        Ok(request.command().map(|_| notice(said)).unwrap_or_default())
     }
 }
 
@@ -94,13 +94,13 @@ impl Question {
             Some(command) => ("to run this outside the sandbox", command, TO_ELEVATE),
             None => ("for this", question.as_str(), TO_GRANT),
         };
-        let mut lines = toned(Tone::Alert, &format!("\nSession {session} asks {wish},\nin {cwd}:"));
-        lines.push((Tone::Strong, format!("  {subject}")));
-        lines.extend((!reason.is_empty()).then(|| (Tone::Faint, format!("  It says: {reason}"))));
-        lines.extend(toned(Tone::Alert, choices));
-        let taken: usize = lines.iter().map(|(_, text)| rows(text, columns).len()).sum();
+        let mut lines = toned(ALERT, &format!("\nSession {session} asks {wish},\nin {cwd}:"));
+        lines.push(line(STRONG, &format!("  {subject}")));
+        lines.extend((!reason.is_empty()).then(|| line(FAINT, &format!("  It says: {reason}"))));
+        lines.extend(toned(ALERT, choices));
+        let taken: usize = lines.iter().map(|line| line.width().div_ceil(columns).max(1)).sum();
         if taken + 2 > height {
-            lines.push((Tone::Bad, format!("This takes {taken} rows. Scroll up, and read all of it.")));
+            lines.push(line(BAD, &format!("This takes {taken} rows. Scroll up, and read all of it.")));
         }
         lines
     }

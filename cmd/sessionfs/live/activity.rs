@@ -10,8 +10,8 @@ pub enum Work {
     /// Answer the prompt that ends the journal.
     Turn,
     Compact,
-    /// Write files, for this command of `ctl`.
-    Restore(&'static str),
+    /// What a person waits for, and the model has no part in: `undo`, `merge`, `shell` and the like.
+    Command(&'static str),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,7 +20,7 @@ pub(super) enum Activity {
     /// With the name of the tool that it waits for, if not for the model.
     Turn(Option<String>),
     Compacting,
-    Restoring(&'static str),
+    Running(&'static str),
     Dead,
 }
 
@@ -40,7 +40,7 @@ impl Activity {
         let doing = |work| match work {
             Work::Turn => Turn(None),
             Work::Compact => Compacting,
-            Work::Restore(command) => Restoring(command),
+            Work::Command(command) => Running(command),
         };
         match (self, step) {
             (Dead, _) => Err(Error::not_found("the session was killed")),
@@ -70,7 +70,7 @@ impl fmt::Display for Activity {
             Self::Idle | Self::Dead => f.write_str("idle"),
             Self::Turn(None) | Self::Compacting => f.write_str("thinking"),
             Self::Turn(Some(tool)) => write!(f, "calling: {tool}"),
-            Self::Restoring(command) => write!(f, "calling: {command}"),
+            Self::Running(command) => write!(f, "calling: {command}"),
         }
     }
 }
@@ -89,7 +89,7 @@ mod tests {
             (&[turn, Call("a"), Answered], Ok("thinking")),
             (&[turn, Call("a"), Finish(None)], Ok("idle")),
             (&[turn, Finish(Some(Work::Compact)), Call("a")], Ok("thinking")),
-            (&[Begin(Work::Restore("redo"))], Ok("calling: redo")),
+            (&[Begin(Work::Command("redo"))], Ok("calling: redo")),
             (&[Answered], Ok("idle")),
             (&[turn, turn], Err(libc::EBUSY)),
             (&[turn, Die], Err(libc::EBUSY)),

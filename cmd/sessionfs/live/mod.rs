@@ -2,10 +2,12 @@
 
 mod activity;
 mod draft;
+mod output;
 mod session;
 mod state;
 
 pub use activity::Work;
 pub use draft::{PromptDraft, leftovers};
+pub use output::Output;
 pub use session::{Assignment, Session};
 pub use state::{Chore, INBOX, KILLED, State};

@@ -10,6 +10,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::activity::Work;
+use super::output::Output;
 use super::state::{Chore, State};
 
 pub struct Session {
@@ -39,6 +40,8 @@ pub struct Assignment {
     pub session: Arc<Session>,
     pub work: Work,
     pub stop: CancellationToken,
+    /// What a summary is to keep, if the work is to compact.
+    pub focus: String,
 }
 
 impl Session {
@@ -185,9 +188,16 @@ impl Session {
         self.assign(|state| state.soon(chore))
     }
 
-    /// Its caller does the restoring, since it awaits the result, and then calls [`Session::finish`].
-    pub fn begin_restore(&self, command: &'static str) -> Result<()> {
-        self.state.lock().begin(Work::Restore(command), None).map(drop)
+    /// Its caller does the work, since it awaits the result, and then calls [`Session::finish`]. Gives what
+    /// asks for its end.
+    pub fn begin_command(&self, name: &'static str) -> Result<CancellationToken> {
+        let mut state = self.state.lock();
+        state.begin(Work::Command(name), None).map(|_| state.stopper())
+    }
+
+    /// Acts on what its commands print.
+    pub fn output<T>(&self, act: impl FnOnce(&mut Output) -> T) -> T {
+        act(self.state.lock().output())
     }
 
     /// Ends the work in progress, and takes up what waits. An error is one that left the session idle.
@@ -198,7 +208,8 @@ impl Session {
     fn assign(self: &Arc<Self>, begin: impl FnOnce(&mut State) -> Result<Option<Work>>) -> Result<()> {
         let mut state = self.state.lock();
         let Some(work) = begin(&mut state)? else { return Ok(()) };
-        let assignment = Assignment { session: self.clone(), work, stop: state.stopper() };
+        let assignment =
+            Assignment { session: self.clone(), work, stop: state.stopper(), focus: state.take_focus() };
         self.runner.send(assignment).map_err(|_| Error::failed("sessionfs is ending"))
     }
 

@@ -13,6 +13,7 @@ use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::activity::{Activity, Step, Work};
+use super::output::Output;
 
 /// The exit code of a command that was killed or lost.
 pub const KILLED: i32 = 137;
@@ -23,10 +24,11 @@ const MAX_WAITING: usize = 1000;
 const RESERVE: u64 = 1 << 20;
 
 /// What is done to the context between turns.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Chore {
     Clear,
-    Compact,
+    /// With what the summary is to keep.
+    Compact(String),
 }
 
 pub struct State {
@@ -36,6 +38,9 @@ pub struct State {
     stop: CancellationToken,
     /// What its own agent asked for, which waits for the end of the turn.
     chores: VecDeque<Chore>,
+    /// That of the compaction which has just begun.
+    focus: String,
+    output: Output,
     /// The last turn of this spell of work ended well.
     may_take_queue: bool,
     /// It is being killed, and takes no more work.
@@ -151,6 +156,14 @@ impl State {
         self.stop.clone()
     }
 
+    pub(super) fn take_focus(&mut self) -> String {
+        std::mem::take(&mut self.focus)
+    }
+
+    pub(super) fn output(&mut self) -> &mut Output {
+        &mut self.output
+    }
+
     pub(super) fn changes(&self) -> watch::Receiver<()> {
         self.changed.subscribe()
     }
@@ -165,6 +178,8 @@ impl State {
             activity: Activity::Idle,
             stop: CancellationToken::new(),
             chores: VecDeque::new(),
+            focus: String::new(),
+            output: Output::default(),
             may_take_queue: false,
             is_doomed: false,
             reserved: 0,
@@ -341,7 +356,9 @@ impl State {
                 Ok(None)
             }
             Chore::Clear => self.repair().and_then(|()| self.record(&Event::Cleared)).map(|()| None),
-            Chore::Compact => self.begin(Work::Compact, None).map(Some),
+            Chore::Compact(focus) => {
+                self.begin(Work::Compact, None).inspect(|_| self.focus = focus).map(Some)
+            }
         }
     }
 
@@ -378,7 +395,10 @@ impl State {
         while let Some(chore) = self.chores.pop_front() {
             match chore {
                 Chore::Clear => self.record(&Event::Cleared)?,
-                Chore::Compact => return Ok(Some(Work::Compact)),
+                Chore::Compact(focus) => {
+                    self.focus = focus;
+                    return Ok(Some(Work::Compact));
+                }
             }
         }
         let lanes = [Lane::Steer, Lane::Peer, Lane::Queue];
@@ -406,6 +426,7 @@ impl State {
     fn announce(&mut self) {
         if !self.is_working() {
             self.journal.rest();
+            self.output = Output::default();
         }
         self.changed.send_replace(());
     }

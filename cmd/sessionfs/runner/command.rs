@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout};
 
 use super::attendant::Attendant;
 use crate::hub::Hub;
-use crate::live::{KILLED, Session};
+use crate::live::{self, KILLED, Session};
 
 /// How much of the start of the output is kept, and how much of its end.
 const HEAD: usize = 1 << 20;
@@ -70,6 +70,17 @@ impl Commands {
     }
 
     pub async fn run(&self, job: &Job, limit: Duration) -> Result<Finished> {
+        self.run_and_tell(job, limit, |_| ()).await
+    }
+
+    /// The same, for a command whose output goes to the file `output` as it comes.
+    pub async fn run_aloud(&self, job: &Job, limit: Duration) -> Result<Finished> {
+        let finished = self.run_and_tell(job, limit, |data| self.session.output(|it| it.push(data))).await;
+        self.session.output(live::Output::end_command);
+        finished
+    }
+
+    async fn run_and_tell(&self, job: &Job, limit: Duration, tell: impl Fn(&[u8])) -> Result<Finished> {
         let execfs = self.hub.servers.execfs(&self.session.setup().config().exec);
         let mut awaited = Awaited { running: None, commands: self };
         let running = awaited.running.insert(execfs.run(job).await?);
@@ -95,6 +106,7 @@ impl Commands {
                     if output.is_empty() && picture::media_type(&data).is_some() {
                         spool = Spool::new(picture::MAX_FILE);
                     }
+                    tell(&data);
                     output.extend_from_slice(spool.push(&data))
                 }
                 _ => {}

@@ -166,7 +166,10 @@ impl<'a> TurnHost<'a> {
         if detached {
             return self.detach(&command, &job, question).await;
         }
-        let finished = self.commands.run(&job, limit).await?;
+        let finished = match header.readonly {
+            true => self.commands.run(&job, limit).await?,
+            false => self.commands.run_aloud(&job, limit).await?,
+        };
         if let Some(question) = question {
             // The answer comes by another way than the command's end, and may be just behind it.
             tokio::time::timeout(Duration::from_millis(200), question).await.ok();

@@ -8,6 +8,7 @@ pub mod checkpoint;
 mod command;
 mod deeper;
 mod denial;
+pub mod direct;
 mod elevation;
 mod hooks;
 mod host;

@@ -45,9 +45,17 @@ pub async fn render(
         instructions(hub, session, window),
         situation::opening(hub, session, view)
     );
-    let parts = [own?, skills].into_iter().chain(instructions.parts).chain([situation]);
+    let parts = [own?, skills].into_iter().chain(instructions.parts).chain([situation, addition(session)?]);
     let text = parts.filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n\n");
     Ok(SystemPrompt { text, situated, sources: instructions.sources })
+}
+
+/// The text of the file `system`.
+pub fn addition(session: &Session) -> Result<String> {
+    match session.summary(|it| it.system).map(|at| session.event_at(at)).transpose()? {
+        Some(Event::System { text }) => Ok(text),
+        _ => Ok(String::new()),
+    }
 }
 
 async fn own_part(session: &Session, view: &View<'_>, agent: &AgentFile, mount: &str) -> Result<String> {

@@ -57,7 +57,7 @@ pub async fn restoring(
     command: &'static str,
     work: impl Future<Output = Result<()>> + Send + 'static,
 ) -> Result<()> {
-    session.begin_restore(command)?;
+    session.begin_command(command)?;
     let hub = hub.clone();
     let session = session.clone();
     let done = tokio::spawn(async move {

@@ -21,8 +21,8 @@ use crate::project::Project;
 /// How long a stop waits to learn whether the prompt has any hook to pass.
 const GRACE: Duration = Duration::from_secs(1);
 
-pub async fn carry_out(hub: Arc<Hub>, Assignment { session, work, stop }: Assignment) {
-    let ended = perform(&hub, &session, work, &stop).await;
+pub async fn carry_out(hub: Arc<Hub>, Assignment { session, work, stop, focus }: Assignment) {
+    let ended = perform(&hub, &session, work, &focus, &stop).await;
     finish(&hub, &session, ended);
 }
 
@@ -38,6 +38,7 @@ async fn perform(
     hub: &Arc<Hub>,
     session: &Arc<Session>,
     work: Work,
+    focus: &str,
     stop: &CancellationToken,
 ) -> Result<Option<Outcome>> {
     let commands = Commands::new(hub, session);
@@ -49,7 +50,7 @@ async fn perform(
             file = load_agent(hub, session, work) => file,
             () = async { stop.cancelled().await; tokio::time::sleep(GRACE).await } => return None,
         };
-        stop.run_until_cancelled(async { converse(&commands, file?, work).await }).await
+        stop.run_until_cancelled(async { converse(&commands, file?, work, focus).await }).await
     };
     let ended = ended.await.unwrap_or_else(|| Err(Halt::new(Outcome::Stopped, "stopped")));
     commands.tidy().await;
@@ -83,6 +84,7 @@ async fn converse(
     commands: &Commands,
     (file, project): (AgentFile, Arc<Project>),
     work: Work,
+    focus: &str,
 ) -> Result<String, Halt> {
     let Commands { hub, session, .. } = commands;
     let gathered =
@@ -96,5 +98,5 @@ async fn converse(
         host.attachments.note(&session.event_at(at).map_err(halt)?);
     }
     let mut agent = Agent::new(&host, history, session.summary(|it| it.tokens));
-    if work == Work::Turn { agent.turn().await } else { agent.compact().await.map(|()| String::new()) }
+    if work == Work::Turn { agent.turn().await } else { agent.compact(focus).await.map(|()| String::new()) }
 }

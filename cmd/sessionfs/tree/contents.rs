@@ -8,7 +8,7 @@ use session::Event;
 use super::dir::SessionDir;
 use super::follow::{CHAT, follow};
 use crate::configure::configure;
-use crate::live::State;
+use crate::live::{Output, State};
 use crate::runner;
 use crate::site::site;
 
@@ -40,6 +40,11 @@ pub async fn dequeue(dir: SessionDir) -> Result<String> {
 pub fn stream(SessionDir { session, caller }: &SessionDir) -> Result<Flow> {
     caller.may_await(session)?;
     follow(session.clone(), CHAT, session.summary(|it| it.offset), |state| !state.is_working())
+}
+
+pub fn output(SessionDir { session, caller }: &SessionDir) -> Result<Flow> {
+    caller.may_await(session)?;
+    Ok(if session.look(State::is_working) { session.output(Output::follow) } else { once(async { Ok("") }) })
 }
 
 pub async fn reply(SessionDir { session, caller }: SessionDir) -> Result<String> {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use config::{Edit, Key};
 use ninep::{Error, Result};
-use session::{Direction, Lane, Prompt, Reader, Setup};
+use session::{Direction, Lane, Outcome, Prompt, Reader, Setup};
 
 use super::dir::SessionDir;
 use crate::configure::{self, Proposal};
@@ -18,7 +18,7 @@ use crate::rights::Relation;
 use crate::runner::{merge, undo};
 use crate::{fork, lives, registry};
 
-pub const HELP: &str = "stop, kill, clear, compact, go, approve, save, undo, redo, merge, update, rn NAME, fork NAME [workspace=own], cwd PATH, sandbox NAME";
+pub const HELP: &str = "stop, kill, clear, compact [TEXT], go, approve, save, undo, redo, merge, update, rn NAME, fork NAME [workspace=own], cwd PATH, sandbox NAME";
 
 enum Command {
     Stop,
@@ -46,7 +46,7 @@ impl Command {
             ("stop", _) => (Self::Stop, None),
             ("kill", _) => (Self::Kill, None),
             ("clear", _) => (Self::Chore(Chore::Clear), None),
-            ("compact", _) => (Self::Chore(Chore::Compact), None),
+            ("compact", _) => return Ok(Self::Chore(Chore::Compact(argument.into()))),
             ("go", _) => (Self::Go, None),
             ("approve", _) => (Self::Approve, None),
             ("save", _) => (Self::Save, None),
@@ -180,7 +180,7 @@ impl<'a> Forecast<'a> {
             Command::Chore(chore) => {
                 self.idle.clone()?;
                 self.is_cleared = true;
-                if *chore == Chore::Compact {
+                if *chore != Chore::Clear {
                     self.idle = busy_after("compact");
                 }
             }
@@ -279,6 +279,15 @@ async fn approve(SessionDir { session, caller }: &SessionDir) -> Result<()> {
         Ok(std::fs::File::open(file).and_then(text::read_typed).unwrap_or_default())
     })
     .await?;
+    // With no mount, the planner has nowhere to save it.
+    let plan = match session.look(State::last_end)? {
+        Some((Outcome::Done, answer))
+            if plan.trim().is_empty() && session.setup().config().agent == "plan" =>
+        {
+            answer
+        }
+        _ => plan,
+    };
     if plan.trim().is_empty() {
         return Err(Error::invalid("there is no plan to approve"));
     }

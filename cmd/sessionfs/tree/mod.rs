@@ -1,5 +1,6 @@
 //! The files of sessionfs. Each directory knows who attached, and shows and allows only what they may have.
 
+mod about;
 mod contents;
 mod ctl;
 mod desk;
@@ -123,6 +124,12 @@ static SESSIONS: LazyLock<Vec<Row<Sessions>>> = LazyLock::new(|| {
         row("new", "write key=value pairs to make a session, then read its id")
             .dialogue(|it| new::open(it.0.clone())),
         row("idx", "each session's id, state, cwd, backend and model").text(index),
+        row(".list", "each session's title, time, cost and more, JSON a line")
+            .status(|it| {
+                ready(it.visible().map(|session| about::json_line(about::listing(&session))).collect())
+            })
+            .unmeasured(),
+        row(".ended", "the same, of those that can be restored").status(ended).unmeasured(),
         row(".subagent", "").query(delegate),
     ]
 });
@@ -144,6 +151,13 @@ fn index(sessions: &Sessions) -> String {
         format!("{}\t{}\t{cwd}\t{backend}\t{model}\n", session.name(), session.look(|state| state.activity()))
     };
     sessions.visible().map(line).collect()
+}
+
+async fn ended(sessions: Arc<Sessions>) -> Result<String> {
+    if !sessions.0.is_person() {
+        return Ok(String::new());
+    }
+    lives::ended(&sessions.0.hub).await?.into_iter().map(about::json_line).collect()
 }
 
 /// The tool `subagent`, for a shell. The query is an agent, a cwd and a prompt, with a NUL between them.

@@ -6,16 +6,16 @@ use std::sync::{Arc, LazyLock};
 use async_trait::async_trait;
 use config::Key;
 use ninep::{Access, Directory, Draft, Gate, NodeRef, Opened, Qid, Result, Row, Stat, Use};
-use session::Lane;
+use session::{Event, Lane};
 
-use super::contents::{self, later, line};
+use super::contents::{self, later, line, paragraph};
 use super::dir::SessionDir;
 use super::follow::{CHAT, JOURNAL, follow};
 use super::inbox::Inbox;
-use super::{ctl, desk, peer, proc, sources, turn};
+use super::{about, ctl, desk, peer, proc, sources, turn};
 use crate::live::{PromptDraft, State};
 use crate::rights::Relation;
-use crate::runner::undo;
+use crate::runner::{direct, system_prompt, undo};
 use crate::{grants, lives};
 
 const TAIL: &str = "#!/bin/sh\n# Follows this session's chat, for as long as the session lasts.\nexec cat \"${0%tail}.follow\"\n";
@@ -35,6 +35,19 @@ static ROWS: LazyLock<Vec<Row<SessionFiles>>> = LazyLock::new(|| {
         row("prompt", "write to start a turn, or to steer one").message(|it| it.draft(Lane::Steer)),
         row("in", "copy files here, images too, to send them with the next prompt")
             .mount(|it| Arc::new(Inbox(it.dir()))),
+        row("mention", "write a path, and the sandbox copies that file to in/")
+            .control(|it, paths| async move { direct::mention(it.dir.hub(), &it.dir.session, &paths).await }),
+        row("shell", "write a command and read its output; the model sees both")
+            .request(|it, command| ready(direct::shell(it.dir.hub(), &it.dir.session, &command)))
+            .limit(100_000),
+        row("title", "what lists show of it; at first, the start of its first prompt")
+            .text(|it| it.dir.session.summary(|it| paragraph(&it.title)))
+            .message(|it| about::setting(&it.dir, |text| Event::Titled { text }))
+            .limit(4096),
+        row("system", "text that ends its system prompt")
+            .status(|it| ready(system_prompt::addition(&it.dir.session).map(|text| paragraph(&text))))
+            .message(|it| about::setting(&it.dir, |text| Event::System { text }))
+            .limit(text::MAX_TYPED),
         row("prompt.prev", "the last prompt").status(|it| ready(contents::last_prompt(&it.dir))),
         row("fifo.in", "write to add a prompt to the queue").message(|it| it.draft(Lane::Queue)),
         row("enqueue", "the same").message(|it| it.draft(Lane::Queue)),
@@ -48,6 +61,8 @@ static ROWS: LazyLock<Vec<Row<SessionFiles>>> = LazyLock::new(|| {
             .text(|it| line(it.dir.session.summary(|it| it.offset))),
         row("stream", "chat from offset on, as it comes, until idle")
             .stream(|it| ready(contents::stream(&it.dir))),
+        row("output", "what its commands print, as it comes, until idle")
+            .stream(|it| ready(contents::output(&it.dir))),
         row("tail", "run it to follow chat").text(|_| TAIL.into()).executable(),
         row(".follow", "").stream(|it| ready(follow(it.dir.session.clone(), CHAT, 0, |_| false))),
         row("events", "every event, JSON a line")
@@ -57,6 +72,9 @@ static ROWS: LazyLock<Vec<Row<SessionFiles>>> = LazyLock::new(|| {
         row(".fault", "").text(|it| it.dir.session.look(|state| state.fault().map(line)).unwrap_or_default()),
         row("state", "idle, thinking or calling: TOOL").text(|it| line(it.dir.session.look(State::activity))),
         row("statewait", "waits for the next state").stream(|it| ready(Ok(contents::next_state(&it.dir)))),
+        row("status", "what a status line shows, as JSON").status(|it| ready(about::status(&it.dir))),
+        row("jobs", "its detached commands that run, and its descendants")
+            .status(|it| ready(about::jobs(&it.dir))),
         row("cfg", "settings, as key=value")
             .text(|it| contents::cfg(&it.dir))
             .control(|it, text| contents::set_cfg(it.dir(), text)),
@@ -156,6 +174,8 @@ impl Directory for SessionFiles {
                 dir.require(&[Relation::Child, Relation::Peer], "prompt")
             }
             (Use::Write, "trust") => dir.require(&[], "trust the project of"),
+            (Use::Write, "shell" | "mention") => dir.require(&[], "act as the user of"),
+            (Use::Write, "system") => dir.require(&[Relation::Child], "add to the system prompt of"),
             (Use::Write, "chat") => dir.require(&[], "save a transcript of"),
             (Use::Write, _) => dir.require_control("control"),
         }

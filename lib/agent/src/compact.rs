@@ -56,22 +56,22 @@ impl<H: Host> Agent<'_, H> {
 
     /// Compacts during a turn, and says whether it did. If not, the provider may still take the request.
     pub(crate) async fn make_room(&mut self) -> Result<bool, Halt> {
-        match self.shrink(true).await? {
+        match self.shrink(true, "").await? {
             Ok(shrank) => Ok(shrank),
             Err(cause) => self.emit(Event::notice(format!("cannot compact: {cause}"))).map(|()| false),
         }
     }
 
-    /// Compacts between turns. A failure leaves the history whole.
-    pub async fn compact(&mut self) -> Result<(), Halt> {
-        match self.shrink(false).await? {
+    /// Compacts between turns. A failure leaves the history whole. `focus` is the user's wish for the summary.
+    pub async fn compact(&mut self, focus: &str) -> Result<(), Halt> {
+        match self.shrink(false, focus).await? {
             Ok(true) => Ok(()),
             Ok(false) => self.emit(Event::notice("there is nothing to compact")),
             Err(cause) => Err(Halt::failed(cause)),
         }
     }
 
-    async fn shrink(&mut self, in_turn: bool) -> Result<Result<bool, String>, Halt> {
+    async fn shrink(&mut self, in_turn: bool, focus: &str) -> Result<Result<bool, String>, Halt> {
         let cut = cut(self.history.messages(), self.room(), in_turn);
         if cut == 0 {
             return Ok(Ok(false));
@@ -81,7 +81,7 @@ impl<H: Host> Agent<'_, H> {
         if before.blocks {
             return Ok(Err(before.refusal(Hook::PreCompact)));
         }
-        let summary = match self.summarize(cut).await? {
+        let summary = match self.summarize(cut, focus).await? {
             Ok(summary) => summary,
             Err(cause) => return Ok(Err(cause)),
         };
@@ -101,7 +101,7 @@ impl<H: Host> Agent<'_, H> {
     }
 
     /// Summarizes the first `count` messages, a piece at a time so that each request fits.
-    async fn summarize(&mut self, count: usize) -> Result<Result<String, String>, Halt> {
+    async fn summarize(&mut self, count: usize, focus: &str) -> Result<Result<String, String>, Halt> {
         let brief = self.host.brief();
         // Half the window, at three bytes a token.
         let mut piece = (brief.window as usize * 3 / 2).max(SMALLEST_PIECE);
@@ -114,7 +114,12 @@ impl<H: Host> Agent<'_, H> {
             let query = format!("Summary so far:\n{summary}\n\nThe conversation goes on:\n{part}");
             let request = Request {
                 choice: brief.request.choice.clone(),
-                system: INSTRUCTIONS.into(),
+                system: [
+                    INSTRUCTIONS,
+                    if focus.is_empty() { "" } else { "\n\nThe user asks of it: " },
+                    focus,
+                ]
+                .concat(),
                 messages: vec![Message::user(query)],
                 ..Request::default()
             };

@@ -1,15 +1,16 @@
 //! A session's directory, and the files in it that give a line at a time.
 
 use std::fs::File;
+use std::future::ready;
 use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use config::{Exec, Key};
 use futures_util::stream::BoxStream;
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{StreamExt, TryFutureExt, TryStreamExt};
 use ninep::{Access, Files, NodeRef};
-use session::{Event, Outcome};
+use session::{Event, Outcome, Status};
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
@@ -18,11 +19,13 @@ const MAX_ATTACHED: u64 = 32 << 20;
 pub type Lines = BoxStream<'static, Result<String>>;
 
 /// What a person has asked of a session.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Wanted {
     /// Keys of `cfg`, and its name.
     pub pairs: Vec<(String, String)>,
     pub grants: Vec<String>,
+    /// What is to end the system prompt.
+    pub system: Option<String>,
 }
 
 #[derive(Clone)]
@@ -32,9 +35,18 @@ pub struct Session {
     pub id: String,
 }
 
+impl Wanted {
+    /// The directory that it names, or else the caller's.
+    pub fn dir(&self) -> &Path {
+        let given = self.pairs.iter().rfind(|(name, _)| Key::named(name) == Ok(Key::Cwd));
+        Path::new(given.map_or(".", |(_, dir)| dir))
+    }
+}
+
 impl Session {
     /// A new session with the caller's directory and PATH, unless `pairs` say otherwise.
-    pub async fn create(root: NodeRef, Wanted { pairs, grants }: &Wanted) -> Result<Self> {
+    pub async fn create(root: NodeRef, wanted: &Wanted) -> Result<Self> {
+        let pairs = &wanted.pairs;
         let given =
             |key: Key| pairs.iter().rfind(|(name, _)| Key::named(name) == Ok(key)).map(|(_, value)| &**value);
         let mut all = pairs.to_vec();
@@ -46,7 +58,7 @@ impl Session {
         }
         let id = root.ask("session/new", form(&all)?).await.context("cannot make a session")?;
         let session = Self::open(root, id.trim_end_matches('\n')).await?;
-        if let Err(refusal) = session.grant(grants).await {
+        if let Err(refusal) = session.furnish(wanted).await {
             session.ctl("kill").await?;
             return Err(refusal);
         }
@@ -54,19 +66,31 @@ impl Session {
     }
 
     /// The session `id`, brought back if it was killed, with `pairs` set.
-    pub async fn resume(root: NodeRef, id: &str, Wanted { pairs, grants }: &Wanted) -> Result<Self> {
+    pub async fn resume(root: NodeRef, id: &str, wanted: &Wanted) -> Result<Self> {
         let session = match Self::open(root.clone(), id).await {
             Err(error) if error.errno == libc::ENOENT => {
                 let restored = root.ask("session/new", form(&[("restore".into(), id.into())])?).await;
-                let id = restored.with_context(|| format!("no session {id}; ollie ls lists them"))?;
+                let id = restored.with_context(|| format!("no session {id}; ollie ls --all lists them"))?;
                 Self::open(root, id.trim_end_matches('\n')).await?
             }
             found => found?,
         };
-        if !pairs.is_empty() {
-            session.dir.write("cfg", form(pairs)?).await?;
+        if !wanted.pairs.is_empty() {
+            session.dir.write("cfg", form(&wanted.pairs)?).await?;
         }
-        session.grant(grants).await.map(|()| session)
+        session.furnish(wanted).await.map(|()| session)
+    }
+
+    /// Writes what `cfg` does not take.
+    async fn furnish(&self, wanted: &Wanted) -> Result<()> {
+        if let Some(text) = &wanted.system {
+            self.dir.write("system", text.clone()).await?;
+        }
+        self.grant(&wanted.grants).await
+    }
+
+    pub async fn status(&self) -> Result<Status> {
+        serde_json::from_str(&self.dir.read("status").await?).context("status")
     }
 
     pub async fn open(root: NodeRef, id: &str) -> ninep::Result<Self> {
@@ -102,9 +126,8 @@ impl Session {
     pub async fn attach(&self, name: &str, bytes: Vec<u8>) -> Result<()> {
         let inbox = self.dir.at("in").await?;
         let taken = inbox.clone().list().await?;
-        let numbered = (2..).map(|number| format!("{number}-{name}"));
-        let mut names = std::iter::once(name.to_owned()).chain(numbered);
-        let free = names.find(|name| taken.iter().all(|it| it.name != *name)).unwrap_or_default();
+        let free =
+            text::numbered(name).find(|name| taken.iter().all(|it| it.name != *name)).unwrap_or_default();
         let (_, file) = inbox.create(&free, 0o600, Access::WRITE).await?;
         file.write(0, bytes.into()).await?;
         Ok(file.close().await?)
@@ -125,6 +148,13 @@ impl Session {
     pub async fn events(&self) -> Result<Lines> {
         let bytes = StreamReader::new(self.dir.follow("events").await?.map_err(std::io::Error::other));
         Ok(FramedRead::new(bytes, LinesCodec::new()).err_into().boxed())
+    }
+
+    /// What its commands print from now until it is idle. The events tell of whatever breaks this.
+    pub fn output(&self) -> BoxStream<'static, Vec<u8>> {
+        let dir = self.dir.clone();
+        let pieces = async move { dir.follow("output").await }.try_flatten_stream();
+        pieces.take_while(|piece| ready(piece.is_ok())).map(|piece| piece.unwrap_or_default().into()).boxed()
     }
 
     /// Why the session could not record its last turn, which no event can tell.

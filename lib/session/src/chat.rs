@@ -27,6 +27,12 @@ impl Chat {
             Event::Response(_) | Event::End { outcome: Outcome::Done, .. } => String::new(),
             Event::Prompt(prompt) => format!("user: {}", prompt.marked()),
             Event::Context { source, text } => format!(":: {source}: {text}"),
+            Event::Ran { command, output, code } => {
+                format!(
+                    "user: !{command}\n{output}{}",
+                    if *code == 0 { String::new() } else { format!("[exit {code}]") }
+                )
+            }
             Event::Call(call) => format!("-> {}({})", call.name, call.arguments),
             Event::Result { output, .. } => output.clone(),
             Event::Notice { text, .. }

@@ -25,6 +25,20 @@ pub enum Event {
     Renamed {
         name: String,
     },
+    /// What lists show of it, in place of the start of its first prompt.
+    Titled {
+        text: String,
+    },
+    /// This ends the system prompt from now on.
+    System {
+        text: String,
+    },
+    /// A person has run a command between turns. It joins the conversation.
+    Ran {
+        command: String,
+        output: String,
+        code: i32,
+    },
     /// `peer` is a session's key.
     Linked {
         peer: String,

@@ -50,6 +50,8 @@ impl History {
                 }
             }
             Event::Context { source, text } => self.add(Message::user(format!("[{source}] {text}"))),
+            Event::Ran { command, output, code } => self
+                .add(Message::user(format!("[the user ran a command]\n$ {command}\n{output}[exit {code}]"))),
             Event::Resituated { text } | Event::Reported { text } | Event::Instructed { text, .. } => {
                 self.tell(text)
             }

@@ -16,7 +16,7 @@ use crate::reader::Reader;
 use crate::summary::{Point, Summary};
 
 /// Raise this when a field of the summary changes its meaning, and saved ones are made again.
-const SHAPE: u32 = 6;
+const SHAPE: u32 = 7;
 /// Far more than any summary holds.
 const MAX_SAVED: u64 = 8 << 20;
 

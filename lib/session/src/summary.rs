@@ -13,6 +13,7 @@ use crate::chat::Chat;
 use crate::damage::{self, Damage};
 use crate::event::{Answer, Event, Lane, Outcome, Prompt};
 use crate::history::{INTERRUPTED, tokens};
+use crate::listing::title;
 use crate::setup::Setup;
 
 /// How many finished commands stay under `proc/`.
@@ -31,6 +32,10 @@ pub struct Summary {
     pub(crate) renderer: Chat,
 
     pub name: String,
+    /// Empty until it is prompted.
+    pub title: String,
+    /// The offset of the last `system` event.
+    pub system: Option<u64>,
     pub parent: Option<String>,
     pub setup: Arc<Setup>,
     pub peers: BTreeSet<String>,
@@ -256,6 +261,9 @@ impl Summary {
             }
             Event::Instructed { dir, .. } => drop(self.instructed.insert(dir.clone())),
             Event::Renamed { name } => self.name.clone_from(name),
+            Event::Titled { text } => self.title = title(text),
+            Event::Prompt(prompt) if self.title.is_empty() => self.title = title(&prompt.text),
+            Event::System { .. } => self.system = Some(at),
             Event::Linked { peer } => drop(self.peers.insert(peer.clone())),
             Event::Unlinked { peer } => drop(self.peers.remove(peer)),
             Event::Cleared => self.spawned.clear(),
@@ -426,6 +434,7 @@ impl Summary {
             Event::Prompt(Prompt { text, unchecked: false, .. })
             | Event::Context { text, .. }
             | Event::Text { text }
+            | Event::Ran { output: text, .. }
             | Event::Result { output: text, .. } => self.tokens.saturating_add(guess_tokens(text)),
             _ => event.resets().map_or(self.tokens, |messages| messages.iter().map(tokens).sum()),
         };

@@ -47,9 +47,12 @@ pub fn assigned(text: &str, name: &str, value: Option<&str>) -> String {
     let assignment = value.map(|value| format!("{name}='{value}'"));
     let mut is_found = false;
     let edit = |line: &str| {
-        let Some((_, old)) = split(line).filter(|(found, _)| found == name) else { return Some(line.to_owned()) };
+        let Some((_, old)) = split(line).filter(|(found, _)| found == name) else {
+            return Some(line.to_owned());
+        };
         is_found = true;
-        let comment = [" #", "\t#"].iter().filter_map(|mark| old.find(mark)).min().map_or("", |at| &old[at..]);
+        let comment =
+            [" #", "\t#"].iter().filter_map(|mark| old.find(mark)).min().map_or("", |at| &old[at..]);
         let line = format!("{}{comment}", assignment.as_deref().unwrap_or_default());
         Some(line.trim_start().to_owned()).filter(|line| !line.is_empty())
     };
@@ -133,7 +136,10 @@ mod tests {
 
     #[test]
     fn an_assignment_replaces_only_its_own_lines() {
-        assert_eq!(assigned("# A=0\nexport a = 1 # work\nB=2", "A", Some("$3")), "# A=0\nA='$3' # work\nB=2\n");
+        assert_eq!(
+            assigned("# A=0\nexport a = 1 # work\nB=2", "A", Some("$3")),
+            "# A=0\nA='$3' # work\nB=2\n"
+        );
         assert_eq!(assigned("A=1\nB=2\n", "A", None), "B=2\n");
     }
 

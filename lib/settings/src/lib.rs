@@ -6,7 +6,7 @@ pub mod shipped;
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use env_file::{assigned, substitute};
@@ -88,6 +88,14 @@ impl Settings {
     /// `path` with a leading `~` expanded.
     pub fn expand(&self, path: &str) -> PathBuf {
         shellexpand::tilde_with_context(path, || self.get("HOME")).into_owned().into()
+    }
+
+    /// `path` for a person to read, with `~` for their home.
+    pub fn abbreviate(&self, path: &Path) -> String {
+        path.strip_prefix(self.home())
+            .map_or(path.into(), |below| Path::new("~").join(below))
+            .display()
+            .to_string()
     }
 
     /// How long a request for elevation waits for a person.

@@ -69,6 +69,11 @@ fn steers(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// `name`, then `2-name` and so on, of which to take the first that is free.
+pub fn numbered(name: &str) -> impl Iterator<Item = String> {
+    std::iter::once(name.to_owned()).chain((2..).map(move |number| format!("{number}-{name}")))
+}
+
 /// Whether a terminal would obey `c`, or show nothing for it.
 pub fn is_hidden(c: char) -> bool {
     steers(c) || matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{2064}' | '\u{feff}')

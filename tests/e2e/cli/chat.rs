@@ -15,9 +15,10 @@ fn a_chat_starts_the_servers_and_shows_calls_and_edits() {
     ollie.model.script([edit, shell("true\nseq 100"), say("word ".repeat(20) + "end.")]);
     let mut terminal = Terminal::open(&ollie, "before=$(stty -g); ollie && test $before = $(stty -g)");
     terminal.press("fix it\r").shows("> fix it\n\nedit a.txt\n one\n-two\n+2\n");
-    terminal.shows("$ true\n$ seq 100\n  1\n  2\n  3\n  4\n  … 92 more lines\n  97\n");
+    terminal.shows("$ true\n$ seq 100\n  1\n  2\n  3\n  4\n  … 92 more lines (Ctrl-O)\n  97\n");
     terminal.shows("word\nword word word word word end.\n").shows("running without a mount");
-    has(&terminal.raw(), "\x1b[32m+2");
+    has(&terminal.raw(), "\x1b[38;5;2m+2");
+    terminal.shows("Changed 1 file:\n  a.txt +1 -1\n").press("\x0f").shows("  60\n  61\n");
     terminal.press(CTRL_D).shows("ollie attach ");
     terminal.finish();
 }
@@ -54,7 +55,7 @@ fn a_paste_is_one_prompt_that_can_be_edited_and_recalled_in_a_later_chat() {
     let ollie = Ollie::start();
     ollie.model.script([say("first"), say("second")]);
     let mut terminal = Terminal::open(&ollie, "exec ollie");
-    terminal.press("\x1b[200~/etc\r\tb\x1b[201~ wrong\x17c\x01see \r").shows("first").press(CTRL_D);
+    terminal.press("\x1b[200~/etc\r\tb\x1b[201~ wrong\x17c\x1b[A\x01see \r").shows("first").press(CTRL_D);
     terminal.finish();
     Terminal::open(&ollie, "exec ollie").press(UP).press("\r").shows("second");
     let prompts: Vec<_> = ollie.model.requests().iter().map(|it| it.last_text().to_owned()).collect();
@@ -71,7 +72,7 @@ fn slash_commands_reach_ctl_and_cfg() {
     terminal.press("/rn renamed\r/sandbox readonly\r/usage\r").shows("0 requests");
     ollie.sh("grep -x sandbox=readonly $OLLIE/session/renamed/cfg");
     terminal.press("/clear\r").shows(":: context cleared");
-    terminal.press("/fork my copy\r").shows("ollie attach 'my copy'");
+    terminal.press("/fork my copy\r").shows("/resume 'my copy'");
     ollie.sh("test -d \"$OLLIE/session/my copy\"");
     terminal.press("/kill\r").shows("the session was killed");
     terminal.finish();

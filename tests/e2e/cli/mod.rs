@@ -3,9 +3,15 @@
 mod chat;
 mod doctor;
 mod elevation;
+mod finding;
 mod login;
+mod picture;
 mod run;
+mod scripting;
+mod seeing;
 pub mod terminal;
+mod tmux;
+mod typing;
 
 use crate::harness::{Ollie, bin_dir};
 

@@ -13,6 +13,8 @@ use crate::harness::{Ollie, eventually};
 
 pub const CTRL_C: &str = "\x03";
 pub const CTRL_D: &str = "\x04";
+pub const ESC: &str = "\x1b";
+pub const DOWN: &str = "\x1b[B";
 pub const UP: &str = "\x1b[A";
 
 const ROWS: u16 = 60;
@@ -67,10 +69,14 @@ impl Terminal {
         String::from_utf8_lossy(&self.output.lock()).into_owned()
     }
 
-    pub fn screen(&self) -> String {
+    pub fn emulator(&self) -> vt100::Parser {
         let mut emulator = vt100::Parser::new(ROWS.try_into().unwrap(), COLUMNS.try_into().unwrap(), 0);
         emulator.process(&self.output.lock());
-        emulator.screen().contents().lines().map(|line| format!("{}\n", line.trim_end())).collect()
+        emulator
+    }
+
+    pub fn screen(&self) -> String {
+        self.emulator().screen().contents().lines().map(|line| format!("{}\n", line.trim_end())).collect()
     }
 
     #[track_caller]

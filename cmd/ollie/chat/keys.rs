@@ -1,0 +1,190 @@
+//! What each key does.
+
+use anyhow::Result;
+use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyModifiers};
+use futures_util::FutureExt;
+use nix::sys::signal::{self, Signal};
+
+use super::commands::{self, Choice, Effect};
+use super::completion::Completion;
+use super::editor::{self, Editor, Wish};
+use super::paint::{FAINT, notice, toned};
+use super::picker::Picker;
+use super::question::{Answer, Question};
+use super::state::Chat;
+
+pub enum Next {
+    GoOn,
+    Leave,
+    /// Hand the draft to the person's own editor.
+    Edit,
+}
+
+fn control(input: &Input) -> Option<char> {
+    match input {
+        Input::Key(KeyEvent { code: KeyCode::Char(c), modifiers: KeyModifiers::CONTROL, .. }) => Some(*c),
+        _ => None,
+    }
+}
+
+fn code(input: &Input) -> Option<KeyCode> {
+    input.as_key_event().map(|key| key.code)
+}
+
+pub fn is_cancel(input: &Input) -> bool {
+    code(input) == Some(KeyCode::Esc) || matches!(control(input), Some('c' | 'd' | 'g'))
+}
+
+impl Chat {
+    pub async fn key(&mut self, input: &Input) -> Result<Next> {
+        self.question.iter_mut().for_each(Question::disturb);
+        if let Some(picker) = &mut self.picker {
+            if is_cancel(input) {
+                self.picker = None;
+            } else if let Some(choice) = picker.handle(input) {
+                self.picker = None;
+                self.choose(choice);
+            }
+            return Ok(Next::GoOn);
+        }
+        let completion = self.completion.take();
+        let asked = self.question.as_mut().filter(|it| it.is_armed && matches!(input, Input::Key(_)));
+        match (control(input), code(input), asked) {
+            (_, Some(KeyCode::Esc), _) if completion.is_some() && self.work.is_none() => {}
+            (_, Some(KeyCode::Esc), _) => self.stop(""),
+            (Some('c'), ..) => self.interrupt(),
+            (Some('z'), ..) => {
+                self.screen.lend(|| signal::killpg(nix::unistd::getpgrp(), Signal::SIGTSTP))??;
+                self.ask_again();
+            }
+            (Some('o'), ..) => self.screen.say(self.transcript.expand()),
+            (Some('d'), _, Some(question)) if question.editor.is_empty() => return Ok(Next::Leave),
+            (.., Some(question)) => {
+                if let Some(Wish::Send) = question.editor.handle(input) {
+                    let line = question.editor.take();
+                    self.answer(&line);
+                }
+            }
+            (Some('d'), ..) if self.editor.is_empty() => return Ok(Next::Leave),
+            (Some('g'), ..) => return Ok(Next::Edit),
+            (Some('r'), ..) => {
+                let mut seen = std::collections::HashSet::new();
+                let entries = self.history.entries.iter().rev().filter(|it| seen.insert(*it));
+                self.picker = Some(Picker::new(
+                    "Search",
+                    entries.map(|it| (it.clone(), Choice::Draft(it.clone()))).collect(),
+                ));
+            }
+            (_, Some(KeyCode::Tab | KeyCode::BackTab), _) => self.complete(completion, input).await,
+            _ => return Ok(self.edit(input)),
+        }
+        Ok(Next::GoOn)
+    }
+
+    fn edit(&mut self, input: &Input) -> Next {
+        match self.editor.handle(input) {
+            Some(Wish::Send) => return self.enter(),
+            Some(way) => {
+                let shown = self.editor.text();
+                let recalled = self.history.recall(shown.clone(), matches!(way, Wish::Older));
+                if recalled != shown {
+                    self.editor = Editor::holding(&recalled);
+                }
+            }
+            None => {}
+        }
+        Next::GoOn
+    }
+
+    fn enter(&mut self) -> Next {
+        let line = self.editor.take();
+        match commands::parse(&line).as_ref().map(|(name, argument)| (&**name, *argument)) {
+            _ if line.trim().is_empty() => {}
+            Some(("quit" | "exit", "")) => return Next::Leave,
+            Some(("rewind", "")) => self.offer_rewind(),
+            _ => self.send(line),
+        }
+        Next::GoOn
+    }
+
+    fn offer_rewind(&mut self) {
+        let steps = (1..).zip(self.turns.done.iter().rev());
+        let items: Vec<_> = steps
+            .map(|(count, step)| {
+                (
+                    step.text.clone(),
+                    Choice::Rewind(count, if step.is_prompt { step.text.clone() } else { String::new() }),
+                )
+            })
+            .collect();
+        if items.is_empty() {
+            return self.screen.say(notice("there is no turn to go back to"));
+        }
+        self.picker = Some(Picker::new("Go back to before", items));
+    }
+
+    fn choose(&mut self, choice: Choice) {
+        match choice {
+            // The next key may be the Enter that sends it.
+            Choice::Draft(text) => drop(self.take_effect(Ok(Effect::Draft(text)))),
+            choice => self.jobs.push_back(self.commands.clone().choose(choice).boxed()),
+        }
+    }
+
+    async fn complete(&mut self, begun: Option<Completion>, input: &Input) {
+        if let Some(mut completion) = begun {
+            completion.step(&mut self.editor, code(input) == Some(KeyCode::Tab));
+            self.completion = Some(completion);
+            return;
+        }
+        match Completion::begin(&self.commands, &mut self.editor).await {
+            Ok(None) => drop(self.editor.handle(input)),
+            Ok(completion) => self.completion = completion,
+            Err(error) => drop(self.take_effect(Err(error))),
+        }
+    }
+
+    pub fn edit_outside(&mut self) -> Result<()> {
+        let edited = self.screen.lend(|| editor::outside(&self.commands.settings, &self.editor.text()))?;
+        match edited {
+            Ok(text) => self.editor = Editor::holding(&text),
+            Err(error) => drop(self.take_effect(Err(error))),
+        }
+        self.ask_again();
+        Ok(())
+    }
+
+    fn interrupt(&mut self) {
+        if self.is_waiting() {
+            self.stop("");
+        } else if self.editor.is_empty() {
+            self.stop("Ctrl-D leaves.");
+        } else {
+            self.history.add(&self.editor.take());
+        }
+    }
+
+    /// It is sent even when idle: a child may be working, or the news of a turn be on its way.
+    fn stop(&mut self, hint: &'static str) {
+        let session = self.commands.session.clone();
+        self.jobs.push_back(
+            async move { Ok(session.ctl("stop").await.map(|()| Effect::Say(toned(FAINT, hint)))?) }.boxed(),
+        );
+    }
+
+    fn answer(&mut self, line: &str) {
+        let Some(question) = &self.question else { return };
+        let Some(answer) = Answer::parse(line, &question.request) else {
+            return self.screen.say(notice(&format!("{line:?} is not {}", question.choices())));
+        };
+        let Some(Question { request, .. }) = self.question.take() else { return };
+        self.answered.insert(request.id.clone());
+        self.jobs.push_back(
+            answer.give(self.commands.root.clone(), request).map(|said| said.map(Effect::Say)).boxed(),
+        );
+    }
+
+    pub fn ask_again(&mut self) {
+        self.question = self.question.take().map(|it| Question::new(it.request));
+    }
+}

@@ -1,0 +1,72 @@
+//! `@PATH` in a prompt.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Result;
+use client::Session;
+use ninep::Files;
+use settings::Settings;
+
+use super::paint::{Line, notice};
+
+/// How a path is mentioned.
+pub fn of(path: &str) -> String {
+    if path.contains(' ') { format!("@\"{path}\"") } else { format!("@{path}") }
+}
+
+/// For each mention, the paths that it may mean: as written, and less what ends a sentence or names a line.
+fn find(prompt: &str) -> BTreeSet<[&str; 3]> {
+    let starts = prompt
+        .match_indices('@')
+        .filter(|(at, _)| prompt[..*at].chars().next_back().is_none_or(|c| c.is_whitespace() || c == '('));
+    let paths = |(at, _)| {
+        let rest: &str = &prompt[at + 1..];
+        let path = match rest.strip_prefix('"') {
+            Some(quoted) => quoted.split(['"', '\n']).next()?,
+            None => rest.split(char::is_whitespace).next()?,
+        };
+        let bare = path.trim_end_matches(['.', ',', ';', ':', '!', '?', ')']);
+        Some([path, bare, bare.split([':', '#']).next()?])
+    };
+    starts.filter_map(paths).collect()
+}
+
+/// Puts the files that `prompt` mentions in `in/`, and tells of those that it cannot.
+pub async fn attach(settings: &Settings, session: &Session, prompt: &str) -> Result<Vec<Line>> {
+    let mentions = find(prompt);
+    if mentions.is_empty() {
+        return Ok(Vec::new());
+    }
+    let listing = session.status().await?.listing;
+    let place = |path: &str| Path::new(&listing.cwd).join(settings.expand(path));
+    let files: BTreeSet<_> =
+        mentions.iter().filter_map(|paths| paths.iter().find(|path| place(path).is_file())).collect();
+    let mut notices = Vec::new();
+    for path in files {
+        let file = place(path);
+        // The agent may have made any name in the project a link, so the sandbox reads those.
+        let is_outside = path.starts_with(['/', '~'])
+            && !file.starts_with(&listing.project)
+            && !file.starts_with(&listing.cwd);
+        let attached = match is_outside {
+            true => session.attach_file(&file).await,
+            false => {
+                session.dir.write("mention", file.to_string_lossy().into_owned()).await.map_err(Into::into)
+            }
+        };
+        notices.extend(
+            attached
+                .err()
+                .into_iter()
+                .flat_map(|error| notice(&format!("{} is not attached: {error:#}", of(path)))),
+        );
+    }
+    Ok(notices)
+}
+
+#[test]
+fn a_mention_starts_a_word() {
+    let found: Vec<_> = find("@a.rs:12, me@b.c (@\"d e\")\n@f.").into_iter().collect();
+    assert_eq!(found, [["a.rs:12,", "a.rs:12", "a.rs"], ["d e"; 3], ["f.", "f", "f"]]);
+}

@@ -1,0 +1,48 @@
+//! Which turn the events have come to, and which can be gone back to.
+
+use session::Event;
+
+/// A turn or a merge, by the prompt or the command that began it.
+#[derive(Clone)]
+pub struct Step {
+    pub text: String,
+    pub is_prompt: bool,
+}
+
+#[derive(Default)]
+pub struct Turns {
+    /// The name of the last under `turn/`.
+    pub number: usize,
+    pub has_changed_files: bool,
+    is_open: bool,
+    /// The last of each is the next that `undo` or `redo` crosses.
+    pub done: Vec<Step>,
+    undone: Vec<Step>,
+}
+
+impl Turns {
+    pub fn apply(&mut self, event: &Event) {
+        match event {
+            Event::Prompt(prompt) if !self.is_open => {
+                self.is_open = true;
+                self.has_changed_files = false;
+                self.number += 1;
+                self.push(Step { text: prompt.text.clone(), is_prompt: true });
+            }
+            Event::Merged { command, .. } => {
+                self.push(Step { text: format!("/{command}"), is_prompt: false })
+            }
+            Event::Changed { paths, .. } => self.has_changed_files = *paths > 0,
+            Event::End { .. } => self.is_open = false,
+            Event::Undone { .. } => self.undone.extend(self.done.pop()),
+            Event::Redone { .. } => self.done.extend(self.undone.pop()),
+            Event::Forked { .. } => self.done.clear(),
+            _ => {}
+        }
+    }
+
+    fn push(&mut self, step: Step) {
+        self.undone.clear();
+        self.done.push(step);
+    }
+}

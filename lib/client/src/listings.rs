@@ -1,0 +1,52 @@
+//! Finding sessions again.
+
+use std::cmp::Reverse;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use ninep::{Files, NodeRef};
+use session::Listing;
+
+/// Those that are alive, oldest first.
+pub async fn living(root: &NodeRef) -> Result<Vec<Listing>> {
+    read(root, "session/.list").await
+}
+
+/// Those that can be restored.
+pub async fn ended(root: &NodeRef) -> Result<Vec<Listing>> {
+    read(root, "session/.ended").await
+}
+
+async fn read(root: &NodeRef, file: &str) -> Result<Vec<Listing>> {
+    let lines = root.read(file).await?;
+    lines.lines().map(|line| serde_json::from_str(line).with_context(|| file.to_owned())).collect()
+}
+
+/// The conversations that people have had in the project of `dir`, newest first.
+pub async fn of_project(root: &NodeRef, dir: &Path) -> Result<Vec<Listing>> {
+    let dir = dir.canonicalize().unwrap_or_else(|_| dir.to_owned());
+    let (living, ended) = tokio::try_join!(living(root), ended(root))?;
+    let is_here =
+        |it: &Listing| it.dir == dir || dir.starts_with(&it.project) && it.project.join(".git").exists();
+    let mut found: Vec<_> = living
+        .into_iter()
+        .chain(ended)
+        .filter(|it| it.parent.is_none() && !it.title.is_empty() && is_here(it))
+        .collect();
+    found.sort_by_key(|it| Reverse(it.time));
+    Ok(found)
+}
+
+/// The last of them that was in `dir` itself.
+pub async fn last(root: &NodeRef, dir: &Path) -> Result<Listing> {
+    let dir = dir.canonicalize().with_context(|| dir.display().to_string())?;
+    let found = of_project(root, &dir).await?.into_iter().find(|it| it.dir == dir);
+    found.with_context(|| {
+        format!("no session to continue in {}; ollie ls --all lists the others", dir.display())
+    })
+}
+
+/// What [`crate::Session::resume`] takes for it. One that has ended may share its name with others.
+pub fn handle(listing: &Listing) -> &str {
+    if listing.has_ended() { &listing.key } else { &listing.id }
+}

@@ -75,6 +75,7 @@ const PROGRAMS: &[Program] = &[
             ("--system", None, Free),
         ],
         commands: &[
+            ("acp", &[]),
             ("attach", &[Listed("session/idx")]),
             ("doctor", &[]),
             ("login", &[Listed("backends")]),

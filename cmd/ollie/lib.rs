@@ -1,6 +1,7 @@
 //! The front end for people. It only reads and writes files, through the `ollie` socket, so it needs no
 //! mount and knows nothing of models or tools beyond their events.
 
+mod acp;
 mod chat;
 mod complete;
 mod doctor;
@@ -32,6 +33,7 @@ use start::Which;
     note = "run PROMPT   take one turn, and print the answer; standard input joins the prompt
 attach [ID]  chat in a session that exists
 ls [--all]   list the sessions
+acp          serve an editor, in the Agent Client Protocol
 login NAME   store the key of a backend, or with --mcp log in to an MCP server
 logout NAME  remove it
 trust        allow the hooks, tools, grants and MCP servers of this project
@@ -127,7 +129,7 @@ impl Flags {
     fn check(&self, command: &str) -> Result<()> {
         let has_settings = !self.pairs()?.is_empty() || !self.grant.is_empty() || self.system.is_some();
         let rules: [(_, _, &[_]); _] = [
-            (has_settings, "settings", &["", "attach", "run", "trust"]),
+            (has_settings, "settings", &["", "acp", "attach", "run", "trust"]),
             (self.continues || self.session.is_some(), "--continue and --session", &["", "run"]),
             (self.json || self.keep, "--json and --keep", &["run"]),
             (self.schema.is_some() || !self.attach.is_empty(), "--schema and --attach", &["run"]),
@@ -196,6 +198,7 @@ async fn command(flags: Flags) -> Result<ExitCode> {
             };
             return run::run(&settings, &wanted, flags.which(), &prompt.join(" "), manner).await;
         }
+        ["acp"] => acp::run(&settings, &wanted).await?,
         ["ls"] => ls::run(&settings, flags.all).await?,
         ["login"] if let Some(name) = &flags.mcp => login_mcp::login(&settings, name).await?,
         ["logout"] if let Some(name) = &flags.mcp => login_mcp::logout(&settings, name).await?,

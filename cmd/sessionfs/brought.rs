@@ -5,6 +5,7 @@ use std::sync::Arc;
 use authored::AgentFile;
 use job::mcp::{Brought, Offer};
 use ninep::{Error, Files, Result};
+use serde_json::Value;
 use tokio::time::timeout;
 
 use crate::agents;
@@ -13,9 +14,15 @@ use crate::live::Session;
 use crate::project::{self, Project};
 use crate::views::{PATIENCE, View};
 
+const MAX_GIVEN: usize = 64;
+
 /// Reads the project again, and gives mcpfs its servers.
 pub async fn refresh(hub: &Hub, session: &Session) -> Arc<Project> {
-    let project = Arc::new(project::load(hub, &session.key, &session.setup()).await);
+    let mut project = project::load(hub, &session.key, &session.setup()).await;
+    let given = given_servers(hub, session);
+    project.servers.retain(|own| given.iter().all(|it| it.name != own.name));
+    project.servers.extend(given);
+    let project = Arc::new(project);
     let old = session.project.lock().replace(project.clone());
     if old.iter().chain([&project]).any(|it| !it.servers.is_empty()) {
         // A view that leaves out mcpfs leaves out these.
@@ -26,6 +33,34 @@ pub async fn refresh(hub: &Hub, session: &Session) -> Arc<Project> {
         offer(hub, session, if is_wanted { project.servers.clone() } else { Vec::new() }).await;
     }
     project
+}
+
+/// Replaces the servers that a person has given the session. No error quotes `text`, which may hold secrets.
+pub async fn give_servers(hub: &Hub, session: &Session, text: &str) -> Result<()> {
+    let mut file: Value = serde_json::from_str(&text::strict_json(text)).unwrap_or_default();
+    let Some(Value::Object(servers)) = file.get_mut("mcpServers").map(Value::take) else {
+        return Err(Error::invalid(r#"expected {"mcpServers": {"NAME": {...}}}, in one write"#));
+    };
+    if servers.len() > MAX_GIVEN {
+        return Err(Error::invalid(format!("there may be {MAX_GIVEN} servers")));
+    }
+    if servers.keys().any(|name| name.contains(char::is_control)) {
+        return Err(Error::invalid("a server's name holds a control character"));
+    }
+    *session.given_servers.lock() = servers;
+    refresh(hub, session).await;
+    Ok(())
+}
+
+fn given_servers(hub: &Hub, session: &Session) -> Vec<Brought> {
+    let root = session.setup().bound.root().to_owned();
+    let brought = |(name, entry): (&String, &Value)| Brought {
+        name: name.clone(),
+        entry: entry.to_string(),
+        root: root.clone(),
+        variables: [("HOME".into(), hub.servers.settings.home().display().to_string())].into(),
+    };
+    session.given_servers.lock().iter().map(brought).collect()
 }
 
 /// As it was last read, if it has been.

@@ -1,5 +1,6 @@
 //! End-to-end tests of the real binaries. Only the model is scripted.
 
+mod acp;
 mod backend;
 mod cli;
 mod confinement;

@@ -11,7 +11,7 @@ use crate::model::{call, say};
 use crate::session::{has, result_of, shell, with_session};
 use crate::view::{ABSENT, check, run};
 
-const SERVER: &str = include_str!("mcp/server.sh");
+pub const SERVER: &str = include_str!("mcp/server.sh");
 const CONFIG: &str = ".config/ollie/mcp.json";
 const AGENT: &str = ".config/ollie/agents/mine.json";
 
@@ -68,7 +68,7 @@ fn functions_work_with_no_mount() {
 }
 
 /// A PNG that the server draws, in base64.
-const PIXEL: &str =
+pub const PIXEL: &str =
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==";
 
 #[test]

@@ -27,6 +27,8 @@ pub struct Session {
     pub attendants: Arc<()>,
     /// What its project brought, when that was last read.
     pub project: Mutex<Option<Arc<crate::project::Project>>>,
+    /// The MCP servers that a person wrote to `mcp.json`, by name. They may hold secrets, so nothing stores them.
+    pub given_servers: Mutex<serde_json::Map<String, serde_json::Value>>,
     /// The keys of the peers whose messages this turn has yet to answer.
     pub askers: Mutex<std::collections::BTreeSet<String>>,
     /// When its `ctl` was last removed, and by which agent if not by a person.
@@ -61,6 +63,7 @@ impl Session {
             closing: Default::default(),
             attendants: Arc::default(),
             project: Mutex::default(),
+            given_servers: Mutex::default(),
             askers: Mutex::default(),
             removal: Mutex::default(),
             runner,

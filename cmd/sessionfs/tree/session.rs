@@ -16,7 +16,7 @@ use super::{about, ctl, desk, peer, proc, sources, turn};
 use crate::live::{PromptDraft, State};
 use crate::rights::Relation;
 use crate::runner::{direct, system_prompt, undo};
-use crate::{grants, lives};
+use crate::{brought, grants, lives};
 
 const TAIL: &str = "#!/bin/sh\n# Follows this session's chat, for as long as the session lasts.\nexec cat \"${0%tail}.follow\"\n";
 
@@ -119,6 +119,9 @@ static ROWS: LazyLock<Vec<Row<SessionFiles>>> = LazyLock::new(|| {
         row("cost", "of the last turn, and of the session").text(|it| contents::cost(&it.dir)),
         row("models", "the models of its backend").status(|it| contents::models(it.dir())).unmeasured(),
         row("mcp", "the MCP servers and their state").status(|it| contents::mcp(it.dir())).unmeasured(),
+        row("mcp.json", "write MCP servers for this session alone; they are kept only in memory").control(
+            |it, text| async move { brought::give_servers(it.dir.hub(), &it.dir.session, &text).await },
+        ),
         row("env", "the environment of its tools").status(|it| contents::env(it.dir())).unmeasured(),
         row("sandbox", "what its tools may touch").status(|it| contents::sandbox(it.dir())).unmeasured(),
         row("ports", "each TCP port that its commands listen on, and a URL for it")
@@ -176,6 +179,7 @@ impl Directory for SessionFiles {
             (Use::Write, "trust") => dir.require(&[], "trust the project of"),
             (Use::Write, "shell" | "mention") => dir.require(&[], "act as the user of"),
             (Use::Write, "system") => dir.require(&[Relation::Child], "add to the system prompt of"),
+            (Use::Write, "mcp.json") => dir.require(&[], "add MCP servers to"),
             (Use::Write, "chat") => dir.require(&[], "save a transcript of"),
             (Use::Write, _) => dir.require_control("control"),
         }

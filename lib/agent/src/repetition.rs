@@ -35,7 +35,7 @@ fn digest(value: impl Hash) -> u64 {
 
 impl Repetition {
     pub fn note(&mut self, calls: &[Call], results: &[ToolResult], is_malformed: bool) -> Result<(), Halt> {
-        let calls: Vec<_> = calls.iter().map(|call| (&call.name, call.arguments.to_string())).collect();
+        let calls: Vec<_> = calls.iter().map(|call| (&call.name, &call.arguments)).collect();
         self.0.push_front(Step { calls: digest(calls), results: digest(results), is_malformed });
         self.0.truncate(MAX_POLLS.max(MAX_ROUNDS * LONGEST_CYCLE));
         self.verdict().map_or(Ok(()), |what| Err(Halt::failed(format!("the model made {what} in a row"))))

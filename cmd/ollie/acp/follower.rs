@@ -1,0 +1,335 @@
+//! The task that stands between one session and the editor. It shows the session's events whoever caused
+//! them, and turns the editor's requests into writes.
+
+use std::future::pending;
+use std::time::Duration;
+
+use agent_client_protocol::v1::Responder;
+use agent_client_protocol::v1::schema::{
+    ConfigOptionUpdate, ContentBlock, Cost, CurrentModeUpdate, LoadSessionResponse, NewSessionResponse, Plan,
+    PromptResponse, SessionConfigId, SessionConfigOptionValue, SessionInfoUpdate, SessionModeId,
+    SessionUpdate, SetSessionConfigOptionResponse, SetSessionModeResponse, StopReason, UsageUpdate,
+};
+use anyhow::{Context, Result, anyhow, bail};
+use client::{Feeds, News, Session};
+use config::Key;
+use futures_util::future::BoxFuture;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{FutureExt, StreamExt};
+use ninep::{Files, NodeRef};
+use session::{Event, Status};
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::choices::{self, Choices};
+use super::editor::{Editor, respond};
+use super::permission::Questions;
+use super::servers::Servers;
+use super::transcript::Transcript;
+use super::{commands, plan, prompt};
+use crate::output::note;
+
+/// Each update of a running command carries all that is shown of it, so they are spaced out.
+const OUTPUT_PACE: Duration = Duration::from_millis(100);
+
+pub enum Opening {
+    New(Responder<NewSessionResponse>),
+    Load(Responder<LoadSessionResponse>),
+}
+
+pub enum Order {
+    Prompt(Vec<ContentBlock>, Responder<PromptResponse>),
+    Mode(SessionModeId, Responder<SetSessionModeResponse>),
+    Choose(SessionConfigId, SessionConfigOptionValue, Responder<SetSessionConfigOptionResponse>),
+    Cancel,
+}
+
+impl Order {
+    pub fn refuse(self, cause: anyhow::Error) {
+        match self {
+            Self::Prompt(_, responder) => respond(responder, Err(cause)),
+            Self::Mode(_, responder) => respond(responder, Err(cause)),
+            Self::Choose(_, _, responder) => respond(responder, Err(cause)),
+            Self::Cancel => note(&format!("cannot cancel: {cause}")),
+        }
+    }
+}
+
+pub struct Follower {
+    pub editor: Editor,
+    root: NodeRef,
+    session: Session,
+    /// None once the session cannot be reached.
+    feeds: Option<Feeds>,
+    /// How many events it has taken in.
+    seen: u64,
+    transcript: Transcript,
+    questions: Questions,
+    servers: Servers,
+    choices: Choices,
+    /// These two are as the editor last had them.
+    status: Status,
+    plan: Plan,
+    /// The editor's prompts that await the end of the turn. All but the first steer it.
+    prompts: Vec<Responder<PromptResponse>>,
+    is_cancelled: bool,
+    /// Ends when the session has done what those prompts began.
+    idle: BoxFuture<'static, ()>,
+    output: BoxStream<'static, Vec<u8>>,
+}
+
+impl Follower {
+    pub async fn new(
+        root: NodeRef,
+        session: Session,
+        editor: Editor,
+        servers: Servers,
+        profiles: Vec<String>,
+    ) -> Result<Self> {
+        servers.give(&session).await?;
+        Ok(Self {
+            feeds: Some(Feeds::open(&session, 0).await?),
+            choices: Choices::read(&root, &session, profiles).await?,
+            status: session.status().await?,
+            editor,
+            root,
+            session,
+            seen: 0,
+            transcript: Transcript::default(),
+            questions: Questions::default(),
+            servers,
+            plan: Plan::new(Vec::new()),
+            prompts: Vec::new(),
+            is_cancelled: false,
+            idle: pending().boxed(),
+            output: stream::empty().boxed(),
+        })
+    }
+
+    /// Goes on until `orders` is closed or the session is lost.
+    pub async fn run(mut self, opening: Opening, mut orders: UnboundedReceiver<Order>) {
+        let is_new = matches!(opening, Opening::New(_));
+        let modes = self.choices.modes(&self.status);
+        let options = self.choices.options(&self.status);
+        match opening {
+            Opening::New(responder) => {
+                let response = NewSessionResponse::new(self.editor.session.clone());
+                respond(responder, Ok(response.modes(modes).config_options(options)));
+            }
+            Opening::Load(responder) => {
+                let replayed = self.catch_up().await;
+                let response = LoadSessionResponse::new().modes(modes).config_options(options);
+                respond(responder, replayed.map(|()| response));
+            }
+        }
+        let ended = match self.serve(&mut orders).await {
+            Ok(()) => self.leave(is_new).await,
+            lost => lost,
+        };
+        if let Err(error) = ended {
+            let cause = format!("{error:#}");
+            note(&cause);
+            self.editor.notice(&cause);
+            self.prompts.drain(..).for_each(|responder| respond(responder, Err(anyhow!("{cause}"))));
+            orders.close();
+            while let Ok(order) = orders.try_recv() {
+                order.refuse(anyhow!("{cause}"));
+            }
+        }
+    }
+
+    async fn serve(&mut self, orders: &mut UnboundedReceiver<Order>) -> Result<()> {
+        self.servers.left_out.iter().for_each(|reason| self.editor.notice(reason));
+        commands::announce(&self.session, &self.editor).await;
+        self.show_files().await;
+        loop {
+            self.questions.ask(&self.root, &self.editor);
+            let feeds = self.feeds.as_mut().context("the session is lost")?;
+            tokio::select! {
+                news = feeds.next() => {
+                    if self.hear(news).await? {
+                        self.show_files().await;
+                    }
+                }
+                () = &mut self.idle => self.settle().await?,
+                Some(bytes) = self.output.next() => {
+                    self.transcript.calls.printed(&bytes).into_iter().for_each(|it| self.editor.send(it));
+                }
+                order = orders.recv() => match order {
+                    Some(order) => self.obey(order).await?,
+                    None => return Ok(()),
+                },
+            }
+        }
+    }
+
+    /// Says whether the session's other files may have changed.
+    async fn hear(&mut self, news: Result<News>) -> Result<bool> {
+        match news {
+            Ok(News::Events(lines)) => {
+                let mut is_stale = false;
+                for line in lines {
+                    let event = client::event(&line);
+                    is_stale |= !matches!(event, Event::Text { .. } | Event::Reasoning { .. });
+                    self.show(&event);
+                }
+                return Ok(is_stale);
+            }
+            Ok(News::Fault(fault)) if self.prompts.is_empty() => self.editor.notice(&fault),
+            Ok(News::State(_) | News::Fault(_)) => {}
+            Ok(News::Killed) => bail!("session {} was killed", self.session.id),
+            Err(error) => {
+                let feeds = self.feeds.take().ok_or(error)?;
+                let (session, feeds) = feeds.reopen(&self.root, &self.session.id).await?;
+                self.session = session;
+                self.feeds = Some(feeds);
+                self.servers.give(&self.session).await?;
+                if !self.prompts.is_empty() {
+                    self.await_idle();
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    fn show(&mut self, event: &Event) {
+        self.seen += 1;
+        match event {
+            Event::Renamed { name } => self.session.id = name.clone(),
+            Event::Call(call) if call.name == "shell" => {
+                let paced =
+                    |pieces: Vec<Vec<u8>>| tokio::time::sleep(OUTPUT_PACE).map(move |()| pieces.concat());
+                self.output = self.session.output().ready_chunks(1024).then(paced).fuse().boxed();
+            }
+            Event::Result { .. } => self.output = stream::empty().boxed(),
+            _ => {}
+        }
+        let updates = self.transcript.render(event, self.seen, !self.prompts.is_empty());
+        updates.into_iter().chain(self.questions.note(event)).for_each(|update| self.editor.send(update));
+    }
+
+    /// Shows every event so far.
+    async fn catch_up(&mut self) -> Result<()> {
+        let mut count = None;
+        loop {
+            if count.is_none() {
+                // If there is no status, the feeds tell why.
+                count = self.session.status().await.ok().map(|status| status.events);
+            }
+            if count.is_some_and(|count| self.seen >= count) {
+                return Ok(());
+            }
+            let news = self.feeds.as_mut().context("the session is lost")?.next().await;
+            self.hear(news).await?;
+        }
+    }
+
+    /// Shows what has changed in `plan` and `status`. If they cannot be read, the feeds tell why.
+    async fn show_files(&mut self) {
+        if let Ok(plan) = self.session.dir.read("plan").await.map(|text| plan::parse(&text))
+            && plan != self.plan
+        {
+            self.plan = plan.clone();
+            self.editor.send(SessionUpdate::Plan(plan));
+        }
+        let Ok(now) = self.session.status().await else { return };
+        let old = std::mem::replace(&mut self.status, now.clone());
+        if now.listing.backend != old.listing.backend {
+            self.choices.read_models(&self.session).await;
+        }
+        if now.agent != old.agent {
+            self.editor.send(SessionUpdate::CurrentModeUpdate(CurrentModeUpdate::new(now.agent.clone())));
+        }
+        if (&now.agent, &now.sandbox, &now.listing.model) != (&old.agent, &old.sandbox, &old.listing.model) {
+            let options = ConfigOptionUpdate::new(self.choices.options(&now));
+            self.editor.send(SessionUpdate::ConfigOptionUpdate(options));
+        }
+        if now.window > 0 && (now.tokens, now.window) != (old.tokens, old.window) {
+            let dollars = now.listing.cost.trim_start_matches('$').parse().ok();
+            let usage = UsageUpdate::new(now.tokens, now.window).cost(dollars.map(|it| Cost::new(it, "USD")));
+            self.editor.send(SessionUpdate::UsageUpdate(usage));
+        }
+        if now.listing.title != old.listing.title {
+            self.editor
+                .send(SessionUpdate::SessionInfoUpdate(SessionInfoUpdate::new().title(now.listing.title)));
+        }
+    }
+
+    async fn obey(&mut self, order: Order) -> Result<()> {
+        // So that nothing earlier is taken for the outcome of this order.
+        if let Err(error) = self.catch_up().await {
+            order.refuse(anyhow!("{error:#}"));
+            return Err(error);
+        }
+        match order {
+            Order::Prompt(blocks, responder) => {
+                match prompt::send(&self.session, &self.editor, &self.status.listing.dir, blocks).await {
+                    Ok(sent) => {
+                        self.transcript.expect(sent);
+                        self.prompts.push(responder);
+                        self.is_cancelled = false;
+                        self.await_idle();
+                    }
+                    Err(error) => respond(responder, Err(error)),
+                }
+            }
+            Order::Mode(agent, responder) => {
+                let set = choices::set(&self.session, Key::Agent.name(), &agent.0).await;
+                respond(responder, set.map(|()| SetSessionModeResponse::new()));
+            }
+            Order::Choose(key, value, responder) => {
+                let set = match value.as_value_id() {
+                    Some(value) => choices::set(&self.session, &key.0, &value.0).await,
+                    None => Err(anyhow!("{key} takes a name")),
+                };
+                self.show_files().await;
+                let options = self.choices.options(&self.status);
+                respond(responder, set.map(|()| SetSessionConfigOptionResponse::new(options)));
+            }
+            Order::Cancel => match self.session.ctl("stop").await {
+                Ok(()) => self.is_cancelled = true,
+                Err(error) => self.editor.notice(&format!("cannot stop: {error}")),
+            },
+        }
+        self.show_files().await;
+        Ok(())
+    }
+
+    fn await_idle(&mut self) {
+        let dir = self.session.dir.clone();
+        // The events say how the turn ended.
+        self.idle = async move { drop(dir.read("reply").await) }.boxed();
+    }
+
+    /// Answers the prompts, after all the updates of their turn.
+    async fn settle(&mut self) -> Result<()> {
+        self.catch_up().await?;
+        self.idle = pending().boxed();
+        self.show_files().await;
+        commands::announce(&self.session, &self.editor).await;
+        let ending = self.transcript.take_ending();
+        let ending = match self.session.fault().await {
+            _ if self.is_cancelled => Ok(StopReason::Cancelled),
+            Some(fault) => Err(fault),
+            None => ending,
+        };
+        for responder in self.prompts.drain(..) {
+            respond(responder, ending.clone().map(PromptResponse::new).map_err(anyhow::Error::msg));
+        }
+        Ok(())
+    }
+
+    /// The session stays, without the editor's turn and servers. An editor makes one whenever its panel
+    /// opens, so one that was never used goes.
+    async fn leave(&mut self, is_new: bool) -> Result<()> {
+        if !self.prompts.is_empty() {
+            self.session.ctl("stop").await?;
+            self.is_cancelled = true;
+            self.settle().await?;
+        }
+        self.catch_up().await?;
+        if is_new && !self.transcript.is_used {
+            return Ok(self.session.ctl("kill").await?);
+        }
+        self.servers.withdraw(&self.session).await
+    }
+}

@@ -16,7 +16,7 @@ fn a_chat_starts_the_servers_and_shows_calls_and_edits() {
     let mut terminal = Terminal::open(&ollie, "before=$(stty -g); ollie && test $before = $(stty -g)");
     terminal.press("fix it\r").shows("> fix it\n\nedit a.txt\n one\n-two\n+2\n");
     terminal.shows("$ true\n$ seq 100\n  1\n  2\n  3\n  4\n  … 92 more lines (Ctrl-O)\n  97\n");
-    terminal.shows("word\nword word word word word end.\n").shows("running without a mount");
+    terminal.shows("word\nword word word word end.\n").shows("running without a mount");
     has(&terminal.raw(), "\x1b[38;5;2m+2");
     terminal.shows("Changed 1 file:\n  a.txt +1 -1\n").press("\x0f").shows("  60\n  61\n");
     terminal.press(CTRL_D).shows("ollie attach ");

@@ -31,6 +31,10 @@ fn a_broken_env_file_is_named_though_nothing_starts() {
 #[test]
 fn each_other_fault_comes_with_its_fix() {
     check(Ollie::new().env("OLLIE_LANDLOCK_ABI", "0"), 1, &["FAIL  landlock", "Unset it"]);
-    check(Ollie::new().env("OLLIE_MODEL", "absent"), 1, &["FAIL  backend", "absent", "fix: set"]);
+    check(
+        Ollie::new().env("OLLIE_MODEL", "absent"),
+        1,
+        &["FAIL  backend", "absent", "fix: run ollie login; or set"],
+    );
     check(Ollie::new().env("OLLIE_SANDBOX", "absent"), 1, &["FAIL  session", "absent", "fix: "]);
 }

@@ -54,7 +54,7 @@ fn a_resize_and_a_restart_lose_and_repeat_nothing() {
     tmux.shows("not over");
     tmux.shows("forty columns");
     tmux.run("resize-window -x 40");
-    tmux.shows("and\nthis line is not over\n");
+    tmux.shows("ends,\nand this line is not over\n");
     gate.release();
     tmux.shows("not over yet.");
     tmux.run("resize-window -x 80");

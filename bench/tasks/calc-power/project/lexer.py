@@ -1,0 +1,5 @@
+import re
+
+
+def tokens(text: str) -> list[str]:
+    return re.findall(r"\d+(?:\.\d+)?|[-+*/()]", text)

@@ -1,0 +1,5 @@
+from __future__ import annotations
+
+
+def latest(tags: list[str]) -> str | None:
+    return max(tags, default=None)

@@ -16,8 +16,8 @@ use super::state::Chat;
 pub enum Next {
     GoOn,
     Leave,
-    /// Hand the draft to the person's own editor.
-    Edit,
+    /// Do this, which lends the terminal to another program.
+    Away(fn(&mut Chat) -> Result<()>),
 }
 
 fn control(input: &Input) -> Option<char> {
@@ -53,10 +53,7 @@ impl Chat {
             (_, Some(KeyCode::Esc), _) if completion.is_some() && self.work.is_none() => {}
             (_, Some(KeyCode::Esc), _) => self.stop(""),
             (Some('c'), ..) => self.interrupt(),
-            (Some('z'), ..) => {
-                self.screen.lend(|| signal::killpg(nix::unistd::getpgrp(), Signal::SIGTSTP))??;
-                self.ask_again();
-            }
+            (Some('z'), ..) => return Ok(Next::Away(Self::suspend)),
             (Some('o'), ..) => self.screen.say(self.transcript.expand()),
             (Some('d'), _, Some(question)) if question.editor.is_empty() => return Ok(Next::Leave),
             (.., Some(question)) => {
@@ -66,7 +63,7 @@ impl Chat {
                 }
             }
             (Some('d'), ..) if self.editor.is_empty() => return Ok(Next::Leave),
-            (Some('g'), ..) => return Ok(Next::Edit),
+            (Some('g'), ..) => return Ok(Next::Away(Self::edit_outside)),
             (Some('r'), ..) => {
                 let mut seen = std::collections::HashSet::new();
                 let entries = self.history.entries.iter().rev().filter(|it| seen.insert(*it));
@@ -144,7 +141,12 @@ impl Chat {
         }
     }
 
-    pub fn edit_outside(&mut self) -> Result<()> {
+    fn suspend(&mut self) -> Result<()> {
+        self.ask_again();
+        Ok(self.screen.lend(|| signal::killpg(nix::unistd::getpgrp(), Signal::SIGTSTP))??)
+    }
+
+    fn edit_outside(&mut self) -> Result<()> {
         let edited = self.screen.lend(|| editor::outside(&self.commands.settings, &self.editor.text()))?;
         match edited {
             Ok(text) => self.editor = Editor::holding(&text),

@@ -218,7 +218,7 @@ fn table(rows: &[String], columns: usize) -> Option<Vec<Line>> {
                 let cell = inline(&format!(". {}", source[range].trim().replace("\\|", "|")), Style::new())
                     .1
                     .to_string();
-                cells.last_mut()?.push(cell.strip_prefix('.')?.trim().to_owned());
+                cells.last_mut()?.push(cell.strip_prefix('.')?.trim().replace("<br>", "\n"));
             }
             _ => {}
         }

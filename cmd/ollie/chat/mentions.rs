@@ -40,9 +40,18 @@ pub async fn attach(settings: &Settings, session: &Session, prompt: &str) -> Res
     }
     let listing = session.status().await?.listing;
     let place = |path: &str| Path::new(&listing.cwd).join(settings.expand(path));
-    let files: BTreeSet<_> =
-        mentions.iter().filter_map(|paths| paths.iter().find(|path| place(path).is_file())).collect();
+    let mut files = BTreeSet::new();
     let mut notices = Vec::new();
+    for paths in mentions {
+        match paths.into_iter().find(|path| !path.is_empty() && place(path).symlink_metadata().is_ok()) {
+            Some(path) => drop(files.insert(path)),
+            // A paste of code has many an `@` that means no file.
+            None if paths[2].contains(['/', '.']) && prompt.lines().nth(3).is_none() => {
+                notices.extend(notice(&format!("{} is not attached: there is no such file", of(paths[2]))))
+            }
+            None => {}
+        }
+    }
     for path in files {
         let file = place(path);
         // The agent may have made any name in the project a link, so the sandbox reads those.

@@ -25,10 +25,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use client::{Feeds, Session, Wanted, listings};
 use crossterm::event::EventStream;
-use futures_util::StreamExt;
-use futures_util::future::OptionFuture;
+use futures_util::future::{BoxFuture, OptionFuture};
+use futures_util::{FutureExt, StreamExt};
 use ninep::{Files, NodeRef};
+use session::Status;
 use settings::Settings;
+use tokio::time::timeout;
 
 use crate::output::note;
 use crate::start::{self, Which};
@@ -42,6 +44,9 @@ use state::Chat;
 
 /// How long leaving waits for what was entered to be sent.
 const PARTING: Duration = Duration::from_secs(5);
+
+/// How long a signal that has come takes to be noticed.
+const SIGNAL_TIME: Duration = Duration::from_millis(20);
 
 /// Chats in a session, which the person picks if `which` is none, and first sends `prompt` unless it is empty.
 pub async fn run(
@@ -61,7 +66,7 @@ pub async fn run(
     {
         login::offer(settings).await?;
     }
-    let mut signalled = std::pin::pin!(signals::signalled()?);
+    let mut signalled = signals::signalled()?.boxed();
     // Keys typed while the session is made must not echo.
     let mut screen = Screen::take(settings.get("NO_COLOR").is_none())?;
     let opened = async {
@@ -81,10 +86,7 @@ pub async fn run(
         chat.send(prompt);
     }
     loop {
-        let ended = tokio::select! {
-            ended = converse(&mut chat) => ended,
-            _ = &mut signalled => Ok(None),
-        };
+        let ended = converse(&mut chat, &mut signalled).await;
         let parting = part(&mut chat).await;
         let Ok(Some(next)) = ended else {
             drop(chat);
@@ -119,7 +121,7 @@ async fn pick(screen: &mut Screen, root: &NodeRef, wanted: &Wanted) -> Result<Op
 }
 
 /// Gives the session to go on in, if the person has not left.
-async fn converse(chat: &mut Chat) -> Result<Option<Session>> {
+async fn converse(chat: &mut Chat, signalled: &mut BoxFuture<'static, i32>) -> Result<Option<Session>> {
     let mut inputs = EventStream::new().ready_chunks(256);
     let session = &chat.commands.session;
     let (mut feeds, greeting) = tokio::try_join!(Feeds::open(session, 0), greet(&chat.commands))?;
@@ -130,17 +132,26 @@ async fn converse(chat: &mut Chat) -> Result<Option<Session>> {
         tokio::select! {
             // Keys come before the tick, so a question is never armed while one is unread.
             biased;
+            _ = &mut *signalled => return Ok(None),
             batch = inputs.next() => for input in batch.context("the terminal is gone")? {
-                match chat.key(&input?).await? {
-                    Next::GoOn => {}
+                let away = match chat.key(&input?).await? {
+                    Next::GoOn => continue,
                     Next::Leave => return Ok(None),
-                    Next::Edit => {
-                        // Its thread would take the editor's keys.
-                        drop(inputs);
-                        chat.edit_outside()?;
-                        inputs = EventStream::new().ready_chunks(256);
-                    }
+                    Next::Away(away) => away,
+                };
+                // Its thread would take the other program's keys, and those that it has are not for the chat.
+                drop(inputs);
+                while crossterm::event::poll(Duration::ZERO)? {
+                    crossterm::event::read()?;
                 }
+                away(chat)?;
+                // A Ctrl-C meanwhile was for that program.
+                if timeout(SIGNAL_TIME, &mut *signalled).await.is_ok_and(|signal| signal != libc::SIGINT) {
+                    return Ok(None);
+                }
+                *signalled = signals::signalled()?.boxed();
+                inputs = EventStream::new().ready_chunks(256);
+                break;
             },
             Some(done) = OptionFuture::from(chat.jobs.front_mut()) => {
                 chat.jobs.pop_front();
@@ -163,7 +174,7 @@ async fn converse(chat: &mut Chat) -> Result<Option<Session>> {
     }
 }
 
-async fn greet(Commands { session, settings, .. }: &Commands) -> Result<(session::Status, Vec<Line>)> {
+async fn greet(Commands { session, settings, .. }: &Commands) -> Result<(Status, Vec<Line>)> {
     let (status, asked) = tokio::join!(session.status(), client::trust::Asked::read(session));
     let status = status?;
     let mut lines = toned(
@@ -179,14 +190,20 @@ async fn greet(Commands { session, settings, .. }: &Commands) -> Result<(session
 
 /// Sends what was entered, removes a session that was never used, and says how to come back to any other.
 async fn part(chat: &mut Chat) -> Result<Option<String>> {
-    tokio::time::timeout(PARTING, chat.settle()).await.ok();
+    timeout(PARTING, chat.settle()).await.ok();
     let session = &chat.commands.session;
-    let Ok(Ok(state)) = tokio::time::timeout(PARTING, session.dir.read("state")).await else {
+    let Ok(Ok(state)) = timeout(PARTING, session.dir.read("state")).await else {
         return Ok(None);
     };
     if !chat.is_used {
         return Ok(session.ctl("kill").await.map(|()| None)?);
     }
     let how = if state.trim() == "idle" { "the session stays" } else { "the turn goes on" };
-    Ok(Some(format!("{how}: ollie attach {}", shlex::try_quote(&session.dir.stat().await?.name)?)))
+    let Status { listing, workspace, .. } = session.status().await?;
+    let has_work = workspace
+        && !timeout(PARTING, session.dir.read("changes"))
+            .await
+            .is_ok_and(|it| it.is_ok_and(|it| it.is_empty()));
+    let unmerged = if has_work { ", and its work is not merged" } else { "" };
+    Ok(Some(format!("{how}{unmerged}: ollie attach {}", shlex::try_quote(&listing.id)?)))
 }

@@ -1,7 +1,10 @@
 //! Styled lines: making them, and fitting them to a width.
 
+use std::sync::LazyLock;
+
 use ratatui::style::Style;
 use ratatui::text::Span;
+use regex::Regex;
 use textwrap::WordSplitter;
 use unicode_width::UnicodeWidthChar;
 
@@ -43,7 +46,18 @@ pub fn toned(style: Style, text: &str) -> Vec<Line> {
 }
 
 pub fn notice(text: &str) -> Vec<Line> {
-    toned(ALERT, &format!(":: {text}"))
+    advice(ALERT, &format!(":: {text}"))
+}
+
+pub fn error(text: &str) -> Vec<Line> {
+    advice(BAD, &format!("error: {text}"))
+}
+
+/// A server's words, with the chat's way of doing what they advise.
+fn advice(style: Style, text: &str) -> Vec<Line> {
+    static VERB: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"write (\w+( NAME)?) to ctl").expect("it is valid"));
+    toned(style, &VERB.replace_all(text, "enter /$1"))
 }
 
 pub fn blank() -> Vec<Line> {

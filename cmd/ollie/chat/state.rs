@@ -17,7 +17,7 @@ use super::completion::Completion;
 use super::editor::Editor;
 use super::history::History;
 use super::markdown::Markdown;
-use super::paint::{ACTION, ALERT, BAD, Line, STRONG, blank, notice, toned};
+use super::paint::{self, ACTION, ALERT, Line, STRONG, blank, notice, toned};
 use super::patch;
 use super::picker::Picker;
 use super::question::Question;
@@ -158,7 +158,7 @@ impl Chat {
             Err(error) => {
                 self.answered.clear();
                 self.choose_question();
-                self.screen.say(toned(BAD, &format!("error: {error:#}")));
+                self.screen.say(paint::error(&format!("{error:#}")));
             }
         }
         None
@@ -182,7 +182,7 @@ impl Chat {
             }
             News::Fault(fault) => {
                 self.screen.say(self.transcript.finish(screen::size().0));
-                self.screen.say(toned(BAD, &format!("error: {fault}")));
+                self.screen.say(paint::error(&fault));
             }
             News::Killed => {
                 self.screen.say(notice("the session was killed"));

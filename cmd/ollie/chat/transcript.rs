@@ -7,7 +7,9 @@ use ratatui::style::Style;
 use session::{Event, Lane, Outcome};
 
 use super::markdown::Markdown;
-use super::paint::{ACTION, ALERT, BAD, FAINT, Line, PLAIN, STRONG, blank, clipped, line, notice, toned};
+use super::paint::{
+    ACTION, ALERT, BAD, FAINT, Line, PLAIN, STRONG, blank, clipped, error, line, notice, toned,
+};
 use super::patch;
 
 /// How many lines are shown from each end of a tool's output, and of a prompt or a change.
@@ -60,7 +62,7 @@ impl Transcript {
             }
             Event::Response(_) | Event::End { outcome: Outcome::Done, .. } => Vec::new(),
             Event::Notice { text, .. } | Event::End { outcome: Outcome::Stopped, text } => notice(text),
-            Event::End { text, .. } => toned(BAD, &format!("error: {text}")),
+            Event::End { text, .. } => error(text),
             Event::Context { source, text } => {
                 self.ends(toned(FAINT, &format!("{source}: {text}")), OUTPUT_ENDS, usize::MAX)
             }

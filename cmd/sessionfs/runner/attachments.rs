@@ -11,6 +11,15 @@ use session::Event;
 use crate::images::Images;
 use crate::live::{INBOX, Session};
 
+/// Stands for a slash in the name of a file in `in/`.
+const SLASH: &str = "%2F";
+
+/// The name in `in/` by which the model is told where `path` is.
+pub fn file_name(path: &Path, cwd: &Path) -> String {
+    let name = path.strip_prefix(cwd).unwrap_or(path).to_string_lossy().replace('/', SLASH);
+    name[name.ceil_char_boundary(name.len().saturating_sub(240))..].to_owned()
+}
+
 #[derive(Default)]
 pub struct Attachments {
     /// The names of those that are yet to be read.
@@ -41,22 +50,20 @@ impl Attachments {
             // Half of the window, at four bytes a token.
             let mut room = window.saturating_mul(2);
             let present = names.iter().filter(|name| dir.join(name).symlink_metadata().is_ok());
-            let event = |name: &String| {
-                attach(&dir, name, &images, &mut room).unwrap_or_else(|error| {
-                    Event::notice_once(format!(
-                        "in/{} is not sent, and stays there: {}",
-                        text::escaped(name),
-                        error.cause()
-                    ))
-                })
+            let event = |name: &String| match attach(&dir, name, &images, &mut room) {
+                Ok(event) => (event, Some(name.clone())),
+                Err(error) => {
+                    let text =
+                        format!("in/{} is not sent, and stays there: {}", text::escaped(name), error.cause());
+                    (Event::notice_once(text), None)
+                }
             };
-            Ok(present.map(event).collect())
+            Ok(present.map(event).unzip())
         };
-        let events: Vec<_> =
-            service::blocking(read).await.unwrap_or_else(|error| vec![Event::notice(error.cause())]);
-        let name =
-            |event: &Event| if let Event::Attached { name, .. } = event { Some(name.clone()) } else { None };
-        self.taken.lock().extend(events.iter().filter_map(name));
+        let (events, taken): (_, Vec<_>) = service::blocking(read)
+            .await
+            .unwrap_or_else(|error| (vec![Event::notice(error.cause())], Vec::new()));
+        self.taken.lock().extend(taken.into_iter().flatten());
         events
     }
 
@@ -74,7 +81,7 @@ impl Attachments {
 fn attach(dir: &Path, name: &str, images: &Images, room: &mut u64) -> Result<Event> {
     let mut bytes = Vec::new();
     File::open(dir.join(name))?.take(picture::MAX_FILE as u64 + 1).read_to_end(&mut bytes)?;
-    let name = name.to_owned();
+    let name = name.replace(SLASH, "/");
     if picture::media_type(&bytes).is_some() {
         return Ok(Event::Attached { name, text: String::new(), image: Some(images.store(&bytes)?) });
     }

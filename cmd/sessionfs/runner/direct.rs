@@ -13,7 +13,7 @@ use session::Event;
 use tokio_util::sync::CancellationToken;
 
 use super::command::{Commands, Finished};
-use super::work;
+use super::{attachments, work};
 use crate::hub::Hub;
 use crate::live::{INBOX, KILLED, Session};
 use crate::site::site;
@@ -94,7 +94,7 @@ pub async fn mention(hub: &Arc<Hub>, session: &Arc<Session>, paths: &str) -> Res
         } else if output.len() > limit {
             return Err(Error::too_large(format!("{path} is over {} MB", limit >> 20)));
         }
-        files.push((Path::new(path).file_name().unwrap_or_default().to_string_lossy().into_owned(), output));
+        files.push((attachments::file_name(Path::new(path), &session.setup().place.cwd), output));
     }
     let dir = session.path(INBOX);
     service::blocking(move || {

@@ -93,6 +93,7 @@ pub async fn context(dir: SessionDir) -> Result<String> {
         if !message.images.is_empty() {
             shown["images"] = json!(message.images);
         }
+        shown.sort_all_objects();
         line(shown)
     };
     dir.session.replay(move |past| Ok(past.history()?.messages().iter().map(shown).collect())).await

@@ -81,7 +81,9 @@ impl Project<'_> {
                 _ => drop(conflicts.insert(path.clone())),
             }
         }
-        if let Some(refusal) = sentence("changed since", conflicts) {
+        if let Some(refusal) =
+            sentence("put these back as the turn left or found them, which have changed since", conflicts)
+        {
             bail!(refusal);
         }
         for [_, to] in plan.steps.values() {

@@ -80,7 +80,7 @@ impl World {
     fn restore(&mut self, scope: &Scope, number: u64, to: Side) -> bool {
         let before = self.on_disk();
         if let Err(refusal) = obey(scope, Order::Restore { number, to }) {
-            assert!(refusal.to_string().starts_with("changed since"), "{refusal:#}");
+            assert!(refusal.to_string().contains("changed since: "), "{refusal:#}");
             assert_eq!(self.on_disk(), before);
             return false;
         }

@@ -105,11 +105,13 @@ impl Answer {
                 id = std::iter::repeat_with(fastrand::alphanumeric).take(9).collect();
             }
             let cut_off = self.finish == Finish::Cut && calls.len() + 1 == count;
-            let arguments = match serde_json::from_str(&arguments) {
+            let mut arguments: Value = match serde_json::from_str(&arguments) {
                 Ok(Value::Object(object)) => object.into(),
                 _ if arguments.trim().is_empty() && !cut_off => json!({}),
                 _ => arguments.into(),
             };
+            // So that the same call always reads the same in `chat`.
+            arguments.sort_all_objects();
             calls.push(Call { id, name, arguments });
         }
         let Choice { backend, model, .. } = choice.clone();

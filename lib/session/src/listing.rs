@@ -83,9 +83,9 @@ pub struct Status {
     pub events: u64,
 }
 
-/// The start of `text`, on one line that is safe to show.
+/// The start of `text`'s first paragraph, on one line that is safe to show.
 pub(crate) fn title(text: &str) -> String {
-    let text = text.trim_start();
+    let text = text.trim_start().split("\n\n").next().unwrap_or_default();
     let start =
         text::plain(&text[..text.floor_char_boundary(LONGEST_TITLE * 40)]).replace(text::is_hidden, " ");
     let line = start.split_whitespace().collect::<Vec<_>>().join(" ");

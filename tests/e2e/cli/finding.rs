@@ -71,3 +71,11 @@ fn the_picker_has_this_project_s_sessions_and_new_starts_afresh() {
     assert_eq!(ollie.sh("ollie ls").lines().count(), 2);
     Terminal::open(&ollie, "exec ollie --continue").shows("> more\n\n3 messages");
 }
+
+#[test]
+fn leaving_a_workspace_says_that_its_work_is_not_merged() {
+    let ollie = Ollie::start();
+    ollie.model.script([crate::session::shell("touch made"), say("done")]);
+    let terminal = Terminal::open(&ollie, "exec ollie -w go");
+    terminal.shows("Changed 1 file").press("/new\r").shows("its work is not merged");
+}

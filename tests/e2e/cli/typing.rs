@@ -32,7 +32,7 @@ fn up_moves_in_the_draft_before_it_recalls_and_ctrl_r_searches() {
 
 #[test]
 fn ctrl_g_edits_the_draft_outside_and_a_failed_editor_keeps_it() {
-    let editor = "#!/bin/sh\ngrep -q bad \"$2\" && exit 1\nstty -a | grep -q ' icanon' && printf '%s\\r\\n' \"$1\" >> \"$2\"\n";
+    let editor = "#!/bin/sh\ngrep -q bad \"$2\" && kill -INT 0\nstty -a | grep -q ' icanon' && printf '%s\\r\\n' \"$1\" >> \"$2\"\n";
     let ollie = with_session(Ollie::new().file("edit", editor).env("EDITOR", "~/edit more"), "");
     let terminal = echoing(&ollie);
     terminal.press("some\x07").shows("> some\n  more\n").press("\r").shows("got some/more");
@@ -57,7 +57,7 @@ fn tab_completes_files_commands_and_their_values() {
     terminal.press("\x15/rewi\t").shows("> /rewind\n").press("\x15/resume oth\t").shows("> /resume other\n");
     terminal
         .press("\x15see @pars\t, @nobody\r")
-        .shows("got see @src/parser.rs, @nobody//[attached: parser.rs]/fn parse() {}");
+        .shows("got see @src/parser.rs, @nobody//[attached: src/parser.rs]/fn parse() {}");
 }
 
 #[test]

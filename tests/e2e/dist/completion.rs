@@ -32,7 +32,7 @@ fn check(ollie: &Ollie, line: &str, expected: &[&str]) {
 fn commands_and_flags_complete_without_starting_the_servers() {
     let ollie = installed(Ollie::new().file(".config/ollie/sandbox/nice", ""));
     check(&ollie, "olliesrv st", &["start", "status", "stop"]);
-    check(&ollie, "ollie -m x a", &["attach"]);
+    check(&ollie, "ollie -m x at", &["attach"]);
     check(&ollie, "ollie -s n", &["net", "nice"]);
     check(&ollie, "ollie attach ", &[]);
     check(&ollie, "ollie-9p mount muxfs ", &["default"]);
@@ -54,7 +54,7 @@ fn sessions_paths_and_settings_come_from_the_servers() {
     check(&ollie, "ollie -a sm", &["small"]);
     check(&ollie, "ollie -m qwen3:", &["8b"]);
     check(&ollie, "ollie-9p read sess", &["nospace", "session/"]);
-    check(&ollie, "ollie-9p read /session/fix/stat", &["/session/fix/state", "/session/fix/statewait"]);
+    check(&ollie, "ollie-9p read /session/fix/state", &["/session/fix/state", "/session/fix/statewait"]);
     check(&ollie, "ollie-9p -a sk", &["skillfs"]);
     check(&ollie, "ollie-9p -a backendfs ls sess", &[]);
     let keys = ollie

@@ -2,6 +2,7 @@
 //! mount and knows nothing of models or tools beyond their events.
 
 mod acp;
+mod batch;
 mod chat;
 mod complete;
 mod doctor;
@@ -16,6 +17,7 @@ mod signals;
 mod start;
 mod trust;
 
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -32,6 +34,7 @@ use start::Which;
     help_triggers("-h", "--help"),
     note = "run PROMPT   take one turn, and print the answer; standard input joins the prompt
 attach [ID]  chat in a session that exists
+batch TASKS  do many tasks, each in a workspace of its own
 ls [--all]   list the sessions
 acp          serve an editor, in the Agent Client Protocol
 login NAME   store the key of a backend, or with --mcp log in to an MCP server
@@ -86,6 +89,21 @@ struct Flags {
     /// with run: an image or a text file that goes with the prompt; may be repeated
     #[argh(option, arg_name = "file")]
     attach: Vec<PathBuf>,
+    /// with batch: how many tasks run at once (default: the number of processors)
+    #[argh(option, short = 'j', arg_name = "n")]
+    jobs: Option<NonZeroUsize>,
+    /// with batch: the directory for the results
+    #[argh(option, arg_name = "dir")]
+    out: Option<PathBuf>,
+    /// with batch: try each task up to this often, until it passes
+    #[argh(option, arg_name = "k")]
+    attempts: Option<NonZeroU32>,
+    /// with batch: the most dollars that it may cost
+    #[argh(option, arg_name = "dollars")]
+    max_cost: Option<String>,
+    /// with batch: do the tasks that failed again
+    #[argh(switch)]
+    retry_failed: bool,
     /// with trust: do not ask
     #[argh(switch)]
     yes: bool,
@@ -129,10 +147,16 @@ impl Flags {
     fn check(&self, command: &str) -> Result<()> {
         let has_settings = !self.pairs()?.is_empty() || !self.grant.is_empty() || self.system.is_some();
         let rules: [(_, _, &[_]); _] = [
-            (has_settings, "settings", &["", "acp", "attach", "run", "trust"]),
+            (has_settings, "settings", &["", "acp", "attach", "run", "batch", "trust"]),
             (self.continues || self.session.is_some(), "--continue and --session", &["", "run"]),
             (self.json || self.keep, "--json and --keep", &["run"]),
             (self.schema.is_some() || !self.attach.is_empty(), "--schema and --attach", &["run"]),
+            (
+                self.jobs.is_some() || self.out.is_some() || self.attempts.is_some(),
+                "--jobs, --out and --attempts",
+                &["batch"],
+            ),
+            (self.max_cost.is_some() || self.retry_failed, "--max-cost and --retry-failed", &["batch"]),
             (self.all, "--all", &["ls"]),
             (self.yes || self.revoke, "--yes and --revoke", &["trust"]),
             (self.mcp.is_some(), "--mcp", &["login", "logout"]),
@@ -148,6 +172,21 @@ impl Flags {
         }
         ensure!(!self.continues || self.session.is_none(), "give --continue or --session, not both");
         Ok(())
+    }
+
+    fn batch(&self) -> Result<batch::Options> {
+        let dollars = |text: &String| config::Key::MaxCost.parse(text).ok()?.parse().ok();
+        Ok(batch::Options {
+            out: self.out.clone().context("batch needs --out DIR")?,
+            jobs: self.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
+            attempts: self.attempts.map_or(1, NonZeroU32::get),
+            max_cost: self
+                .max_cost
+                .as_ref()
+                .map(|it| dollars(it).context("--max-cost must be an amount in dollars"))
+                .transpose()?,
+            retry_failed: self.retry_failed,
+        })
     }
 
     fn which(&self) -> Which<'_> {
@@ -199,6 +238,7 @@ async fn command(flags: Flags) -> Result<ExitCode> {
             return run::run(&settings, &wanted, flags.which(), &prompt.join(" "), manner).await;
         }
         ["acp"] => acp::run(&settings, &wanted).await?,
+        ["batch", tasks] => return batch::run(&settings, wanted, tasks.as_ref(), flags.batch()?).await,
         ["ls"] => ls::run(&settings, flags.all).await?,
         ["login"] if let Some(name) = &flags.mcp => login_mcp::login(&settings, name).await?,
         ["logout"] if let Some(name) = &flags.mcp => login_mcp::logout(&settings, name).await?,

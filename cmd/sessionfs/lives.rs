@@ -108,10 +108,20 @@ fn unused<'a>(hub: &Hub, mut owners: BTreeSet<&'a str>) -> BTreeSet<&'a str> {
 pub async fn unmake(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<()> {
     kill(hub, session).await?;
     if session.setup().workspace.is_some()
-        && workspace::retire(hub, &session.key, &session.setup(), false).await.is_ok()
+        && workspace::retire(hub, &session.key, &session.setup(), workspace::Unmerged::Refuse).await.is_ok()
     {
         hub.servers.execfs(&session.setup().config().exec).discard(&session.key).await?;
     }
+    let dir = session.path("");
+    service::blocking(move || Ok(fs::remove_dir_all(dir)?)).await
+}
+
+/// Kills a session and deletes it now, with its checkpoints and its workspace, merged or not.
+pub async fn discard(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<()> {
+    kill(hub, session).await?;
+    let setup = session.setup();
+    workspace::retire(hub, &session.key, &setup, workspace::Unmerged::Discard).await?;
+    hub.servers.execfs(&setup.config().exec).discard(&session.key).await?;
     let dir = session.path("");
     service::blocking(move || Ok(fs::remove_dir_all(dir)?)).await
 }
@@ -248,7 +258,7 @@ async fn delete(hub: &Hub, Grave { key, dir, .. }: Grave) -> Result<()> {
     if let Some((summary, own)) =
         summary.as_ref().ok().and_then(|it| Some((it, it.setup.workspace.as_ref()?)))
     {
-        let told = match workspace::retire(hub, &key, &summary.setup, true).await {
+        let told = match workspace::retire(hub, &key, &summary.setup, workspace::Unmerged::Save).await {
             Ok(patch) => patch.map(|patch| format!("its unmerged work is saved as {}", patch.display())),
             Err(error) => {
                 Some(format!("its workspace {} is kept: {}", own.copy.cwd.display(), error.cause()))

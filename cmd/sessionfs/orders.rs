@@ -57,8 +57,11 @@ impl Target {
 
     /// A refusal of the tool's own is EINVAL. Dropping this kills it, which it is made to survive.
     pub async fn order(&self, hub: &Hub, order: Order) -> Result<Report> {
-        let limit =
-            if matches!(order, Order::Copy { .. } | Order::Retire { .. }) { COPY_TIME } else { SCAN_TIME };
+        let limit = if matches!(order, Order::Copy { .. } | Order::Retire { .. } | Order::Discard) {
+            COPY_TIME
+        } else {
+            SCAN_TIME
+        };
         let git = self.site.place.git.iter().map(|dir| dir.to_string_lossy().into_owned());
         let job = Job {
             site: self.site.clone(),

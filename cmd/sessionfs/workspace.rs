@@ -29,7 +29,7 @@ pub async fn realize(hub: &Hub, key: &str, old: Option<&Setup>, new: &mut Setup)
             relocate(hub, new, &own.copy.cwd, &own.origin.cwd).await?;
         }
         require_still(hub, key)?;
-        retire(hub, key, old, false).await.map_err(|it| it.about("cannot leave the workspace"))?;
+        retire(hub, key, old, Unmerged::Refuse).await.map_err(|it| it.about("cannot leave the workspace"))?;
         new.copied_from =
             old.copied_from.iter().take_while(|dir| **dir != own.origin.cwd && is_inside).cloned().collect();
     } else if old.is_some_and(|old| !new.bound.cwd.starts_with(old.bound.root())) {
@@ -96,9 +96,16 @@ async fn relocate(hub: &Hub, setup: &mut Setup, from: &Path, to: &Path) -> Resul
     Ok(())
 }
 
-/// Removes the workspace of `setup`, if it has one. Unmerged work is a refusal, unless it `may_save` that as a
-/// patch, whose path it then gives.
-pub async fn retire(hub: &Hub, key: &str, setup: &Setup, may_save: bool) -> Result<Option<PathBuf>> {
+/// What becomes of a workspace's unmerged work when that is removed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Unmerged {
+    Refuse,
+    Save,
+    Discard,
+}
+
+/// Removes the workspace of `setup`, if it has one. Gives the path of the patch, if one was saved.
+pub async fn retire(hub: &Hub, key: &str, setup: &Setup, unmerged: Unmerged) -> Result<Option<PathBuf>> {
     let Some(Workspace { copy, .. }) = &setup.workspace else { return Ok(None) };
     let uses = |its: &Setup| {
         its.bound.cwd.starts_with(&copy.cwd)
@@ -112,9 +119,11 @@ pub async fn retire(hub: &Hub, key: &str, setup: &Setup, may_save: bool) -> Resu
     let Some(holder) = copy.cwd.parent().filter(|_| !found.is_err_and(|it| it.errno == libc::ENOENT)) else {
         return Ok(None);
     };
-    let patch = may_save.then(|| holder.join("unmerged.patch"));
+    let patch = (unmerged == Unmerged::Save).then(|| holder.join("unmerged.patch"));
     let target = Target::new(hub, key, setup, copy)?.with(holder.into());
-    let report = target.order(hub, Order::Retire { patch: patch.clone() }).await?;
+    let order =
+        if unmerged == Unmerged::Discard { Order::Discard } else { Order::Retire { patch: patch.clone() } };
+    let report = target.order(hub, order).await?;
     execfs.forget([], holder.file_name().and_then(|id| id.to_str())).await?;
     Ok(patch.filter(|_| report.paths > 0))
 }

@@ -2,6 +2,7 @@
 
 mod acp;
 mod backend;
+mod batch;
 mod cli;
 mod confinement;
 mod cookbook;

@@ -36,8 +36,16 @@ pub async fn diff_at(hub: &Hub, session: &Session, offset: u64) -> Result<String
     }
 }
 
-/// All that the session has done since it began, or since it last merged.
-pub async fn changes(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<String> {
+/// Whose changes a diff holds.
+#[derive(PartialEq)]
+pub enum By {
+    /// In a workspace, that is all since it began or last merged.
+    Anyone,
+    Turns,
+}
+
+/// All that the session has done.
+pub async fn changes(hub: &Arc<Hub>, session: &Arc<Session>, by: By) -> Result<String> {
     checkpoint::settle(hub, session).await?;
     let setup = session.setup();
     let place = match &setup.workspace {
@@ -45,7 +53,7 @@ pub async fn changes(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<String> {
         None if session.summary(|it| it.checkpoints.execs.is_empty()) => return Ok(String::new()),
         None => setup.bound.whole(),
     };
-    let order = Order::Changes { is_workspace: setup.workspace.is_some() };
+    let order = Order::Changes { is_workspace: setup.workspace.is_some() && by == By::Anyone };
     Ok(Target::new(hub, &session.key, &setup, &place)?.order(hub, order).await?.text)
 }
 

@@ -95,8 +95,12 @@ static ROWS: LazyLock<Vec<Row<SessionFiles>>> = LazyLock::new(|| {
             .status(|it| contents::diff(it.dir()))
             .unmeasured(),
         row("changes", "all that it has done since it began or last merged")
-            .status(|it| async move { undo::changes(it.dir.hub(), &it.dir.session).await })
+            .status(|it| async move { undo::changes(it.dir.hub(), &it.dir.session, undo::By::Anyone).await })
             .unmeasured(),
+        row(".turns", "")
+            .status(|it| async move { undo::changes(it.dir.hub(), &it.dir.session, undo::By::Turns).await })
+            .unmeasured(),
+        row(".discard", "").trigger(|it| async move { lives::discard(it.dir.hub(), &it.dir.session).await }),
         row("context", "what the model is sent next, JSON a line")
             .status(|it| contents::context(it.dir()))
             .costly(),
@@ -180,6 +184,7 @@ impl Directory for SessionFiles {
             (Use::Write, "shell" | "mention") => dir.require(&[], "act as the user of"),
             (Use::Write, "system") => dir.require(&[Relation::Child], "add to the system prompt of"),
             (Use::Write, "mcp.json") => dir.require(&[], "add MCP servers to"),
+            (Use::Write, ".discard") => dir.require(&[], "discard"),
             (Use::Write, "chat") => dir.require(&[], "save a transcript of"),
             (Use::Write, _) => dir.require_control("control"),
         }

@@ -232,10 +232,13 @@ impl Project<'_> {
             file.write_all(self.unified(&changes, &[], usize::MAX)?.as_bytes())?;
             file.sync_all()?;
         }
+        self.discard().map(|()| Report { paths, ..Report::default() })
+    }
+
+    pub fn discard(&mut self) -> Result<()> {
         self.forget_scan();
         self.open_all("".as_ref());
-        fs::remove_dir_all(&self.scope.root)?;
-        Ok(Report { paths, ..Report::default() })
+        Ok(fs::remove_dir_all(&self.scope.root)?)
     }
 
     /// The branches and the stash that hold commits which may be in no file.

@@ -8,4 +8,4 @@ mod session;
 pub mod trust;
 
 pub use feeds::{Feeds, News};
-pub use session::{Lines, Session, Wanted, event, form};
+pub use session::{Lines, Session, Wanted, event, form, is_lost_link};

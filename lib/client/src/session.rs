@@ -11,7 +11,7 @@ use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryFutureExt, TryStreamExt};
 use ninep::{Access, Files, NodeRef};
 use session::{Event, Outcome, Status};
-use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 use tokio_util::io::StreamReader;
 
 const MAX_ATTACHED: u64 = 32 << 20;
@@ -189,4 +189,14 @@ pub fn event(line: &str) -> Event {
             _ => Event::Unknown,
         }
     })
+}
+
+/// Whether `error` is that a server went away, and may come back.
+pub fn is_lost_link(error: &anyhow::Error) -> bool {
+    // A stream's error comes inside that of its reader.
+    let inner = error.downcast_ref().and_then(|it| match it {
+        LinesCodecError::Io(error) => error.get_ref()?.downcast_ref::<ninep::Error>(),
+        LinesCodecError::MaxLineLengthExceeded => None,
+    });
+    inner.or(error.downcast_ref()).is_some_and(|it| it.errno == libc::ENOTCONN)
 }

@@ -1,0 +1,288 @@
+//! One try at one task, in one session.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use client::{Lines, Session, Wanted};
+use config::Key;
+use futures_util::TryStreamExt;
+use ninep::Files;
+use session::Event;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::Batch;
+use super::course::{Course, Stage};
+use super::ledger::{Outcome, PATCH, Progress};
+use super::source;
+use super::task::{Source, Task};
+
+const GO_ON: &str = "Go on.";
+/// The code of a command that was killed, or whose machine was lost.
+const KILLED: i32 = 137;
+const CHECK: &str = "check.txt";
+const SETUP: &str = "setup.txt";
+
+pub struct Verdict {
+    pub outcome: Outcome,
+    pub error: String,
+}
+
+/// An error of any of these is a fault.
+pub struct Attempt<'a> {
+    pub batch: &'a Batch,
+    pub task: &'a Task,
+    pub progress: &'a mut Progress,
+    pub course: Course,
+    /// The workspace holds work that the patch does not.
+    pub must_stay: bool,
+}
+
+impl Attempt<'_> {
+    fn limit(&self) -> Duration {
+        Duration::from_secs_f64(self.task.timeout)
+    }
+
+    /// Goes on from wherever it had come to. Gives nothing if the batch runs out of money first.
+    pub async fn run(&mut self) -> Result<Option<Verdict>> {
+        let session = match self.batch.find(&self.progress.session).await? {
+            Some(session) if self.progress.is_ready => session,
+            left => {
+                if let Some(left) = left {
+                    left.dir.write(".discard", "discard").await?;
+                }
+                self.prepare().await?
+            }
+        };
+        let turn = self.turn(&session).await;
+        if matches!(turn, Ok(None)) {
+            return turn;
+        }
+        let saved = self.save(&session).await;
+        let Some(verdict) = turn? else { return Ok(None) };
+        saved?;
+        let Some(check) = &self.task.check else { return Ok(Some(verdict)) };
+        let failure = |outcome, error| {
+            let is_own = verdict.outcome == Outcome::Done;
+            Verdict {
+                outcome: if is_own { outcome } else { verdict.outcome },
+                error: if is_own { error } else { verdict.error.clone() },
+            }
+        };
+        Ok(Some(match self.shell(&session, check, CHECK).await? {
+            Some(0) => Verdict { outcome: Outcome::Passed, error: String::new() },
+            Some(KILLED) => bail!("the check was killed"),
+            Some(code) => failure(Outcome::Failed, format!("the check ended with exit {code}")),
+            None => failure(Outcome::Timeout, format!("the check took over {} s", self.task.timeout)),
+        }))
+    }
+
+    async fn prepare(&mut self) -> Result<Session> {
+        let Self { batch, task, .. } = *self;
+        source::remove(&batch.scratch(&self.progress.session))?;
+        self.progress.session = format!("{}-{:08x}", session_name(&task.id), fastrand::u32(..));
+        self.progress.is_ready = false;
+        self.progress.spent.cost += std::mem::take(&mut self.progress.cost);
+        batch.ledger.save(&task.id, self.progress)?;
+        [PATCH, CHECK, SETUP].iter().for_each(|name| batch.ledger.remove(&task.id, name));
+        let scratch = batch.scratch(&self.progress.session);
+        let dir = batch.sources.stage(&task.source, &scratch).await?;
+        let place = [
+            ("cwd", dir.to_str().context("the directory's name is not UTF-8")?),
+            ("name", &self.progress.session),
+        ];
+        let pairs = batch
+            .wanted
+            .pairs
+            .iter()
+            .chain(&task.pairs)
+            .filter(|(key, _)| Key::named(key) != Ok(Key::Workspace));
+        let wanted = Wanted {
+            pairs: pairs.cloned().chain(place.map(|(key, value)| (key.into(), value.into()))).collect(),
+            grants: [&batch.wanted.grants[..], &task.grants].concat(),
+            system: batch.wanted.system.clone(),
+        };
+        let session = Session::create(batch.root.clone(), &wanted).await?;
+        if let Source::Cwd(_) = task.source {
+            batch.hide_results(&session).await?;
+        }
+        // After the grants, so that what they hide is not copied.
+        tokio::try_join!(
+            session.dir.write("cfg", "workspace=own"),
+            session.dir.write("title", task.id.clone())
+        )?;
+        source::remove(&scratch)?;
+        if let Some(setup) = &task.setup {
+            let code = self
+                .shell(&session, setup, SETUP)
+                .await?
+                .with_context(|| format!("the setup took over {} s", task.timeout))?;
+            ensure!(code == 0, "the setup ended with exit {code}");
+            session.ctl("clear").await?;
+        }
+        self.progress.is_ready = true;
+        batch.ledger.save(&task.id, self.progress).map(|()| session)
+    }
+
+    /// Saves a command's output as `file`, and gives its exit code unless it took too long.
+    async fn shell(&self, session: &Session, command: &str, file: &str) -> Result<Option<i32>> {
+        // The command of a batch that was killed may still be ending.
+        session.dir.read("reply").await.ok();
+        let mut answer = std::pin::pin!(session.dir.ask("shell", command.to_owned()));
+        let mut printed = Vec::new();
+        let (answer, is_late) = match timeout(self.limit(), &mut answer).await {
+            Ok(answer) => (answer?, false),
+            Err(_) => {
+                // A command that is stopped gives no output, so what it has printed is read first.
+                let mut output = session.dir.follow("output").await?;
+                printed.extend(
+                    timeout(Duration::from_millis(200), output.try_next())
+                        .await
+                        .ok()
+                        .and_then(|it| it.ok()?)
+                        .unwrap_or_default(),
+                );
+                (tokio::try_join!(session.ctl("stop"), answer)?.1, true)
+            }
+        };
+        let output = answer.split_once('\n').unwrap_or_default().1;
+        self.batch.ledger.put(&self.task.id, file, &(text::typed(&printed) + output))?;
+        let code = output
+            .lines()
+            .next_back()
+            .and_then(|line| line.strip_prefix("[exit ")?.strip_suffix(']')?.parse().ok());
+        Ok(Some(code.context("the command gave no exit code")?).filter(|_| !is_late))
+    }
+
+    async fn turn(&mut self, session: &Session) -> Result<Option<Verdict>> {
+        let (mut events, status) = tokio::try_join!(session.events(), session.status())?;
+        self.course = Course::default();
+        for _ in 0..status.events {
+            self.next(&mut events).await?;
+        }
+        let mut is_due = self.course.was_cut_short();
+        let mut left = self.limit();
+        loop {
+            let prompt = match &self.course.stage {
+                Stage::Working => None,
+                Stage::Unprompted => Some(&*self.task.prompt),
+                _ if std::mem::take(&mut is_due) => Some(GO_ON),
+                Stage::Throttled => {
+                    self.batch.report.throttled();
+                    sleep_until(self.batch.pace.slow_down()).await;
+                    Some(GO_ON)
+                }
+                Stage::Broken(cause) => bail!(cause.clone()),
+                Stage::Ended(session::Outcome::Done, _) => {
+                    return Ok(Some(Verdict { outcome: Outcome::Done, error: String::new() }));
+                }
+                Stage::Ended(..) if left.is_zero() => {
+                    return Ok(Some(Verdict {
+                        outcome: Outcome::Timeout,
+                        error: format!("the turn took over {} s", self.task.timeout),
+                    }));
+                }
+                Stage::Ended(session::Outcome::Stopped | session::Outcome::Limited, _)
+                    if self.batch.budget.refusal().is_some() =>
+                {
+                    return Ok(None);
+                }
+                Stage::Ended(session::Outcome::Interrupted, _) => Some(GO_ON),
+                Stage::Ended(outcome, error) => {
+                    let outcome = if *outcome == session::Outcome::Limited {
+                        Outcome::Limited
+                    } else {
+                        Outcome::Failed
+                    };
+                    return Ok(Some(Verdict { outcome, error: error.clone() }));
+                }
+            };
+            if let Some(prompt) = prompt {
+                if self.batch.budget.refusal().is_some() {
+                    return Ok(None);
+                }
+                self.bound_cost(session).await?;
+                session.dir.write("prompt", prompt.to_owned()).await?;
+                self.course.stage = Stage::Working;
+            }
+            self.follow(session, &mut events, &mut left).await?;
+        }
+    }
+
+    /// Has the session keep to what is left of the batch's money, even if the batch is killed.
+    async fn bound_cost(&self, session: &Session) -> Result<()> {
+        let mut pairs = self.batch.wanted.pairs.iter().chain(&self.task.pairs);
+        let own = pairs
+            .rfind(|(key, _)| Key::named(key) == Ok(Key::MaxCost))
+            .and_then(|(_, it)| it.trim_start_matches('$').parse().ok());
+        let share = self.batch.budget.left().map(|left| left + self.course.spent.cost);
+        if share.is_some() || self.course.spent.steps > 0 {
+            let most = share.into_iter().chain(own).reduce(f64::min).map(|it| it.to_string());
+            session.dir.write("cfg", text::pair(Key::MaxCost.name(), &most.unwrap_or_default())).await?;
+        }
+        Ok(())
+    }
+
+    /// Follows a turn to its end, and stops it if its time or the money runs out.
+    async fn follow(&mut self, session: &Session, events: &mut Lines, left: &mut Duration) -> Result<()> {
+        let mut is_retrying = false;
+        let mut is_stopped = false;
+        while self.course.stage == Stage::Working {
+            // The wait for a busy provider is not the agent's time.
+            let is_timed = !is_retrying && !is_stopped;
+            let began = Instant::now();
+            let event = match is_timed {
+                true => timeout(*left, self.next(events)).await.ok().transpose()?,
+                false => Some(self.next(events).await?),
+            };
+            *left = left.saturating_sub(if is_timed { began.elapsed() } else { Duration::ZERO });
+            is_retrying = match &event {
+                Some(Event::Notice { .. }) => self.course.is_asking,
+                Some(Event::Throttled) => true,
+                _ => false,
+            };
+            let wants_more = matches!(&event, Some(Event::Response(ending)) if !ending.calls.is_empty());
+            if !is_stopped && (left.is_zero() || wants_more && self.batch.budget.refusal().is_some()) {
+                session.ctl("stop").await?;
+                is_stopped = true;
+            }
+        }
+        // Its end is recorded before it is idle.
+        session.dir.read("reply").await.ok();
+        Ok(())
+    }
+
+    async fn next(&mut self, events: &mut Lines) -> Result<Event> {
+        let event = client::event(&events.try_next().await?.context("the session was killed")?);
+        self.course.apply(&event);
+        event.usage().inspect(|usage| self.batch.budget.note(usage));
+        // What an earlier run has counted is not counted again.
+        let more = (self.course.spent.cost - self.progress.cost).max(0.0);
+        self.batch.budget.add(more);
+        self.progress.cost += more;
+        Ok(event)
+    }
+
+    /// Before the check, so that neither holds anything of it.
+    async fn save(&mut self, session: &Session) -> Result<()> {
+        let has_checkpoints = !self.course.is_uncovered
+            && !session.dir.read("cfg").await?.lines().any(|it| it == "checkpoints=off");
+        let (chat, patch) = tokio::try_join!(
+            session.dir.read("chat"),
+            session.dir.read(if has_checkpoints { ".turns" } else { "changes" })
+        )?;
+        self.must_stay = patch.lines().rev().take(3).any(|line| line.starts_with("Changed, but too long"));
+        self.batch.ledger.put(&self.task.id, "chat.txt", &chat)?;
+        self.batch.ledger.put(&self.task.id, PATCH, &patch)?;
+        ensure!(
+            !self.must_stay,
+            "the changes are too large for a patch; ollie attach {} has them",
+            session.id
+        );
+        Ok(())
+    }
+}
+
+fn session_name(id: &str) -> String {
+    let plain = id.chars().map(|c| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' });
+    format!("batch-{}", plain.take(60).collect::<String>())
+}

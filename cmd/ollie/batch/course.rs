@@ -1,0 +1,73 @@
+//! What a session's events say of an attempt. A batch that was killed learns from them where to go on.
+
+use llm::Usage;
+use session::{Event, Outcome};
+
+use super::ledger::Spent;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Stage {
+    #[default]
+    Unprompted,
+    Working,
+    /// It met a rate limit, or an overloaded provider.
+    Throttled,
+    /// It could not begin, or a request got no answer.
+    Broken(String),
+    Ended(Outcome, String),
+}
+
+#[derive(Default)]
+pub struct Course {
+    pub stage: Stage,
+    pub spent: Spent,
+    pub model: String,
+    /// A request has been sent and has no answer yet, or none has been sent.
+    pub is_asking: bool,
+    is_throttled: bool,
+    /// Some of what it did to the files is in no checkpoint.
+    pub is_uncovered: bool,
+}
+
+impl Course {
+    pub fn apply(&mut self, event: &Event) {
+        if let Some(Usage { input, output, cost, .. }) = event.usage() {
+            self.is_asking = false;
+            self.spent.tokens += input + output;
+            self.spent.cost += cost.unwrap_or(0.0);
+            self.spent.unpriced += u64::from(cost.is_none());
+        }
+        match event {
+            Event::Prompt(_) => {
+                self.stage = Stage::Working;
+                self.is_asking = true;
+                self.is_throttled = false;
+            }
+            Event::Turn { model, .. } => self.model.clone_from(model),
+            Event::Requested => {
+                self.is_asking = true;
+                self.spent.steps += 1;
+            }
+            Event::Throttled => self.is_throttled = true,
+            Event::Uncovered { .. } => self.is_uncovered = true,
+            Event::End { outcome: Outcome::Failed, .. } if self.is_asking && self.is_throttled => {
+                self.stage = Stage::Throttled
+            }
+            Event::End { outcome: Outcome::Failed, text } if self.is_asking => {
+                self.stage = Stage::Broken(text.clone())
+            }
+            Event::End { outcome, text } => self.stage = Stage::Ended(*outcome, text.clone()),
+            _ => {}
+        }
+    }
+
+    /// Whether a turn that ended before this run of the batch was cut short by something other than the agent.
+    pub fn was_cut_short(&self) -> bool {
+        matches!(
+            self.stage,
+            Stage::Throttled
+                | Stage::Broken(_)
+                | Stage::Ended(Outcome::Stopped | Outcome::Interrupted | Outcome::Limited, _)
+        )
+    }
+}

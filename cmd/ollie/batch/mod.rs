@@ -1,0 +1,251 @@
+//! `ollie batch`: many tasks, each an ordinary session in a workspace of its own.
+
+mod attempt;
+mod course;
+mod ledger;
+mod limits;
+mod report;
+mod source;
+mod task;
+
+use std::cell::Cell;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use client::{Session, Wanted};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use ninep::{Files, NodeRef};
+use settings::Settings;
+use tokio_util::sync::CancellationToken;
+
+use crate::{signals, start};
+use attempt::{Attempt, Verdict};
+use course::Course;
+use ledger::{Ledger, Outcome, Progress, Record, Spent};
+use limits::{Budget, Pace};
+use report::Report;
+use source::Sources;
+use task::Task;
+
+/// How often an attempt is taken up again after it has lost a server, and how long that is given to come back.
+const RECONNECTIONS: usize = 5;
+const RESTART: Duration = Duration::from_secs(1);
+
+pub struct Options {
+    pub out: PathBuf,
+    pub jobs: usize,
+    pub attempts: u32,
+    pub max_cost: Option<f64>,
+    pub retry_failed: bool,
+}
+
+struct Batch {
+    settings: Settings,
+    root: NodeRef,
+    /// What every task has, unless it says otherwise.
+    wanted: Wanted,
+    attempts: u32,
+    ledger: Ledger,
+    sources: Sources,
+    budget: Budget,
+    pace: Pace,
+    report: Report,
+    stop: CancellationToken,
+    has_warned: Cell<bool>,
+}
+
+pub async fn run(settings: &Settings, wanted: Wanted, path: &Path, options: Options) -> Result<ExitCode> {
+    let mut tasks = task::load(settings, path)?;
+    let ledger = Ledger::open(&options.out)?;
+    let ids = tasks.each()?.map(|task| Ok(task?.id)).collect::<Result<HashSet<_>>>()?;
+    let is_redone = |it: &Record| {
+        ids.contains(&it.id)
+            && (it.outcome == Outcome::Fault || options.retry_failed && !it.outcome.is_success())
+    };
+    let (mut finished, spent) = ledger.resume(is_redone)?;
+    finished.retain(|id, _| ids.contains(id));
+    let begun = ids.iter().filter(|id| !finished.contains_key(*id)).filter_map(|id| ledger.progress(id));
+    let spent = spent + begun.map(|it| it.spent.cost + it.cost).sum::<f64>();
+    drop(ids);
+    let mut unfinished = tasks.count - finished.len();
+    let batch = Batch {
+        settings: settings.clone(),
+        root: start::reach(settings)?,
+        wanted,
+        attempts: options.attempts,
+        sources: Sources::new(ledger.dir.join(".clones")),
+        ledger,
+        budget: Budget::new(options.max_cost, spent),
+        pace: Pace::new(options.jobs),
+        report: Report::new(tasks.count, finished.len())?,
+        stop: CancellationToken::new(),
+        has_warned: false.into(),
+    };
+    let mut has_instances = false;
+    let mut waiting = tasks.each()?.fuse();
+    let mut running = FuturesUnordered::new();
+    let mut signalled = Box::pin(signals::signalled()?);
+    let mut signal = None;
+    let mut trouble = Ok(());
+    loop {
+        while running.len() < batch.pace.jobs.get() && !batch.stop.is_cancelled() {
+            let Some(task) = waiting.next().transpose()? else { break };
+            has_instances |= task.is_instance;
+            let progress = batch.ledger.progress(&task.id);
+            match (finished.remove(&task.id), progress) {
+                (Some(session), Some(_)) => batch.clear_up(&task.id, &session).await,
+                (Some(_), None) => {}
+                // One that has begun may need only its check, which is free.
+                (None, None) if batch.budget.refusal().is_some() => {}
+                (None, progress) => running.push(batch.carry_out(task, progress.unwrap_or_default())),
+            }
+        }
+        batch.report.running(running.len(), batch.budget.spent.get());
+        tokio::select! {
+            ended = running.next() => match ended {
+                None => break,
+                Some(Ok(has_result)) => unfinished -= usize::from(has_result),
+                Some(Err(error)) => {
+                    trouble = Err(error);
+                    batch.stop.cancel();
+                }
+            },
+            number = &mut signalled => {
+                if signal.replace(number).is_some() {
+                    std::process::exit(128 + number);
+                }
+                batch.stop.cancel();
+                signalled = Box::pin(signals::signalled()?);
+            }
+        }
+    }
+    if has_instances {
+        batch.ledger.write_predictions()?;
+    }
+    let is_success = batch.report.close(&batch.ledger, unfinished)?;
+    trouble?;
+    if unfinished > 0 {
+        let cause = batch.budget.refusal().filter(|_| signal.is_none()).unwrap_or("it was stopped".into());
+        batch.report.note(&format!(
+            "{unfinished} of the tasks are unfinished: {cause}. Run the batch again to go on"
+        ));
+    }
+    Ok(match signal {
+        Some(number) => ExitCode::from(128 + number as u8),
+        None if is_success && unfinished == 0 => ExitCode::SUCCESS,
+        None => ExitCode::FAILURE,
+    })
+}
+
+impl Batch {
+    /// Says whether the task has its result. An error is one of the directory of results, and ends the batch.
+    async fn carry_out(&self, task: Task, mut progress: Progress) -> Result<bool> {
+        loop {
+            let began = Instant::now();
+            let mut attempt = Attempt {
+                batch: self,
+                task: &task,
+                progress: &mut progress,
+                course: Course::default(),
+                must_stay: false,
+            };
+            let verdict = self.stop.run_until_cancelled(persist(&mut attempt)).await.flatten();
+            let Attempt { course, must_stay, .. } = attempt;
+            progress.spent.seconds += began.elapsed().as_millis() as f64 / 1000.0;
+            let Some(Verdict { outcome, error }) = verdict else {
+                // The next run restores it, with its workspace.
+                if let Ok(session) = Session::open(self.root.clone(), &progress.session).await {
+                    session.ctl("kill").await.ok();
+                }
+                return self.ledger.save(&task.id, &progress).map(|()| false);
+            };
+            progress.attempts += 1;
+            progress.spent += Spent { cost: std::mem::take(&mut progress.cost), ..course.spent };
+            progress.is_ready = false;
+            if !outcome.is_success() && outcome != Outcome::Fault && progress.attempts < self.attempts {
+                self.ledger.save(&task.id, &progress)?;
+                continue;
+            }
+            let record = Record {
+                passed: (!task.is_instance || task.check.is_some()).then_some(outcome.is_success()),
+                outcome,
+                spent: progress.spent,
+                attempts: progress.attempts,
+                error,
+                model: course.model,
+                dir: ledger::dir_name(&task.id),
+                session: if must_stay { String::new() } else { progress.session },
+                id: task.id,
+            };
+            self.ledger.record(&record)?;
+            self.report.ended(&record);
+            self.pace.speed_up();
+            self.clear_up(&record.id, &record.session).await;
+            return Ok(true);
+        }
+    }
+
+    /// The session of this name, brought back if it was killed.
+    async fn find(&self, name: &str) -> Result<Option<Session>> {
+        if name.is_empty() {
+            return Ok(None);
+        }
+        match Session::resume(self.root.clone(), name, &Wanted::default()).await {
+            Err(error) if error.downcast_ref().is_some_and(|it: &ninep::Error| it.errno == libc::ENOENT) => {
+                Ok(None)
+            }
+            found => found.map(Some),
+        }
+    }
+
+    /// Where the source of this session is put together.
+    fn scratch(&self, session: &str) -> PathBuf {
+        self.settings.data_dir().join("work").join(format!("source-of-{}", ledger::dir_name(session)))
+    }
+
+    /// Removes what is left of a task that has its result. The next run tries again if this fails.
+    async fn clear_up(&self, id: &str, session: &str) {
+        let removed = async {
+            if let Some(session) = self.find(session).await? {
+                session.dir.write(".discard", "discard").await?;
+            }
+            anyhow::Ok(source::remove(&self.scratch(session))?)
+        };
+        match removed.await {
+            Ok(()) => self.ledger.forget_progress(id),
+            Err(error) => self.report.note(&format!("session {session} is left behind: {error:#}")),
+        }
+    }
+
+    /// Results that lie in the project would be copied for each task, and show it the others' work.
+    async fn hide_results(&self, session: &Session) -> Result<()> {
+        let project = session.status().await?.listing.project;
+        if self.ledger.dir.starts_with(&project)
+            && let Err(error) = session.grant(&[format!("hide {}", self.ledger.dir.display())]).await
+            && !self.has_warned.replace(true)
+        {
+            self.report
+                .note(&format!("the results are in the project, so tasks get a copy of them ({error:#})"));
+        }
+        Ok(())
+    }
+}
+
+/// Runs an attempt through the restart of a server. Any other error is its verdict.
+async fn persist(attempt: &mut Attempt<'_>) -> Option<Verdict> {
+    let mut tries = 0..RECONNECTIONS;
+    loop {
+        let error = match attempt.run().await {
+            Ok(verdict) => return verdict,
+            Err(error) => error,
+        };
+        if !client::is_lost_link(&error) || tries.next().is_none() {
+            return Some(Verdict { outcome: Outcome::Fault, error: format!("{error:#}") });
+        }
+        tokio::time::sleep(RESTART).await;
+    }
+}

@@ -168,7 +168,7 @@ fn max_cost_bounds_all_its_runs_together() {
     has(&ollie.fails(&format!("{BATCH} -j 1 --max-cost 0.01")), "--max-cost is 0.01");
     ollie.fails(&format!("{BATCH} -j 1 --max-cost 0.01"));
     assert_eq!(ollie.model.requests().len(), 1);
-    ollie.sh(BATCH);
+    has(&ollie.spawn(BATCH).wait().stdout, "passed");
     assert_eq!(results(&ollie).len(), 6);
     has(&ollie.fails("ollie batch -m other -j 1 --max-cost 5 --out ~/unpriced ~/tasks"), "has no price");
 }

@@ -140,10 +140,8 @@ async fn converse(chat: &mut Chat, signalled: &mut BoxFuture<'static, i32>) -> R
                     Next::Away(away) => away,
                 };
                 // Its thread would take the other program's keys, and those that it has are not for the chat.
+                while let Some(Some(_)) = inputs.next().now_or_never() {}
                 drop(inputs);
-                while crossterm::event::poll(Duration::ZERO)? {
-                    crossterm::event::read()?;
-                }
                 away(chat)?;
                 // A Ctrl-C meanwhile was for that program.
                 if timeout(SIGNAL_TIME, &mut *signalled).await.is_ok_and(|signal| signal != libc::SIGINT) {

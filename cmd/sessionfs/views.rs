@@ -21,7 +21,7 @@ pub fn principal(session: &Session) -> Principal {
     Principal::Agent { key: session.key.clone(), mcp: session.setup().view.mcp.clone() }
 }
 
-/// The answer of `.terms`. docs/views.md says what each key means.
+/// The answer of `.terms`. docs/dev/formats.md says what each key means.
 pub fn terms(session: &Session) -> String {
     let terms = [
         ("key", session.key.clone()),

@@ -14,6 +14,7 @@ mod endings;
 mod faults;
 mod grants;
 mod guards;
+mod guide;
 mod harness;
 mod images;
 mod limits;

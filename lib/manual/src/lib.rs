@@ -41,9 +41,9 @@ pub fn pages() -> impl Iterator<Item = Page> {
 }
 
 impl Page {
-    /// The page made from `docs/FILE`.
+    /// The page made from `docs/FILE`. Those in subdirectories are for people who have the source.
     fn of(file: &str) -> Option<Self> {
-        let topic = file.strip_suffix(".md")?;
+        let topic = file.strip_suffix(".md").filter(|topic| !topic.contains('/'))?;
         let markdown = DOCS.get_file(file)?.contents_utf8()?;
         Some(match PROGRAMS.iter().find(|(_, page, _)| *page == file) {
             Some(&(name, _, summary)) => {

@@ -152,9 +152,16 @@ impl Reader {
 
     fn link(&mut self, target: &str, font: char, span: &mut Span) {
         let text = self.text();
-        let Some(page) = target.split('#').next().and_then(Page::of) else {
-            let is_address = target.contains("://") && text != target;
-            return span.push(font, &if is_address { format!("{text} <{target}>") } else { text });
+        let file = target.split('#').next().unwrap_or_default();
+        let Some(page) = Page::of(file) else {
+            let words = if target.contains("://") && text != target {
+                format!("{text} <{target}>")
+            } else if file.ends_with(".md") {
+                format!("{text} <docs/{file} in ollie's source>")
+            } else {
+                text
+            };
+            return span.push(font, &words);
         };
         let mut citation = Span::default();
         citation.cite(&page);

@@ -15,6 +15,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
 use tokio::sync::mpsc;
 
+use crate::breach;
 use crate::enclosures::Occupied;
 use crate::machine::Machine;
 use crate::script::{Invocation, in_memory};
@@ -48,7 +49,7 @@ impl Command {
             let job = job.clone();
             service::blocking(move || plan(&machine, &job))
         };
-        let Planned { plan, script, owner, kind, gates } = planned.await?;
+        let Planned { plan, script, owner, kind, gates, profile } = planned.await?;
         let (stdin, feed) = match job.stdin.as_str() {
             _ if job.interactive => io::pipe().and_then(|(read, write)| {
                 Ok((read.into(), Some(pipe::Sender::from_owned_fd(write.into())?)))
@@ -59,7 +60,7 @@ impl Command {
         let (stdout, out) = output()?;
         let (stderr, err) = output()?;
         let occupied = machine.enclosures.enter(&owner, kind)?;
-        let (noter, notes) = mpsc::channel(MAX_NOTES);
+        let (noter, notes) = mpsc::channel(2 * MAX_NOTES);
         if let Some(of_profile) = gates {
             occupied.gates.set_profile(of_profile);
             occupied.gates.set_rules(&job.site.rules);
@@ -78,7 +79,7 @@ impl Command {
             control.map_err(|error| Error::from(error).about("the enclosure is gone"))?.into_split();
         // A task, so that the enclosure is let go even if nobody reads.
         let followed = tokio::spawn(async move {
-            let ended = follow(reports, &plan.program, &occupied, noter).await;
+            let ended = follow(reports, &plan.program, &profile, &occupied, noter).await;
             tokio::spawn(occupied.leave());
             ended
         });
@@ -95,6 +96,8 @@ struct Planned {
     kind: Kind,
     /// What its profile opens, unless it has no use for gates.
     gates: Option<Vec<Grant>>,
+    /// Its name.
+    profile: String,
 }
 
 fn plan(machine: &Machine, job: &Job) -> Result<Planned> {
@@ -106,6 +109,7 @@ fn plan(machine: &Machine, job: &Job) -> Result<Planned> {
         .as_ref()
         .filter(|it| it.has_gates(machine))
         .map(|it| it.extras.iter().filter(|it| !job.site.rules.grants.contains(it)).cloned().collect());
+    let profile = setting.name.to_owned();
     let mut env = setting.env.clone();
     let confinement = setting.into_confinement(&mut env)?;
     let plan = Plan {
@@ -116,7 +120,7 @@ fn plan(machine: &Machine, job: &Job) -> Result<Planned> {
         file_limit: machine.file_limit,
         confinement,
     };
-    Ok(Planned { plan, script, owner, kind, gates })
+    Ok(Planned { plan, script, owner, kind, gates, profile })
 }
 
 /// Our end of a pipe, and the command's.
@@ -128,6 +132,7 @@ fn output() -> io::Result<(pipe::Receiver, OwnedFd)> {
 async fn follow(
     reports: OwnedReadHalf,
     program: &str,
+    profile: &str,
     occupied: &Arc<Occupied>,
     noter: mpsc::Sender<Output>,
 ) -> Result<i32> {
@@ -148,6 +153,11 @@ async fn follow(
         match line.and_then(|line| serde_json::from_str(&line).ok()) {
             Some(Report::Listening(number)) => {
                 drop(waits.spawn(tokio::time::sleep(LASTING).map(move |()| number)))
+            }
+            Some(Report::Over(limit)) => {
+                let text = breach::explain(limit, profile);
+                noter.try_send(Output::Stderr(format!("\n{text}\n").into())).ok();
+                noter.try_send(Output::Note(text)).ok();
             }
             Some(Report::Exit(code)) => return Ok(code),
             Some(Report::Failed { errno: None, cause }) => return Err(Error::failed(cause)),

@@ -154,6 +154,14 @@ impl Layout {
         }
     }
 
+    /// The temporary directories that are the owner's own.
+    pub fn temporary(&self) -> Vec<PathBuf> {
+        let is_temporary = |dir: &&PathBuf| {
+            self.env.get("TMPDIR") == Some(dir) || TEMPORARY.iter().any(|it| *dir == Path::new(it))
+        };
+        self.private.iter().filter(is_temporary).cloned().collect()
+    }
+
     pub fn prepare(&self) -> io::Result<()> {
         self.needed.iter().try_for_each(|dir| settings::make_private_dir(dir))
     }

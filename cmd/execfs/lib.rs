@@ -2,6 +2,7 @@
 //! confined, so it holds no keys and knows nothing of tools, sessions or models.
 
 mod bounds;
+mod breach;
 mod command;
 mod destination;
 mod elevation;

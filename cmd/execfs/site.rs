@@ -170,6 +170,9 @@ impl<'a> Setting<'a> {
             loopback: if calls.traps.addresses { Loopback::Mapped } else { Loopback::Direct },
             calls,
             may_dial_any: policy.allowed.sockets && !kernel.governs_sockets(),
+            limits: policy.limits,
+            // A checkpoint's draft may be as large as the project.
+            temporary: if mode == Mode::Plain { Vec::new() } else { layout.temporary() },
             grants: layout.grants,
             mounts: layout.mounts,
             mirrors: layout.mirrors,

@@ -45,8 +45,10 @@ pub fn survey(machine: &Machine, site: Site) -> Result<Survey> {
     );
     match &machine.kernel {
         Ok(kernel) => {
-            survey.description +=
-                &(machine.abilities().describe() + &protections(machine, &bounds, *kernel) + &paths(&bounds))
+            survey.description += &(machine.abilities().describe()
+                + &protections(machine, &bounds, *kernel)
+                + &policy.limits.to_string()
+                + &paths(&bounds))
         }
         Err(missing) => {
             survey.description += &format!("{}\n", missing.detail);

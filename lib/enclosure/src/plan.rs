@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::os::fd::RawFd;
 use std::path::PathBuf;
 
-use sandbox::{Calls, Kernel, Rule};
+use sandbox::{Calls, Kernel, Limits, Rule, Size};
 use serde::{Deserialize, Serialize};
 
 /// The name under which the executable is a holder.
@@ -68,6 +68,9 @@ pub struct Confinement {
     pub substitutes: BTreeMap<PathBuf, String>,
     /// Read-only configurations of git, whose harmless keys it may still change.
     pub git_configs: Vec<PathBuf>,
+    pub limits: Limits,
+    /// The directories that the limit `tmp` is for. They are on one disk.
+    pub temporary: Vec<PathBuf>,
 }
 
 /// Whose ports a command binds.
@@ -115,11 +118,21 @@ pub struct Mirror {
     pub depth: usize,
 }
 
+/// A limit that a command was over, as it came to on this machine.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Breach {
+    Processes(u64),
+    Memory(Size),
+    Tmp(Size),
+}
+
 /// What a warden says, a line each.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
     /// The command has begun to listen on this TCP port.
     Listening(u16),
+    /// It was over a limit, and has been killed unless it had ended.
+    Over(Breach),
     /// It and all that it started are gone.
     Exit(i32),
     /// It could not be started.

@@ -18,6 +18,7 @@ use nix::unistd::{Pid, fchdir, setsid};
 use sandbox::{Cage, Right};
 
 use crate::broker::{Broker, GitConfigs};
+use crate::meter::{self, Meter};
 use crate::plan::{Confinement, Plan, Report, SCRIPT};
 use crate::registry::Registry;
 use crate::sweep::{self, KILLED};
@@ -65,20 +66,26 @@ fn ward(inheritance: &Inheritance, control: &UnixStream, streams: [OwnedFd; 4]) 
     let (cage, configs) = confined.transpose().map_err(unconfined)?.unzip();
     let entered = sandbox::reopen(&plan.cwd).and_then(|cwd| Ok(fchdir(cwd)?));
     entered.map_err(|error| io::Error::other(format!("cannot enter the cwd: {error}")))?;
+    let mut meter = plan.confinement.as_ref().map(Meter::new);
     let (command, listener) = spawn(&plan, cage, streams)?;
     let watched = listener.zip(plan.confinement.as_ref()).zip(configs);
     let mut broker = watched.map(|((listener, confinement), configs)| {
         Broker::new(listener, confinement, &inheritance.registry, configs)
     });
-    Ok(watch(command, control, &inheritance.signals, broker.as_mut()).unwrap_or_else(|| {
+    let Some(code) = watch(command, control, &inheritance.signals, broker.as_mut(), meter.as_mut()) else {
         killpg(command, Signal::SIGKILL).ok();
-        KILLED
-    }))
+        return Ok(KILLED);
+    };
+    if let Some(breach) = meter.and_then(|mut it| it.look_back(code != 0)) {
+        tell(control, &Report::Over(breach));
+    }
+    Ok(code)
 }
 
 /// Confines the warden, and gives the narrower cage of its command.
 fn confine(confinement: &Confinement, inheritance: &Inheritance) -> io::Result<(Cage, GitConfigs)> {
     let Confinement { kernel, grants, calls, .. } = confinement;
+    meter::volunteer_for_oom();
     let configs = GitConfigs::open(&confinement.git_configs);
     if let Some(keeper) = &inheritance.keeper {
         mounts::enter(&confinement.mounts, keeper)?;
@@ -96,6 +103,7 @@ fn spawn(plan: &Plan, mut cage: Option<Cage>, streams: [OwnedFd; 4]) -> io::Resu
     let [stdin, stdout, stderr, script] = streams;
     let (ours, theirs) = handover::pair()?;
     let (soft, hard) = plan.file_limit;
+    let ceiling = plan.confinement.as_ref().and_then(meter::process_ceiling);
     let prepare = move || {
         setsid()?;
         prctl::set_pdeathsig(Signal::SIGKILL)?;
@@ -104,6 +112,7 @@ fn spawn(plan: &Plan, mut cage: Option<Cage>, streams: [OwnedFd; 4]) -> io::Resu
             handover::send(&theirs, 0, &[listener.as_fd()])?;
         }
         pass_only(&script)?;
+        ceiling.map(|most| setrlimit(Resource::RLIMIT_NPROC, most, most)).transpose()?;
         Ok(setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?)
     };
     let mut command = Command::new(&plan.program);
@@ -129,12 +138,19 @@ fn watch(
     control: &UnixStream,
     signals: &SignalFd,
     mut broker: Option<&mut Broker>,
+    mut meter: Option<&mut Meter>,
 ) -> Option<i32> {
     loop {
+        if let Some(breach) = meter.as_mut().and_then(|it| it.look_if_due()) {
+            tell(control, &Report::Over(breach));
+            return None;
+        }
+        // Rounded up, or the last millisecond would be spent spinning.
+        let patience = meter.as_ref().map(|it| it.until_next_look().as_millis() as u16 + 1);
         let sources =
             [control.as_fd(), signals.as_fd()].into_iter().chain(broker.as_ref().map(|it| it.listener()));
         let mut events: Vec<_> = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-        poll(&mut events, PollTimeout::NONE)
+        poll(&mut events, PollTimeout::from(patience))
             .or_else(|errno| if errno == Errno::EINTR { Ok(0) } else { Err(errno) })
             .ok()?;
         let ready: Vec<_> =

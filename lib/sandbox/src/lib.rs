@@ -5,6 +5,7 @@
 mod cage;
 mod filter;
 mod kernel;
+mod limits;
 mod paths;
 mod policy;
 mod profile;
@@ -14,6 +15,7 @@ mod written;
 pub use cage::Cage;
 pub use filter::{Calls, Filter, Sockets, Traps};
 pub use kernel::Kernel;
+pub use limits::{Limits, Size};
 pub use paths::{Route, reopen};
 pub use policy::{Policy, Rule, Scene};
 pub use profile::{Allowed, Conditions, Profile, Right};

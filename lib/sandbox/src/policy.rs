@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use settings::Settings;
 
+use crate::limits::Limits;
 use crate::paths::Route;
 use crate::profile::{Allowed, Pattern, Profile, Right};
 use crate::protected::Protected;
@@ -36,6 +37,7 @@ pub struct Scene {
 pub struct Policy {
     pub grants: Vec<Rule>,
     pub allowed: Allowed,
+    pub limits: Limits,
     /// The symlinks by which the profile reaches its paths.
     pub links: BTreeSet<PathBuf>,
     /// As in the profile, each with the variable that named it.
@@ -55,6 +57,7 @@ impl Policy {
     pub fn new(profile: &Profile, scene: &Scene, settings: &Settings) -> Self {
         let mut policy = Self {
             allowed: profile.allowed,
+            limits: profile.limits,
             protected: scene.protected.clone(),
             can_mount: scene.can_mount,
             ..Self::default()

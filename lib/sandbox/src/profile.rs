@@ -7,6 +7,8 @@ use config::Grant;
 use serde::{Deserialize, Serialize};
 use settings::Settings;
 
+use crate::limits::Limits;
+
 /// What a grant permits on a path and all below it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Right {
@@ -80,6 +82,7 @@ pub struct Profile {
     /// Its hosts and ports, and what it hides.
     pub extras: Vec<Grant>,
     pub allowed: Allowed,
+    pub limits: Limits,
     conditions: Conditions,
     passed: Vec<String>,
     set: Vec<(String, String)>,
@@ -200,6 +203,7 @@ impl Profile {
                 let (name, path) = assignment(rest).ok_or("expected default NAME=PATH")?;
                 self.defaults.push((name.into(), Pattern::parse(path)?));
             }
+            ("limit", _) => self.limits.set(rest)?,
             ("if", _) => self.obey_if(rest, settings, open)?,
             ("include", _) => self.include(rest, settings, open)?,
             ("allow" | "pass", _) if rest.is_empty() => return Err(format!("{verb} what?")),
@@ -210,7 +214,7 @@ impl Profile {
                 self.set.push((name.into(), value.into()));
             }
             _ => {
-                let known = "read, write, blind, connect, host, port, hide, protect, private, cache, redact, allow, pass, set, default, if or include";
+                let known = "read, write, blind, connect, host, port, hide, protect, private, cache, redact, limit, allow, pass, set, default, if or include";
                 return Err(format!("unknown rule {verb:?}: use {known}"));
             }
         }

@@ -14,8 +14,12 @@ const BROOD: &str =
 fn start_brood(rig: &Rig) -> (Running, Vec<i32>) {
     let earlier = rig.ollie.commands();
     let (running, _) = rig.serve(&format!("{BROOD}; wait"));
-    let pids: Vec<_> = rig.ollie.commands().into_iter().filter(|pid| !earlier.contains(pid)).collect();
-    assert_eq!(pids.len(), 3);
+    let mut pids = Vec::new();
+    // A process shows no environment while it execs.
+    eventually("the whole brood", || {
+        pids = rig.ollie.commands().into_iter().filter(|pid| !earlier.contains(pid)).collect();
+        pids.len() == 3
+    });
     (running, pids)
 }
 

@@ -4,6 +4,7 @@ mod enclosure;
 mod everyday;
 mod guards;
 mod jobs;
+mod limits;
 mod net;
 mod profiles;
 mod toolchains;

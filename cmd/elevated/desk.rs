@@ -38,6 +38,8 @@ pub struct Case {
     /// In the model's words.
     pub reason: String,
     pub verdict: SetOnce<Verdict>,
+    /// Of a grant: whether its session had recorded it by the time that it let go of the question.
+    pub is_kept: SetOnce<bool>,
 }
 
 impl Case {
@@ -58,6 +60,8 @@ pub struct Desk {
     pub settings: Settings,
     pub patience: Duration,
     pub pending: watch::Sender<Vec<Arc<Case>>>,
+    /// The questions for grants that a session still holds, answered or not.
+    pub held: watch::Sender<Vec<Arc<Case>>>,
     /// Each reader of `ask/wait` holds a clone.
     pub readers: Arc<()>,
     /// That of all questions, and that of elevations.
@@ -85,6 +89,7 @@ impl Desk {
         Ok(Self {
             patience: settings.elevate_wait()?,
             pending: watch::Sender::default(),
+            held: watch::Sender::default(),
             readers: Arc::default(),
             logs: [Log::open(&settings, "ask")?, Log::open(&settings, "elevate")?],
             arrivals: AtomicU64::new(1),
@@ -112,6 +117,7 @@ impl Desk {
             subject: shown(subject),
             reason: shown(reason),
             verdict: SetOnce::new(),
+            is_kept: SetOnce::new(),
         });
         self.log(&case, "asked", |only| case.details(only))?;
         self.pending.send_modify(|pending| pending.push(case.clone()));

@@ -18,6 +18,8 @@ struct Asked(Arc<Desk>, Arc<Case>);
 impl Drop for Asked {
     fn drop(&mut self) {
         self.0.decide(&self.1, Verdict::Withdrawn, "requester");
+        self.1.is_kept.set(false).ok();
+        self.0.held.send_modify(|held| held.retain(|case| case.id != self.1.id));
     }
 }
 
@@ -40,19 +42,32 @@ pub async fn ask(desk: Arc<Desk>, query: String) -> Result<Flow> {
     };
     let case =
         desk.admit(Kind::Grant, &session, &cwd, &grant.to_string(), &text::abridged(&reason, MAX_REASON))?;
-    let asked = Asked(desk, case.clone());
-    Ok(follow(case, async move {
-        let Asked(desk, case) = &asked;
+    desk.held.send_modify(|held| held.push(case.clone()));
+    let asked = Asked(desk.clone(), case.clone());
+    let hold = once(async move {
+        let _asked = asked;
+        std::future::pending::<Result<String>>().await
+    });
+    let answer = follow(case.clone(), async move {
         let notified = tokio::spawn(notification::ask(desk.clone(), case.clone()));
         let has_nobody = async {
             !is_attended && !notified.await.unwrap_or(false) && Arc::strong_count(&desk.readers) == 1
         };
         tokio::select! {
             _ = case.verdict.wait() => {}
-            true = has_nobody => desk.decide(case, Verdict::Unattended, "nobody"),
-            () = tokio::time::sleep(desk.patience) => desk.decide(case, Verdict::Expired, "timer"),
+            true = has_nobody => desk.decide(&case, Verdict::Unattended, "nobody"),
+            () = tokio::time::sleep(desk.patience) => desk.decide(&case, Verdict::Expired, "timer"),
         }
-    }))
+    });
+    Ok(answer.chain(hold).boxed())
+}
+
+/// `.kept`: the session has recorded the grant that the question `id` was for.
+pub async fn note_kept(desk: Arc<Desk>, id: String) -> Result<()> {
+    let held = desk.held.borrow();
+    let case = held.iter().find(|case| case.id == id.trim());
+    case.ok_or_else(|| Error::not_found("no session holds that question"))?.is_kept.set(true).ok();
+    Ok(())
 }
 
 fn follow(case: Arc<Case>, settle: impl Future<Output = ()> + Send + 'static) -> Flow {

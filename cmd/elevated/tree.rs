@@ -28,6 +28,7 @@ static ROOT: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
             Arc::new(Questions { desk: root.0.clone(), only: Some(Kind::Elevation) }).into_node()
         }),
         row(".ask", "").request(|root, query| question::ask(root.0.clone(), query)).limit(64 << 10),
+        row(".kept", "").control(|root, id| question::note_kept(root.0.clone(), id)),
         row(".help", "").text(|_| {
             ninep::help::<Questions>("ask/")
                 + &format!("{:<27} the same files, for elevations alone\n", "elevate/")
@@ -136,6 +137,16 @@ async fn ctl(dir: Arc<Questions>, commands: String) -> Result<()> {
         }
         verdicts.push((case, verdict));
     }
-    verdicts.into_iter().for_each(|(case, verdict)| desk.decide(&case, verdict, "ctl"));
+    verdicts.iter().for_each(|(case, verdict)| desk.decide(case, verdict.clone(), "ctl"));
+    // An approval is acknowledged only once no crash can lose it.
+    for (case, verdict) in verdicts {
+        let gives = case.kind == Kind::Grant && matches!(verdict, Verdict::Approved | Verdict::Always);
+        if gives && !*case.is_kept.wait().await {
+            return Err(Error::failed(format!(
+                "session {} did not take the approval; write `{}` to its grants",
+                case.session, case.subject
+            )));
+        }
+    }
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use config::Grant;
 use futures_util::{StreamExt, TryStreamExt};
 use job::ask::{Opened, Query, Verdict};
-use ninep::{Error, Files, Result};
+use ninep::{Error, Files, Flow, Result};
 use serde::de::DeserializeOwned;
 use session::{Answer, Event, Question};
 use tokio_util::codec::{FramedRead, LinesCodec};
@@ -48,13 +48,24 @@ fn parse<T: DeserializeOwned>(line: Option<Result<String, impl ToString>>) -> Re
     serde_json::from_str(&line).map_err(Error::failed)
 }
 
-/// Gives the answer, and the reason for a denial. Dropping this withdraws the question.
-async fn put(
-    hub: &Hub,
-    session: &Arc<Session>,
-    grant: Option<&Grant>,
-    reason: &str,
-) -> Result<(Answer, String)> {
+/// What became of a question.
+struct Settled {
+    id: String,
+    answer: Answer,
+    /// For a denial.
+    reason: String,
+    /// While this is open, the person who approved waits to hear that the grant is recorded.
+    link: Option<Flow>,
+}
+
+impl Settled {
+    fn unasked(answer: Answer, reason: String) -> Self {
+        Self { id: String::new(), answer, reason, link: None }
+    }
+}
+
+/// Dropping this withdraws the question.
+async fn put(hub: &Hub, session: &Arc<Session>, grant: Option<&Grant>, reason: &str) -> Result<Settled> {
     let lineage: Vec<_> = hub.registry.lineage(session).collect();
     let query = Query {
         session: session.name(),
@@ -90,7 +101,12 @@ async fn put(
         Verdict::Withdrawn => Answer::Withdrawn,
         Verdict::Unattended => Answer::Unattended,
     };
-    Ok((waiting.answer, waiting.reason.clone()))
+    Ok(Settled {
+        id: waiting.id.clone(),
+        answer: waiting.answer,
+        reason: waiting.reason.clone(),
+        link: Some(lines.into_inner().into_inner().into_inner()),
+    })
 }
 
 /// Records the session's next elevation. That is elevated's alone to decide, and may be another program's.
@@ -99,20 +115,30 @@ pub async fn follow_elevation(hub: Arc<Hub>, session: Arc<Session>) {
 }
 
 /// Has a person decide on a grant that is vetted. A refusal is in words for the model.
-async fn decide(hub: &Hub, session: &Arc<Session>, grant: &Grant, reason: &str) -> Result<()> {
+async fn decide(hub: &Arc<Hub>, session: &Arc<Session>, grant: &Grant, reason: &str) -> Result<()> {
     let line = grant.to_string();
     let was_denied =
         hub.registry.lineage(session).any(|member| member.summary(|it| it.denied.contains(&line)));
-    let (answer, reason) = match was_denied {
-        true => (Answer::Denied, String::new()),
-        false => {
-            put(hub, session, Some(grant), reason).await.unwrap_or_else(|it| (Answer::Unattended, it.cause()))
-        }
+    let Settled { id, answer, reason, link } = match was_denied {
+        true => Settled::unasked(Answer::Denied, String::new()),
+        false => put(hub, session, Some(grant), reason)
+            .await
+            .unwrap_or_else(|it| Settled::unasked(Answer::Unattended, it.cause())),
     };
     let reason = if reason.is_empty() { reason } else { format!(" ({reason})") };
     match answer {
         Answer::Approved | Answer::Always => {
-            grants::approve(hub, session, grant, answer == Answer::Always).await
+            let hub = hub.clone();
+            let session = session.clone();
+            let grant = grant.clone();
+            // A task, since the command that waited for the grant may end as soon as it has it.
+            let kept = tokio::spawn(async move {
+                grants::approve(&hub, &session, &grant, answer == Answer::Always).await?;
+                hub.servers.get("elevated").write(".kept", id).await.ok();
+                drop(link);
+                Ok(())
+            });
+            kept.await.map_err(Error::failed)?
         }
         Answer::Denied => Err(Error::failed(format!("{line}: {}{reason}", answer.words()))),
         _ => Err(Error::failed(format!(
@@ -123,7 +149,7 @@ async fn decide(hub: &Hub, session: &Arc<Session>, grant: &Grant, reason: &str) 
 }
 
 /// The tool `ask`.
-pub async fn for_model(hub: &Hub, session: &Arc<Session>, line: &str, reason: &str) -> Result<String> {
+pub async fn for_model(hub: &Arc<Hub>, session: &Arc<Session>, line: &str, reason: &str) -> Result<String> {
     let grant: Grant = line.parse().map_err(Error::invalid)?;
     if !grant.widens() {
         return Err(Error::invalid("ask for a host, a port, or a path to read or write"));
@@ -136,7 +162,7 @@ pub async fn for_model(hub: &Hub, session: &Arc<Session>, line: &str, reason: &s
 }
 
 /// Settles the host that a connection waits for. If it is refused, this gives what the model should be told.
-pub async fn for_connection(hub: &Hub, session: &Arc<Session>, line: &str) -> Option<String> {
+pub async fn for_connection(hub: &Arc<Hub>, session: &Arc<Session>, line: &str) -> Option<String> {
     let grant = line.parse().ok().filter(|grant| matches!(grant, Grant::Host(_)))?;
     let is_granted = hub.grants(session).is_ok_and(|grants| grant.is_covered(&grants));
     let refusal =

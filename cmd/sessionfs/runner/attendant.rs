@@ -19,7 +19,7 @@ use crate::live::Session;
 const MAX_REFUSALS: usize = 8;
 
 pub struct Attendant<'a> {
-    hub: &'a Hub,
+    hub: &'a Arc<Hub>,
     session: &'a Arc<Session>,
     /// The hosts that have been asked for and not granted, each of which is asked for once.
     asked: BTreeSet<String>,
@@ -28,7 +28,7 @@ pub struct Attendant<'a> {
 }
 
 impl<'a> Attendant<'a> {
-    pub fn new(hub: &'a Hub, session: &'a Arc<Session>) -> Self {
+    pub fn new(hub: &'a Arc<Hub>, session: &'a Arc<Session>) -> Self {
         Self {
             hub,
             session,

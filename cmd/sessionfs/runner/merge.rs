@@ -36,20 +36,35 @@ pub async fn run(hub: &Arc<Hub>, session: &Arc<Session>, flow: Flow) -> Result<(
 }
 
 async fn bring(hub: Arc<Hub>, session: Arc<Session>, flow: Flow) -> Result<()> {
-    let Workspace { copy, origin } = workspace_of(&session.setup())?;
+    workspace_of(&session.setup())?;
     undo::require_writable(&session)?;
+    let _alone = hub.merging.lock().await;
+    if step(&hub, &session, flow).await? == Brought::Earlier {
+        step(&hub, &session, flow).await?;
+    }
+    Ok(())
+}
+
+#[derive(PartialEq)]
+enum Brought {
+    All,
+    /// The rest of an attempt that was cut short, without what has been done since.
+    Earlier,
+}
+
+async fn step(hub: &Arc<Hub>, session: &Arc<Session>, flow: Flow) -> Result<Brought> {
+    let Workspace { copy, origin } = workspace_of(&session.setup())?;
     let is_update = flow == Flow::Update;
     let [from, to] =
-        if is_update { [origin, copy] } else { [copy, origin] }.map(|it| checkpoint::fresh(&session, &it));
-    let _alone = hub.merging.lock().await;
-    checkpoint::order(&hub, &session, &from, Order::Offer).await?;
-    let planned =
-        checkpoint::order(&hub, &session, &to, Order::Merge { number: to.number, is_update }).await?;
+        if is_update { [origin, copy] } else { [copy, origin] }.map(|it| checkpoint::fresh(session, &it));
+    checkpoint::order(hub, session, &from, Order::Offer).await?;
+    let planned = checkpoint::order(hub, session, &to, Order::Merge { number: to.number, is_update }).await?;
+    let brought = if planned.number == to.number { Brought::All } else { Brought::Earlier };
     let checkpoint = Checkpoint { number: planned.number, ..to };
-    let paths = undo::restore(&hub, &session, &checkpoint, Side::After, flow.verb()).await?.paths;
+    let paths = undo::restore(hub, session, &checkpoint, Side::After, flow.verb()).await?.paths;
     session.record(&Event::Merged { command: flow.verb().into(), checkpoint, paths })?;
     if !is_update || paths == 0 && planned.text.is_empty() {
-        return Ok(());
+        return Ok(brought);
     }
     session.record(&Event::Context {
         source: "update".into(),
@@ -57,5 +72,6 @@ async fn bring(hub: Arc<Hub>, session: Arc<Session>, flow: Flow) -> Result<()> {
             "The user's newer work is here now, as uncommitted changes that you must keep. {}",
             planned.text
         ),
-    })
+    })?;
+    Ok(brought)
 }

@@ -229,3 +229,32 @@ fn a_merged_workspace_is_kept_for_ignored_files_that_are_nowhere_else() {
         }
     }
 }
+
+#[test]
+fn an_update_does_not_pass_a_merge_that_was_cut_short_for_done() {
+    let dir = tempfile::tempdir_in("/dev/shm").unwrap();
+    let [project, copy] = ["project", "copy"].map(|name| Scope {
+        store: dir.path().join("store"),
+        owner: "s".into(),
+        root: dir.path().join(name),
+        ..Scope::default()
+    });
+    [&project.store, &project.root].into_iter().for_each(|dir| fs::create_dir(dir).unwrap());
+    obey(&project, Order::Copy { to: copy.root.clone(), like: None }).unwrap();
+    fs::write(copy.root.join("work"), "theirs").unwrap();
+    let plan = |from, to, number, is_update| {
+        obey(from, Order::Offer).unwrap();
+        obey(to, Order::Merge { number, is_update }).unwrap().number
+    };
+    let finish = |to, number| obey(to, Order::Restore { number, to: Side::After }).unwrap();
+    plan(&copy, &project, 1, false);
+    let records = Records::of(&project.store, "s");
+    let begun = store::Record { is_unfinished: true, ..records.load(1).unwrap() };
+    crate::project::Project::open(&project).unwrap().save(1, &begun).unwrap();
+
+    assert_eq!(plan(&copy, &project, 2, false), 1);
+    finish(&copy, plan(&project, &copy, 2, true));
+    assert_eq!(plan(&copy, &project, 3, false), 3);
+    finish(&project, 3);
+    assert_eq!(fs::read_to_string(project.root.join("work")).unwrap(), "theirs");
+}

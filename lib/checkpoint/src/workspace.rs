@@ -20,6 +20,9 @@ use crate::project::Project;
 /// Its `before` is the base, and its `after` the tree as it was copied.
 const BASE: &str = "base";
 const OFFER: &str = "offer";
+/// Copies of the last record that was planned in each direction, since a record does not tell its own.
+const LAST_MERGE: &str = "merge";
+const LAST_UPDATE: &str = "update";
 
 impl Project<'_> {
     pub fn copy(&mut self, to: &Path, like: Option<String>) -> Result<Report> {
@@ -80,8 +83,17 @@ impl Project<'_> {
     }
 
     pub fn merge(&mut self, number: u64, is_update: bool) -> Result<Report> {
-        let is_cut_short =
-            |number: &u64| self.records.load(number).is_ok_and(|it| it.is_unfinished && it.bases.is_some());
+        let last = if is_update { LAST_UPDATE } else { LAST_MERGE };
+        // One that went the other way would seem finished here, and the rest of it would never be written.
+        let is_cut_short = |number: &u64| {
+            self.records.load(number).is_ok_and(|it| {
+                it.is_unfinished
+                    && self
+                        .records
+                        .load(last)
+                        .is_ok_and(|last| (last.bases, last.after) == (it.bases, it.after))
+            })
+        };
         if let Some(number) = self.records.numbers().pop_last().filter(is_cut_short) {
             return Ok(Report { number, ..self.check(number, Side::After)? });
         }
@@ -136,6 +148,7 @@ impl Project<'_> {
             ..Record::default()
         };
         self.plan(&record, Side::After)?;
+        self.save(last, &record)?;
         self.save(number, &record)?;
         Ok(Report {
             number,

@@ -1,4 +1,5 @@
 //! What is said in elevated's `.ask`: a query in JSON, then a line of JSON as the question goes on.
+//! Once an approved grant is recorded, and before it closes `.ask`, the asker writes the id to `.kept`.
 
 use serde::{Deserialize, Serialize};
 

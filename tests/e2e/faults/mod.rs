@@ -5,6 +5,7 @@ mod damage;
 mod disk;
 mod journal;
 mod kills;
+mod promises;
 mod upgrade;
 
 use std::fs;

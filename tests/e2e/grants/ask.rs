@@ -46,6 +46,22 @@ fn connections_wait_for_one_answer_which_the_journal_has() {
 }
 
 #[test]
+fn an_approval_that_a_crash_loses_is_not_acknowledged() {
+    let ollie = with_session(Ollie::new().file("notes/a", ""), "");
+    attend(&ollie);
+    ollie.model.script([call("ask", json!({"grant": "read ~/notes", "reason": "why not"}))]);
+    ollie.sh("echo go > $S/prompt");
+    ollie.until("grep . $OLLIE/ask/pending");
+    let pid = ollie.pid("sessionfs");
+    let approval = ollie
+        .spawn(&format!("kill -STOP {pid}; echo approve $(cut -f1 $OLLIE/ask/pending) > $OLLIE/ask/ctl"));
+    ollie.until("grep approved ~/.local/state/ollie/ask/log");
+    ollie.kill9("sessionfs");
+    assert_ne!(approval.wait().code, 0);
+    has(&ollie.sh("cat $OLLIE/errors"), "did not take the approval");
+}
+
+#[test]
 fn a_denied_host_is_not_asked_for_again() {
     let ollie = with_session(Internet::behind(Ollie::new()).0, "");
     attend(&ollie);

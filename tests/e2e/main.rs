@@ -38,4 +38,5 @@ mod subscriptions;
 mod tools;
 mod trial;
 mod undo;
+mod v9fs;
 mod view;

@@ -48,7 +48,9 @@ impl Machine {
         }
         let tool = program::beside("ollie-tool")?;
         // Whoever could replace these would be run unconfined at the next start.
-        [&tool, &tool.with_file_name(program::EXECUTABLE)].iter().for_each(|file| protected.freeze(file));
+        for name in ["ollie-tool", program::EXECUTABLE, program::LIBRARIES] {
+            protected.freeze(&tool.with_file_name(name));
+        }
         Ok(Self {
             kernel: Kernel::probe(&settings).map_err(Error::denied),
             protected,

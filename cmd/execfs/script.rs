@@ -35,8 +35,17 @@ impl Invocation {
             args.extend_from_slice(&job.args);
             in_memory(&job.script)
         };
-        Ok(Self { program: program.to_owned(), args, script: script? })
+        Ok(Self { program: present(program).to_owned(), args, script: script? })
     }
+}
+
+/// An image may have bash as its only shell, and have it elsewhere.
+fn present(program: &str) -> &str {
+    if !["/bin/sh", "/bin/bash"].contains(&program) {
+        return program;
+    }
+    let places = [program, "/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash"];
+    places.into_iter().find(|path| Path::new(path).exists()).unwrap_or(program)
 }
 
 /// As the kernel reads a `#!` line. Doing it here works where memory may not be executed.

@@ -222,5 +222,6 @@ fn policy(machine: &Machine, site: &Site, profile: &Profile, own: &Own, mode: Mo
     }
     policy.grant(Right::Read, &machine.tool);
     policy.grant(Right::Read, &machine.tool.with_file_name(program::EXECUTABLE));
+    policy.grant(Right::Read, &machine.tool.with_file_name(program::LIBRARIES));
     Ok(policy)
 }

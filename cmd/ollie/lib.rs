@@ -8,6 +8,7 @@ mod doctor;
 mod login;
 mod login_mcp;
 mod ls;
+mod on;
 mod output;
 mod run;
 mod schema;
@@ -62,6 +63,12 @@ struct Flags {
     /// work in a private copy of the project, until you merge
     #[argh(switch, short = 'w')]
     workspace: bool,
+    /// run the tools on another machine: kubernetes, docker or 'ssh HOST', with any flags of that launcher
+    #[argh(option, arg_name = "launcher")]
+    on: Option<String>,
+    /// with --on: the image of the container
+    #[argh(option)]
+    image: Option<String>,
     /// take up this directory's last session
     #[argh(switch, long = "continue")]
     continues: bool,
@@ -133,6 +140,7 @@ impl Flags {
             (self.continues || self.session.is_some(), "--continue and --session", &["", "run"]),
             (self.json || self.keep, "--json and --keep", &["run"]),
             (self.schema.is_some() || !self.attach.is_empty(), "--schema and --attach", &["run"]),
+            (self.on.is_some(), "--on and --image", &["", "run"]),
             (self.all, "--all", &["ls"]),
             (self.yes || self.revoke, "--yes and --revoke", &["trust"]),
             (self.mcp.is_some(), "--mcp", &["login", "logout"]),
@@ -147,7 +155,25 @@ impl Flags {
             );
         }
         ensure!(!self.continues || self.session.is_none(), "give --continue or --session, not both");
+        ensure!(self.on.is_some() || self.image.is_none(), "--image goes with --on");
+        ensure!(
+            self.on.is_none() || self.which() == Which::New && !self.keep,
+            "a session with --on ends with its machine, so it takes no --continue, --session or --keep"
+        );
         Ok(())
+    }
+
+    /// Runs `front_end` with its tools where `--on` says, or else here.
+    async fn placed<T>(
+        &self,
+        settings: &Settings,
+        wanted: &client::Wanted,
+        front_end: impl AsyncFnOnce(&client::Wanted) -> Result<T>,
+    ) -> Result<T> {
+        match &self.on {
+            Some(launcher) => on::run(settings, launcher, self.image.as_deref(), wanted, front_end).await,
+            None => front_end(wanted).await,
+        }
     }
 
     fn which(&self) -> Which<'_> {
@@ -185,7 +211,11 @@ async fn command(flags: Flags) -> Result<ExitCode> {
         {
             bail!("there is no command {word}; did you mean ollie {meant}?")
         }
-        _ if name.is_none() => chat::run(&settings, &wanted, Some(flags.which()), words.join(" ")).await?,
+        _ if name.is_none() => {
+            let chat =
+                async |wanted: &_| chat::run(&settings, wanted, Some(flags.which()), words.join(" ")).await;
+            flags.placed(&settings, &wanted, chat).await?
+        }
         ["attach"] => chat::run(&settings, &wanted, None, String::new()).await?,
         ["attach", id] => chat::run(&settings, &wanted, Some(Which::Named(id)), String::new()).await?,
         ["run", ref prompt @ ..] => {
@@ -196,7 +226,10 @@ async fn command(flags: Flags) -> Result<ExitCode> {
                 attach: &flags.attach,
                 schema: schema.as_ref(),
             };
-            return run::run(&settings, &wanted, flags.which(), &prompt.join(" "), manner).await;
+            let run = async |wanted: &_| {
+                run::run(&settings, wanted, flags.which(), &prompt.join(" "), manner).await
+            };
+            return flags.placed(&settings, &wanted, run).await;
         }
         ["acp"] => acp::run(&settings, &wanted).await?,
         ["ls"] => ls::run(&settings, flags.all).await?,

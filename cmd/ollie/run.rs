@@ -46,7 +46,7 @@ pub async fn run(
     if manner.keep {
         note(&format!("session {}", session.id));
     }
-    let stays = manner.keep || was_alive;
+    let stays = manner.keep || was_alive || far::is_placed(wanted);
     let ended = turn(&session, which == Which::New, prompt, manner, signalled).await;
     if !stays
         && session.dir.read("cfg").await.is_ok_and(|cfg| cfg.lines().any(|line| line == "workspace=own"))

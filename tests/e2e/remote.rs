@@ -79,3 +79,80 @@ fn a_command_that_is_no_server_or_a_name_in_use_is_refused() {
     has(&ollie.fails("ollie-9p srv execfs -- execfs --stdio"), "another server is listening");
     ollie.fails("echo exec=box > $OLLIE/session/new");
 }
+
+/// A project with a secret, an ignored file and a login in git's config. `$ON` is a launcher to the sshd.
+fn launching() -> Ollie {
+    let ollie = Ollie::new();
+    let port = sshd(&ollie);
+    let home = ollie.home.display();
+    let on = format!(
+        "ssh -F /dev/null -i {home}/id -p {port} -o IdentityAgent=none -o StrictHostKeyChecking=no \
+         -o UserKnownHostsFile=/dev/null -o LogLevel=error tester@127.0.0.1"
+    );
+    ollie.sh("git init -q; mkdir sub .ollie; echo old > sub/file; echo '*.log' > .gitignore
+        echo kept > kept.log; git add -f .; git -c user.name=t -c user.email=t@t commit -qm first
+        git remote add origin https://me:hunter2@127.0.0.1/x; echo 'hide *.pem' > .ollie/grants
+        echo hunter2 | tee .env sub/key.pem built.log");
+    ollie.env("ON", on)
+}
+
+#[test]
+fn a_launcher_brings_ollie_and_the_project_and_the_work_comes_back() {
+    let ollie = launching();
+    ollie.model.script([
+        shell("pwd; git log --format=%s; git status --short; grep -rl hunter2 ..; ls ..; env"),
+        call("file_write", json!({"path": "file", "content": "new\n"})),
+        shell("touch ~/outside"),
+        say("done"),
+    ]);
+    let run = ollie.spawn(r#"cd sub; ollie run --on "$ON" -g 'hide .env' go"#);
+    assert_eq!(run.finish(), "done\n");
+    let requests = ollie.model.requests();
+    let seen = requests[1].last_text();
+    has(seen, "/work/project/sub\nfirst\n?? ../.ollie/\nkept.log\nsub\n");
+    assert!(!seen.contains(KEY));
+    has(requests[3].last_text(), "Read-only file system");
+    let far_dir = seen.split_once("/work/").unwrap().0;
+    assert_eq!(
+        ollie.sh(&format!("test ! -e {far_dir}; find $XDG_RUNTIME_DIR -name '*far*'; cat sub/file")),
+        "old\n"
+    );
+    let said = run.stderr();
+    ollie.sh(said.split_once("To take it: ").unwrap().1);
+    assert_eq!(ollie.sh("cat sub/file; ollie-9p read session/idx"), "new\n");
+}
+
+#[test]
+fn a_linked_worktree_stands_alone_there() {
+    let ollie = launching();
+    ollie.model.script([shell("git branch --show-current; git status --short; git fsck"), say("done")]);
+    ollie.sh(r#"git clone -qs . ../clone; git -C ../clone worktree add -q ../side; cd ../side; ollie run --on "$ON" go"#);
+    assert_eq!(ollie.model.requests()[1].last_text(), "side\n");
+}
+
+#[test]
+fn a_lost_machine_ends_the_run() {
+    let ollie = Ollie::new().file(
+        ".config/ollie/launch/here",
+        "#!/bin/sh\nenv > ~/env; echo $$ > ~/pid; TMPDIR=~/far exec bash\n",
+    );
+    ollie.model.respond(|_| shell("touch begun; sleep 60"));
+    let run = ollie.spawn("mkdir ~/far; exec ollie run --on here go");
+    ollie.until("test -e ~/far/*/work/project/begun");
+    ollie.sh("kill -9 $(pgrep -P $(cat ~/pid))");
+    assert_eq!(run.wait().code, 1);
+    has(&run.stderr(), "the machine of its tools was lost");
+    assert!(!ollie.sh("cat ~/env").contains(KEY));
+}
+
+#[test]
+fn a_launcher_that_fails_says_why() {
+    let ollie = Ollie::new().file(".config/ollie/launch/ssh", "#!/bin/sh\necho no way to $1 >&2\n");
+    has(&ollie.fails("ollie run --on 'ssh box' go"), "ssh: no way to box");
+    has(&ollie.fails("ollie run --on nowhere go"), "there is no launcher");
+    has(&ollie.fails("ollie run --on kubernetes go"), "give --image");
+    has(&ollie.fails("ollie run --on 'kubernetes --gpu 1' go"), "unknown flag --gpu");
+    has(&ollie.fails("ollie run --image x go"), "--image goes with --on");
+    has(&ollie.fails("ollie run --on ssh --keep go"), "ends with its machine");
+    has(&ollie.fails("cd; ollie run --on ssh go"), "your whole home");
+}

@@ -198,6 +198,9 @@ async fn part(chat: &mut Chat) -> Result<Option<String>> {
     if !chat.is_used {
         return Ok(session.ctl("kill").await.map(|()| None)?);
     }
+    if far::is_placed(&chat.commands.wanted) {
+        return Ok(None);
+    }
     let how = if state.trim() == "idle" { "the session stays" } else { "the turn goes on" };
     let Status { listing, workspace, .. } = session.status().await?;
     let has_work = workspace

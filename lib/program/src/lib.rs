@@ -8,6 +8,8 @@ use std::process::{Command, ExitCode};
 
 /// The name of the executable itself.
 pub const EXECUTABLE: &str = "ollie";
+/// The directory beside it that holds its libraries, on a machine that a launcher has brought it to.
+pub const LIBRARIES: &str = ".libs";
 
 /// The path of the program `name`, beside the one that was run.
 pub fn beside(name: &str) -> io::Result<PathBuf> {

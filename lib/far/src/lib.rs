@@ -1,0 +1,218 @@
+//! An execfs on another machine that has only bash: a launcher reaches that, and ollie brings its own
+//! executable and the project. Knows nothing of any one launcher, or of what sessions do there.
+
+mod executable;
+mod git;
+mod launcher;
+mod parcel;
+mod project;
+
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fs, io};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use client::Wanted;
+use config::{Grant, Key};
+use ninep::{Link, NodeRef, Transport};
+use parking_lot::Mutex;
+use service::Endpoint;
+use settings::Settings;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{ChildStdin, ChildStdout};
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
+
+pub use launcher::Launcher;
+use launcher::Running;
+use parcel::Parcel;
+pub use project::Project;
+
+const BOOT: &str = include_str!("../boot.bash");
+const UNPACK: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/unpack"));
+/// How the name of a post, a Job and a far directory starts.
+const PREFIX: &str = "ollie-far-";
+/// How much a login's scripts may print before bash answers.
+const MAX_GREETING: u64 = 1 << 20;
+/// How often a link is asked whether it lives, and how long it has to answer.
+const PULSE: Duration = Duration::from_secs(1);
+const SILENCE: Duration = Duration::from_secs(120);
+
+/// A posted execfs with a copy of a project. Dropping it ends the launcher too, but does not wait.
+pub struct Far {
+    /// For the key `exec`.
+    pub exec: String,
+    /// The copy's top, and the place in it that stands for the cwd.
+    pub top: PathBuf,
+    pub cwd: PathBuf,
+    root: NodeRef,
+    socket: PathBuf,
+    /// Ending these closes the launcher's input.
+    tasks: Vec<AbortOnDropHandle<()>>,
+    running: Running,
+}
+
+impl Far {
+    /// `deadline` is when a launcher that can is to remove the machine, whatever has become of ollie.
+    pub async fn start(
+        settings: &Settings,
+        launcher: &Launcher,
+        image: Option<&str>,
+        project: Project,
+        deadline: Duration,
+    ) -> Result<Self> {
+        let name = format!("{PREFIX}{:016x}", fastrand::u64(..));
+        sweep(&settings.make_runtime_dir()?);
+        let (running, input, output) = launcher.run(&name, image, deadline)?;
+        let mut far = Self {
+            top: PathBuf::new(),
+            cwd: PathBuf::new(),
+            root: service::connect(settings, &name),
+            socket: settings.socket(&name),
+            exec: name,
+            tasks: Vec::new(),
+            running,
+        };
+        match far.furnish(settings, project, input, output).await {
+            Ok(()) => Ok(far),
+            Err(error) => {
+                far.tasks.clear();
+                far.running.end().await;
+                // A broken pipe says less than the launcher does.
+                let is_broken = error.chain().any(|it| it.is::<ninep::Error>())
+                    || error.downcast_ref().is_some_and(is_broken_pipe);
+                let said = Some(far.running.said()).filter(|said| is_broken && !said.is_empty());
+                Err(said.map_or(error, |said| anyhow!(said)).context(launcher.name().to_owned()))
+            }
+        }
+    }
+
+    async fn furnish(
+        &mut self,
+        settings: &Settings,
+        project: Project,
+        mut input: ChildStdin,
+        output: ChildStdout,
+    ) -> Result<()> {
+        let mut output = BufReader::new(output);
+        let unpack: String = UNPACK.iter().map(|byte| format!("\\{byte:o}")).collect();
+        input.write_all(format!("{BOOT}boot {} '{unpack}'; exit\n", self.exec).as_bytes()).await?;
+        let dir = greeting(&mut output, &self.exec).await?;
+        self.top = dir.join("work").join(project.name());
+        self.cwd = self.top.join(project.below()).components().collect();
+
+        let top = self.top.clone();
+        let pipe = fs::File::from(input.into_owned_fd()?);
+        let send = move || {
+            let mut parcel = Parcel::new(pipe);
+            parcel.dir(&dir, 0o700)?;
+            executable::pack(&mut parcel, &dir.join("bin"))?;
+            parcel.dir(&dir.join("work"), 0o700)?;
+            project.pack(&mut parcel, &top)?;
+            parcel.finish()
+        };
+        let pipe = tokio::task::spawn_blocking(send).await??;
+        let mut input = tokio::net::unix::pipe::Sender::from_file(pipe)?;
+
+        // Connections outlive the post and hold the link, so the link must not be what holds the pipe.
+        let (near, mut relayed) = tokio::io::duplex(1 << 16);
+        self.spawn(async move { drop(tokio::io::copy(&mut relayed, &mut input).await) });
+        let transport: Mutex<Option<Transport>> = Mutex::new(Some((Box::new(output), Box::new(near))));
+        let dial = move || transport.lock().take().ok_or_else(|| io::Error::other("its machine is gone"));
+        let link = Link::new("the tools' execfs", move || std::future::ready(dial()));
+        self.root = link.attach(settings.get("USER").unwrap_or("none"), "");
+        self.root.stat().await.context("no execfs answers")?;
+        let endpoint = Endpoint::new(settings, &self.exec, Some(&self.socket), false)?;
+        let serve = endpoint.serve_bare(move |who| Ok(link.attach(&who.to_string(), "")));
+        self.spawn(async move { drop(serve.await) });
+        Ok(())
+    }
+
+    fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.push(AbortOnDropHandle::new(tokio::spawn(task)));
+    }
+
+    /// `wanted`, with its tools here. What it hides was never sent, and most containers could not hide it.
+    pub fn place(&self, wanted: &Wanted) -> Wanted {
+        let mut placed = wanted.clone();
+        placed.pairs.retain(|(key, _)| !matches!(Key::named(key), Ok(Key::Exec | Key::Cwd)));
+        placed.pairs.push((Key::Exec.to_string(), self.exec.clone()));
+        placed.pairs.push((Key::Cwd.to_string(), self.cwd.to_string_lossy().into_owned()));
+        placed.grants.retain(|line| !matches!(line.parse(), Ok(Grant::Hide(_))));
+        placed
+    }
+
+    /// Fails if the link is lost. If it succeeds, no command that ended before was cut short by a loss.
+    pub async fn check(&self) -> Result<()> {
+        let cause = match timeout(SILENCE, ninep::Files::read(&self.root, ".help")).await {
+            Ok(Ok(_)) => return Ok(()),
+            Ok(Err(_)) => self.running.said(),
+            Err(_) => format!("it has been silent for {} s", SILENCE.as_secs()),
+        };
+        let colon = if cause.is_empty() { "" } else { ": " };
+        Err(anyhow!("the machine of its tools was lost{colon}{cause}"))
+    }
+
+    /// Waits until the link is lost, and says how.
+    pub async fn lost(&self) -> anyhow::Error {
+        loop {
+            tokio::time::sleep(PULSE).await;
+            if let Err(loss) = self.check().await {
+                return loss;
+            }
+        }
+    }
+
+    /// Returns once the launcher has cleared up.
+    pub async fn close(mut self) {
+        self.tasks.clear();
+        self.running.end().await;
+    }
+}
+
+impl Drop for Far {
+    fn drop(&mut self) {
+        fs::remove_file(&self.socket).ok();
+    }
+}
+
+/// Whether `wanted` came from [`Far::place`]. Whoever holds the [`Far`] then ends the session.
+pub fn is_placed(wanted: &Wanted) -> bool {
+    wanted.pairs.iter().any(|(key, value)| Key::named(key) == Ok(Key::Exec) && value.starts_with(PREFIX))
+}
+
+fn is_broken_pipe(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::UnexpectedEof)
+}
+
+/// Waits for the far bash, and gives the directory that it has chosen.
+async fn greeting(output: &mut BufReader<ChildStdout>, name: &str) -> Result<PathBuf> {
+    let mut output = output.take(MAX_GREETING);
+    loop {
+        let mut line = Vec::new();
+        if output.read_until(b'\n', &mut line).await? == 0 {
+            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the launcher reached no bash").into());
+        }
+        let line = String::from_utf8_lossy(&line);
+        let Some(rest) = line.strip_prefix(name) else { continue };
+        let (processor, dir) = text::first_word(rest.trim());
+        let own = std::env::consts::ARCH;
+        ensure!(
+            processor == own,
+            "that machine is {}, and this ollie is for {own}",
+            text::escaped(processor)
+        );
+        return Ok(dir.into());
+    }
+}
+
+/// Removes the posts of an ollie that was killed.
+fn sweep(runtime_dir: &Path) {
+    let entries = fs::read_dir(runtime_dir).into_iter().flatten().flatten();
+    for post in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX)) {
+        if UnixStream::connect(post.path()).is_err_and(|it| it.raw_os_error() == Some(libc::ECONNREFUSED)) {
+            fs::remove_file(post.path()).ok();
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Which files of a project go to the other machine.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use authored::AgentFile;
+use client::Wanted;
+use config::{Closed, Exec, Grant, Key, Place};
+use ignore::WalkBuilder;
+use job::{Execfs, Resolve, Site};
+use ninep::Files;
+use sandbox::Protected;
+use settings::Settings;
+
+use crate::git;
+use crate::parcel::Parcel;
+
+/// A project of this machine, and what must stay here.
+#[derive(Clone)]
+pub struct Project {
+    place: Place,
+    closed: Closed,
+    protected: Protected,
+}
+
+impl Project {
+    /// The project in which a session that is `wanted` would work, less all that would be hidden from it.
+    pub async fn of(settings: &Settings, wanted: &Wanted) -> Result<Self> {
+        let given = |key| {
+            let pair = wanted.pairs.iter().rfind(|(name, _)| Key::named(name) == Ok(key));
+            pair.map(|(_, value)| value.as_str())
+        };
+        ensure!(given(Key::Exec).is_none(), "give --on or exec, not both");
+        let execfs = Execfs::new(service::connect(settings, Exec::Local.server()));
+        let owner = format!("far-{:016x}", fastrand::u64(..));
+        let cwd = std::path::absolute(settings.expand(&wanted.dir().to_string_lossy()))?;
+        let cwd = cwd.to_str().context("the directory's name is not UTF-8")?.to_owned();
+        let place = execfs.resolve(&Resolve { cwd, owner: owner.clone(), within: None }).await?;
+        let protected = Protected::of(settings).as_of_now(settings);
+        ensure!(!protected.spans_home(place.root()), "--on would send your whole home; start in a project");
+
+        // As for a checkpoint, which is told what is hidden even where no sandbox could hide it.
+        let mut site = Site { owner, place: place.clone(), checkpoints: true, ..Site::default() };
+        let profile = given(Key::Sandbox).or(settings.get("OLLIE_SANDBOX"));
+        site.profile = profile.filter(|name| !name.eq_ignore_ascii_case("none")).unwrap_or("default").into();
+        let agent = given(Key::Agent).or(settings.get("OLLIE_AGENT")).unwrap_or("default");
+        let closed = async {
+            for grant in grants(settings, wanted, &place, agent).await?.iter().filter(|it| !it.widens()) {
+                let vetted = execfs.vet(&site, grant).await.with_context(|| grant.to_string())?;
+                site.rules.grants.push(vetted);
+            }
+            anyhow::Ok(execfs.closed(&site).await?)
+        };
+        let closed = closed.await;
+        execfs.forget([&*site.owner], []).await?;
+        Ok(Self { place, closed: closed?, protected })
+    }
+
+    pub fn top(&self) -> &Path {
+        self.place.root()
+    }
+
+    pub(crate) fn name(&self) -> &Path {
+        self.top().file_name().map_or("project".as_ref(), Path::new)
+    }
+
+    /// The cwd's place below the top.
+    pub(crate) fn below(&self) -> &Path {
+        self.place.cwd.strip_prefix(self.top()).unwrap_or("".as_ref())
+    }
+
+    /// Puts the repository, and each file that git tracks or does not ignore, in the new directory `to`.
+    pub(crate) fn pack(&self, parcel: &mut Parcel, to: &Path) -> Result<()> {
+        let top = self.top();
+        let hides = self.closed.hides(top)?;
+        let protected = self.protected.clone();
+        let root = top.to_owned();
+        let is_open = std::sync::Arc::new(move |path: &Path| {
+            protected.around(path).is_none() && path.strip_prefix(&root).is_ok_and(|below| !hides(below))
+        });
+        let mut walk = WalkBuilder::new(top);
+        let may_enter = is_open.clone();
+        walk.hidden(false).ignore(false).require_git(false).parents(false);
+        walk.filter_entry(move |entry| entry.file_name() != ".git" && may_enter(entry.path()));
+        let mut paths = BTreeSet::from([self.place.cwd.clone()]);
+        for entry in walk.build() {
+            paths.insert(entry?.into_path());
+        }
+        let mut sources = BTreeMap::new();
+        for repository in paths.clone().iter().filter(|it| !it.is_symlink() && it.join(".git").exists()) {
+            paths.extend(git::tracked_but_ignored(repository)?.into_iter().filter(|path| is_open(path)));
+            let linked = if repository == top { &self.place.git[..] } else { &[] };
+            git::gather(&repository.join(".git"), linked, &mut sources)?;
+        }
+        let with_dirs = paths.iter().flat_map(|path| path.ancestors().take_while(|dir| dir.starts_with(top)));
+        sources.extend(with_dirs.map(|path| (path.to_owned(), path.to_owned())));
+
+        for (path, source) in sources {
+            let below = path.strip_prefix(top)?;
+            let there: PathBuf = to.join(below).components().collect();
+            let kind =
+                fs::symlink_metadata(&source).with_context(|| source.display().to_string())?.file_type();
+            if kind.is_dir() {
+                parcel.dir(&there, 0o755)?;
+            } else if kind.is_symlink() {
+                parcel.link(&there, &fs::read_link(&source)?)?;
+            } else if kind.is_file() && git::is_config(below, &source) {
+                let config =
+                    git::plain_config(&text::typed(&fs::read(&source)?), below == Path::new(".git/config"));
+                parcel.file(&there, 0o644, config.len() as u64, config.as_bytes())?;
+            } else if kind.is_file() {
+                parcel.copy(&there, &source)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Those of the person, of the agent and of the project's files. Hiding needs no trust.
+async fn grants(settings: &Settings, wanted: &Wanted, place: &Place, agent: &str) -> Result<Vec<Grant>> {
+    let parse = |line: &String| line.parse().map_err(|cause: String| anyhow!("{line}: {cause}"));
+    let mut grants = wanted.grants.iter().map(parse).collect::<Result<Vec<Grant>>>()?;
+    let mut agents = Vec::new();
+    let names = ["json", "md"].map(|form| format!("{agent}.{form}"));
+    for name in &names {
+        match client::servers::root(settings).read(&format!("a/{name}")).await {
+            Err(error) if error.errno == libc::ENOENT => {}
+            text => agents.push((name, text?)),
+        }
+    }
+    let read = |path: PathBuf| Some(text::typed(&fs::read(path.is_file().then_some(&path)?).ok()?));
+    for dir in place.cwd.ancestors().take_while(|dir| dir.starts_with(place.root())) {
+        let lines = read(dir.join(".ollie/grants")).unwrap_or_default();
+        grants.extend(text::lines(&lines).flat_map(|(_, line)| line.parse::<Grant>()));
+        for shelf in [".ollie/agents", ".claude/agents"] {
+            agents.extend(names.iter().filter_map(|name| Some((name, read(dir.join(shelf).join(name))?))));
+        }
+    }
+    for (name, text) in agents {
+        let file =
+            AgentFile::parse(name, &text).map_err(|(line, cause)| anyhow!("{name}:{line}: {cause}"))?;
+        grants.extend(file.grants);
+    }
+    Ok(grants)
+}

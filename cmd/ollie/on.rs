@@ -29,8 +29,6 @@ pub async fn run<T>(
     front_end: impl AsyncFnOnce(&Wanted) -> Result<T>,
 ) -> Result<T> {
     let launcher = Launcher::find(settings, launcher)?;
-    let is_off = |(key, value): &(String, String)| key.eq_ignore_ascii_case("checkpoints") && value == "off";
-    ensure!(!wanted.pairs.iter().any(is_off), "--on needs checkpoints, to bring the work back");
     let root = start::reach(settings)?;
     let project = Project::of(settings, wanted).await?;
     let top = project.top().to_owned();

@@ -8,9 +8,6 @@ use config::Grant;
 use ninep::{Error, Result};
 use settings::Settings;
 
-/// The most bytes in the name of a file.
-const MAX_NAME: usize = 255;
-
 pub struct Projects {
     pub dir: PathBuf,
     pub trusted: PathBuf,
@@ -18,7 +15,7 @@ pub struct Projects {
 
 impl Projects {
     pub fn open(settings: &Settings) -> Self {
-        let dir = settings.config_dir().join("grants");
+        let dir = settings.grants_dir();
         // Without a home to write in, `always` says why it fails.
         settings::make_private_dir(&dir).ok();
         let trusted = settings.state_dir().join("trust");
@@ -30,16 +27,8 @@ impl Projects {
         self.trusted.join(store::name(project))
     }
 
-    /// It is named for the project's path, with `%` for each slash. A long name goes on in a directory.
     pub fn file(&self, project: &Path) -> PathBuf {
-        let mut name = &*project.to_string_lossy().replace('+', "++").replace('%', "+%").replace('/', "%");
-        let mut file = self.dir.clone();
-        while name.len() > MAX_NAME {
-            let (start, rest) = name.split_at(name.floor_char_boundary(MAX_NAME - 2));
-            file.push(format!("{start}+-"));
-            name = rest;
-        }
-        file.join(name)
+        settings::project_file(&self.dir, project)
     }
 
     pub fn remembered(&self, project: &Path) -> Result<Vec<Grant>> {

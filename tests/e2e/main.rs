@@ -2,7 +2,9 @@
 
 mod acp;
 mod backend;
+mod batch;
 mod cli;
+mod cluster;
 mod confinement;
 mod cookbook;
 mod cost;

@@ -10,7 +10,7 @@ mod project;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{fs, io};
+use std::{fmt, fs, io};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use client::Wanted;
@@ -38,6 +38,16 @@ const MAX_GREETING: u64 = 1 << 20;
 /// How often a link is asked whether it lives, and how long it has to answer.
 const PULSE: Duration = Duration::from_secs(1);
 const SILENCE: Duration = Duration::from_secs(120);
+
+/// Marks the error of a machine that had answered and is gone, for which another may do.
+#[derive(Debug)]
+pub struct Lost;
+
+impl fmt::Display for Lost {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("the machine of its tools was lost")
+    }
+}
 
 /// A posted execfs with a copy of a project. Dropping it ends the launcher too, but does not wait.
 pub struct Far {
@@ -83,7 +93,9 @@ impl Far {
                 let is_broken = error.chain().any(|it| it.is::<ninep::Error>())
                     || error.downcast_ref().is_some_and(is_broken_pipe);
                 let said = Some(far.running.said()).filter(|said| is_broken && !said.is_empty());
-                Err(said.map_or(error, |said| anyhow!(said)).context(launcher.name().to_owned()))
+                let error = said.map_or(error, |said| anyhow!(said)).context(launcher.name().to_owned());
+                let has_answered = far.top.is_absolute();
+                Err(if is_broken && has_answered { error.context(Lost) } else { error })
             }
         }
     }
@@ -150,8 +162,7 @@ impl Far {
             Ok(Err(_)) => self.running.said(),
             Err(_) => format!("it has been silent for {} s", SILENCE.as_secs()),
         };
-        let colon = if cause.is_empty() { "" } else { ": " };
-        Err(anyhow!("the machine of its tools was lost{colon}{cause}"))
+        Err(if cause.is_empty() { anyhow!(Lost) } else { anyhow!(cause).context(Lost) })
     }
 
     /// Waits until the link is lost, and says how.

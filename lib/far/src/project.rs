@@ -33,6 +33,7 @@ impl Project {
             pair.map(|(_, value)| value.as_str())
         };
         ensure!(given(Key::Exec).is_none(), "give --on or exec, not both");
+        ensure!(given(Key::Checkpoints) != Some("off"), "--on needs checkpoints, to bring the work back");
         let execfs = Execfs::new(service::connect(settings, Exec::Local.server()));
         let owner = format!("far-{:016x}", fastrand::u64(..));
         let cwd = std::path::absolute(settings.expand(&wanted.dir().to_string_lossy()))?;
@@ -43,9 +44,12 @@ impl Project {
 
         // As for a checkpoint, which is told what is hidden even where no sandbox could hide it.
         let mut site = Site { owner, place: place.clone(), checkpoints: true, ..Site::default() };
+        // This names the store, so that no project is left with an empty one.
+        site.project = Some("/".into());
         let profile = given(Key::Sandbox).or(settings.get("OLLIE_SANDBOX"));
         site.profile = profile.filter(|name| !name.eq_ignore_ascii_case("none")).unwrap_or("default").into();
-        let agent = given(Key::Agent).or(settings.get("OLLIE_AGENT")).unwrap_or("default");
+        let agent = given(Key::Agent).filter(|name| !name.is_empty()).unwrap_or("default");
+        let agent = agent.trim_end_matches(".json").trim_end_matches(".md");
         let closed = async {
             for grant in grants(settings, wanted, &place, agent).await?.iter().filter(|it| !it.widens()) {
                 let vetted = execfs.vet(&site, grant).await.with_context(|| grant.to_string())?;
@@ -56,6 +60,12 @@ impl Project {
         let closed = closed.await;
         execfs.forget([&*site.owner], []).await?;
         Ok(Self { place, closed: closed?, protected })
+    }
+
+    /// The same without the directory `dir`, which is free of links.
+    pub fn without(mut self, dir: &Path) -> Self {
+        self.closed.hidden.extend((dir != self.top()).then(|| dir.to_owned()));
+        self
     }
 
     pub fn top(&self) -> &Path {
@@ -118,7 +128,7 @@ impl Project {
     }
 }
 
-/// Those of the person, of the agent and of the project's files. Hiding needs no trust.
+/// Those that the person gives or had remembered, and those of the agent and of the project's files. Hiding needs no trust.
 async fn grants(settings: &Settings, wanted: &Wanted, place: &Place, agent: &str) -> Result<Vec<Grant>> {
     let parse = |line: &String| line.parse().map_err(|cause: String| anyhow!("{line}: {cause}"));
     let mut grants = wanted.grants.iter().map(parse).collect::<Result<Vec<Grant>>>()?;
@@ -131,12 +141,15 @@ async fn grants(settings: &Settings, wanted: &Wanted, place: &Place, agent: &str
         }
     }
     let read = |path: PathBuf| Some(text::typed(&fs::read(path.is_file().then_some(&path)?).ok()?));
+    let mut files = vec![settings::project_file(&settings.grants_dir(), place.root())];
     for dir in place.cwd.ancestors().take_while(|dir| dir.starts_with(place.root())) {
-        let lines = read(dir.join(".ollie/grants")).unwrap_or_default();
-        grants.extend(text::lines(&lines).flat_map(|(_, line)| line.parse::<Grant>()));
+        files.push(dir.join(".ollie/grants"));
         for shelf in [".ollie/agents", ".claude/agents"] {
             agents.extend(names.iter().filter_map(|name| Some((name, read(dir.join(shelf).join(name))?))));
         }
+    }
+    for lines in files.into_iter().filter_map(read) {
+        grants.extend(text::lines(&lines).flat_map(|(_, line)| line.parse::<Grant>()));
     }
     for (name, text) in agents {
         let file =

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use env_file::{assigned, substitute};
-pub use places::make_private_dir;
+pub use places::{make_private_dir, project_file};
 
 /// The process's environment laid over the env file.
 #[derive(Clone)]

@@ -121,7 +121,11 @@ pub async fn discard(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<()> {
     kill(hub, session).await?;
     let setup = session.setup();
     workspace::retire(hub, &session.key, &setup, workspace::Unmerged::Discard).await?;
-    hub.servers.execfs(&setup.config().exec).discard(&session.key).await?;
+    match hub.servers.execfs(&setup.config().exec).discard(&session.key).await {
+        // Another machine may never be back.
+        Err(error) if error.errno == libc::ENOTCONN && setup.config().exec != Exec::Local => {}
+        discarded => discarded?,
+    }
     let dir = session.path("");
     service::blocking(move || Ok(fs::remove_dir_all(dir)?)).await
 }

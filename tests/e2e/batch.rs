@@ -10,10 +10,10 @@ use crate::harness::{Ollie, eventually, quote};
 use crate::model::{Gate, Reply, Request, hold, say, status};
 use crate::session::{has, json_lines, shell};
 
-const BATCH: &str = "ollie batch --out ~/out ~/tasks";
+pub const BATCH: &str = "ollie batch --out ~/out ~/tasks";
 const GIT: &str = "git -c user.name=t -c user.email=t@example.com";
 
-fn with_tasks(ollie: Ollie, tasks: impl IntoIterator<Item = Value>) -> Ollie {
+pub fn with_tasks(ollie: Ollie, tasks: impl IntoIterator<Item = Value>) -> Ollie {
     let line = |mut task: Value| {
         if task["repo"].is_null() {
             task["cwd"] = "project".into();
@@ -27,12 +27,12 @@ fn with_tasks(ollie: Ollie, tasks: impl IntoIterator<Item = Value>) -> Ollie {
 }
 
 /// Runs the first prompt as a command, unless it has been.
-fn obey(request: &Request) -> Reply {
+pub fn obey(request: &Request) -> Reply {
     let has_run = request.messages.iter().any(|it| it.role == "tool");
     if has_run { say("done") } else { shell(&request.messages[0].text) }
 }
 
-fn results(ollie: &Ollie) -> BTreeMap<String, Value> {
+pub fn results(ollie: &Ollie) -> BTreeMap<String, Value> {
     let lines = json_lines(&ollie.sh("cat ~/out/results.jsonl"));
     let by_id: BTreeMap<_, _> =
         lines.iter().map(|it| (it["id"].as_str().unwrap().to_owned(), it.clone())).collect();
@@ -44,7 +44,7 @@ fn outcomes(ollie: &Ollie) -> String {
     results(ollie).iter().map(|(id, it)| format!("{id}:{} ", it["outcome"].as_str().unwrap())).collect()
 }
 
-fn numbered(count: usize) -> impl Iterator<Item = Value> {
+pub fn numbered(count: usize) -> impl Iterator<Item = Value> {
     (0..count)
         .map(|id| json!({"id": id, "prompt": format!("echo {id} >> a"), "check": "test $(wc -l < a) = 2"}))
 }

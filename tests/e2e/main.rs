@@ -4,6 +4,7 @@ mod acp;
 mod backend;
 mod batch;
 mod cli;
+mod cluster;
 mod confinement;
 mod cookbook;
 mod cost;

@@ -1,10 +1,12 @@
 //! One try at one task, in one session.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use client::{Lines, Session, Wanted};
 use config::Key;
+use far::{Far, Launcher, Project};
 use futures_util::TryStreamExt;
 use ninep::Files;
 use session::Event;
@@ -12,7 +14,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Batch;
 use super::course::{Course, Stage};
-use super::ledger::{Outcome, PATCH, Progress};
+use super::ledger::{Outcome, PATCH, Progress, Spent};
 use super::source;
 use super::task::{Source, Task};
 
@@ -21,6 +23,8 @@ const GO_ON: &str = "Go on.";
 const KILLED: i32 = 137;
 const CHECK: &str = "check.txt";
 const SETUP: &str = "setup.txt";
+/// How long a launched machine may live beyond the task's timeouts, for its start and a busy provider.
+const LEEWAY: Duration = Duration::from_secs(3600);
 
 pub struct Verdict {
     pub outcome: Outcome,
@@ -35,6 +39,8 @@ pub struct Attempt<'a> {
     pub course: Course,
     /// The workspace holds work that the patch does not.
     pub must_stay: bool,
+    /// The machine of its tools, with `--on`.
+    pub far: Option<Rc<Far>>,
 }
 
 impl Attempt<'_> {
@@ -44,15 +50,55 @@ impl Attempt<'_> {
 
     /// Goes on from wherever it had come to. Gives nothing if the batch runs out of money first.
     pub async fn run(&mut self) -> Result<Option<Verdict>> {
-        let session = match self.batch.find(&self.progress.session).await? {
-            Some(session) if self.progress.is_ready => session,
-            left => {
-                if let Some(left) = left {
-                    left.dir.write(".discard", "discard").await?;
-                }
-                self.prepare().await?
+        let ended = async {
+            let session = self.open().await?;
+            let Some(far) = self.far.clone() else { return self.judge(session).await };
+            tokio::select! {
+                judged = self.judge(session) => judged,
+                loss = far.lost() => Err(loss),
             }
         };
+        let ended = ended.await;
+        // A verdict counts only if its machine has outlived it.
+        if let Some(far) = &self.far
+            && let Err(loss) = far.check().await
+        {
+            if let Ok(session) = Session::open(self.batch.root.clone(), &self.progress.session).await {
+                session.ctl("stop").await.ok();
+            }
+            self.leave().await;
+            return Err(loss);
+        }
+        ended
+    }
+
+    /// Removes its machine, if it has launched one.
+    pub async fn leave(&mut self) {
+        if let Some(far) = self.far.take().and_then(Rc::into_inner) {
+            far.close().await;
+        }
+    }
+
+    /// The session that it had, if that can go on, or else a new one.
+    async fn open(&mut self) -> Result<Session> {
+        if let Some(left) = self.batch.find(&self.progress.session).await? {
+            let has_its_files = !self.progress.is_far || self.far.is_some();
+            if self.progress.is_ready && has_its_files {
+                return Ok(left);
+            }
+            if self.progress.is_ready {
+                // Its work is lost, but was paid for.
+                left.ctl("stop").await?;
+                drop(self.replay(&left).await?);
+                self.progress.spent += Spent { cost: 0.0, ..std::mem::take(&mut self.course).spent };
+            }
+            left.dir.write(".discard", "discard").await?;
+        }
+        self.leave().await;
+        self.prepare().await
+    }
+
+    async fn judge(&mut self, session: Session) -> Result<Option<Verdict>> {
         let turn = self.turn(&session).await;
         if matches!(turn, Ok(None)) {
             return turn;
@@ -81,6 +127,7 @@ impl Attempt<'_> {
         source::remove(&batch.scratch(&self.progress.session))?;
         self.progress.session = format!("{}-{:08x}", session_name(&task.id), fastrand::u32(..));
         self.progress.is_ready = false;
+        self.progress.is_far = batch.launcher.is_some();
         self.progress.spent.cost += std::mem::take(&mut self.progress.cost);
         batch.ledger.save(&task.id, self.progress)?;
         [PATCH, CHECK, SETUP].iter().for_each(|name| batch.ledger.remove(&task.id, name));
@@ -101,15 +148,11 @@ impl Attempt<'_> {
             grants: [&batch.wanted.grants[..], &task.grants].concat(),
             system: batch.wanted.system.clone(),
         };
-        let session = Session::create(batch.root.clone(), &wanted).await?;
-        if let Source::Cwd(_) = task.source {
-            batch.hide_results(&session).await?;
-        }
-        // After the grants, so that what they hide is not copied.
-        tokio::try_join!(
-            session.dir.write("cfg", "workspace=own"),
-            session.dir.write("title", task.id.clone())
-        )?;
+        let session = match &batch.launcher {
+            Some(launcher) => self.create_far(launcher, &wanted).await?,
+            None => self.create_here(&wanted).await?,
+        };
+        session.dir.write("title", task.id.clone()).await?;
         source::remove(&scratch)?;
         if let Some(setup) = &task.setup {
             let code = self
@@ -121,6 +164,26 @@ impl Attempt<'_> {
         }
         self.progress.is_ready = true;
         batch.ledger.save(&task.id, self.progress).map(|()| session)
+    }
+
+    async fn create_here(&self, wanted: &Wanted) -> Result<Session> {
+        let session = Session::create(self.batch.root.clone(), wanted).await?;
+        if let Source::Cwd(_) = self.task.source {
+            self.batch.hide_results(&session).await?;
+        }
+        // After the grants, so that what they hide is not copied.
+        session.dir.write("cfg", "workspace=own").await?;
+        Ok(session)
+    }
+
+    /// The copy there is its own, so it needs no workspace.
+    async fn create_far(&mut self, launcher: &Launcher, wanted: &Wanted) -> Result<Session> {
+        let Self { batch, task, .. } = *self;
+        let project = Project::of(&batch.settings, wanted).await?.without(&batch.ledger.dir);
+        let image = task.image.as_deref().or(batch.image.as_deref());
+        let far = Far::start(&batch.settings, launcher, image, project, self.limit() * 3 + LEEWAY).await?;
+        let placed = self.far.insert(far.into()).place(wanted);
+        Session::create(batch.root.clone(), &placed).await
     }
 
     /// Saves a command's output as `file`, and gives its exit code unless it took too long.
@@ -153,12 +216,18 @@ impl Attempt<'_> {
         Ok(Some(code.context("the command gave no exit code")?).filter(|_| !is_late))
     }
 
-    async fn turn(&mut self, session: &Session) -> Result<Option<Verdict>> {
+    /// Takes in the events so far, and gives those to come.
+    async fn replay(&mut self, session: &Session) -> Result<Lines> {
         let (mut events, status) = tokio::try_join!(session.events(), session.status())?;
         self.course = Course::default();
         for _ in 0..status.events {
             self.next(&mut events).await?;
         }
+        Ok(events)
+    }
+
+    async fn turn(&mut self, session: &Session) -> Result<Option<Verdict>> {
+        let mut events = self.replay(session).await?;
         let mut is_due = self.course.was_cut_short();
         let mut left = self.limit();
         loop {
@@ -270,7 +339,8 @@ impl Attempt<'_> {
             session.dir.read("chat"),
             session.dir.read(if has_checkpoints { ".turns" } else { "changes" })
         )?;
-        self.must_stay = patch.lines().rev().take(3).any(|line| line.starts_with("Changed, but too long"));
+        let is_cut = patch.lines().rev().take(3).any(|line| line.starts_with("Changed, but too long"));
+        self.must_stay = is_cut && self.far.is_none();
         self.batch.ledger.put(&self.task.id, "chat.txt", &chat)?;
         self.batch.ledger.put(&self.task.id, PATCH, &patch)?;
         ensure!(
@@ -278,6 +348,7 @@ impl Attempt<'_> {
             "the changes are too large for a patch; ollie attach {} has them",
             session.id
         );
+        ensure!(!is_cut, "the changes are too large for a patch");
         Ok(())
     }
 }

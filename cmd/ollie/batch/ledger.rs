@@ -87,6 +87,9 @@ pub struct Progress {
     pub session: String,
     /// Its workspace is made and its setup has run.
     pub is_ready: bool,
+    /// Its tools are on a machine that ends with the run of the batch that launched it.
+    #[serde(default)]
+    pub is_far: bool,
     /// What that session had cost when the batch was stopped.
     pub cost: f64,
 }

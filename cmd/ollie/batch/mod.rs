@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use client::{Session, Wanted};
+use far::{Launcher, Lost};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use ninep::{Files, NodeRef};
@@ -34,6 +35,8 @@ use task::Task;
 /// How often an attempt is taken up again after it has lost a server, and how long that is given to come back.
 const RECONNECTIONS: usize = 5;
 const RESTART: Duration = Duration::from_secs(1);
+/// How often an attempt is begun again after it has lost its machine.
+const REPLACEMENTS: usize = 2;
 
 pub struct Options {
     pub out: PathBuf,
@@ -41,6 +44,9 @@ pub struct Options {
     pub attempts: u32,
     pub max_cost: Option<f64>,
     pub retry_failed: bool,
+    /// A launcher with its arguments, and the image of a task that names none.
+    pub on: Option<String>,
+    pub image: Option<String>,
 }
 
 struct Batch {
@@ -48,6 +54,8 @@ struct Batch {
     root: NodeRef,
     /// What every task has, unless it says otherwise.
     wanted: Wanted,
+    launcher: Option<Launcher>,
+    image: Option<String>,
     attempts: u32,
     ledger: Ledger,
     sources: Sources,
@@ -60,6 +68,7 @@ struct Batch {
 
 pub async fn run(settings: &Settings, wanted: Wanted, path: &Path, options: Options) -> Result<ExitCode> {
     let mut tasks = task::load(settings, path)?;
+    let launcher = options.on.map(|line| Launcher::find(settings, &line)).transpose()?;
     let ledger = Ledger::open(&options.out)?;
     let ids = tasks.each()?.map(|task| Ok(task?.id)).collect::<Result<HashSet<_>>>()?;
     let is_redone = |it: &Record| {
@@ -76,6 +85,8 @@ pub async fn run(settings: &Settings, wanted: Wanted, path: &Path, options: Opti
         settings: settings.clone(),
         root: start::reach(settings)?,
         wanted,
+        launcher,
+        image: options.image,
         attempts: options.attempts,
         sources: Sources::new(ledger.dir.join(".clones")),
         ledger,
@@ -152,12 +163,14 @@ impl Batch {
                 progress: &mut progress,
                 course: Course::default(),
                 must_stay: false,
+                far: None,
             };
             let verdict = self.stop.run_until_cancelled(persist(&mut attempt)).await.flatten();
+            attempt.leave().await;
             let Attempt { course, must_stay, .. } = attempt;
             progress.spent.seconds += began.elapsed().as_millis() as f64 / 1000.0;
             let Some(Verdict { outcome, error }) = verdict else {
-                // The next run restores it, with its workspace.
+                // The next run restores it, with its workspace if that is on this machine.
                 if let Ok(session) = Session::open(self.root.clone(), &progress.session).await {
                     session.ctl("kill").await.ok();
                 }
@@ -235,14 +248,20 @@ impl Batch {
     }
 }
 
-/// Runs an attempt through the restart of a server. Any other error is its verdict.
+/// Runs an attempt through the restart of a server, and the loss of its machine. Any other error is its verdict.
 async fn persist(attempt: &mut Attempt<'_>) -> Option<Verdict> {
     let mut tries = 0..RECONNECTIONS;
+    let mut machines = 0..REPLACEMENTS;
     loop {
         let error = match attempt.run().await {
             Ok(verdict) => return verdict,
             Err(error) => error,
         };
+        if error.is::<Lost>() && machines.next().is_some() {
+            let id = text::escaped(&attempt.task.id);
+            attempt.batch.report.note(&format!("{id} starts again: {error:#}"));
+            continue;
+        }
         if !client::is_lost_link(&error) || tries.next().is_none() {
             return Some(Verdict { outcome: Outcome::Fault, error: format!("{error:#}") });
         }

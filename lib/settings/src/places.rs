@@ -8,6 +8,9 @@ use nix::unistd::geteuid;
 
 use crate::Settings;
 
+/// The most bytes in the name of a file.
+const MAX_NAME: usize = 255;
+
 impl Settings {
     pub fn home(&self) -> PathBuf {
         self.get("HOME").unwrap_or("/").into()
@@ -36,6 +39,11 @@ impl Settings {
 
     pub fn data_dir(&self) -> PathBuf {
         self.xdg("XDG_DATA_HOME", ".local/share")
+    }
+
+    /// Holds a [`project_file`] of the grants that are remembered for each project.
+    pub fn grants_dir(&self) -> PathBuf {
+        self.config_dir().join("grants")
     }
 
     pub fn env_file(&self) -> PathBuf {
@@ -77,6 +85,18 @@ impl Settings {
         }
         Ok(dir)
     }
+}
+
+/// A project's file in `dir`. It is named for its path, with `%` for each slash. A long name goes on in a directory.
+pub fn project_file(dir: &Path, project: &Path) -> PathBuf {
+    let mut name = &*project.to_string_lossy().replace('+', "++").replace('%', "+%").replace('/', "%");
+    let mut file = dir.to_owned();
+    while name.len() > MAX_NAME {
+        let (start, rest) = name.split_at(name.floor_char_boundary(MAX_NAME - 2));
+        file.push(format!("{start}+-"));
+        name = rest;
+    }
+    file.join(name)
 }
 
 /// Makes `dir` and its parents, for their owner only.

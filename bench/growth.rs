@@ -1,6 +1,7 @@
 //! Time and memory at ten times the usual size.
 
 use std::fs;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::figure::{Amount, Figure, median, time};
@@ -53,7 +54,7 @@ fn sessions(rig: &Rig, count: usize) -> Duration {
 }
 
 /// Taking every turn would be quadratic work for the model, so one is repeated in the journal.
-fn history(rig: &Rig, turns: usize) -> Duration {
+pub fn long_session(rig: &Rig, turns: usize) -> PathBuf {
     let session = rig.new_session("name=long");
     turn(&session, &"word ".repeat(800));
     rig.sh(&format!(
@@ -62,6 +63,11 @@ fn history(rig: &Rig, turns: usize) -> Duration {
         for _ in $(seq 2 {turns}); do echo "$one"; done >> journal"#
     ));
     rig.kill9("sessionfs");
+    session
+}
+
+fn history(rig: &Rig, turns: usize) -> Duration {
+    let session = long_session(rig, turns);
     let taken = typical(|| time(|| assert_eq!(turn(&session, "And now?"), "Yes.\n")));
     assert!(rig.model.requests().last().unwrap().messages.len() > 2 * turns);
     taken

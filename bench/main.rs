@@ -5,13 +5,17 @@ mod harness;
 #[path = "../tests/e2e/model/mod.rs"]
 mod model;
 
+mod agents;
+mod batch;
 mod checkpoints;
-mod codex;
 mod figure;
 mod files;
 mod growth;
+mod keys;
 mod null;
 mod peer;
+mod proxy;
+mod released;
 mod rig;
 mod scale;
 mod turns;
@@ -29,8 +33,12 @@ const MEASURES: &[(&str, Measure)] = &[
     ("ls", files::listing),
     ("token", turns::token),
     ("turn", turns::shell_call),
-    ("run", codex::run),
-    ("memory", codex::memory),
+    ("run", agents::run),
+    ("memory", agents::memory),
+    ("key", keys::keystroke),
+    ("proxy", proxy::download),
+    ("released", released::all),
+    ("batch", batch::all),
     ("stored", scale::stored),
     ("streams", scale::streams),
     ("huge", scale::huge_chat),

@@ -82,7 +82,7 @@ impl Rig {
 
     /// The sum of the most that each has ever had resident.
     pub fn peak(&self) -> u64 {
-        self.pids().into_iter().map(|pid| size(pid, "status", "VmHWM:")).sum()
+        self.pids().into_iter().map(|pid| peak_of(pid).unwrap()).sum()
     }
 
     fn pids(&self) -> Vec<i32> {
@@ -92,13 +92,19 @@ impl Rig {
 
 /// A process's proportional set size, in bytes.
 pub fn memory_of(pid: i32) -> u64 {
-    size(pid, "smaps_rollup", "Pss:")
+    size(pid, "smaps_rollup", "Pss:").unwrap()
 }
 
-fn size(pid: i32, file: &str, label: &str) -> u64 {
-    let sizes = fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
-    let line = sizes.lines().find_map(|line| line.strip_prefix(label)).unwrap();
-    line.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
+/// The most that a process has had resident, in bytes.
+pub fn peak_of(pid: i32) -> Option<u64> {
+    size(pid, "status", "VmHWM:")
+}
+
+/// None once it has ended.
+fn size(pid: i32, file: &str, label: &str) -> Option<u64> {
+    let sizes = fs::read_to_string(format!("/proc/{pid}/{file}")).ok()?;
+    let line = sizes.lines().find_map(|line| line.strip_prefix(label))?;
+    Some(line.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10)
 }
 
 /// Prompts a session and gives its reply.

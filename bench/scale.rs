@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::Path;
 use std::sync::{Arc, Barrier};
-use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use futures_util::{StreamExt, TryStreamExt, stream};
+use ninep::Files;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::figure::{Amount, Figure, median, time};
@@ -13,7 +14,7 @@ use crate::files::{drain, lengthen};
 use crate::model::{live, pieces};
 use crate::rig::{Rig, turn};
 
-const STORED: u64 = 10_000;
+const STORED: u64 = 100_000;
 
 /// Stores copies of one real session, each under a name of its own.
 fn multiply(dir: &Path, count: u64) {
@@ -30,31 +31,38 @@ fn multiply(dir: &Path, count: u64) {
 }
 
 pub fn stored() -> Vec<Figure> {
-    let measure = |turns| {
-        let rig = Rig::start();
-        rig.call_shell("true");
-        let empty = rig.memory();
-        let session = rig.new_session("name=copy00000");
-        (0..turns).for_each(|_| drop(turn(&session, "Run true.")));
+    let rig = Rig::start();
+    rig.call_shell("true");
+    let empty = rig.memory();
+    let session = rig.new_session("name=copy00000");
+    (0..3).for_each(|_| drop(turn(&session, "Run true.")));
+    rig.sh("olliesrv stop");
+    multiply(&rig.settings().state_dir().join("sessions"), STORED);
+    let start = || {
         rig.sh("olliesrv stop");
-        multiply(&rig.settings().state_dir().join("sessions"), STORED);
-        let start = || {
-            rig.sh("olliesrv stop");
-            time(|| rig.up())
-        };
-        let start = Amount::Time(median((0..5).map(|_| start()).collect()));
-        let each = Amount::Bytes(rig.memory().saturating_sub(empty) / STORED);
-        assert_eq!(fs::read_to_string(rig.sessions().join("idx")).unwrap().lines().count() as u64, STORED);
-        [
-            Figure::within(
-                format!("start with 10,000 stored sessions of {turns} turns"),
-                start,
-                Amount::Time(Duration::from_secs(1)),
-            ),
-            Figure::within("memory for each of them".into(), each, Amount::Bytes(8000)),
-        ]
+        time(|| {
+            rig.up();
+            assert_eq!(fs::read_to_string(rig.sessions().join("copy54321/state")).unwrap(), "idle\n");
+        })
     };
-    [10, 100].into_iter().flat_map(measure).collect()
+    // The first start makes each copy's summary anew.
+    start();
+    let start = Amount::Time(median((0..3).map(|_| start()).collect()));
+    let list = || {
+        let index = || fs::read_to_string(rig.sessions().join("idx")).unwrap();
+        time(|| assert_eq!(index().lines().count() as u64, STORED))
+    };
+    let listings = [list(), list()];
+    let each = Amount::Bytes(rig.memory().saturating_sub(empty) / STORED);
+    vec![
+        Figure::within(
+            "start with 100,000 stored sessions".into(),
+            start,
+            Amount::Time(Duration::from_secs(1)),
+        ),
+        Figure::of_times("the first `idx` after that, which loads them all", "the next", listings, None),
+        Figure::within("memory for each of them then".into(), each, Amount::Bytes(8000)),
+    ]
 }
 
 /// How long `count` sessions take to stream 100 tokens each to their readers, once all have asked the model.
@@ -71,22 +79,34 @@ fn stream_at_once(count: usize) -> Duration {
         });
         wait.then(pieces(tokens(request.last_text())))
     });
-    let start = |number: usize| {
-        let session = rig.new_session("");
-        fs::write(session.join("prompt"), number.to_string()).unwrap();
+    // One 9P connection carries all the readers, since this process has a descriptor for each of the model's.
+    let root = service::connect(&rig.settings(), "ollie");
+    let start = async |number: usize| {
+        let id = root.ask("session/new", format!("cwd={}", rig.project.display())).await?;
+        let session = root.at(&format!("session/{}", id.trim())).await?;
+        session.write("prompt", number.to_string()).await?;
+        let stream = session.follow("stream").await?;
         let expected = format!("assistant: {}\n", tokens(&number.to_string()).concat());
-        thread::spawn(move || assert_eq!(fs::read_to_string(session.join("stream")).unwrap(), expected))
+        anyhow::Ok(tokio::spawn(async move {
+            let pieces: Vec<_> = stream.try_collect().await.unwrap();
+            assert_eq!(String::from_utf8(pieces.concat()).unwrap(), expected)
+        }))
     };
-    let readers: Vec<_> = (0..count).map(start).collect();
-    all_asked.wait();
-    time(|| readers.into_iter().for_each(|reader| reader.join().unwrap()))
+    let streamed = async {
+        let readers: Vec<_> = stream::iter(0..count).map(start).buffered(16).try_collect().await?;
+        tokio::task::spawn_blocking(move || all_asked.wait()).await?;
+        let began = Instant::now();
+        futures_util::future::try_join_all(readers).await?;
+        Ok(began.elapsed())
+    };
+    service::block_on(streamed).unwrap()
 }
 
 pub fn streams() -> Vec<Figure> {
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
     setrlimit(Resource::RLIMIT_NOFILE, most, most).unwrap();
-    let measure = "1,000 sessions stream 100 tokens each at once, every byte checked";
-    vec![Figure::of_times(measure, "100 sessions", [1000, 100].map(stream_at_once), None)]
+    let measure = "10,000 sessions stream 100 tokens each at once, every byte checked";
+    vec![Figure::of_times(measure, "1,000 sessions", [10_000, 1000].map(stream_at_once), None)]
 }
 
 pub fn huge_chat() -> Vec<Figure> {

@@ -51,7 +51,7 @@ pub fn token() -> Vec<Figure> {
     let what = "a token, from the model's socket to a reader of `stream`";
     vec![
         measure(what, "a unix socket round trip between two cores", Duration::ZERO, Some(10.0)),
-        measure("the same", "one after the same pause as a token", PACE, None),
+        measure("the same", "one after the same pause as a token", PACE, Some(3.0)),
     ]
 }
 
@@ -97,6 +97,6 @@ pub fn shell_call() -> Vec<Figure> {
     vec![
         plain,
         measure("the same in a git repository with AGENTS.md", "checkpoints=off", None),
-        measure("the same there, with checkpoints", "", None),
+        measure("the same there, with checkpoints", "", Some(6.0)),
     ]
 }

@@ -20,7 +20,7 @@ pub struct Hub {
     pub registry: Registry,
     pub transcripts: Transcripts,
     pub projects: Projects,
-    pub notes: Notes,
+    pub notes: Arc<Notes>,
     /// Held from the planning of a merge to its end, so that the next one plans on its result.
     pub merging: tokio::sync::Mutex<()>,
 }
@@ -32,8 +32,8 @@ impl Hub {
         mount: Option<PathBuf>,
     ) -> anyhow::Result<(Arc<Self>, mpsc::UnboundedReceiver<Assignment>)> {
         let (runner, assignments) = mpsc::unbounded_channel();
-        let notes = Notes::default();
-        let registry = Registry::open(&settings, runner, &notes)?;
+        let notes = Arc::new(Notes::default());
+        let registry = Registry::open(&settings, runner, notes.clone())?;
         let transcripts = Transcripts::open(&settings)?;
         Ok((
             Arc::new(Self {

@@ -98,9 +98,9 @@ async fn clear_up(hub: &Hub, key: &str, setup: &Setup) {
 
 /// Those of `owners` in whose own directory no session works.
 fn unused<'a>(hub: &Hub, mut owners: BTreeSet<&'a str>) -> BTreeSet<&'a str> {
-    for session in hub.registry.all() {
-        session.summary(|it| it.setup.bound.cwd.file_name()?.to_str().map(|name| owners.remove(name)));
-    }
+    hub.registry.each_dir(|_, dir| {
+        dir.file_name().and_then(|name| name.to_str()).map(|name| owners.remove(name));
+    });
     owners
 }
 

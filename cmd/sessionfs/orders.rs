@@ -15,6 +15,7 @@ use crate::live::Session;
 const SCRIPT: &str = "exec \"$OLLIE_TOOL\" checkpoint \"$@\"";
 const SCAN_TIME: Duration = Duration::from_secs(120);
 const COPY_TIME: Duration = Duration::from_secs(1800);
+const RETRIES: usize = 3;
 
 /// Whose records an order is about, and in which directory.
 pub struct Target {
@@ -71,7 +72,14 @@ impl Target {
             ..Job::default()
         };
         let late = |_| Error::invalid(format!("timed out after {} s", limit.as_secs()));
-        tokio::time::timeout(limit, self.run(hub, &job)).await.map_err(late)?
+        let mut retries = 0..RETRIES;
+        loop {
+            match tokio::time::timeout(limit, self.run(hub, &job)).await.map_err(late)? {
+                // A store goes with its last owner, perhaps just as the sandbox of this order was granted it.
+                Err(error) if error.cause().contains(store::UNOPENED) && retries.next().is_some() => {}
+                ended => return ended,
+            }
+        }
     }
 
     async fn run(&self, hub: &Hub, job: &Job) -> Result<Report> {

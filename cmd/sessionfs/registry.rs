@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -10,7 +10,7 @@ use anyhow::Context;
 use jiff::{SignedDuration, Timestamp};
 use ninep::{Error, Gate, Notes, Result};
 use parking_lot::Mutex;
-use session::{Event, Journal, Prompt};
+use session::{Event, Journal, Label, Prompt};
 use settings::Settings;
 use tokio::sync::mpsc;
 
@@ -30,18 +30,38 @@ pub struct Registry {
     /// Held while a killed session is restored or deleted.
     pub graves: tokio::sync::Mutex<()>,
     runner: mpsc::UnboundedSender<Assignment>,
+    notes: Arc<Notes>,
     index: Mutex<Index>,
     _lock: File,
 }
 
 struct Index {
     by_key: BTreeMap<String, Arc<Session>>,
-    by_name: HashMap<String, Arc<Session>>,
+    /// Those that have not been needed since the start, by their keys.
+    unloaded: HashMap<String, Label>,
+    /// The key of each name.
+    by_name: HashMap<String, String>,
     /// The keys of a parent and of its child.
     births: BTreeSet<(String, String)>,
     last_made: Timestamp,
     /// When a name last came or went.
     modified: SystemTime,
+}
+
+impl Index {
+    fn is_free(&self, name: &str) -> bool {
+        !name.is_empty() && !self.by_name.contains_key(name)
+    }
+
+    fn enter(&mut self, key: &str, name: String, parent: Option<String>) {
+        self.births.extend(parent.map(|parent| (parent, key.to_owned())));
+        self.by_name.insert(name, key.to_owned());
+    }
+
+    fn children(&self, key: String) -> Vec<String> {
+        let births = self.births.range((key.clone(), String::new())..);
+        births.take_while(|(parent, _)| *parent == key).map(|(_, child)| child.clone()).collect()
+    }
 }
 
 /// A session's directory, read and ready to be admitted.
@@ -69,7 +89,7 @@ impl Registry {
     pub fn open(
         settings: &Settings,
         runner: mpsc::UnboundedSender<Assignment>,
-        notes: &Notes,
+        notes: Arc<Notes>,
     ) -> anyhow::Result<Self> {
         let living = settings.state_dir().join("sessions");
         let killed = settings.state_dir().join("killed");
@@ -79,6 +99,7 @@ impl Registry {
         lock.try_lock().with_context(|| format!("another sessionfs is using {}", living.display()))?;
         let index = Mutex::new(Index {
             by_key: BTreeMap::new(),
+            unloaded: HashMap::new(),
             by_name: HashMap::new(),
             births: BTreeSet::new(),
             last_made: Timestamp::default(),
@@ -90,19 +111,42 @@ impl Registry {
             killed,
             graves: Default::default(),
             runner,
+            notes,
             index,
             _lock: lock,
         };
         for entry in fs::read_dir(&registry.living)? {
             let entry = entry?;
             let key = entry.file_name().to_string_lossy().into_owned();
-            if let Err(error) =
-                Loaded::read(entry.path()).and_then(|it| repair(&registry.insert(key, it), notes))
-            {
-                notes.note("session", error.about(entry.path().display()));
+            let label = Label::read(&entry.path());
+            let mut index = registry.index.lock();
+            match label.filter(|it| index.is_free(&it.name)) {
+                Some(label) => {
+                    index.enter(&key, label.name.clone(), label.parent.clone());
+                    index.unloaded.insert(key, label);
+                }
+                None => {
+                    drop(index);
+                    registry.load(key);
+                }
             }
         }
         Ok(registry)
+    }
+
+    /// Reads a stored session, which is quick unless its journal must be replayed.
+    fn load(&self, key: String) {
+        let dir = self.living.join(&key);
+        let mut index = self.index.lock();
+        if let Some(label) = index.unloaded.remove(&key) {
+            index.by_name.remove(&label.name);
+        }
+        drop(index);
+        if let Err(error) =
+            Loaded::read(dir.clone()).and_then(|it| repair(&self.insert(key, it), &self.notes))
+        {
+            self.notes.note("session", error.about(dir.display()));
+        }
     }
 
     /// Everywhere that sessions are kept.
@@ -132,12 +176,11 @@ impl Registry {
     fn insert(&self, key: String, Loaded { journal, undelivered }: Loaded) -> Arc<Session> {
         let session = Session::new(key.clone(), journal, undelivered, self.gate.inner(), self.runner.clone());
         let mut index = self.index.lock();
-        if session.name().is_empty() || index.by_name.contains_key(&session.name()) {
+        if !index.is_free(&session.name()) {
             // One that was copied in by hand, has lost its first line, or was restored after its name was taken.
             session.record(&Event::Renamed { name: key.clone() }).ok();
         }
-        index.births.extend(session.parent.clone().map(|parent| (parent, key.clone())));
-        index.by_name.insert(session.name(), session.clone());
+        index.enter(&key, session.name(), session.parent.clone());
         index.by_key.insert(key, session.clone());
         session
     }
@@ -180,27 +223,46 @@ impl Registry {
     }
 
     pub fn by_key(&self, key: &str) -> Option<Arc<Session>> {
+        if self.index.lock().unloaded.contains_key(key) {
+            self.load(key.to_owned());
+        }
         self.index.lock().by_key.get(key).cloned()
     }
 
     pub fn by_name(&self, name: &str) -> Option<Arc<Session>> {
-        self.index.lock().by_name.get(name).cloned()
+        let key = self.index.lock().by_name.get(name).cloned()?;
+        self.by_key(&key)
     }
 
     /// Oldest first.
     pub fn all(&self) -> Vec<Arc<Session>> {
+        let unloaded: Vec<_> = self.index.lock().unloaded.keys().cloned().collect();
+        unloaded.into_iter().for_each(|key| self.load(key));
+        self.loaded()
+    }
+
+    /// Those that have been needed since the start. Any other has nothing under way, and nothing in doubt.
+    pub fn loaded(&self) -> Vec<Arc<Session>> {
         self.index.lock().by_key.values().cloned().collect()
+    }
+
+    /// Calls `take` with each session's key, and each of its [`session::Setup::dirs`].
+    pub fn each_dir(&self, mut take: impl FnMut(&str, &Path)) {
+        for session in self.loaded() {
+            session.setup().dirs().for_each(|dir| take(&session.key, dir));
+        }
+        for (key, label) in &self.index.lock().unloaded {
+            label.dirs.iter().for_each(|dir| take(key, dir));
+        }
     }
 
     /// `session`, then its children, and theirs.
     pub fn family(&self, session: &Arc<Session>) -> Vec<Arc<Session>> {
-        let index = self.index.lock();
         let mut family = vec![session.clone()];
         for next in 0.. {
             let Some(key) = family.get(next).map(|parent| parent.key.clone()) else { break };
-            let births = index.births.range((key.clone(), String::new())..);
-            let children = births.take_while(|(parent, _)| *parent == key);
-            family.extend(children.filter_map(|(_, child)| index.by_key.get(child).cloned()));
+            let children = self.index.lock().children(key);
+            family.extend(children.iter().filter_map(|child| self.by_key(child)));
         }
         family
     }
@@ -233,7 +295,7 @@ impl Registry {
             let mut index = self.index.lock();
             index.modified = SystemTime::now();
             index.by_name.remove(&old);
-            index.by_name.insert(name.to_owned(), session.clone());
+            index.by_name.insert(name.to_owned(), session.key.clone());
         }
         Ok(())
     }

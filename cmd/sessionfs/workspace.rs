@@ -107,11 +107,11 @@ pub enum Unmerged {
 /// Removes the workspace of `setup`, if it has one. Gives the path of the patch, if one was saved.
 pub async fn retire(hub: &Hub, key: &str, setup: &Setup, unmerged: Unmerged) -> Result<Option<PathBuf>> {
     let Some(Workspace { copy, .. }) = &setup.workspace else { return Ok(None) };
-    let uses = |its: &Setup| {
-        its.bound.cwd.starts_with(&copy.cwd)
-            || its.workspace.as_ref().is_some_and(|it| it.origin.cwd == copy.cwd)
-    };
-    if let Some(user) = hub.registry.all().into_iter().find(|it| it.key != key && uses(&it.setup())) {
+    let mut users = Vec::new();
+    hub.registry.each_dir(|user, dir| {
+        users.extend((user != key && dir.starts_with(&copy.cwd)).then(|| user.to_owned()))
+    });
+    if let Some(user) = users.iter().find_map(|user| hub.registry.by_key(user)) {
         return Err(Error::busy(format!("session {} works there", user.name())));
     }
     let execfs = hub.servers.execfs(&setup.config().exec);

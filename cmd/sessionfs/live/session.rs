@@ -6,12 +6,15 @@ use std::sync::Arc;
 use ninep::{Error, Gate, Result};
 use parking_lot::Mutex;
 use session::{Event, Journal, Lane, Outcome, Point, Prompt, Reader, Setup, Summary};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::activity::Work;
 use super::output::Output;
 use super::state::{Chore, State};
+
+/// Work on the pool holds its files open while it waits there, so only this much is sent at once.
+static POOL: Semaphore = Semaphore::const_new(64);
 
 pub struct Session {
     /// Its id when it was made. This never changes, and names its directory and its view.
@@ -100,6 +103,7 @@ impl Session {
         &self,
         read: impl FnOnce(&Reader) -> std::io::Result<T> + Send + 'static,
     ) -> Result<T> {
+        let _place = POOL.acquire().await;
         let reader = self.look(|state| state.journal().reader())?;
         service::blocking(move || Ok(read(&reader)?)).await
     }
@@ -167,6 +171,7 @@ impl Session {
     /// Returns once all that is recorded would survive a power cut.
     pub async fn sync(&self) -> Result<()> {
         let unsynced = |error| Error::from(error).about("cannot sync the journal");
+        let _place = POOL.acquire().await;
         let sync = self.look(|state| state.journal().syncing()).map_err(unsynced)?;
         let length = service::blocking(move || sync().map_err(unsynced)).await?;
         self.state.lock().mark_synced(length);

@@ -34,7 +34,7 @@ use crate::live::Assignment;
 
 /// Closes the checkpoints that a crash left open, and from now on does all the work that is assigned.
 pub fn start(hub: &Arc<Hub>, mut assignments: mpsc::UnboundedReceiver<Assignment>) {
-    hub.registry.all().iter().for_each(|session| checkpoint::recover(hub, session));
+    hub.registry.loaded().iter().for_each(|session| checkpoint::recover(hub, session));
     let hub = hub.clone();
     tokio::spawn(async move {
         while let Some(assignment) = assignments.recv().await {

@@ -3,10 +3,10 @@
 use config::{Edit, Key};
 use ninep::{Error, Files, Flow, Result, once};
 use serde_json::json;
-use session::Event;
+use session::{Event, Log};
 
 use super::dir::SessionDir;
-use super::follow::{CHAT, follow};
+use super::follow::follow;
 use crate::configure::configure;
 use crate::live::{Output, State};
 use crate::runner;
@@ -39,7 +39,7 @@ pub async fn dequeue(dir: SessionDir) -> Result<String> {
 
 pub fn stream(SessionDir { session, caller }: &SessionDir) -> Result<Flow> {
     caller.may_await(session)?;
-    follow(session.clone(), CHAT, session.summary(|it| it.offset), |state| !state.is_working())
+    Ok(follow(session.clone(), Log::Chat, session.summary(|it| it.offset), |state| !state.is_working()))
 }
 
 pub fn output(SessionDir { session, caller }: &SessionDir) -> Result<Flow> {

@@ -107,7 +107,7 @@ async fn errors(root: Arc<Root>) -> Result<String> {
     if !caller.is_person() {
         return Ok(standing.text());
     }
-    for session in caller.hub.registry.all() {
+    for session in caller.hub.registry.loaded() {
         if let Some(doubt) = session.summary(|it| it.doubt()) {
             standing.note_at(session.admitted, &format!("session/{}", session.name()), doubt);
         }

@@ -6,11 +6,11 @@ use std::sync::{Arc, LazyLock};
 use async_trait::async_trait;
 use config::Key;
 use ninep::{Access, Directory, Draft, Gate, NodeRef, Opened, Qid, Result, Row, Stat, Use};
-use session::{Event, Lane};
+use session::{Event, Lane, Log};
 
 use super::contents::{self, later, line, paragraph};
 use super::dir::SessionDir;
-use super::follow::{CHAT, JOURNAL, follow};
+use super::follow::follow;
 use super::inbox::Inbox;
 use super::{about, ctl, desk, peer, proc, sources, turn};
 use crate::live::{PromptDraft, State};
@@ -64,9 +64,9 @@ static ROWS: LazyLock<Vec<Row<SessionFiles>>> = LazyLock::new(|| {
         row("output", "what its commands print, as it comes, until idle")
             .stream(|it| ready(contents::output(&it.dir))),
         row("tail", "run it to follow chat").text(|_| TAIL.into()).executable(),
-        row(".follow", "").stream(|it| ready(follow(it.dir.session.clone(), CHAT, 0, |_| false))),
+        row(".follow", "").stream(|it| ready(Ok(follow(it.dir.session.clone(), Log::Chat, 0, |_| false)))),
         row("events", "every event, JSON a line")
-            .stream(|it| ready(follow(it.dir.session.clone(), JOURNAL, 0, |_| false))),
+            .stream(|it| ready(Ok(follow(it.dir.session.clone(), Log::Journal, 0, |_| false)))),
         row("reply", "waits until idle, then gives the final answer")
             .stream(|it| later(contents::reply(it.dir()))),
         row(".fault", "").text(|it| it.dir.session.look(|state| state.fault().map(line)).unwrap_or_default()),

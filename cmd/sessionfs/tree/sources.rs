@@ -57,7 +57,7 @@ pub async fn set_trust(dir: SessionDir, text: String) -> Result<()> {
     trust::write(&hub.projects, setup.project(), &brought::refresh(hub, &dir.session).await.claims, &text)?;
     for session in hub
         .registry
-        .all()
+        .loaded()
         .iter()
         .filter(|it| it.project.lock().is_some() && it.setup().project() == setup.project())
     {

@@ -21,7 +21,7 @@ pub fn flow_of(handle: Arc<dyn Handle>) -> Flow {
     stream::try_unfold((handle, 0), next).boxed()
 }
 
-async fn gather(mut flow: Flow, limit: usize) -> Result<String> {
+async fn gather(mut flow: Flow, limit: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     while let Some(piece) = flow.try_next().await? {
         if bytes.len() + piece.len() > limit {
@@ -29,7 +29,11 @@ async fn gather(mut flow: Flow, limit: usize) -> Result<String> {
         }
         bytes.extend_from_slice(&piece);
     }
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(bytes)
+}
+
+async fn gather_text(flow: Flow) -> Result<String> {
+    Ok(String::from_utf8_lossy(&gather(flow, MAX_WHOLE).await?).into_owned())
 }
 
 /// Paths are relative to the node and separated by `/`.
@@ -47,12 +51,12 @@ pub trait Files {
     }
 
     async fn read(&self, path: &str) -> Result<String> {
-        gather(self.follow(path).await?, MAX_WHOLE).await
+        gather_text(self.follow(path).await?).await
     }
 
     /// Reads a file that a person typed, of at most `limit` bytes.
     async fn read_typed(&self, path: &str, limit: usize) -> Result<String> {
-        Ok(text::typed(gather(self.follow(path).await?, limit).await?.as_bytes()))
+        Ok(text::typed(&gather(self.follow(path).await?, limit).await?))
     }
 
     /// Replaces a file's content, or sends one message or command.
@@ -71,7 +75,7 @@ pub trait Files {
 
     /// Writes a query to a request file, and gives the whole answer.
     async fn ask(&self, path: &str, query: impl Into<Bytes> + Send) -> Result<String> {
-        gather(self.request(path, query).await?, MAX_WHOLE).await
+        gather_text(self.request(path, query).await?).await
     }
 }
 

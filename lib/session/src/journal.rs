@@ -2,23 +2,24 @@
 //! are made again if they are lost or the journal has changed behind them.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use crate::event::Event;
 use crate::line;
 use crate::reader::Reader;
+use crate::saved::Saved;
 use crate::summary::{Point, Summary};
 
-/// Raise this when a field of the summary changes its meaning, and saved ones are made again.
-const SHAPE: u32 = 7;
-/// Far more than any summary holds.
-const MAX_SAVED: u64 = 8 << 20;
+/// How many journals keep their files open while they work. The rest open them for each event, so that
+/// thousands of sessions fit any limit on descriptors.
+const MAX_HELD: usize = 256;
+static HELD: AtomicUsize = AtomicUsize::new(0);
 
 pub struct Journal {
     dir: PathBuf,
@@ -28,32 +29,52 @@ pub struct Journal {
     synced: u64,
     /// The directories that lead to it are known to be on the disk.
     is_rooted: bool,
-    /// The journal and the chat, open only while the session works.
-    files: Option<(File, File)>,
+    /// The file `summary` is behind.
+    is_unsaved: bool,
+    logs: Option<Logs>,
 }
 
-/// The file `summary`.
-#[derive(Serialize, Deserialize)]
-struct Saved<S> {
-    shape: u32,
-    /// The journal's mtime.
-    stamp: SystemTime,
-    synced: u64,
-    summary: S,
+/// The two files of a session that grow.
+#[derive(Clone, Copy)]
+pub enum Log {
+    Journal,
+    Chat,
 }
 
-impl Saved<Summary> {
-    fn read(dir: &Path) -> Option<Self> {
-        let file = BufReader::new(File::open(dir.join("summary")).ok()?.take(MAX_SAVED));
-        serde_json::from_str(&io::read_to_string(file).ok()?).ok().filter(|saved: &Self| saved.shape == SHAPE)
+impl Log {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Journal => "journal",
+            Self::Chat => "chat",
+        }
+    }
+}
+
+/// Those files, open.
+struct Logs {
+    journal: File,
+    chat: File,
+}
+
+impl Logs {
+    fn open(dir: &Path) -> io::Result<Self> {
+        let journal = open(dir, Log::Journal)?;
+        let chat = open(dir, Log::Chat)?;
+        HELD.fetch_add(1, Relaxed);
+        Ok(Self { journal, chat })
     }
 
-    /// Whether the two files are as they were when this was saved.
-    fn is_current(&self, dir: &Path, journal: &fs::Metadata) -> io::Result<bool> {
-        let chat = fs::metadata(dir.join("chat")).map(|chat| chat.len()).ok();
-        let length = self.summary.journal;
-        Ok((self.stamp, length, Some(self.summary.chat)) == (journal.modified()?, journal.len(), chat)
-            && Reader::open(dir, 0, length)?.is_written(self.synced.min(length.saturating_sub(1)))?)
+    fn get(&self, log: Log) -> &File {
+        match log {
+            Log::Journal => &self.journal,
+            Log::Chat => &self.chat,
+        }
+    }
+}
+
+impl Drop for Logs {
+    fn drop(&mut self) {
+        HELD.fetch_sub(1, Relaxed);
     }
 }
 
@@ -64,7 +85,7 @@ impl Journal {
     }
 
     fn new(dir: PathBuf, summary: Summary, modified: SystemTime) -> Self {
-        Self { dir, summary, modified, synced: 0, is_rooted: false, files: None }
+        Self { dir, summary, modified, synced: 0, is_rooted: false, is_unsaved: false, logs: None }
     }
 
     /// This blocks, and may replay all of it.
@@ -72,7 +93,7 @@ impl Journal {
         let found = fs::metadata(dir.join("journal"))?;
         match Saved::read(&dir) {
             Some(saved) if saved.is_current(&dir, &found)? => {
-                Ok(Self { synced: saved.synced, ..Self::new(dir, saved.summary, saved.stamp) })
+                Ok(Self { synced: saved.synced(), ..Self::new(dir, saved.summary, found.modified()?) })
             }
             saved => Self::replay(dir, saved.map(|saved| saved.summary)),
         }
@@ -94,7 +115,7 @@ impl Journal {
 
     fn replay(dir: PathBuf, earlier: Option<Summary>) -> io::Result<Self> {
         let found = fs::metadata(dir.join("journal"))?;
-        let mut chat = BufWriter::new(open(&dir, "chat")?);
+        let mut chat = BufWriter::new(open(&dir, Log::Chat)?);
         let mut summary = Reader::open(&dir, 0, found.len())?.summary(&mut chat)?;
         chat.flush()?;
         // A journal never shrinks, so the part that is gone held the difference.
@@ -145,42 +166,54 @@ impl Journal {
 
     fn write(&mut self, line: &[u8], text: &str) -> io::Result<()> {
         let Summary { journal: journal_end, chat: chat_end, .. } = self.summary;
-        let (journal, chat) = self.files()?;
-        journal.write_all_at(line, journal_end)?;
-        chat.write_all_at(text.as_bytes(), chat_end)
+        self.change(|Logs { journal, chat }| {
+            journal.write_all_at(line, journal_end)?;
+            chat.write_all_at(text.as_bytes(), chat_end)
+        })
     }
 
     /// Drops whatever lies beyond the last whole event.
     fn trim(&mut self) -> io::Result<()> {
         let Summary { journal: journal_end, chat: chat_end, .. } = self.summary;
-        let (journal, chat) = self.files()?;
-        for (file, end) in [(journal, journal_end), (chat, chat_end)] {
-            if file.metadata()?.len() > end {
-                file.set_len(end)?;
+        self.change(|Logs { journal, chat }| {
+            for (file, end) in [(journal, journal_end), (chat, chat_end)] {
+                if file.metadata()?.len() > end {
+                    file.set_len(end)?;
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
-    fn files(&mut self) -> io::Result<&(File, File)> {
-        let files = match self.files.take() {
-            Some(files) => files,
-            None => (open(&self.dir, "journal")?, open(&self.dir, "chat")?),
-        };
-        Ok(self.files.insert(files))
+    fn change(&mut self, change: impl FnOnce(&Logs) -> io::Result<()>) -> io::Result<()> {
+        let logs = self.logs.take().map_or_else(|| Logs::open(&self.dir), Ok)?;
+        self.is_unsaved = true;
+        let changed = change(&logs);
+        self.logs = Some(logs).filter(|_| HELD.load(Relaxed) <= MAX_HELD);
+        changed
     }
 
     /// Lets go of the files. The summary only saves time, so failing to save it loses nothing.
     pub fn rest(&mut self) {
-        if let Some((journal, _)) = self.files.take() {
-            self.save(&journal).ok();
+        self.logs = None;
+        if std::mem::take(&mut self.is_unsaved) {
+            Saved::write(&self.dir, &self.summary, self.synced).ok();
         }
     }
 
-    fn save(&self, journal: &File) -> io::Result<()> {
-        let stamp = journal.metadata()?.modified()?;
-        let saved = Saved { shape: SHAPE, stamp, synced: self.synced, summary: &self.summary };
-        fs::write(self.dir.join("summary"), serde_json::to_vec(&saved)?)
+    pub fn length(&self, log: Log) -> u64 {
+        match log {
+            Log::Journal => self.summary.journal,
+            Log::Chat => self.summary.chat,
+        }
+    }
+
+    /// Fills `piece` from `log`. A reader that waits between pieces thus holds no file open.
+    pub fn read_at(&self, log: Log, piece: &mut [u8], offset: u64) -> io::Result<()> {
+        match &self.logs {
+            Some(logs) => logs.get(log).read_exact_at(piece, offset),
+            None => File::open(self.dir.join(log.name()))?.read_exact_at(piece, offset),
+        }
     }
 
     pub fn reader(&self) -> io::Result<Reader> {
@@ -224,6 +257,6 @@ impl Journal {
     }
 }
 
-fn open(dir: &Path, name: &str) -> io::Result<File> {
-    OpenOptions::new().write(true).create(true).truncate(false).open(dir.join(name))
+fn open(dir: &Path, log: Log) -> io::Result<File> {
+    OpenOptions::new().read(true).write(true).create(true).truncate(false).open(dir.join(log.name()))
 }

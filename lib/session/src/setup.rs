@@ -59,6 +59,11 @@ impl Setup {
         self.copied_from.first().map_or(self.bound.root(), |it| it)
     }
 
+    /// The directories that must stay while it lives: the one it was given, and the one it merges into.
+    pub fn dirs(&self) -> impl Iterator<Item = &Path> {
+        [&self.bound].into_iter().chain(self.workspace.as_ref().map(|it| &it.origin)).map(|it| &*it.cwd)
+    }
+
     /// For a session that works in this one's directory, which is not its own.
     pub fn share_workspace(&mut self) {
         self.workspace = None;

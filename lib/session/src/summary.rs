@@ -169,6 +169,18 @@ impl Summary {
         self.turn.is_some()
     }
 
+    /// Nothing is under way or in doubt, so a start would have nothing to repair or report.
+    pub(crate) fn is_settled(&self) -> bool {
+        !self.in_turn()
+            && self.checkpoints.open.is_none()
+            && self.checkpoints.restoring.is_none()
+            && self.waiting.is_empty()
+            && self.questions.is_empty()
+            && self.procs.iter().all(|it| it.code.is_some())
+            && self.unreported.is_none()
+            && self.doubt.is_none()
+    }
+
     /// Why the session may take no turn, if damage has put its settings in doubt.
     pub fn doubt(&self) -> Option<String> {
         self.doubt.map(damage::doubt)

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{context, has, shell, start};
 use crate::harness::eventually;
-use crate::model::{Gate, calls, hold, say};
+use crate::model::{Gate, call, calls, hold, say};
 
 const JOURNAL: &str = "~/.local/state/ollie/sessions/*/journal";
 
@@ -63,6 +63,19 @@ fn the_journal_alone_brings_everything_back() {
         assert_eq!(ollie.sh(state), before, "after {damage}");
     }
     assert_eq!(ollie.sh("echo go > $S/ctl; cat $S/reply"), "two\n");
+}
+
+#[test]
+fn a_session_that_no_one_has_needed_since_the_start_keeps_its_name_and_its_family() {
+    let ollie = start();
+    ollie.model.script([call("subagent", json!({"prompt": "Help."})), say("helped"), say("done")]);
+    ollie.turn("s", "go");
+    ollie.session("name=t");
+    let restart = "olliesrv stop; olliesrv";
+    ollie.sh(restart);
+    ollie.fails("echo name=t > $OLLIE/session/new");
+    has(&ollie.sh("cat $OLLIE/errors"), "the name t is in use");
+    assert_eq!(ollie.sh(&format!("{restart}; echo kill > $S/ctl; cut -f1 $OLLIE/session/idx")), "t\n");
 }
 
 #[test]

@@ -26,6 +26,15 @@ fn a_workspace_is_the_project_as_it_stands_with_a_git_of_its_own() {
 }
 
 #[test]
+fn a_workspace_stays_while_a_stored_session_works_there() {
+    let ollie = repository("workspace=own");
+    ollie.sh("printf '%s\\n' name=guest cwd=$(cat $S/cwd) > $OLLIE/session/new; olliesrv stop; olliesrv");
+    ollie.fails("echo > $S/.discard");
+    has(&ollie.sh("cat $OLLIE/errors"), "session guest works there");
+    ollie.sh("test -e $(cat $OLLIE/session/guest/cwd)/file");
+}
+
+#[test]
 fn two_sessions_and_the_user_edit_one_file_and_all_three_land() {
     let ollie = repository("workspace=own");
     ctl(&ollie, "fork t");

@@ -1,0 +1,96 @@
+//! The file `summary`, which saves replaying a journal. Its first line is a [`Label`], and the rest is the
+//! summary itself.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use crate::reader::Reader;
+use crate::summary::Summary;
+
+/// Raise this when a field of the summary changes its meaning, and saved ones are made again.
+const SHAPE: u32 = 8;
+/// Far more than any summary holds.
+const MAX_SAVED: u64 = 8 << 20;
+
+/// All that a start needs to know of a session with nothing left open, so that it need not be loaded.
+#[derive(Serialize, Deserialize)]
+pub struct Label {
+    pub name: String,
+    pub parent: Option<String>,
+    /// As [`crate::Setup::dirs`].
+    pub dirs: Vec<PathBuf>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Head {
+    shape: u32,
+    /// The journal's mtime and length, and how much of it was known to be on the disk.
+    stamp: SystemTime,
+    length: u64,
+    synced: u64,
+    label: Option<Label>,
+}
+
+impl Head {
+    /// Gives the rest of the file too.
+    fn read(dir: &Path) -> Option<(Self, impl Read + use<>)> {
+        let mut file = BufReader::with_capacity(1024, File::open(dir.join("summary")).ok()?.take(MAX_SAVED));
+        let mut line = String::new();
+        file.read_line(&mut line).ok()?;
+        Some((serde_json::from_str(&line).ok().filter(|head: &Self| head.shape == SHAPE)?, file))
+    }
+
+    fn fits(&self, journal: &fs::Metadata) -> bool {
+        journal.len() == self.length && journal.modified().is_ok_and(|time| time == self.stamp)
+    }
+}
+
+impl Label {
+    /// None if the session in `dir` may need repair.
+    pub fn read(dir: &Path) -> Option<Self> {
+        let (head, _) = Head::read(dir)?;
+        head.fits(&fs::metadata(dir.join("journal")).ok()?).then_some(head.label)?
+    }
+}
+
+pub(crate) struct Saved {
+    head: Head,
+    pub summary: Summary,
+}
+
+impl Saved {
+    pub fn read(dir: &Path) -> Option<Self> {
+        let (head, rest) = Head::read(dir)?;
+        Some(Self { head, summary: serde_json::from_str(&io::read_to_string(rest).ok()?).ok()? })
+    }
+
+    pub fn write(dir: &Path, summary: &Summary, synced: u64) -> io::Result<()> {
+        let label = summary.is_settled().then(|| Label {
+            name: summary.name.clone(),
+            parent: summary.parent.clone(),
+            dirs: summary.setup.dirs().map(Path::to_owned).collect(),
+        });
+        let stamp = fs::metadata(dir.join("journal"))?.modified()?;
+        let head = Head { shape: SHAPE, stamp, length: summary.journal, synced, label };
+        fs::write(
+            dir.join("summary"),
+            [serde_json::to_vec(&head)?, serde_json::to_vec(summary)?].join(&b'\n'),
+        )
+    }
+
+    pub fn synced(&self) -> u64 {
+        self.head.synced
+    }
+
+    /// Whether the journal and the chat are as they were when this was saved.
+    pub fn is_current(&self, dir: &Path, journal: &fs::Metadata) -> io::Result<bool> {
+        let Head { length, synced, .. } = self.head;
+        Ok(self.head.fits(journal)
+            && fs::metadata(dir.join("chat")).is_ok_and(|chat| chat.len() == self.summary.chat)
+            && Reader::open(dir, 0, length)?.is_written(synced.min(length.saturating_sub(1)))?)
+    }
+}

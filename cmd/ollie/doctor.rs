@@ -37,6 +37,7 @@ pub async fn run(settings: &Settings) -> ExitCode {
         let fix =
             format!("mend the file or the setting that it names; see {}", settings.config_dir().display());
         is_well &= show("session", "FAIL", advised(patiently(session(root)).await, &fix));
+        show("files", "warn", patiently(files(settings)).await);
     } else {
         print("skip  backend   only the servers can ask it\n").ok();
     }
@@ -124,4 +125,17 @@ async fn session(root: NodeRef) -> Result<String> {
     session.ctl("kill").await?;
     prompt?;
     Ok("one can be made in this directory".into())
+}
+
+/// What the servers have passed over in the files that the user wrote.
+async fn files(settings: &Settings) -> Result<String> {
+    let mut faults = Vec::new();
+    for server in ["backendfs", "mcpfs", "toolfs", "skillfs"] {
+        // A namespace need not have them all.
+        let notes = service::connect(settings, server).read(".errors").await.unwrap_or_default();
+        let untimed = notes.lines().filter_map(|line| Some(line.split_once('\t')?.1.replace('\t', ": ")));
+        faults.extend(untimed);
+    }
+    ensure!(faults.is_empty(), "{}", faults.join("\n"));
+    Ok("prices, MCP servers, tools and skills have no errors".into())
 }

@@ -16,7 +16,8 @@ pub struct Schema {
 impl Schema {
     pub fn load(path: &Path) -> Result<Self> {
         let load = || {
-            let value: Value = serde_json::from_str(&File::open(path).and_then(text::read_typed)?)?;
+            let typed = File::open(path).and_then(text::read_typed)?;
+            let value: Value = serde_json::from_str(&text::strict_json(&typed))?;
             let text = value.to_string();
             let mut compiled = Schemas::new();
             let mut compiler = Compiler::new();

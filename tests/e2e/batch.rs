@@ -147,6 +147,29 @@ fn ctrl_c_stops_cleanly_and_a_server_s_death_is_outlived() {
 }
 
 #[test]
+fn stopping_the_servers_leaves_a_task_to_be_resumed() {
+    let ollie = with_tasks(Ollie::start(), numbered(1));
+    ollie.model.script([shell("echo 0 >> a"), hold(&Gate::new())]);
+    let batch = ollie.spawn(BATCH);
+    eventually("the second request", || ollie.model.requests().len() == 2);
+    ollie.sh("olliesrv stop");
+    has(&batch.wait().stderr, "1 of the tasks are unfinished");
+    ollie.sh("ollie batch --out ~/out /dev/stdin < <(sed 's,project,.,' ~/tasks)");
+    assert_eq!((outcomes(&ollie), ollie.model.requests().len()), ("0:passed ".into(), 3));
+}
+
+#[test]
+fn what_an_interrupted_check_leaves_is_not_held_against_the_agent() {
+    let task = json!({"id": "t", "prompt": "true", "check": "mkdir once && sleep 1000"});
+    let ollie = with_tasks(Ollie::start(), [task]);
+    let batch = ollie.spawn(&format!("exec {BATCH}"));
+    ollie.until("ls -d ~/.local/share/ollie/work/*/once");
+    batch.signal(nix::sys::signal::SIGINT);
+    batch.wait();
+    has(&ollie.fails(BATCH), "t: fault: the check was interrupted");
+}
+
+#[test]
 fn a_rate_limit_only_slows_it() {
     let ollie = with_tasks(Ollie::new(), numbered(2));
     let count = AtomicUsize::new(0);
@@ -157,7 +180,7 @@ fn a_rate_limit_only_slows_it() {
             obey(it)
         }
     });
-    has(&ollie.sh(&format!("{BATCH} -j 2 2>&1")), "the batch slows down");
+    has(&ollie.sh(&format!("{BATCH} -j 2 --cfg maxSteps=5 2>&1")), "the batch slows down");
     assert_eq!(outcomes(&ollie), "0:passed 1:passed ");
 }
 

@@ -106,7 +106,11 @@ fn a_pod_holds_no_secret_and_confines_its_commands() {
     eventually("the calls", || ollie.model.requests().len() == 3 || !run.running());
     assert!(run.running(), "{}", run.stderr());
     let seen = ollie.model.requests()[2].last_text().to_owned();
-    assert!(seen.starts_with("new\n") && seen.lines().filter(|it| it.ends_with(": Permission denied")).count() == 3, "{seen}");
+    assert!(
+        seen.starts_with("new\n")
+            && seen.lines().filter(|it| it.ends_with(": Permission denied")).count() == 3,
+        "{seen}"
+    );
     eprint!(
         "\n{}",
         ollie.sh("ollie-9p read session/$(ollie-9p read session/idx | cut -f1)/sandbox | grep -v '^read'")

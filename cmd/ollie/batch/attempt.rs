@@ -114,8 +114,11 @@ impl Attempt<'_> {
                 error: if is_own { error } else { verdict.error.clone() },
             }
         };
+        let is_repeated = std::mem::replace(&mut self.progress.has_checked, true);
+        self.batch.ledger.save(&self.task.id, self.progress)?;
         Ok(Some(match self.shell(&session, check, CHECK).await? {
             Some(0) => Verdict { outcome: Outcome::Passed, error: String::new() },
+            _ if is_repeated => bail!("the check was interrupted, and then failed among what it had left"),
             Some(KILLED) => bail!("the check was killed"),
             Some(code) => failure(Outcome::Failed, format!("the check ended with exit {code}")),
             None => failure(Outcome::Timeout, format!("the check took over {} s", self.task.timeout)),
@@ -127,6 +130,7 @@ impl Attempt<'_> {
         source::remove(&batch.scratch(&self.progress.session))?;
         self.progress.session = format!("{}-{:08x}", session_name(&task.id), fastrand::u32(..));
         self.progress.is_ready = false;
+        self.progress.has_checked = false;
         self.progress.is_far = batch.launcher.is_some();
         self.progress.spent.cost += std::mem::take(&mut self.progress.cost);
         batch.ledger.save(&task.id, self.progress)?;

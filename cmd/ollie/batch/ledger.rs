@@ -88,8 +88,9 @@ pub struct Progress {
     /// Its workspace is made and its setup has run.
     pub is_ready: bool,
     /// Its tools are on a machine that ends with the run of the batch that launched it.
-    #[serde(default)]
     pub is_far: bool,
+    /// Its check has begun, and may have changed the workspace.
+    pub has_checked: bool,
     /// What that session had cost when the batch was stopped.
     pub cost: f64,
 }

@@ -262,9 +262,17 @@ async fn persist(attempt: &mut Attempt<'_>) -> Option<Verdict> {
             attempt.batch.report.note(&format!("{id} starts again: {error:#}"));
             continue;
         }
-        if !client::is_lost_link(&error) || tries.next().is_none() {
-            return Some(Verdict { outcome: Outcome::Fault, error: format!("{error:#}") });
+        if client::is_lost_link(&error) {
+            if tries.next().is_some() {
+                tokio::time::sleep(RESTART).await;
+                continue;
+            }
+            // The servers have been stopped. The next run takes up its session, where a fault would pay again.
+            if attempt.batch.root.at("session/new").await.is_err() {
+                attempt.batch.stop.cancel();
+                return None;
+            }
         }
-        tokio::time::sleep(RESTART).await;
+        return Some(Verdict { outcome: Outcome::Fault, error: format!("{error:#}") });
     }
 }

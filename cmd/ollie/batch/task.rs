@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -165,15 +165,10 @@ impl Task {
     }
 }
 
-/// Checks every line of `path`, which may be `-`, and then gives the tasks one at a time. They wait on the disk.
+/// Checks every line of `path`, which may be a pipe, and then gives the tasks one at a time. They wait on the disk.
 pub fn load(settings: &Settings, path: &Path) -> Result<Tasks> {
-    let is_input = path == "-";
-    let input: Box<dyn Read> = if is_input {
-        Box::new(io::stdin())
-    } else {
-        Box::new(File::open(path).with_context(|| path.display().to_string())?)
-    };
-    let base = path.parent().filter(|_| path.is_file()).unwrap_or(".".as_ref());
+    let input = File::open(path).with_context(|| path.display().to_string())?;
+    let base = path.parent().filter(|_| path.is_file() && path != "/dev/stdin").unwrap_or(".".as_ref());
     let mut input = BufReader::new(input);
     let mut spool = BufWriter::new(tempfile::tempfile()?);
     let mut lines_by_id = HashMap::new();

@@ -172,7 +172,8 @@ pub enum Chunk {
 #[serde(default)]
 pub struct Notice {
     pub text: String,
-    /// A request has reached the provider in vain, and another is about to.
+    /// A request has reached the provider in vain, and another is about to. One that a rate limit turned
+    /// away does not count.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub resends: bool,
     /// The text and reasoning so far are no part of the answer.

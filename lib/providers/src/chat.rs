@@ -75,7 +75,7 @@ pub async fn run(
         let cause = failure.summary(provider);
         let notice = |plan: &str| Notice {
             text: format!("{cause}; {plan}"),
-            resends: failure.kind != Kind::Unreachable,
+            resends: failure.kind != Kind::Unreachable && failure.status != Some(429),
             discards,
             withheld: Vec::new(),
         };

@@ -175,6 +175,9 @@ impl Profile {
         if open.contains(&file) {
             return Err(format!("{name} includes itself"));
         }
+        if open.is_empty() && text::lines(&source).next().is_none() {
+            return Err(format!("the sandbox profile {file} has no rules; begin it with `include default`"));
+        }
         open.push(file.clone());
         for (number, line) in text::lines(&source) {
             self.obey(line, settings, open).map_err(|cause| format!("{file}:{number}: {cause}"))?;

@@ -27,6 +27,9 @@ pub use tree::{Changes, Entry, Gap, Identity, Tree, is_same};
 /// The directory of all stores, in ollie's state directory.
 pub const STORES: &str = "checkpoints";
 
+/// How the error of [`Store::open`] begins.
+pub const UNOPENED: &str = "cannot open the store";
+
 /// The name of a project's store. The dot tells it from an owner's store in format 1.
 pub fn name(project: &Path) -> String {
     let last = project.file_name().unwrap_or_default().to_string_lossy();
@@ -59,7 +62,7 @@ impl Store {
             let was_damaged = objects.repair()?;
             Ok(Self { dir: dir.to_owned(), objects, was_damaged, _lock: lock })
         };
-        open().context("cannot open the store")
+        open().context(UNOPENED)
     }
 
     pub fn records(&self, owner: &str) -> Records {

@@ -6,9 +6,10 @@ use std::io::{self, Read};
 
 pub use pairs::{pair, pairs, unquote};
 
-/// The text of something a person typed or saved: no byte order mark, and LF line ends.
+/// The text of something a person typed or saved: no byte order mark, and LF line ends. It is UTF-8, unless
+/// the mark says UTF-16.
 pub fn typed(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n")
+    encoding_rs::UTF_8.decode(bytes).0.trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }
 
 /// The most bytes in a file of settings, such as a profile, an agent or a bind script.
@@ -123,6 +124,7 @@ mod tests {
     fn a_file_saved_on_windows_reads_like_a_clean_one() {
         let text = typed(b"\xef\xbb\xbf# note\r\n\r\n  stop \r\n");
         assert_eq!(lines(&text).collect::<Vec<_>>(), [(3, "stop")]);
+        assert_eq!(typed(b"\xff\xfea\0\xe9\0\r\0\n\0"), "aé\n");
     }
 
     #[test]

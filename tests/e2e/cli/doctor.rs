@@ -18,6 +18,13 @@ fn a_sound_machine_passes() {
 }
 
 #[test]
+fn a_file_that_a_server_passes_over_is_a_warning() {
+    check(Ollie::new(), 0, &["ok    files"]);
+    let ollie = Ollie::new().file(".config/ollie/prices", "cheap\n").file(".config/ollie/mcp.json", "{");
+    check(ollie, 0, &["warn  files", "prices", "mcp.json"]);
+}
+
+#[test]
 fn no_fuse_is_only_a_warning() {
     check(without_fuse(), 0, &["warn  fuse", "fix: ", "ok    backend"]);
 }

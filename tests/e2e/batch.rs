@@ -163,7 +163,7 @@ fn what_an_interrupted_check_leaves_is_not_held_against_the_agent() {
     let task = json!({"id": "t", "prompt": "true", "check": "mkdir once && sleep 1000"});
     let ollie = with_tasks(Ollie::start(), [task]);
     let batch = ollie.spawn(&format!("exec {BATCH}"));
-    ollie.until("ls -d ~/.local/share/ollie/work/*/once");
+    ollie.until("ls -d ~/.local/share/ollie/work/*/*/once");
     batch.signal(nix::sys::signal::SIGINT);
     batch.wait();
     has(&ollie.fails(BATCH), "t: fault: the check was interrupted");

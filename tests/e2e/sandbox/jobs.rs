@@ -15,10 +15,12 @@ fn start_brood(rig: &Rig) -> (Running, Vec<i32>) {
     let earlier = rig.ollie.commands();
     let (running, _) = rig.serve(&format!("{BROOD}; wait"));
     let mut pids = Vec::new();
-    // A process shows no environment while it execs.
+    let is_sleep = |pid: &i32| std::fs::read(format!("/proc/{pid}/comm")).is_ok_and(|it| it == b"sleep\n");
     eventually("the whole brood", || {
+        // A process shows no environment while it execs, so that must be over before it is counted.
+        let is_settled = pids.iter().copied().filter(is_sleep).count() == 2;
         pids = rig.ollie.commands().into_iter().filter(|pid| !earlier.contains(pid)).collect();
-        pids.len() == 3
+        is_settled && pids.len() == 3
     });
     (running, pids)
 }

@@ -8,19 +8,13 @@ use ninep::Result;
 use sandbox::{Kernel, Right};
 
 use crate::bounds::{Bounds, Mode};
-use crate::git;
 use crate::machine::Machine;
 use crate::site::Setting;
 
 pub fn survey(machine: &Machine, site: Site) -> Result<Survey> {
     let Setting { name, env, bounds, .. } = Setting::new(machine, &site)?;
     let place = &site.place;
-    let mut survey = Survey {
-        description: format!("profile: {name}\n"),
-        env,
-        branch: git::branch(place),
-        ..Survey::default()
-    };
+    let mut survey = Survey { description: format!("profile: {name}\n"), env, ..Survey::default() };
     let Some(bounds) = bounds else {
         survey.description += "commands are not confined\n";
         survey.notices.push("sandbox=none: commands can do whatever you can".into());

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use authored::AgentFile;
 use config::{AgentLayer, Edit, Grant, Key, Values};
 use job::{Resolve, Site};
+use llm::Choice;
 use ninep::{Error, Files, Result};
 use session::{Event, Grants, Setup};
 
@@ -137,8 +138,13 @@ impl Change<'_> {
             let whose = if agent.key == self.key { Relation::Own } else { Relation::Child };
             rights::may_change(agent.setup().config(), whose, self.old.config(), new.config())?;
         }
-        self.choose_model(&mut new).await?;
-        let notices = self.settle(&mut new, edit.get(Key::Cwd).is_some()).await?;
+        let choice = new.config().choice.clone();
+        let (model, notices) =
+            tokio::join!(self.default_model(&choice), self.settle(&mut new, edit.get(Key::Cwd).is_some()));
+        if let Some(model) = model? {
+            new.update(|layers| layers.shipped.set(Key::Model, model));
+        }
+        let notices = notices?;
         if let Some(wanted) = wanted {
             self.take_grants(&mut new, wanted).await?;
         }
@@ -152,17 +158,18 @@ impl Change<'_> {
     /// With the grants of the agent file, if it names one.
     async fn edited(&self, edit: &Edit) -> Result<(Setup, Option<Vec<Grant>>)> {
         let mut new = self.old.clone();
-        let user = user_layer(self.servers()).await;
         let has_agent = self.old.layers().session.has(Key::Agent);
         let name = match edit.get(Key::Agent) {
             None if has_agent => {
+                let user = user_layer(self.servers()).await;
                 new.update(|layers| *layers = layers.edited(edit, None, &user));
                 return Ok((new, None));
             }
             None | Some("") => self.old.layers().shipped.get(Key::Agent).unwrap_or_default(),
             Some(name) => name.trim_end_matches(".json").trim_end_matches(".md"),
         };
-        let file = self.agent(name, edit).await?;
+        let (user, file) = tokio::join!(user_layer(self.servers()), self.agent(name, edit));
+        let file = file?;
         new.update(|layers| {
             *layers = layers.edited(edit, Some(AgentLayer { name, values: &file.cfg }), &user)
         });
@@ -236,9 +243,9 @@ impl Change<'_> {
         }
     }
 
-    /// A backend that is down cannot name its default model yet. The first turn says so, and asks again.
-    async fn choose_model(&self, new: &mut Setup) -> Result<()> {
-        let choice = &new.config().choice;
+    /// Checks the backend, and gives its model if none is chosen. One that is down cannot name that yet.
+    /// The first turn says so, and asks again.
+    async fn default_model(&self, choice: &Choice) -> Result<Option<String>> {
         if (self.subject == Subject::New || choice.backend != self.old.config().choice.backend)
             && let Ok(known) = self.servers().get("backendfs").read("backends").await
             && !known.lines().any(|name| name == choice.backend)
@@ -249,12 +256,10 @@ impl Change<'_> {
                 choice.backend
             )));
         }
-        if choice.model.is_empty()
-            && let Ok(info) = self.servers().model_info(choice).await
-        {
-            new.update(|layers| layers.shipped.set(Key::Model, info.model));
+        if !choice.model.is_empty() {
+            return Ok(None);
         }
-        Ok(())
+        Ok(self.servers().model_info(choice).await.ok().map(|info| info.model))
     }
 
     /// Has execfs resolve the cwd and check the profile, if either may be new.

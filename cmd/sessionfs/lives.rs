@@ -13,7 +13,7 @@ use session::{Event, Journal, Listing, Setup, VERSION};
 use tokio::time::timeout;
 
 use crate::caller::Caller;
-use crate::configure::{self, Change, Proposal, Subject};
+use crate::configure::{Change, Proposal, Subject};
 use crate::hub::Hub;
 use crate::live::Session;
 use crate::registry::{self, Loaded};
@@ -25,12 +25,11 @@ const SWEEP_EVERY: Duration = Duration::from_secs(3600);
 const CLEARING: Duration = Duration::from_secs(2);
 
 /// Makes a session, which is a child if an agent asks. With an empty `name`, its key is its name.
-pub async fn create(caller: &Caller, name: &str, edit: &Edit) -> Result<Arc<Session>> {
+pub async fn create(caller: &Caller, name: &str, old: &Setup, edit: &Edit) -> Result<Arc<Session>> {
     let hub = &caller.hub;
     let key = hub.registry.new_key();
     let name = if name.is_empty() { &key } else { name };
     hub.registry.check_name(name, None)?;
-    let old = &configure::starting_setup(caller).await?;
     let made = async {
         let mut proposal = Change { caller, key: &key, subject: Subject::New, old }.propose(edit).await?;
         caller.may_create_children(1)?;

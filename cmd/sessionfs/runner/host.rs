@@ -24,9 +24,7 @@ use super::command::{Commands, Finished};
 use super::deeper::Deeper;
 use super::subagent::{self, Task};
 use super::tools::{Equipment, Tool};
-use super::{
-    ask, budget, checkpoint, denial, elevation, hooks, mcp, peers, procs, situation, standing, steering,
-};
+use super::{ask, budget, checkpoint, denial, elevation, hooks, mcp, peers, procs, standing, steering};
 use crate::caller::Caller;
 use crate::hub::Hub;
 use crate::images::Images;
@@ -326,7 +324,7 @@ impl Host for TurnHost<'_> {
         let (attached, deeper, situation) = tokio::join!(
             self.attachments.events(self.session(), self.brief().window),
             self.deeper.news(self.hub(), self.session(), self.brief().window),
-            situation::news(self.hub(), self.session())
+            self.equipment.situation.news(self.hub(), self.session())
         );
         [attached, deeper, situation].concat()
     }

@@ -16,7 +16,7 @@ pub mod mcp;
 pub mod merge;
 mod peers;
 pub mod procs;
-mod situation;
+pub mod situation;
 mod standing;
 mod steering;
 pub mod subagent;

@@ -1,8 +1,11 @@
 //! What the model is told of where it is. The system prompt has it as it was at the start of the context,
 //! and changes come as messages, so that a provider's cache of all before them still serves.
 
-use job::{Reach, Survey};
+use std::sync::Arc;
+
+use job::{Grant, Reach};
 use session::{Event, Setup};
+use tokio::sync::Mutex;
 
 use super::procs;
 use crate::hub::Hub;
@@ -15,23 +18,79 @@ const MAX_NAMED: usize = 6;
 /// How many bytes of the titles in `m/` are given.
 const MAX_TITLES: usize = 1000;
 
-/// None while execfs does not answer. The first tool call says why.
-async fn now(hub: &Hub, session: &Session) -> Option<String> {
-    let Survey { reach, branch, .. } = site::survey(hub, session).await.ok()?;
-    let mut text = format!("Today is {}.", jiff::ZonedDateTime::now().date());
-    text.extend(branch.map(|branch| format!(" The git branch is {branch}.")));
-    text += &reach.map_or(" Your tools are not sandboxed.".into(), |reach| sandbox(&session.setup(), &reach));
-    let grants: Vec<_> = hub.grants(session).unwrap_or_default().iter().map(ToString::to_string).collect();
-    text.extend((!grants.is_empty()).then(|| format!(" Your grants: {}.", list(grants))));
-    let peers = session.summary(|it| it.peers.clone());
-    let peers: Vec<_> =
-        peers.iter().filter_map(|key| hub.registry.by_key(key)).map(|peer| peer.name()).collect();
-    text += &if peers.is_empty() {
-        " You have no peers.".into()
-    } else {
-        format!(" Your peers are {}.", list(peers))
-    };
-    Some(text)
+/// One turn's. A survey is slow, so it is made again only if the settings or the grants have changed.
+#[derive(Default)]
+pub struct Situation(Mutex<Option<Surveyed>>);
+
+struct Surveyed {
+    under: (Arc<Setup>, Vec<Grant>),
+    text: String,
+}
+
+impl Situation {
+    /// None while execfs does not answer. The first tool call says why.
+    pub async fn rights(&self, hub: &Hub, session: &Session) -> Option<String> {
+        let mut last = self.0.lock().await;
+        let under = (session.setup(), hub.grants(session).ok()?);
+        if let Some(known) = last.as_ref().filter(|it| it.under == under) {
+            return Some(known.text.clone());
+        }
+        let (setup, grants) = &under;
+        let reach = site::survey(hub, session).await.ok()?.reach;
+        let mut text = reach.map_or(" Your tools are not sandboxed.".into(), |reach| sandbox(setup, &reach));
+        let grants: Vec<_> = grants.iter().map(ToString::to_string).collect();
+        text.extend((!grants.is_empty()).then(|| format!(" Your grants: {}.", list(grants))));
+        Some(last.insert(Surveyed { under, text }).text.clone())
+    }
+
+    async fn now(&self, hub: &Hub, session: &Session) -> Option<String> {
+        let setup = session.setup();
+        let execfs = hub.servers.execfs(&setup.config().exec);
+        let (rights, branch) = tokio::join!(self.rights(hub, session), execfs.branch(&setup.place));
+        let mut text = format!("Today is {}.", jiff::ZonedDateTime::now().date());
+        text.extend(branch.ok()?.map(|branch| format!(" The git branch is {branch}.")));
+        text += &rights?;
+        let peers = session.summary(|it| it.peers.clone());
+        let peers: Vec<_> =
+            peers.iter().filter_map(|key| hub.registry.by_key(key)).map(|peer| peer.name()).collect();
+        text += &if peers.is_empty() {
+            " You have no peers.".into()
+        } else {
+            format!(" Your peers are {}.", list(peers))
+        };
+        Some(text)
+    }
+
+    /// For the system prompt, with the event that fixes it if this context has none yet.
+    pub async fn opening(&self, hub: &Hub, session: &Session, view: &View<'_>) -> (String, Option<Event>) {
+        let whole = |text: &str, memory: &str| format!("{memory}\n\n{text}").trim().to_owned();
+        if let Some(Ok(Event::Situated { text, memory })) =
+            session.summary(|it| it.situated).map(|at| session.event_at(at))
+        {
+            return (whole(&text, &memory), None);
+        }
+        let has_memory = site::view(&hub.servers, session).is_some() && view.has("m");
+        let (text, memory) = tokio::join!(self.now(hub, session), async {
+            if has_memory { memory(view).await } else { None }
+        });
+        let [text, memory] = [text, memory].map(Option::unwrap_or_default);
+        (whole(&text, &memory), Some(Event::Situated { text, memory }))
+    }
+
+    pub async fn news(&self, hub: &Hub, session: &Session) -> Vec<Event> {
+        let changed = self.now(hub, session).await.filter(|text| !session.summary(|it| it.knows(text)));
+        let ended = |(number, code): (u32, i32)| {
+            let command = procs::command(session, number).unwrap_or_default();
+            format!(
+                "proc/{number} ({}) ended with exit {code}.",
+                text::escaped(&text::abridged(&command, 120))
+            )
+        };
+        let ended: Vec<_> =
+            session.summary(|it| it.unreported_exits.clone()).into_iter().map(ended).collect();
+        let reported = (!ended.is_empty()).then(|| Event::Reported { text: ended.join("\n") });
+        changed.map(|text| Event::Resituated { text }).into_iter().chain(reported).collect()
+    }
 }
 
 fn list(mut names: Vec<String>) -> String {
@@ -63,21 +122,6 @@ fn sandbox(setup: &Setup, reach: &Reach) -> String {
     )
 }
 
-/// For the system prompt, with the event that fixes it if this context has none yet.
-pub async fn opening(hub: &Hub, session: &Session, view: &View<'_>) -> (String, Option<Event>) {
-    let whole = |text: &str, memory: &str| format!("{memory}\n\n{text}").trim().to_owned();
-    if let Some(Ok(Event::Situated { text, memory })) =
-        session.summary(|it| it.situated).map(|at| session.event_at(at))
-    {
-        return (whole(&text, &memory), None);
-    }
-    let has_memory = site::view(&hub.servers, session).is_some() && view.has("m");
-    let (text, memory) =
-        tokio::join!(now(hub, session), async { if has_memory { memory(view).await } else { None } });
-    let [text, memory] = [text, memory].map(Option::unwrap_or_default);
-    (whole(&text, &memory), Some(Event::Situated { text, memory }))
-}
-
 /// The titles in `m/`, newest first.
 async fn memory(view: &View<'_>) -> Option<String> {
     let mut files = view.list("m").await.ok()?;
@@ -91,15 +135,4 @@ async fn memory(view: &View<'_>) -> Option<String> {
     shown.extend((files.len() > shown.len()).then(|| format!("and {} more", files.len() - shown.len())));
     (!shown.is_empty())
         .then(|| format!("Memory in $OLLIE/m/, to read if it bears on the task: {}.", shown.join(", ")))
-}
-
-pub async fn news(hub: &Hub, session: &Session) -> Vec<Event> {
-    let changed = now(hub, session).await.filter(|text| !session.summary(|it| it.knows(text)));
-    let ended = |(number, code): (u32, i32)| {
-        let command = procs::command(session, number).unwrap_or_default();
-        format!("proc/{number} ({}) ended with exit {code}.", text::escaped(&text::abridged(&command, 120)))
-    };
-    let ended: Vec<_> = session.summary(|it| it.unreported_exits.clone()).into_iter().map(ended).collect();
-    let reported = (!ended.is_empty()).then(|| Event::Reported { text: ended.join("\n") });
-    changed.map(|text| Event::Resituated { text }).into_iter().chain(reported).collect()
 }

@@ -8,7 +8,7 @@ use session::{Event, Lane, Prompt, Workspace};
 
 use super::merge::{self, Flow};
 use crate::caller::Caller;
-use crate::configure::configure;
+use crate::configure::{configure, starting_setup};
 use crate::hub::Hub;
 use crate::live::Session;
 use crate::lives;
@@ -121,7 +121,8 @@ async fn make(caller: &Caller, task: Task<'_>) -> Result<(Arc<Session>, Prompt)>
     edit.add(Key::Cwd.name(), task.cwd).map_err(Error::invalid)?;
     make_way(caller).await?;
     let name = format!("{MARK}{}", caller.hub.registry.new_key());
-    let child = lives::create(caller, &name, &edit.without_blanks()).await?;
+    let start = starting_setup(caller).await?;
+    let child = lives::create(caller, &name, &start, &edit.without_blanks()).await?;
     if let Some(parent) = &caller.agent {
         parent.record(&Event::notice(format!("the subagent is session {name}")))?;
     }

@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 use ninep::{Error, Result};
 use session::Event;
 
-use super::situation;
+use super::situation::Situation;
 use crate::hub::Hub;
 use crate::live::Session;
 use crate::project::files::Files;
@@ -35,6 +35,7 @@ pub async fn render(
     session: &Session,
     view: &View<'_>,
     agent: &AgentFile,
+    situation: &Situation,
     window: u64,
 ) -> Result<SystemPrompt> {
     let mount = site::view(&hub.servers, session).unwrap_or_default();
@@ -43,7 +44,7 @@ pub async fn render(
         own_part(session, view, agent, &mount),
         skills(session, view, &mount),
         instructions(hub, session, window),
-        situation::opening(hub, session, view)
+        situation.opening(hub, session, view)
     );
     let parts = [own?, skills].into_iter().chain(instructions.parts).chain([situation, addition(session)?]);
     let text = parts.filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n\n");

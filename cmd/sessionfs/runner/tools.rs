@@ -7,6 +7,7 @@ use std::sync::Arc;
 use agent::{Brief, CallKind};
 use authored::hooks::Hooks;
 use authored::{AgentFile, PROJECT_TOOLS};
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use llm::{Call, Choice, ModelInfo, Request};
 use ninep::{Error, Result};
@@ -15,6 +16,7 @@ use settings::shipped;
 use tool::Header;
 
 use super::mcp::{self, Function};
+use super::situation::Situation;
 use super::{ask, subagent, system_prompt};
 use crate::agents;
 use crate::hub::Hub;
@@ -33,6 +35,7 @@ pub struct Equipment {
     pub project: Arc<Project>,
     /// The events that open a turn.
     pub opening: Vec<Event>,
+    pub situation: Situation,
 }
 
 /// What the model may call.
@@ -80,8 +83,13 @@ impl Equipment {
     ) -> Result<Self> {
         let setup = session.setup();
         let config = setup.config();
-        let (ModelInfo { backend, model, window, guessed, warning }, view) =
-            tokio::try_join!(hub.servers.model_info(&config.choice), View::of(hub, session))?;
+        let situation = Situation::default();
+        let (ModelInfo { backend, model, window, guessed, warning }, view, _) = tokio::try_join!(
+            hub.servers.model_info(&config.choice),
+            View::of(hub, session),
+            // Begun now, so that it is ready when it is needed.
+            situation.rights(hub, session).map(Ok)
+        )?;
         let mut names = agent.tools.clone();
         if names.extract_if(.., |name| name == PROJECT_TOOLS).count() > 0 {
             names.extend(project.layer.keys().filter_map(|path| path.strip_prefix("t/")).map(String::from));
@@ -90,7 +98,7 @@ impl Equipment {
             }
         }
         let (system, found) = tokio::join!(
-            system_prompt::render(hub, session, &view, &agent, window),
+            system_prompt::render(hub, session, &view, &agent, &situation, window),
             join_all(names.iter().map(|name| find(hub, session, &view, &project, name))),
         );
         let system_prompt::SystemPrompt { text: system, situated, sources } = system?;
@@ -126,7 +134,14 @@ impl Equipment {
             }
         }
         let fresh = session.summary(|it| it.spawned != config.agent);
-        Ok(Self { brief: Brief { request, window, fresh }, tools, hooks: agent.hooks, project, opening })
+        Ok(Self {
+            brief: Brief { request, window, fresh },
+            tools,
+            hooks: agent.hooks,
+            project,
+            opening,
+            situation,
+        })
     }
 }
 

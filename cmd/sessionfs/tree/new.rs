@@ -88,8 +88,9 @@ impl New {
         let edit = form.edit.without_blanks();
         let made = match &form.made {
             None if restore.is_empty() => {
-                let start = Arc::new(configure::starting_setup(caller).await?);
-                form.made.insert(Made::Fresh(lives::create(caller, &name, &edit).await?, start))
+                let start = configure::starting_setup(caller).await?;
+                form.made
+                    .insert(Made::Fresh(lives::create(caller, &name, &start, &edit).await?, start.into()))
             }
             None => form.made.insert(Made::Restored(lives::restore(caller, &restore, &name, &edit).await?)),
             Some(_) if !restore.is_empty() => {

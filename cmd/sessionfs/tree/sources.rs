@@ -9,6 +9,7 @@ use session::{Lane, Prompt};
 
 use super::dir::SessionDir;
 use crate::project::{Source, Status, trust};
+use crate::runner::situation::Situation;
 use crate::runner::system_prompt::{self, SystemPrompt};
 use crate::views::View;
 use crate::{brought, grants};
@@ -19,7 +20,8 @@ pub async fn system_prompt(SessionDir { session, caller }: &SessionDir) -> Resul
     let (agent, _) = brought::agent(hub, session).await?;
     let window =
         hub.servers.model_info(&session.setup().config().choice).await.map_or(u64::MAX, |it| it.window);
-    system_prompt::render(hub, session, &View::of(hub, session).await?, &agent, window).await
+    system_prompt::render(hub, session, &View::of(hub, session).await?, &agent, &Situation::default(), window)
+        .await
 }
 
 pub async fn sources(dir: SessionDir) -> Result<String> {

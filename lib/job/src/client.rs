@@ -37,6 +37,11 @@ impl Execfs {
         self.ask("survey", site).await
     }
 
+    /// The one that is checked out there.
+    pub async fn branch(&self, place: &Place) -> Result<Option<String>> {
+        self.ask("branch", place).await
+    }
+
     /// The start of a file in the cwd, read under the site's profile. Empty if it is missing.
     pub async fn read(&self, site: &Site, name: &str) -> Result<String> {
         self.ask("read", &Excerpt { site: site.clone(), name: name.to_owned() }).await
@@ -114,7 +119,7 @@ impl Execfs {
     async fn ask<T: DeserializeOwned>(&self, name: &str, query: &impl Serialize) -> Result<T> {
         let file = self.send(name, Access::BOTH, line(query)?).await?;
         let mut answer = Vec::new();
-        while answer.len() <= MAX_JOB {
+        while answer.len() <= MAX_JOB && !answer.ends_with(b"\n") {
             match file.read(answer.len() as u64, CHUNK).await? {
                 chunk if chunk.is_empty() => break,
                 chunk => answer.extend_from_slice(&chunk),

@@ -113,8 +113,6 @@ pub struct Survey {
     pub is_narrow: bool,
     /// None if commands are not confined.
     pub reach: Option<Reach>,
-    /// The branch that is checked out.
-    pub branch: Option<String>,
 }
 
 /// What confined commands can get at, with the paths that they see.

@@ -23,10 +23,17 @@ pub struct Route {
 }
 
 impl Route {
-    /// The path need not exist. Only readlink is used, which asks nothing of a FUSE mount's root.
+    /// The path need not exist. It is only looked up, which asks nothing of a FUSE mount's root.
     pub fn of(path: &Path) -> Self {
+        let path = Path::new("/").join(path);
+        // Most paths have no link, which one call can tell.
+        if path.components().all(|part| part != Component::ParentDir)
+            && reopen(&path).err().is_none_or(|error| error.kind() == io::ErrorKind::NotFound)
+        {
+            return Self { target: path.components().collect(), links: Vec::new() };
+        }
         let mut route = Self { target: "/".into(), links: Vec::new() };
-        route.follow(path);
+        route.follow(&path);
         route
     }
 

@@ -70,7 +70,8 @@ impl Dialect for Responses {
         request.model = string(&body["model"]);
         request.system = string(&body["instructions"]);
         request.tools = items(&body["tools"]).iter().map(|tool| string(&tool["name"])).collect();
-        items(&body["tools"]).iter().try_for_each(|tool| check_schema(&tool["parameters"]))?;
+        let mut functions = items(&body["tools"]).iter().filter(|tool| tool["type"] != "namespace");
+        functions.try_for_each(|tool| check_schema(&tool["parameters"]))?;
         for (at, item) in items(&body["input"]).iter().enumerate() {
             read_item(request, item, body["input"].get(at + 1))?;
         }

@@ -20,6 +20,7 @@ mod redact;
 mod run;
 mod script;
 mod seals;
+mod secrets;
 mod site;
 mod steering;
 mod survey;

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use namespace::{Changes, Resolver, Namespace};
+use namespace::{Changes, Namespace, Resolver};
 use ninep::{Error, Node, NodeRef, Qid, Result, Stat};
 
 /// A directory, with this many levels below it in which every name is another.

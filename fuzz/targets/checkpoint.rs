@@ -17,7 +17,12 @@ fn turn(scope: &Scope, number: u64, content: &str) {
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let [which, offset, damage @ ..] = data else { return };
-    let scope = Scope { store: scratch().join("store"), root: scratch().join("project"), owner: "s".into(), ..Scope::default() };
+    let scope = Scope {
+        store: scratch().join("store"),
+        root: scratch().join("project"),
+        owner: "s".into(),
+        ..Scope::default()
+    };
     for dir in [&scope.store, &scope.root] {
         fs::remove_dir_all(dir).ok();
         fs::create_dir_all(dir).unwrap();

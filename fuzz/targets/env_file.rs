@@ -5,6 +5,8 @@
 #[path = "../../lib/settings/src/env_file.rs"]
 mod env_file;
 
+use settings::{is_model_key, is_secret};
+
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let text = text::typed(data);
     let environment = [("HOME".into(), "/home/u".into())].into();

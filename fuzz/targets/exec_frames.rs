@@ -3,6 +3,7 @@
 #![no_main]
 
 #[path = "../../lib/job/src/frame.rs"]
+#[allow(dead_code, reason = "notes and questions are read, and not written")]
 mod frame;
 
 use bytes::BytesMut;

@@ -8,7 +8,11 @@ use authored::{AgentFile, command, imports, template};
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let text = text::typed(data);
     if let Ok(Skill { description, .. }) = Skill::parse("name", &text) {
-        assert!(!description.is_empty() && description == text::plain(&description) && !description.contains('\n'));
+        assert!(
+            !description.is_empty()
+                && description == text::plain(&description)
+                && !description.contains('\n')
+        );
         let escaped: String = description.chars().map(|c| format!("\\U{:08x}", u32::from(c))).collect();
         let again = Skill::parse("name", &format!("---\ndescription: \"{escaped}\"\n---"));
         assert_eq!(again.map(|it| it.description), Ok(description));

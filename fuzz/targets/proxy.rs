@@ -9,7 +9,9 @@ mod destination;
 use job::{Grant, Host};
 
 libfuzzer_sys::fuzz_target!(|line: &str| {
-    let Some((Ok(method), Ok(uri))) = line.trim().split_once(' ').map(|(a, b)| (a.parse(), b.parse())) else { return };
+    let Some((Ok(method), Ok(uri))) = line.trim().split_once(' ').map(|(a, b)| (a.parse(), b.parse())) else {
+        return;
+    };
     let Ok((host, port)) = destination::target(&method, &uri) else { return };
     assert!(host.name().chars().all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c)));
     assert!(host.allows(host.name(), port));

@@ -17,6 +17,7 @@ mod programs;
 mod proxy;
 mod read;
 mod redact;
+mod relay;
 mod run;
 mod script;
 mod seals;

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -9,6 +10,8 @@ use crate::figure::{Amount, Figure, race};
 use crate::harness::eventually;
 use crate::model::{Gate, KEY, hold, say};
 use crate::rig::{Rig, memory_of, timed};
+
+const IDLE: Duration = Duration::from_secs(5);
 
 /// Everything that would have Codex call another host is off, which only makes it quicker.
 const CONFIG: &str = r#"
@@ -119,17 +122,24 @@ pub fn memory() -> Vec<Figure> {
     rig.up();
     rig.model.script([say("Hello."), hold(&gate).then(say("Hello."))]);
     rig.sh("ollie run 'Say hello.'");
-    let ours = rig.memory();
+    let at_once = rig.memory();
+    std::thread::sleep(IDLE);
+    let idle = rig.memory();
     let mut codex =
         codex(&rig).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     eventually("Codex to ask", || rig.model.requests().len() == 2);
+    std::thread::sleep(IDLE);
     let theirs = memory_of(codex.id() as i32);
     gate.release();
     assert!(codex.wait().unwrap().success());
-    vec![Figure {
-        measure: "memory (PSS) of all servers, idle after a turn".into(),
+    let figure = |measure: &str, ours, most| Figure {
+        measure: measure.into(),
         ollie: Amount::Bytes(ours),
-        baseline: ("that Codex process, waiting for the model", Amount::Bytes(theirs)),
-        most: Some(0.1),
-    }]
+        baseline: ("Codex, waiting for the model", Amount::Bytes(theirs)),
+        most,
+    };
+    vec![
+        figure("memory (PSS) of all servers, idle for 5 s after a turn", idle, Some(0.1)),
+        figure("the same as the turn ends", at_once, None),
+    ]
 }

@@ -30,9 +30,14 @@ pub fn launch(name: &str) -> ExitCode {
     ExitCode::from(127)
 }
 
-/// Lets go of the code that this process has run so far. Much of it served only to start, and an idle
-/// server is mostly the code that it has touched. What is needed again comes back from the page cache.
-pub fn release_code() {
+/// Lets go of the free part of the heap, and of the code that this process has run so far, which is most
+/// of an idle server. What is needed again comes back from the page cache.
+pub fn release_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it touches no memory that is in use.
+    unsafe {
+        libc::malloc_trim(0)
+    };
     unsafe extern "C" {
         /// The linker puts these around the constants and the code.
         static __executable_start: u8;

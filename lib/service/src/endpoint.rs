@@ -66,7 +66,7 @@ impl Endpoint {
     ) -> anyhow::Result<()> {
         let attach: Attach = Arc::new(move |name| root(name.parse()?));
         raise_file_limit()?;
-        program::release_code();
+        tokio::spawn(crate::idle::shrink());
         let Self::Socket(listener) = self else {
             return Ok(ninep::serve(attach, tokio::io::stdin(), tokio::io::stdout()).await?);
         };

@@ -7,6 +7,7 @@
 mod confine;
 mod described;
 mod endpoint;
+mod idle;
 mod principal;
 
 use std::process::ExitCode;
@@ -33,7 +34,10 @@ pub fn main(name: &str, body: impl FnOnce() -> anyhow::Result<()>) -> ExitCode {
 /// Runs `work` on a runtime of one thread: servers mostly wait, and a hop between threads costs more
 /// than the work in a request.
 pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .on_thread_unpark(idle::note_wake)
+        .enable_all()
+        .build()?;
     let outcome = runtime.block_on(work);
     runtime.shutdown_background();
     outcome

@@ -74,6 +74,7 @@ mod tests {
             (Method::GET, "http://pkg.example:80@other:81/", Some("other:81 81")),
             (Method::CONNECT, "[::1]:443", Some("[::1] 443")),
             (Method::CONNECT, "pkg.example", None),
+            (Method::CONNECT, "pkg.example:0", None),
             (Method::CONNECT, "*.example:443", None),
             (Method::GET, "/a", None),
             (Method::GET, "ftp://pkg.example/", None),

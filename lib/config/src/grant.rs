@@ -34,7 +34,8 @@ pub struct Host {
 
 impl Host {
     /// The grant that a connection asks for.
-    pub fn wanted(name: &str, port: u16) -> Result<Self, String> {
+    pub fn wanted(name: &str, number: u16) -> Result<Self, String> {
+        let port = port(&number.to_string())?;
         let host = Self::new(name, Some(port).filter(|port| !WEB_PORTS.contains(port)))?;
         if host.name.starts_with('*') { Err(unfit(name)) } else { Ok(host) }
     }

@@ -15,7 +15,6 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::gates::Gates;
 use crate::proxy;
-use crate::relay::relay;
 
 /// How long an enclosure outlasts its last command.
 const IDLE: Duration = Duration::from_secs(5);
@@ -164,17 +163,22 @@ async fn let_in(visitor: TcpStream, occupied: Weak<Occupied>, number: u16) -> Op
     let occupied = occupied.upgrade()?;
     let inner = occupied.enclosure.dial(occupied.port(number)?).await.ok()?;
     drop(occupied);
-    relay(visitor, inner).await.ok()
+    relay(visitor, inner).await
 }
 
 async fn let_out(client: TcpStream, occupied: Weak<Occupied>, number: u16) -> Option<()> {
     if number != proxy::PORT {
         let addresses =
             [SocketAddr::from((Ipv4Addr::LOCALHOST, number)), (Ipv6Addr::LOCALHOST, number).into()];
-        return relay(client, TcpStream::connect(&addresses[..]).await.ok()?).await.ok();
+        return relay(client, TcpStream::connect(&addresses[..]).await.ok()?).await;
     }
     let peer = client.peer_addr().ok()?;
     let gates = occupied.upgrade().filter(|it| it.enclosure.is_own(peer))?.gates.clone();
     proxy::serve(client, gates).await;
     Some(())
+}
+
+async fn relay(mut one: TcpStream, mut other: TcpStream) -> Option<()> {
+    [&one, &other].iter().try_for_each(|stream| stream.set_nodelay(true)).ok()?;
+    tokio::io::copy_bidirectional(&mut one, &mut other).await.ok().map(drop)
 }

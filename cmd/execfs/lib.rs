@@ -17,7 +17,6 @@ mod programs;
 mod proxy;
 mod read;
 mod redact;
-mod relay;
 mod run;
 mod script;
 mod seals;

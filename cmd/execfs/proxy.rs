@@ -5,31 +5,30 @@ use std::io;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use bytes::Bytes;
 use http_body_util::Either;
 use hyper::body::Incoming;
 use hyper::client::conn::http1::handshake;
 use hyper::header::{self, HeaderMap, HeaderValue};
-use hyper::upgrade::{OnUpgrade, Upgraded};
+use hyper::upgrade::Upgraded;
 use hyper::{Method, Request, Response, StatusCode, Uri};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::SocksV5;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use job::Host;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional_with_sizes};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 use tower_service::Service;
 
 use crate::destination::{Refusal, check_literal, failed, forbidden, leads_home, reachable, target};
 use crate::gates::Gates;
-use crate::relay::relay;
 
 /// Where commands find it on their loopback. Linux gives out no port this high by itself.
 pub const PORT: u16 = 61080;
 const CONNECTING: Duration = Duration::from_secs(20);
 const SOCKS_PORT: u16 = 1080;
+const BUFFER: usize = 256 << 10;
 /// These concern one hop, and so does whatever `Connection` names.
 const HOP_HEADERS: [&str; 7] = [
     "connection",
@@ -101,32 +100,32 @@ async fn forward(mut request: Request<Incoming>, gates: Arc<Gates>) -> Result<Re
     let upstream = upstream.filter(|it| !is_socks(it));
     let closes = async move { gates.closes(&host, port).await };
     if is_tunnel {
-        let (server, received) = match upstream {
-            None => (server, Bytes::new()),
-            Some(upstream) => connect_through(server, &authority, &upstream).await?,
+        let client = hyper::upgrade::on(&mut request);
+        match upstream {
+            None => tokio::spawn(tunnel(client, server, closes)),
+            Some(upstream) => tokio::spawn(tunnel(
+                client,
+                TokioIo::new(connect_through(server, &authority, &upstream).await?),
+                closes,
+            )),
         };
-        spawn_until(closes, tunnel(hyper::upgrade::on(&mut request), server, received));
         return Ok(Response::new(Either::Right(String::new())));
     }
     *request.uri_mut() = if upstream.is_some() { url } else { path.parse().map_err(failed)? };
     address(request.headers_mut(), &authority, upstream.as_ref())?;
     let (mut sender, connection) = handshake(TokioIo::new(server)).await.map_err(failed)?;
-    spawn_until(closes, connection);
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = connection => {}
+            () = closes => {}
+        }
+    });
     let mut response = sender.send_request(request).await.map_err(failed)?;
     if response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
         return Err(failed("the proxy that ollie was started with refuses its credentials"));
     }
     strip_hop(response.headers_mut());
     Ok(response.map(Either::Left))
-}
-
-fn spawn_until(closes: impl Future<Output = ()> + Send + 'static, work: impl Future + Send + 'static) {
-    tokio::spawn(async move {
-        tokio::select! {
-            _ = work => {}
-            () = closes => {}
-        }
-    });
 }
 
 /// Connects to an address that it has checked, or to the next proxy, which then resolves the name.
@@ -211,7 +210,7 @@ async fn connect_through(
     server: TcpStream,
     authority: &str,
     upstream: &Intercept,
-) -> Result<(TcpStream, Bytes), Refusal> {
+) -> Result<Upgraded, Refusal> {
     let mut request = Request::connect(authority).body(String::new()).map_err(failed)?;
     address(request.headers_mut(), authority, Some(upstream))?;
     let (mut sender, connection) = handshake(TokioIo::new(server)).await.map_err(failed)?;
@@ -220,17 +219,17 @@ async fn connect_through(
     if !response.status().is_success() {
         return Err(failed(format!("the proxy that ollie was started with answers {}", response.status())));
     }
-    bare(hyper::upgrade::on(response).await.map_err(failed)?).ok_or_else(|| failed("the tunnel is lost"))
+    hyper::upgrade::on(response).await.map_err(failed)
 }
 
-/// The connection under `upgraded`, and what has been read from it past the headers.
-fn bare(upgraded: Upgraded) -> Option<(TcpStream, Bytes)> {
-    let parts = upgraded.downcast::<TokioIo<TcpStream>>().ok()?;
-    Some((parts.io.into_inner(), parts.read_buf))
-}
-
-async fn tunnel(client: OnUpgrade, mut server: TcpStream, received: Bytes) -> Option<()> {
-    let (mut client, sent) = bare(client.await.ok()?)?;
-    tokio::try_join!(client.write_all(&received), server.write_all(&sent)).ok()?;
-    relay(client, server).await.ok()
+async fn tunnel(
+    client: hyper::upgrade::OnUpgrade,
+    mut server: impl AsyncRead + AsyncWrite + Unpin,
+    closes: impl Future<Output = ()>,
+) {
+    let Ok(mut client) = client.await.map(TokioIo::new) else { return };
+    tokio::select! {
+        _ = copy_bidirectional_with_sizes(&mut client, &mut server, BUFFER / 8, BUFFER) => {}
+        () = closes => {}
+    }
 }

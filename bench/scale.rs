@@ -12,7 +12,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use crate::figure::{Amount, Figure, median, time};
 use crate::files::{drain, lengthen};
 use crate::model::{live, pieces};
-use crate::rig::{Rig, turn};
+use crate::rig::{Rig, timed, turn};
 
 const STORED: u64 = 100_000;
 
@@ -45,8 +45,9 @@ pub fn stored() -> Vec<Figure> {
             assert_eq!(fs::read_to_string(rig.sessions().join("copy54321/state")).unwrap(), "idle\n");
         })
     };
-    // The first start makes each copy's summary anew.
-    start();
+    // This makes each copy's summary anew.
+    let mut first = rig.command("sessionfs");
+    timed(first.arg("--stdio"), str::is_empty);
     let start = Amount::Time(median((0..3).map(|_| start()).collect()));
     let list = || {
         let index = || fs::read_to_string(rig.sessions().join("idx")).unwrap();

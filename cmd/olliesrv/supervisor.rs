@@ -139,6 +139,7 @@ impl Supervisor<'_> {
     }
 
     fn keep_up(&mut self) -> anyhow::Result<()> {
+        program::release_memory();
         while self.pause()? {
             for death in self.servers.iter_mut().filter_map(|server| server.step().err()) {
                 note(format!("{:.0} {death:#}", jiff::Timestamp::now()).trim_end());

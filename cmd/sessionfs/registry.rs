@@ -1,7 +1,7 @@
 //! Which sessions exist, under which names and in which families, and where they are stored.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -115,10 +115,7 @@ impl Registry {
             index,
             _lock: lock,
         };
-        for entry in fs::read_dir(&registry.living)? {
-            let entry = entry?;
-            let key = entry.file_name().to_string_lossy().into_owned();
-            let label = Label::read(&entry.path());
+        for (key, label) in Label::of_all(&registry.living)? {
             let mut index = registry.index.lock();
             match label.filter(|it| index.is_free(&it.name)) {
                 Some(label) => {

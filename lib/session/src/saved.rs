@@ -4,6 +4,7 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,8 @@ use crate::summary::Summary;
 const SHAPE: u32 = 8;
 /// Far more than any summary holds.
 const MAX_SAVED: u64 = 8 << 20;
+/// Fewer sessions are not worth a thread of their own.
+const MIN_SHARE: usize = 1000;
 
 /// All that a start needs to know of a session with nothing left open, so that it need not be loaded.
 #[derive(Serialize, Deserialize)]
@@ -50,8 +53,22 @@ impl Head {
 }
 
 impl Label {
-    /// None if the session in `dir` may need repair.
-    pub fn read(dir: &Path) -> Option<Self> {
+    /// The key of each session in `dir`, with its label unless it may need repair.
+    pub fn of_all(dir: &Path) -> io::Result<Vec<(String, Option<Self>)>> {
+        let key = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
+        let keys: Vec<_> = fs::read_dir(dir)?.map(|entry| entry.map(key)).collect::<io::Result<_>>()?;
+        let mut all = Vec::from_iter(keys.into_iter().map(|key| (key, None)));
+        let share = all.len().div_ceil(thread::available_parallelism()?.get()).max(MIN_SHARE);
+        // These threads must be gone when the server confines itself, which those of a pool would not be.
+        thread::scope(|scope| {
+            for part in all.chunks_mut(share) {
+                scope.spawn(|| part.iter_mut().for_each(|(key, label)| *label = Self::read(&dir.join(key))));
+            }
+        });
+        Ok(all)
+    }
+
+    fn read(dir: &Path) -> Option<Self> {
         let (head, _) = Head::read(dir)?;
         head.fits(&fs::metadata(dir.join("journal")).ok()?).then_some(head.label)?
     }

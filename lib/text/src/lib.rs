@@ -9,7 +9,10 @@ pub use pairs::{pair, pairs, unquote};
 /// The text of something a person typed or saved: no byte order mark, and LF line ends. It is UTF-8, unless
 /// the mark says UTF-16.
 pub fn typed(bytes: &[u8]) -> String {
-    encoding_rs::UTF_8.decode(bytes).0.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+    let decoded = encoding_rs::UTF_8.decode(bytes).0;
+    let text = decoded.trim_start_matches('\u{feff}');
+    // One character is found many times faster than two.
+    if text.contains('\r') { text.replace("\r\n", "\n") } else { text.to_owned() }
 }
 
 /// The most bytes in a file of settings, such as a profile, an agent or a bind script.

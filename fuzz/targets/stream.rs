@@ -8,6 +8,9 @@ const FORMATS: [&str; 6] = ["openai", "openai/responses", "ollama", "openrouter"
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     for format in FORMATS {
-        assert_eq!(decode(format, ollie_fuzz::pieces(data)), decode(format, [data]), "{format}");
+        // What an answer holds when it fails is never used.
+        let [split, whole] = [decode(format, ollie_fuzz::pieces(data)), decode(format, [data])]
+            .map(|answer| Some(answer).filter(|it| it["error"].is_null()));
+        assert_eq!(split, whole, "{format}");
     }
 });

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use sandbox::{Cage, Kernel, Policy, Profile, Scene};
@@ -10,6 +11,8 @@ use settings::Settings;
 
 /// Names the file in which a server that `olliesrv` started tells it `PID\tWHAT IS ENFORCED`.
 pub const REPORT: &str = "OLLIE_REPORT_FILE";
+/// A thread that has done its work stays listed for a moment.
+const THREAD_EXIT: Duration = Duration::from_secs(2);
 
 /// Runs `listen`, then confines the process for good. It must still have one thread.
 ///
@@ -21,8 +24,11 @@ pub fn confine<T>(
     paths: &[(&'static str, &[PathBuf])],
     listen: impl FnOnce() -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
-    let threads = fs::read_dir("/proc/self/task").map_or(1, Iterator::count);
-    ensure!(threads == 1, "a thread has started already, and would not be confined");
+    let began = Instant::now();
+    while fs::read_dir("/proc/self/task").map_or(1, Iterator::count) > 1 {
+        ensure!(began.elapsed() < THREAD_EXIT, "a thread is running, and would not be confined");
+        std::thread::yield_now();
+    }
     let policy = Policy::new(&Profile::of_server(name, settings)?, &scene(settings, paths), settings);
     let (cage, enforced) = match Kernel::for_servers(settings) {
         Ok(kernel) => (Some(Cage::new(&policy, kernel)?), kernel.summarize(&policy)),

@@ -185,9 +185,9 @@ fn a_store_holds_a_content_once_and_goes_with_its_journal() {
 fn what_undo_cannot_reach_is_freed() {
     let ollie = start();
     for _ in 0..150 {
-        change(&ollie, "head -c 100000 /dev/urandom > file");
+        change(&ollie, "head -c 20000 /dev/urandom > file");
     }
-    assert!(stored(&ollie) < 12_500_000);
+    assert!(stored(&ollie) < 2_700_000, "{}", stored(&ollie));
     ollie.sh("cp $S/turn/51/before/file ~/oldest; for _ in $(seq 100); do echo undo > $S/ctl; done; cmp file ~/oldest");
     has(&refusal(&ollie, "undo"), "no earlier turn");
 }

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -137,7 +138,9 @@ impl Ollie {
     }
 
     fn shell(&self, shell: &str, script: &str) -> Process {
-        let mut command = self.command(shell);
+        // To search another PATH, `spawn` would fork all the tests' memory.
+        let mut command = self.command(&format!("/bin/{shell}"));
+        command.arg0(shell);
         command.args(["-ec", script]);
         let mut started = self.started.lock();
         let files = self.scratch.path().join(started.len().to_string());

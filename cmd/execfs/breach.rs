@@ -21,8 +21,11 @@ pub fn explain(breach: Breach, profile: &str) -> String {
             format!("tmp {}", doubled(limit)),
         ),
     };
+    let is_shipped = settings::shipped::rc(&format!("sandbox/{profile}")).is_some();
+    let hint =
+        if is_shipped { format!(" (a new file starts with `include {profile}`)") } else { String::new() };
     format!(
         "sandbox limit: {what}. To raise the limit, the user adds a line such as `limit {rule}` to \
-         ~/.config/ollie/sandbox/{profile} (a new file starts with `include {profile}`)"
+         ~/.config/ollie/sandbox/{profile}{hint}"
     )
 }

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use client::{Session, Wanted, listings};
+use anyhow::{Context, Result};
+use client::{Session, Wanted, Work, listings};
 use far::{Far, Launcher, Project};
+use futures_util::future::{join_all, try_join_all};
 use ninep::{Files, NodeRef};
 use settings::Settings;
 
@@ -15,8 +16,9 @@ use crate::output::note;
 use crate::start;
 
 const DEADLINE: Duration = Duration::from_secs(24 * 3600);
-/// How often the sessions are looked at for a turn that has ended.
+/// How often the sessions are looked at for news. The pause after a slow save is `REST` times as long as that.
 const GLANCE: Duration = Duration::from_millis(500);
+const REST: u32 = 4;
 /// How long the last patch may take.
 const PARTING: Duration = Duration::from_secs(150);
 
@@ -33,40 +35,48 @@ pub async fn run<T>(
     let project = Project::of(settings, wanted).await?;
     let top = project.top().to_owned();
     let far = Far::start(settings, &launcher, image, project, DEADLINE).await?;
+    let stem = format!("{}-{:04x}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), fastrand::u16(..));
     let dir = settings.state_dir().join("patches");
-    let mut patches = Patches { root, far: &far, dir, saved: BTreeMap::new() };
+    let mut patches =
+        Patches { root, far: &far, dir, stem, events: 0, saved: BTreeMap::new(), lacks: Vec::new() };
 
-    let placed = far.place(wanted);
-    let ended = tokio::select! {
-        ended = front_end(&placed) => ended,
-        never = patches.follow() => never,
+    let ended = async {
+        far.mark().await.context("the work could not be brought back")?;
+        let placed = far.place(wanted);
+        tokio::select! {
+            ended = front_end(&placed) => ended,
+            never = patches.follow() => never,
+        }
     };
+    let ended = ended.await;
     let parted = tokio::time::timeout(PARTING, patches.part()).await;
     let parted = parted.context("the last changes did not come in time").flatten();
-    for patch in patches.saved.keys().map(|key| patches.path(key)).filter(|patch| patch.exists()) {
-        let [top, patch] = [&top, &patch].map(|path| path.to_string_lossy());
+    patches.lacks.iter().for_each(|lack| note(&format!("left behind: {lack}")));
+    for (patch, what) in &patches.saved {
+        let [top, patch] = [&top, patch].map(|path| path.to_string_lossy());
         let [top, patch] = [shlex::try_quote(&top)?, shlex::try_quote(&patch)?];
-        note(&format!("its work is in a patch. To take it: git -C {top} apply {patch}"));
+        note(&format!("{what} is in a patch. To take it: git -C {top} apply {patch}"));
     }
     far.close().await;
-    parted.and(ended)
+    parted.context("its latest work may be in no patch").and(ended)
 }
 
-/// Keeps on this machine the `changes` of each session that works on the far one.
+/// Keeps on this machine what is done on the far one.
 struct Patches<'a> {
     root: NodeRef,
     far: &'a Far,
     dir: PathBuf,
-    /// For each session's key, how many events it had when its patch was made.
-    saved: BTreeMap<String, u64>,
+    /// How their names start.
+    stem: String,
+    /// How many the sessions had at the last save.
+    events: u64,
+    /// Each file, and what it holds.
+    saved: BTreeMap<PathBuf, &'static str>,
+    lacks: Vec<String>,
 }
 
 impl Patches<'_> {
-    fn path(&self, key: &str) -> PathBuf {
-        self.dir.join(format!("{key}.patch"))
-    }
-
-    /// A chat can make more than one. A child's work is in its parent's `changes`.
+    /// A chat can make more than one. A child's work reaches its parent.
     async fn sessions(&self) -> Result<Vec<Session>> {
         let mut sessions = Vec::new();
         for listing in listings::living(&self.root).await? {
@@ -77,54 +87,72 @@ impl Patches<'_> {
         Ok(sessions)
     }
 
-    /// Saves after each turn. Once the machine is lost it stops each turn, which could only fail call after call.
+    /// Saves as the work goes on. Once the machine is lost it stops each turn, which could only fail call after call.
     async fn follow<T>(&mut self) -> T {
+        let mut pause = GLANCE;
         loop {
-            tokio::time::sleep(GLANCE).await;
-            let is_lost = self.far.check().await.is_err();
-            // What fails is tried again, and at last by `part`, which reports it.
-            for session in self.sessions().await.unwrap_or_default() {
-                if is_lost {
-                    session.ctl("stop").await.ok();
-                } else {
-                    self.save(&session).await.ok();
-                }
+            tokio::time::sleep(pause).await;
+            let began = Instant::now();
+            let sessions = self.sessions().await.unwrap_or_default();
+            if self.far.check().await.is_ok() {
+                // What fails is tried again, and at last by `part`, which reports it.
+                self.save_news(&sessions).await.ok();
+            } else {
+                join_all(sessions.iter().map(|it| it.ctl("stop"))).await;
             }
+            pause = GLANCE.max(began.elapsed() * REST);
         }
     }
 
-    async fn save(&mut self, session: &Session) -> Result<()> {
-        let status = session.status().await?;
-        let key = status.listing.key;
-        if status.listing.state != "idle" || self.saved.get(&key) == Some(&status.events) {
-            return Ok(());
+    async fn save_news(&mut self, sessions: &[Session]) -> Result<()> {
+        let events =
+            try_join_all(sessions.iter().map(Session::status)).await?.iter().map(|it| it.events).sum();
+        if events != self.events {
+            self.save(sessions).await?;
+            self.events = events;
         }
-        let cfg = session.dir.read("cfg").await?;
-        ensure!(cfg.lines().all(|line| line != "checkpoints=off"), "it has no checkpoints");
-        let changes = session.dir.read("changes").await?;
-        let path = self.path(&key);
-        if !changes.is_empty() {
-            settings::make_private_dir(&self.dir)?;
-            let draft = path.with_extension("new");
-            fs::write(&draft, changes)?;
-            fs::rename(draft, path)?;
-        } else if path.exists() {
-            fs::remove_file(path)?;
-        }
-        self.saved.insert(key, status.events);
         Ok(())
     }
 
+    async fn save(&mut self, sessions: &[Session]) -> Result<()> {
+        let mut lacks = self.keep("", self.far.work().await?)?;
+        for session in sessions {
+            if session.dir.read("cfg").await?.lines().any(|line| line == "workspace=own") {
+                let key = session.status().await?.listing.key;
+                lacks.extend(self.keep(&format!(".workspace-{key}"), session.work().await?)?);
+            }
+        }
+        self.lacks = lacks;
+        Ok(())
+    }
+
+    /// Gives what its patches lack.
+    fn keep(&mut self, kind: &str, Work { patch, ignored, lacks, .. }: Work) -> Result<Vec<String>> {
+        let parts = [("patch", "its work", patch), ("ignored.patch", "its work on ignored files", ignored)];
+        for (ending, what, text) in parts {
+            let path = self.dir.join(format!("{}{kind}.{ending}", self.stem));
+            if !text.is_empty() {
+                settings::make_private_dir(&self.dir)?;
+                let draft = path.with_extension("new");
+                fs::write(&draft, text)?;
+                fs::rename(draft, &path)?;
+                self.saved.insert(path, what);
+            } else if self.saved.remove(&path).is_some() {
+                fs::remove_file(path)?;
+            }
+        }
+        Ok(lacks)
+    }
+
     async fn part(&mut self) -> Result<()> {
-        let mut outcome = Ok(());
-        for session in self.sessions().await? {
+        let sessions = self.sessions().await?;
+        for session in &sessions {
             session.ctl("stop").await?;
             // It fails if the turn did, and either way the session is then idle.
             session.dir.read("reply").await.ok();
-            let saved = self.save(&session).await;
-            outcome = outcome.and(saved.with_context(|| format!("cannot save the work of {}", session.id)));
-            session.ctl("kill").await?;
         }
-        self.far.check().await.and(outcome)
+        let saved = self.save(&sessions).await;
+        try_join_all(sessions.iter().map(|it| it.ctl("kill"))).await?;
+        self.far.check().await.and(saved)
     }
 }

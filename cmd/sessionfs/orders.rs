@@ -1,21 +1,15 @@
-//! Orders to `ollie-tool checkpoint`, which runs under a session's profile with the project's store added.
+//! Where a session's orders to `ollie-tool checkpoint` go.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use config::Exec;
-use job::{Job, Output, Place, Rules, Site};
-use ninep::{Error, Result};
+use job::{Place, Rules, Site};
+use ninep::Result;
 use session::{Checkpoint, Setup};
 use store::order::{Order, Report};
 
 use crate::hub::Hub;
 use crate::live::Session;
-
-const SCRIPT: &str = "exec \"$OLLIE_TOOL\" checkpoint \"$@\"";
-const SCAN_TIME: Duration = Duration::from_secs(120);
-const COPY_TIME: Duration = Duration::from_secs(1800);
-const RETRIES: usize = 3;
 
 /// Whose records an order is about, and in which directory.
 pub struct Target {
@@ -56,45 +50,7 @@ impl Target {
         self
     }
 
-    /// A refusal of the tool's own is EINVAL. Dropping this kills it, which it is made to survive.
     pub async fn order(&self, hub: &Hub, order: Order) -> Result<Report> {
-        let limit = if matches!(order, Order::Copy { .. } | Order::Retire { .. } | Order::Discard) {
-            COPY_TIME
-        } else {
-            SCAN_TIME
-        };
-        let git = self.site.place.git.iter().map(|dir| dir.to_string_lossy().into_owned());
-        let job = Job {
-            site: self.site.clone(),
-            script: SCRIPT.into(),
-            args: [self.site.owner.clone()].into_iter().chain(git).collect(),
-            stdin: serde_json::to_string(&order).map_err(Error::invalid)?,
-            ..Job::default()
-        };
-        let late = |_| Error::invalid(format!("timed out after {} s", limit.as_secs()));
-        let mut retries = 0..RETRIES;
-        loop {
-            match tokio::time::timeout(limit, self.run(hub, &job)).await.map_err(late)? {
-                // A store goes with its last owner, perhaps just as the sandbox of this order was granted it.
-                Err(error) if error.cause().contains(store::UNOPENED) && retries.next().is_some() => {}
-                ended => return ended,
-            }
-        }
-    }
-
-    async fn run(&self, hub: &Hub, job: &Job) -> Result<Report> {
-        let mut running = hub.servers.execfs(&self.exec).run(job).await?;
-        let mut report = Vec::new();
-        let mut trouble = String::new();
-        loop {
-            match running.next().await? {
-                Output::Stdout(data) => report.extend_from_slice(&data),
-                Output::Stderr(data) => trouble += &String::from_utf8_lossy(&data),
-                Output::Exit(0) => return serde_json::from_slice(&report).map_err(Error::failed),
-                Output::Exit(1) => return Err(Error::invalid(trouble.trim())),
-                Output::Exit(code) => return Err(Error::failed(format!("exit {code} {trouble}").trim())),
-                Output::Note(_) | Output::Ask(_) => {}
-            }
-        }
+        hub.servers.execfs(&self.exec).order(&self.site, order).await
     }
 }

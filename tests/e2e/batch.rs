@@ -100,6 +100,43 @@ fn a_fault_is_done_again_and_a_failure_only_when_asked() {
 }
 
 #[test]
+fn a_task_that_was_edited_is_done_again_and_its_old_result_stays_whole() {
+    let ollie = with_tasks(Ollie::new(), [json!({"id": "t", "prompt": "echo one > a", "check": "true"})]);
+    ollie.sh(&format!("{BATCH}; sed -i 's/one/two/; s/true/false/' ~/tasks"));
+    has(&ollie.fails(BATCH), "t has changed since its result");
+    assert_eq!(outcomes(&ollie), "t:failed ");
+    let old = &json_lines(&ollie.sh("cat ~/out/replaced.jsonl"))[0]["dir"];
+    assert_eq!(
+        ollie.sh(&format!("cd ~/out; grep -h '^+[ot]' {old}/patch.diff t/patch.diff")),
+        "+one\n+two\n"
+    );
+    has(&ollie.fails(&format!("{BATCH} --cfg workspace=shared")), "a workspace of its own");
+}
+
+#[test]
+fn ignored_files_stay_out_of_the_patch_and_work_that_none_can_hold_is_kept() {
+    let side = format!("git checkout -qb side; echo fix > a; {GIT} commit -qam fix; git checkout -q -");
+    let tasks = [
+        json!({"id": "ignored", "prompt": "echo new > a; echo more >> .env; mkdir out; echo > out/report"}),
+        json!({"id": "side", "prompt": side}),
+    ];
+    let ollie = with_tasks(Ollie::new(), tasks).file("project/.gitignore", ".env\nout/\n");
+    ollie.sh(&format!("git init -q; git add .; {GIT} commit -qm one; echo secret > .env"));
+    let said = ollie.sh(&format!("{BATCH} 2>&1"));
+    has(&said, "2 of the patches leave something out");
+    let all = results(&ollie);
+    assert_eq!(all["ignored"]["lacks"], json!(["ignored files: out/report"]));
+    let apply =
+        "git apply ~/out/ignored/patch.diff; cat a .env; git apply ~/out/ignored/ignored.diff; cat .env";
+    assert_eq!(ollie.sh(apply), "new\nsecret\nsecret\nmore\n");
+    assert_eq!(ollie.sh("stat -c %a ~/out/ignored/ignored.diff"), "600\n");
+    let kept = all["side"]["session"].as_str().unwrap();
+    has(&said, &format!("ollie attach {kept}"));
+    let show = "git -C ~/.local/share/ollie/work/*/project show side:a; ollie ls | cut -f1";
+    assert_eq!(ollie.sh(&format!("{BATCH} > /dev/null; {show}")), format!("fix\n{kept}\n"));
+}
+
+#[test]
 fn the_first_attempt_that_passes_is_kept_and_each_starts_afresh() {
     let ollie = with_tasks(
         Ollie::new(),

@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use serde_json::json;
 
 use crate::harness::{Ollie, Process, bin_dir, eventually};
-use crate::model::{KEY, call, say};
+use crate::model::{Gate, KEY, call, hold, say};
 use crate::session::{has, result_of, shell, with_session};
 
 /// sshd looks its user up, and the one that tests run as may have no shell. So it gets a user database
@@ -123,6 +123,55 @@ fn a_launcher_brings_ollie_and_the_project_and_the_work_comes_back() {
 }
 
 #[test]
+fn no_stash_or_loose_object_takes_a_secret_there() {
+    let ollie = launching();
+    ollie.sh(r#"git config --global user.name 'A "B" C'; git config --global user.email a@b
+        git init -q ~/other; echo hunter2 > ~/other/a; git -C ~/other add a; git -C ~/other commit -qm other
+        git stash -aq; git stash apply -q; git pack-refs --all; git add -f .env; git reset -q .env
+        echo staged > staged; git add staged; git tag -am tag v1
+        mkdir led; echo "gitdir: $HOME/other/.git" > led/.git
+        git init -q linked; rm -r linked/.git/{refs,objects}; ln -s ~/other/.git/{refs,objects} linked/.git"#);
+    let look = "for it in . led linked; do git -C $it cat-file --batch-all-objects --batch; done | grep -ac hunter2
+        git fsck; git commit -qm second; git log -1 --format=%an; git show HEAD:staged; git describe --abbrev=0";
+    ollie.model.script([shell(look), say("done")]);
+    ollie.sh(r#"ollie run --on "$ON" -g 'hide .env' go"#);
+    assert_eq!(ollie.model.requests()[1].last_text(), "0\nA \"B\" C\nstaged\nv1\n");
+}
+
+#[test]
+fn what_comes_back_applies_and_the_rest_is_named() {
+    let ollie = launching();
+    let work = "echo new > sub/file; echo theirs > built.log; git branch side; truncate -s 70M huge
+        echo out/ >> .gitignore; mkdir out; echo > out/report";
+    ollie.model.script([shell(work), say("done")]);
+    let said = ollie.sh(r#"ollie run --on "$ON" --cfg checkpoints=off go 2>&1"#);
+    for part in ["repository: huge\n", "the stash: .git/refs/heads/side\n", "ignored files: out/report\n"] {
+        has(&said, part);
+    }
+    let take = |what: &str| said.split_once(what).unwrap().1.lines().next().unwrap().to_owned();
+    assert_eq!(
+        ollie.sh(&(take("its work is in a patch. To take it: ") + "; cat sub/file built.log")),
+        "new\nhunter2\n"
+    );
+    let ignored = take("ignored files is in a patch. To take it: ");
+    assert_eq!(ollie.sh(&format!("rm built.log; {ignored}; cat built.log")), "theirs\n");
+}
+
+#[test]
+fn a_persons_commands_and_a_workspace_come_back_too() {
+    let ollie = launching();
+    let gate = Gate::new();
+    ollie.model.script([shell("echo copy > in-copy"), hold(&gate).then(say("done"))]);
+    let run = ollie.spawn(r#"ollie run --on "$ON" -w --cfg name=s go"#);
+    eventually("the call", || ollie.model.requests().len() == 2);
+    ollie.sh(r#"s=$OLLIE/session; top=$(ollie-9p read session/.list | grep -o '"dir":"[^"]*' | cut -c8-)
+        echo "name=t $(grep ^exec= $s/s/cfg) cwd=$top" > $s/new; echo 'echo mine > bang' | ollie-9p rdwr session/t/shell"#);
+    gate.release();
+    run.finish();
+    assert_eq!(ollie.sh("git apply ~/.local/state/ollie/patches/*; cat bang in-copy"), "mine\ncopy\n");
+}
+
+#[test]
 fn a_linked_worktree_stands_alone_there() {
     let ollie = launching();
     ollie.model.script([shell("git branch --show-current; git status --short; git fsck"), say("done")]);
@@ -136,12 +185,13 @@ fn a_lost_machine_ends_the_run() {
         ".config/ollie/launch/here",
         "#!/bin/sh\nenv > ~/env; echo $$ > ~/pid; TMPDIR=~/far exec bash\n",
     );
-    ollie.model.respond(|_| shell("touch begun; sleep 60"));
+    ollie.model.script([shell("echo > early")]).respond(|_| shell("touch begun; sleep 60"));
     let run = ollie.spawn("mkdir ~/far; exec ollie run --on here go");
-    ollie.until("test -e ~/far/*/work/project/begun");
+    ollie.until("test -e ~/far/*/work/project/begun && grep early ~/.local/state/ollie/patches/*.patch");
     ollie.sh("kill -9 $(pgrep -P $(cat ~/pid))");
     assert_eq!(run.wait().code, 1);
-    has(&run.stderr(), "the machine of its tools was lost");
+    has(&run.stderr(), "its latest work may be in no patch: the machine of its tools was lost");
+    has(&run.stderr(), "its work is in a patch");
     assert!(!ollie.sh("cat ~/env").contains(KEY));
 }
 

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use client::{Lines, Session, Wanted};
+use client::{Lines, Session, Wanted, Work};
 use config::Key;
 use far::{Far, Launcher, Project};
 use futures_util::TryStreamExt;
@@ -14,15 +14,13 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Batch;
 use super::course::{Course, Stage};
-use super::ledger::{Outcome, PATCH, Progress, Spent};
+use super::ledger::{self, CHAT, CHECK, IGNORED, Outcome, PATCH, Progress, SETUP, Spent};
 use super::source;
 use super::task::{Source, Task};
 
 const GO_ON: &str = "Go on.";
 /// The code of a command that was killed, or whose machine was lost.
 const KILLED: i32 = 137;
-const CHECK: &str = "check.txt";
-const SETUP: &str = "setup.txt";
 /// How long a launched machine may live beyond the task's timeouts, for its start and a busy provider.
 const LEEWAY: Duration = Duration::from_secs(3600);
 
@@ -37,8 +35,6 @@ pub struct Attempt<'a> {
     pub task: &'a Task,
     pub progress: &'a mut Progress,
     pub course: Course,
-    /// The workspace holds work that the patch does not.
-    pub must_stay: bool,
     /// The machine of its tools, with `--on`.
     pub far: Option<Rc<Far>>,
 }
@@ -83,7 +79,7 @@ impl Attempt<'_> {
     async fn open(&mut self) -> Result<Session> {
         if let Some(left) = self.batch.find(&self.progress.session).await? {
             let has_its_files = !self.progress.is_far || self.far.is_some();
-            if self.progress.is_ready && has_its_files {
+            if self.progress.is_ready && has_its_files && self.progress.task == ledger::essence(self.task) {
                 return Ok(left);
             }
             if self.progress.is_ready {
@@ -119,7 +115,7 @@ impl Attempt<'_> {
         Ok(Some(match self.shell(&session, check, CHECK).await? {
             Some(0) => Verdict { outcome: Outcome::Passed, error: String::new() },
             _ if is_repeated => bail!("the check was interrupted, and then failed among what it had left"),
-            Some(KILLED) => bail!("the check was killed"),
+            Some(KILLED) => bail!("the check was killed; see {CHECK}"),
             Some(code) => failure(Outcome::Failed, format!("the check ended with exit {code}")),
             None => failure(Outcome::Timeout, format!("the check took over {} s", self.task.timeout)),
         }))
@@ -131,10 +127,13 @@ impl Attempt<'_> {
         self.progress.session = format!("{}-{:08x}", session_name(&task.id), fastrand::u32(..));
         self.progress.is_ready = false;
         self.progress.has_checked = false;
+        self.progress.is_kept = false;
+        self.progress.lacks.clear();
+        self.progress.task = ledger::essence(task);
         self.progress.is_far = batch.launcher.is_some();
         self.progress.spent.cost += std::mem::take(&mut self.progress.cost);
         batch.ledger.save(&task.id, self.progress)?;
-        [PATCH, CHECK, SETUP].iter().for_each(|name| batch.ledger.remove(&task.id, name));
+        batch.ledger.clear(&task.id);
         let scratch = batch.scratch(&self.progress.session);
         let dir = batch.sources.stage(&task.source, &scratch).await?;
         let place = [
@@ -165,6 +164,9 @@ impl Attempt<'_> {
                 .with_context(|| format!("the setup took over {} s", task.timeout))?;
             ensure!(code == 0, "the setup ended with exit {code}");
             session.ctl("clear").await?;
+        }
+        if task.setup.is_some() || self.far.is_some() {
+            session.dir.write(".mark", "mark").await?;
         }
         self.progress.is_ready = true;
         batch.ledger.save(&task.id, self.progress).map(|()| session)
@@ -335,25 +337,21 @@ impl Attempt<'_> {
         Ok(event)
     }
 
-    /// Before the check, so that neither holds anything of it.
+    /// Before the check, so that none of them holds anything of it.
     async fn save(&mut self, session: &Session) -> Result<()> {
-        let has_checkpoints = !self.course.is_uncovered
-            && !session.dir.read("cfg").await?.lines().any(|it| it == "checkpoints=off");
-        let (chat, patch) = tokio::try_join!(
-            session.dir.read("chat"),
-            session.dir.read(if has_checkpoints { ".turns" } else { "changes" })
-        )?;
-        let is_cut = patch.lines().rev().take(3).any(|line| line.starts_with("Changed, but too long"));
-        self.must_stay = is_cut && self.far.is_none();
-        self.batch.ledger.put(&self.task.id, "chat.txt", &chat)?;
-        self.batch.ledger.put(&self.task.id, PATCH, &patch)?;
-        ensure!(
-            !self.must_stay,
-            "the changes are too large for a patch; ollie attach {} has them",
-            session.id
-        );
-        ensure!(!is_cut, "the changes are too large for a patch");
-        Ok(())
+        if self.progress.has_checked {
+            return Ok(());
+        }
+        let Self { batch, task, .. } = *self;
+        batch.ledger.put(&task.id, CHAT, &session.dir.read("chat").await?)?;
+        let work = session.work().await;
+        self.progress.is_kept = self.far.is_none() && !work.as_ref().is_ok_and(|it| !it.is_incomplete);
+        let Work { patch, ignored, lacks, .. } = work.context("cannot make the patch")?;
+        self.progress.lacks = lacks;
+        if !ignored.is_empty() {
+            batch.ledger.put(&task.id, IGNORED, &ignored)?;
+        }
+        batch.ledger.put(&task.id, PATCH, &patch)
     }
 }
 

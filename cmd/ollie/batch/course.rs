@@ -25,8 +25,6 @@ pub struct Course {
     /// A request has been sent and has no answer yet, or none has been sent.
     pub is_asking: bool,
     is_throttled: bool,
-    /// Some of what it did to the files is in no checkpoint.
-    pub is_uncovered: bool,
 }
 
 impl Course {
@@ -49,7 +47,6 @@ impl Course {
                 self.spent.steps += 1;
             }
             Event::Throttled => self.is_throttled = true,
-            Event::Uncovered { .. } => self.is_uncovered = true,
             Event::End { outcome: Outcome::Failed, .. } if self.is_asking && self.is_throttled => {
                 self.stage = Stage::Throttled
             }

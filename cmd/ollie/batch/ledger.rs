@@ -4,10 +4,13 @@ use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::ops::AddAssign;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+
+use super::task::Task;
 
 const RESULTS: &str = "results.jsonl";
 /// The lines that have left `results.jsonl` because their tasks were done again.
@@ -15,6 +18,11 @@ const REPLACED: &str = "replaced.jsonl";
 const PREDICTIONS: &str = "predictions.jsonl";
 const PROGRESS: &str = ".progress";
 pub const PATCH: &str = "patch.diff";
+pub const IGNORED: &str = "ignored.diff";
+pub const CHAT: &str = "chat.txt";
+pub const SETUP: &str = "setup.txt";
+pub const CHECK: &str = "check.txt";
+const FILES: [&str; 5] = [PATCH, IGNORED, CHAT, SETUP, CHECK];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -54,9 +62,9 @@ impl AddAssign for Spent {
     fn add_assign(&mut self, more: Self) {
         self.steps += more.steps;
         self.tokens += more.tokens;
-        self.cost += more.cost;
+        self.cost = ((self.cost + more.cost) * 1e9).round() / 1e9;
         self.unpriced += more.unpriced;
-        self.seconds += more.seconds;
+        self.seconds = ((self.seconds + more.seconds) * 1e3).round() / 1e3;
     }
 }
 
@@ -75,6 +83,22 @@ pub struct Record {
     /// The name of its directory, and of its last session.
     pub dir: String,
     pub session: String,
+    /// What the patch leaves out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lacks: Vec<String>,
+    /// The session stays, since its workspace has that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub kept: bool,
+    /// Its [`essence`].
+    #[serde(default)]
+    pub task: String,
+}
+
+impl Record {
+    /// The session that is to be removed. It is empty if there is none.
+    pub fn spare_session(&self) -> String {
+        if self.kept { String::new() } else { self.session.clone() }
+    }
 }
 
 /// How far a task has come that has no result yet.
@@ -93,6 +117,10 @@ pub struct Progress {
     pub has_checked: bool,
     /// What that session had cost when the batch was stopped.
     pub cost: f64,
+    /// As in its [`Record`].
+    pub lacks: Vec<String>,
+    pub is_kept: bool,
+    pub task: String,
 }
 
 pub struct Ledger {
@@ -114,6 +142,11 @@ pub fn dir_name(id: &str) -> String {
     if name.len() > 200 { format!("{}~{}", &name[..name.floor_char_boundary(150)], digest(id)) } else { name }
 }
 
+/// Tells whether a result is that of the task as it now reads. Moving the project does not change it.
+pub fn essence(task: &Task) -> String {
+    digest(&serde_json::json!([task.prompt, task.setup, task.check]).to_string())
+}
+
 pub fn digest(text: &str) -> String {
     ring::digest::digest(&ring::digest::SHA256, text.as_bytes()).as_ref()[..12]
         .iter()
@@ -126,7 +159,10 @@ fn replace(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Resu
     let write = || {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let draft = path.with_file_name(format!(".{name}.new"));
-        let mut file = BufWriter::new(File::create(&draft)?);
+        // Ignored files are where secrets are kept.
+        let mode = if name == IGNORED { 0o600 } else { 0o666 };
+        let mut file =
+            BufWriter::new(File::options().write(true).create(true).truncate(true).mode(mode).open(&draft)?);
         fill(&mut file)?;
         file.into_inner()?.sync_data()?;
         anyhow::Ok(fs::rename(draft, path)?)
@@ -183,19 +219,29 @@ impl Ledger {
                 if !is_redone(&record) {
                     cost += record.spent.cost;
                     write_line(kept, &record)?;
-                    finished.insert(record.id, record.session);
+                    finished.insert(record.id.clone(), record.spare_session());
                 } else if replaced
                     .insert((record.id.clone(), record.session.clone()), record.spent.cost)
                     .is_none()
                 {
-                    self.append(REPLACED, &record)?;
-                    // All that is left of that try is its session, if a crash kept it from being removed.
-                    self.save(&record.id, &Progress { session: record.session, ..Progress::default() })?;
+                    self.set_aside(record)?;
                 }
                 Ok(())
             })
         })?;
         Ok((finished, cost + replaced.values().sum::<f64>()))
+    }
+
+    /// Its files move to a directory of their own, so that the next try leaves them alone.
+    fn set_aside(&self, record: Record) -> Result<()> {
+        let dir = format!("{}/replaced/{}", dir_name(&record.id), dir_name(&record.session));
+        fs::create_dir_all(self.dir.join(&dir))?;
+        for name in FILES.into_iter().filter(|name| self.path(&record.id, name).exists()) {
+            fs::rename(self.path(&record.id, name), self.dir.join(&dir).join(name))?;
+        }
+        // A crash may have kept its session from being removed.
+        self.save(&record.id, &Progress { session: record.spare_session(), ..Progress::default() })?;
+        self.append(REPLACED, &Record { dir, ..record })
     }
 
     fn append(&self, name: &str, record: &Record) -> Result<()> {
@@ -231,7 +277,12 @@ impl Ledger {
         replace(&self.path(id, name), |file| Ok(file.write_all(text.as_bytes())?))
     }
 
-    pub fn remove(&self, id: &str, name: &str) {
+    /// Removes the files of a task's last attempt.
+    pub fn clear(&self, id: &str) {
+        FILES.iter().for_each(|name| self.remove(id, name))
+    }
+
+    fn remove(&self, id: &str, name: &str) {
         fs::remove_file(self.path(id, name)).ok();
     }
 

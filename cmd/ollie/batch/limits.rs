@@ -39,7 +39,7 @@ impl Budget {
             return Some("--max-cost cannot be kept, since the model has no price; give it one in ~/.config/ollie/prices".into());
         }
         (self.spent.get() >= most - 1e-9)
-            .then(|| format!("it has spent ${:.4}, and --max-cost is {most}", self.spent.get()))
+            .then(|| format!("it has spent ${:.4}, and --max-cost is {most}; raise that", self.spent.get()))
     }
 }
 

@@ -9,13 +9,14 @@ mod source;
 mod task;
 
 use std::cell::Cell;
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use client::{Session, Wanted};
+use config::Key;
 use far::{Launcher, Lost};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -23,7 +24,7 @@ use ninep::{Files, NodeRef};
 use settings::Settings;
 use tokio_util::sync::CancellationToken;
 
-use crate::{signals, start};
+use crate::{output, signals, start};
 use attempt::{Attempt, Verdict};
 use course::Course;
 use ledger::{Ledger, Outcome, Progress, Record, Spent};
@@ -67,17 +68,30 @@ struct Batch {
 }
 
 pub async fn run(settings: &Settings, wanted: Wanted, path: &Path, options: Options) -> Result<ExitCode> {
+    let is_shared = |(key, value): &(String, String)| {
+        Key::named(key) == Ok(Key::Workspace) && Key::Workspace.parse(value).is_ok_and(|it| it == "shared")
+    };
+    ensure!(!wanted.pairs.iter().any(is_shared), "a task always has a workspace of its own");
     let mut tasks = task::load(settings, path)?;
     let launcher = options.on.map(|line| Launcher::find(settings, &line)).transpose()?;
     let ledger = Ledger::open(&options.out)?;
-    let ids = tasks.each()?.map(|task| Ok(task?.id)).collect::<Result<HashSet<_>>>()?;
+    let essence = |task: Task| (task.id.clone(), ledger::essence(&task));
+    let ids = tasks.each()?.map(|task| task.map(essence)).collect::<Result<HashMap<_, _>>>()?;
     let is_redone = |it: &Record| {
-        ids.contains(&it.id)
-            && (it.outcome == Outcome::Fault || options.retry_failed && !it.outcome.is_success())
+        let Some(essence) = ids.get(&it.id) else { return false };
+        if *essence != it.task {
+            output::note(&format!(
+                "{} has changed since its result, so it is done again",
+                text::escaped(&it.id)
+            ));
+        }
+        *essence != it.task
+            || it.outcome == Outcome::Fault
+            || options.retry_failed && !it.outcome.is_success()
     };
     let (mut finished, spent) = ledger.resume(is_redone)?;
-    finished.retain(|id, _| ids.contains(id));
-    let begun = ids.iter().filter(|id| !finished.contains_key(*id)).filter_map(|id| ledger.progress(id));
+    finished.retain(|id, _| ids.contains_key(id));
+    let begun = ids.keys().filter(|id| !finished.contains_key(*id)).filter_map(|id| ledger.progress(id));
     let spent = spent + begun.map(|it| it.spent.cost + it.cost).sum::<f64>();
     drop(ids);
     let mut unfinished = tasks.count - finished.len();
@@ -140,10 +154,11 @@ pub async fn run(settings: &Settings, wanted: Wanted, path: &Path, options: Opti
     let is_success = batch.report.close(&batch.ledger, unfinished)?;
     trouble?;
     if unfinished > 0 {
-        let cause = batch.budget.refusal().filter(|_| signal.is_none()).unwrap_or("it was stopped".into());
-        batch.report.note(&format!(
-            "{unfinished} of the tasks are unfinished: {cause}. Run the batch again to go on"
-        ));
+        let refusal = batch.budget.refusal().filter(|_| signal.is_none());
+        let cause = refusal.map_or("it was stopped. Run".into(), |it| it + ". Then run");
+        batch
+            .report
+            .note(&format!("{unfinished} of the tasks are unfinished: {cause} the batch again to go on"));
     }
     Ok(match signal {
         Some(number) => ExitCode::from(128 + number as u8),
@@ -162,13 +177,12 @@ impl Batch {
                 task: &task,
                 progress: &mut progress,
                 course: Course::default(),
-                must_stay: false,
                 far: None,
             };
             let verdict = self.stop.run_until_cancelled(persist(&mut attempt)).await.flatten();
             attempt.leave().await;
-            let Attempt { course, must_stay, .. } = attempt;
-            progress.spent.seconds += began.elapsed().as_millis() as f64 / 1000.0;
+            let Attempt { course, .. } = attempt;
+            progress.spent += Spent { seconds: began.elapsed().as_secs_f64(), ..Spent::default() };
             let Some(Verdict { outcome, error }) = verdict else {
                 // The next run restores it, with its workspace if that is on this machine.
                 if let Ok(session) = Session::open(self.root.clone(), &progress.session).await {
@@ -191,13 +205,16 @@ impl Batch {
                 error,
                 model: course.model,
                 dir: ledger::dir_name(&task.id),
-                session: if must_stay { String::new() } else { progress.session },
+                session: progress.session,
+                lacks: progress.lacks,
+                kept: progress.is_kept,
+                task: ledger::essence(&task),
                 id: task.id,
             };
             self.ledger.record(&record)?;
             self.report.ended(&record);
             self.pace.speed_up();
-            self.clear_up(&record.id, &record.session).await;
+            self.clear_up(&record.id, &record.spare_session()).await;
             return Ok(true);
         }
     }

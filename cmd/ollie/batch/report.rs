@@ -41,8 +41,12 @@ impl Report {
         }
     }
 
-    pub fn ended(&self, Record { id, outcome, error, .. }: &Record) {
+    pub fn ended(&self, Record { id, outcome, error, kept, session, .. }: &Record) {
         self.bar.inc(1);
+        if *kept {
+            let id = text::escaped(id);
+            self.note(&format!("{id}: no patch holds all its work, so it is kept: ollie attach {session}"));
+        }
         if !outcome.is_success() {
             self.note(&format!(
                 "{}: {}: {}",
@@ -57,7 +61,9 @@ impl Report {
     pub fn close(&self, ledger: &Ledger, unfinished: usize) -> Result<bool> {
         self.bar.finish_and_clear();
         let mut rows = BTreeMap::<Outcome, (usize, Spent)>::new();
+        let mut lacking = 0;
         ledger.results(|record| {
+            lacking += usize::from(!record.lacks.is_empty());
             let (count, spent) = rows.entry(record.outcome).or_default();
             *count += 1;
             *spent += record.spent;
@@ -74,6 +80,11 @@ impl Report {
         }
         // The exit status must tell of the tasks even if nobody reads this.
         table.flush().ok();
+        if lacking > 0 {
+            self.note(&format!(
+                "{lacking} of the patches leave something out, which \"lacks\" in results.jsonl names"
+            ));
+        }
         Ok(rows.keys().all(|outcome| outcome.is_success()))
     }
 }

@@ -36,25 +36,21 @@ pub async fn diff_at(hub: &Hub, session: &Session, offset: u64) -> Result<String
     }
 }
 
-/// Whose changes a diff holds.
-#[derive(PartialEq)]
-pub enum By {
-    /// In a workspace, that is all since it began or last merged.
-    Anyone,
-    Turns,
+/// All that the session has done. In a workspace, that is all since it began or last merged.
+pub async fn changes(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<String> {
+    let is_workspace = session.setup().workspace.is_some();
+    if !is_workspace && session.summary(|it| it.checkpoints.execs.is_empty()) {
+        return Ok(String::new());
+    }
+    Ok(order_whole(hub, session, Order::Changes { is_workspace }).await?.text)
 }
 
-/// All that the session has done.
-pub async fn changes(hub: &Arc<Hub>, session: &Arc<Session>, by: By) -> Result<String> {
+/// Gives an order about the whole tree that the session works in.
+pub async fn order_whole(hub: &Arc<Hub>, session: &Arc<Session>, order: Order) -> Result<Report> {
     checkpoint::settle(hub, session).await?;
     let setup = session.setup();
-    let place = match &setup.workspace {
-        Some(workspace) => workspace.copy.clone(),
-        None if session.summary(|it| it.checkpoints.execs.is_empty()) => return Ok(String::new()),
-        None => setup.bound.whole(),
-    };
-    let order = Order::Changes { is_workspace: setup.workspace.is_some() && by == By::Anyone };
-    Ok(Target::new(hub, &session.key, &setup, &place)?.order(hub, order).await?.text)
+    let place = setup.workspace.as_ref().map_or_else(|| setup.bound.whole(), |it| it.copy.clone());
+    Target::new(hub, &session.key, &setup, &place)?.order(hub, order).await
 }
 
 /// Does `work`, which writes files for `command`. The session works meanwhile, so prompts wait. It goes

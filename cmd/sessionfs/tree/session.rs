@@ -5,8 +5,9 @@ use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use config::Key;
-use ninep::{Access, Directory, Draft, Gate, NodeRef, Opened, Qid, Result, Row, Stat, Use};
+use ninep::{Access, Directory, Draft, Error, Gate, NodeRef, Opened, Qid, Result, Row, Stat, Use};
 use session::{Event, Lane, Log};
+use store::order::Order;
 
 use super::contents::{self, later, line, paragraph};
 use super::dir::SessionDir;
@@ -95,11 +96,17 @@ static ROWS: LazyLock<Vec<Row<SessionFiles>>> = LazyLock::new(|| {
             .status(|it| contents::diff(it.dir()))
             .unmeasured(),
         row("changes", "all that it has done since it began or last merged")
-            .status(|it| async move { undo::changes(it.dir.hub(), &it.dir.session, undo::By::Anyone).await })
+            .status(|it| async move { undo::changes(it.dir.hub(), &it.dir.session).await })
             .unmeasured(),
-        row(".turns", "")
-            .status(|it| async move { undo::changes(it.dir.hub(), &it.dir.session, undo::By::Turns).await })
+        row(".work", "")
+            .status(|it| async move {
+                let report = undo::order_whole(it.dir.hub(), &it.dir.session, Order::Work).await?;
+                serde_json::to_string(&report.work).map_err(Error::failed)
+            })
             .unmeasured(),
+        row(".mark", "").trigger(|it| async move {
+            undo::order_whole(it.dir.hub(), &it.dir.session, Order::Mark).await.map(drop)
+        }),
         row(".discard", "").trigger(|it| async move { lives::discard(it.dir.hub(), &it.dir.session).await }),
         row("context", "what the model is sent next, JSON a line")
             .status(|it| contents::context(it.dir()))
@@ -176,6 +183,7 @@ impl Directory for SessionFiles {
         match (how, file) {
             (Use::Read, "fifo.out" | "dequeue") => dir.require(&[Relation::Child], "take from the queue of"),
             (_, ".attend") => dir.require(&[], "answer for"),
+            (Use::Write, ".mark") => dir.require(&[], "say where the work starts in"),
             (Use::See | Use::Read, _) => dir.require_visible(),
             (Use::Write, "prompt" | "fifo.in" | "enqueue" | "command") => {
                 dir.require(&[Relation::Child, Relation::Peer], "prompt")

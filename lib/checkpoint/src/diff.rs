@@ -24,6 +24,13 @@ const LINK: u32 = 0o120000;
 /// A mode as git writes it, and the content.
 type Side = Option<(u32, Vec<u8>)>;
 
+pub struct Patch {
+    pub text: String,
+    /// The changes of mode that git does not know, and the files past the limit.
+    pub modes: Vec<String>,
+    pub omitted: Vec<PathBuf>,
+}
+
 struct Writer {
     deadline: Instant,
     /// The hash of the project's repository. A binary patch names both contents by it.
@@ -54,6 +61,16 @@ impl Project<'_> {
     }
 
     pub fn unified(&self, changes: &Changes, missed: &[PathBuf], limit: usize) -> Result<String> {
+        let Patch { text, modes, omitted } = self.patch(changes, limit)?;
+        let notes = [
+            sentence("Changed in mode", modes),
+            sentence("Changed, but too long to show", omitted),
+            sentence("Changed, but in no checkpoint", missed),
+        ];
+        Ok(notes.into_iter().flatten().fold(text, |diff, note| diff + &note + "\n"))
+    }
+
+    pub fn patch(&self, changes: &Changes, limit: usize) -> Result<Patch> {
         let side = |entry: &Option<Entry>| -> Result<Side> {
             Ok(match entry {
                 Some(Entry::File { mode, id, .. }) => {
@@ -88,14 +105,9 @@ impl Project<'_> {
                 }
                 (old, new) => writer.file(path, old, new),
             };
-            if diff.len() + part.len() <= limit { diff += &part } else { omitted.push(path) }
+            if diff.len() + part.len() <= limit { diff += &part } else { omitted.push(path.clone()) }
         }
-        let notes = [
-            sentence("Changed in mode", modes),
-            sentence("Changed, but too long to show", omitted),
-            sentence("Changed, but in no checkpoint", missed),
-        ];
-        Ok(notes.into_iter().flatten().fold(diff, |diff, note| diff + &note + "\n"))
+        Ok(Patch { text: diff, modes, omitted })
     }
 }
 

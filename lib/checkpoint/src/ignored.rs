@@ -9,10 +9,14 @@ use store::{Entry, Id, Opening, Record};
 use crate::disk::{self, Disk};
 use crate::project::Project;
 
-/// Its `open` says when the copy was complete.
+/// Its `open` says when the copy was complete, or was marked.
 const COPIED: &str = "copied";
 /// Merely running code or a checker fills these.
 const CACHES: [&str; 4] = ["__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"];
+
+pub fn is_cached(path: &Path) -> bool {
+    path.iter().any(|part| CACHES.iter().any(|name| part == *name))
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Builds {
@@ -25,7 +29,10 @@ impl Project<'_> {
     /// The time is that of the copy's own file system, whose clock may lag ours. Its top is changed last.
     pub fn note_copied(&mut self, copy: &Path, tree: Id) -> Result<()> {
         let top = Disk::open(copy, None)?.dir("".as_ref())?;
-        let since = disk::Stat::of(&top, "".as_ref())?.changed;
+        self.note_start(tree, disk::Stat::of(&top, "".as_ref())?.changed)
+    }
+
+    pub fn note_start(&mut self, tree: Id, since: i64) -> Result<()> {
         let open = Some(Opening { tree, since, named: Vec::new() });
         self.save(COPIED, &Record { open, ..Record::default() })
     }
@@ -40,7 +47,7 @@ impl Project<'_> {
         while let Some(path) = waiting.pop() {
             let Some(stat) = self.disk.stat(&path).ok().filter(|_| !(self.hides)(&path)) else { continue };
             match stat.kind {
-                FileType::Directory if CACHES.iter().any(|name| path.ends_with(name)) => {}
+                FileType::Directory if is_cached(&path) => {}
                 FileType::Directory if builds == Builds::Skip && self.is_built(&path) => {}
                 FileType::Directory => match self.disk.dir(&path).and_then(|dir| disk::list(&dir)) {
                     Ok(names) => waiting.extend(names.flatten().map(|name| path.join(name))),

@@ -20,6 +20,7 @@ mod scan;
 #[cfg(test)]
 mod tests;
 mod turn;
+mod work;
 mod workspace;
 
 use std::path::{Path, PathBuf};
@@ -58,6 +59,8 @@ pub fn obey(scope: &Scope, order: Order) -> Result<Report> {
         Order::Diff { number } => project.diff_of(number),
         Order::Changes { is_workspace: false } => project.session_changes(),
         Order::Changes { is_workspace: true } => project.workspace_changes(),
+        Order::Mark => project.mark(),
+        Order::Work => project.collect_work(),
         Order::Check { number, to } => project.check(number, to),
         Order::Restore { number, to } => project.restore(number, to),
         Order::Copy { to, like } => project.copy(&to, like),

@@ -18,7 +18,7 @@ use crate::names::sentence;
 use crate::project::Project;
 
 /// Its `before` is the base, and its `after` the tree as it was copied.
-const BASE: &str = "base";
+pub const BASE: &str = "base";
 const OFFER: &str = "offer";
 /// Copies of the last record that was planned in each direction, since a record does not tell its own.
 const LAST_MERGE: &str = "merge";
@@ -55,7 +55,7 @@ impl Project<'_> {
 
     /// What there is to merge, and what has changed that no merge can carry. A copy has its own git, its own
     /// ignored directories, and other inodes.
-    fn work(&self, base: Id, tree: Id) -> Result<(Changes, Vec<PathBuf>)> {
+    pub fn work(&self, base: Id, tree: Id) -> Result<(Changes, Vec<PathBuf>)> {
         let mut changes = self.changes(base, tree)?;
         let mut missed = Vec::new();
         changes.retain(|path, sides| {
@@ -255,7 +255,7 @@ impl Project<'_> {
     }
 
     /// The branches and the stash that hold commits which may be in no file.
-    fn side_branches(&self, copied: Id, tree: Id) -> Result<Vec<PathBuf>> {
+    pub fn side_branches(&self, copied: Id, tree: Id) -> Result<Vec<PathBuf>> {
         let head = String::from_utf8_lossy(&self.disk.read(".git/HEAD".as_ref(), 0).unwrap_or_default())
             .into_owned();
         let current = Path::new(".git").join(head.trim().trim_start_matches("ref: "));

@@ -93,6 +93,10 @@ impl Session {
         serde_json::from_str(&self.dir.read("status").await?).context("status")
     }
 
+    pub async fn work(&self) -> Result<crate::Work> {
+        serde_json::from_str(&self.dir.read(".work").await?).context(".work")
+    }
+
     pub async fn open(root: NodeRef, id: &str) -> ninep::Result<Self> {
         let dir = root.at("session").await?.walk(id).await?;
         Ok(Self { dir, id: id.to_owned() })

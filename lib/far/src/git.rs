@@ -1,116 +1,138 @@
-//! A repository that stands alone on the other machine, and holds no login.
+//! A repository that stands alone on the other machine. It has only what branches, tags and the index lead
+//! to, since a stash or a loose object may hold a file that is ignored or hidden, and the config a login.
 
-use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::fs;
+use std::io::{Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::{fs, io};
+use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use ignore::WalkBuilder;
 
-/// These tie a git directory to this machine.
-const LOCAL: [&str; 6] = ["hooks", "worktrees", "commondir", "gitdir", "config.worktree", "FETCH_HEAD"];
-/// As many as git follows.
-const MAX_ALTERNATES: usize = 5;
+/// What git needs to read the repository, and the author's name.
+const SETTINGS: &str = r"^(core\.(repositoryformatversion|filemode|symlinks|ignorecase|autocrlf|eol)|extensions\.objectformat|user\.(name|email))$";
+/// The parts of a git directory that name objects.
+const ROOTS: [&str; 5] = ["HEAD", "index", "packed-refs", "refs", "reftable"];
 
-/// For each path of the copy, named as if it were here, where its content is.
-type Sources = BTreeMap<PathBuf, PathBuf>;
-
-/// Adds `dot_git`. For a linked worktree or a submodule, `linked` are the directories that it stands for.
-pub fn gather(dot_git: &Path, linked: &[PathBuf], sources: &mut Sources) -> Result<()> {
-    let own = [dot_git.to_owned()];
-    for dir in if linked.is_empty() { &own } else { linked } {
-        add(dot_git, dir, 0, sources).with_context(|| format!("cannot send {}", dir.display()))?;
-    }
-    Ok(())
+pub struct Repository {
+    top: PathBuf,
+    /// They differ for a linked worktree.
+    own: PathBuf,
+    common: PathBuf,
 }
 
-fn add(path: &Path, source: &Path, borrowings: usize, sources: &mut Sources) -> io::Result<()> {
-    if source.ends_with("objects/info/alternates") {
-        let [Some(objects), Some(own)] = [path, source].map(|it| it.ancestors().nth(2)) else {
-            return Ok(());
+/// A command may have configured the repository, so git gets no occasion to run anything.
+fn git(top: &Path) -> Command {
+    let mut git = Command::new("git");
+    git.args(["-c", "core.fsmonitor=false", "-c", "safe.directory=*"]).env("GIT_ALLOW_PROTOCOL", "");
+    git.current_dir(top).env("GIT_DIR", ".git").env("GIT_WORK_TREE", ".").stdin(Stdio::null());
+    git
+}
+
+fn run(git: &mut Command) -> Result<Output> {
+    git.output().context("cannot run git, which packs the repository")
+}
+
+fn printed(git: &mut Command) -> Result<Vec<u8>> {
+    let output = run(git)?;
+    ensure!(output.status.success(), "git: {}", text::typed(&output.stderr).trim());
+    Ok(output.stdout)
+}
+
+fn pieces(output: &[u8], end: u8) -> impl Iterator<Item = &[u8]> {
+    output.split(move |&byte| byte == end).filter(|piece| !piece.is_empty())
+}
+
+impl Repository {
+    /// None if `top` has none, or one that leads out of `bounds`, as a command could make it do.
+    pub fn find(top: &Path, bounds: &[&Path]) -> Result<Option<Self>> {
+        let found = run(git(top).args(["rev-parse", "--git-dir", "--git-common-dir"]))?.stdout;
+        let dirs = pieces(&found, b'\n').flat_map(|dir| top.join(OsStr::from_bytes(dir)).canonicalize());
+        let Ok([own, common]) = <[_; 2]>::try_from(Vec::from_iter(dirs)) else { return Ok(None) };
+        let has_link = |root: PathBuf| {
+            let mut walk = WalkBuilder::new(&root).standard_filters(false).build().flatten();
+            root.is_symlink() || walk.any(|it| it.path_is_symlink())
         };
-        for (_, lender) in text::lines(&fs::read_to_string(source)?).filter(|_| borrowings < MAX_ALTERNATES) {
-            add(objects, &own.join(lender).canonicalize()?, borrowings + 1, sources)?;
-        }
-        return Ok(());
+        let is_within = |dir: &PathBuf| {
+            bounds.iter().any(|it| dir.starts_with(it)) && !ROOTS.iter().any(|it| has_link(dir.join(it)))
+        };
+        Ok((is_within(&own) && is_within(&common)).then(|| Self { top: top.to_owned(), own, common }))
     }
-    sources.insert(path.to_owned(), source.to_owned());
-    if source.symlink_metadata()?.is_dir() {
-        let is_git_dir = source.join("HEAD").is_file();
-        for entry in fs::read_dir(source)? {
-            let name = entry?.file_name();
-            let is_local = is_git_dir && LOCAL.iter().any(|it| name == *it);
-            // A command may have written the list of lenders, so nothing but objects is taken from one.
-            let is_foreign = borrowings > 0 && path.ends_with("objects") && !holds_objects(&name);
-            let is_index = borrowings > 0
-                && ["multi-pack-index", "commit-graph", "commit-graphs"].iter().any(|it| name == *it);
-            if !is_local && !is_foreign && !is_index {
-                add(&path.join(&name), &source.join(&name), borrowings, sources)?;
+
+    /// The files that are committed in spite of an ignore rule.
+    pub fn tracked_but_ignored(&self) -> Result<Vec<PathBuf>> {
+        let list = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
+        let names = printed(git(&self.top).args(list))?;
+        // The index may name what is gone, or what a link now leads to outside the project.
+        let is_here = |path: &PathBuf| {
+            path.symlink_metadata().is_ok()
+                && path.parent().is_some_and(|dir| dir.canonicalize().is_ok_and(|it| it == dir))
+        };
+        Ok(pieces(&names, 0).map(|name| self.top.join(OsStr::from_bytes(name))).filter(is_here).collect())
+    }
+
+    /// Makes the empty directory `to` into the git directory that is sent.
+    pub fn export(&self, to: &Path) -> Result<()> {
+        ["objects/info", "objects/pack", "refs", "info"]
+            .iter()
+            .try_for_each(|dir| fs::create_dir_all(to.join(dir)))?;
+        let git = || git(&self.top);
+        let format = "--format=%(objectname) %(refname)";
+        let refs = printed(git().args(["for-each-ref", format, "refs/heads", "refs/tags", "refs/remotes"]))?;
+        // The first is empty before any commit, and the second when no branch is checked out.
+        let commit = run(git().args(["rev-parse", "--quiet", "--verify", "HEAD"]))?.stdout;
+        let branch = run(git().args(["symbolic-ref", "--quiet", "HEAD"]))?.stdout;
+        let head = if branch.is_empty() { commit.clone() } else { [b"ref: ", &*branch].concat() };
+        fs::write(to.join("HEAD"), head)?;
+        fs::write(to.join("packed-refs"), &refs)?;
+        let settings = run(git().args(["config", "-z", "--get-regexp", SETTINGS]))?.stdout;
+        fs::write(to.join("config"), config(&String::from_utf8_lossy(&settings)))?;
+
+        let names = fs::read_dir(&self.own)?.flatten().map(|it| PathBuf::from(it.file_name()));
+        let indexes = names
+            .filter(|name| name.as_os_str() == "index" || name.file_stem() == Some("sharedindex".as_ref()));
+        let shared = ["shallow", "info/exclude", "info/attributes"].map(|name| (&self.common, name.into()));
+        for (dir, name) in indexes.map(|name| (&self.own, name)).chain(shared) {
+            if dir.join(&name).canonicalize().is_ok_and(|real| real.starts_with(dir) && real.is_file()) {
+                fs::copy(dir.join(&name), to.join(&name))?;
             }
         }
+        self.pack(&to.join("objects"), &[refs, commit].concat())
     }
-    Ok(())
-}
 
-fn holds_objects(name: &OsStr) -> bool {
-    name == "pack" || name == "info" || name.len() == 2 && name.as_bytes().iter().all(u8::is_ascii_hexdigit)
-}
-
-/// The files that are committed in spite of an ignore rule. Without git there is no telling, and there are none.
-pub fn tracked_but_ignored(top: &Path) -> Result<Vec<PathBuf>> {
-    let mut git = Command::new("git");
-    git.args(["-c", "core.fsmonitor=false", "-c", "safe.directory=*"]);
-    git.args(["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]);
-    let output = match git.current_dir(top).stdin(Stdio::null()).output() {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        output => output?,
-    };
-    ensure!(output.status.success(), "git in {}: {}", top.display(), text::typed(&output.stderr).trim());
-    let names = output.stdout.split(|&byte| byte == 0).filter(|name| !name.is_empty());
-    // The index may name what is gone, or what a link now leads to outside the project.
-    let is_here = |path: &PathBuf| {
-        path.symlink_metadata().is_ok()
-            && path.parent().is_some_and(|dir| dir.canonicalize().is_ok_and(|it| it == dir))
-    };
-    Ok(names.map(|name| top.join(OsStr::from_bytes(name))).filter(is_here).collect())
-}
-
-pub fn is_config(below: &Path, source: &Path) -> bool {
-    below.iter().any(|part| part == ".git")
-        && below.ends_with("config")
-        && source.with_file_name("objects").is_dir()
-}
-
-/// What git needs to read the repository, and the author's name. Remotes, headers and helpers may hold a login.
-pub fn plain_config(config: &str, is_top: bool) -> String {
-    let core = ["repositoryformatversion", "filemode", "symlinks", "ignorecase", "autocrlf", "eol"];
-    let mut section = String::new();
-    let mut plain = String::new();
-    for mut line in config.lines().map(str::trim) {
-        if let Some((header, rest)) = line.strip_prefix('[').and_then(|it| it.split_once(']')) {
-            section = header.to_lowercase();
-            line = rest.trim();
+    /// Each line of `tips` starts with an object's name.
+    fn pack(&self, objects: &Path, tips: &[u8]) -> Result<()> {
+        let mut wanted = tempfile::tempfile()?;
+        for tip in pieces(tips, b'\n').filter_map(|line| pieces(line, b' ').next()) {
+            wanted.write_all(&[tip, b"\n"].concat())?;
         }
-        let key = line.split(['=', ' ', '\t']).next().unwrap_or_default().to_lowercase();
-        let is_kept = match &*section {
-            "core" => core.contains(&&*key) || key == "worktree" && !is_top,
-            "extensions" => ["objectformat", "refstorage"].contains(&&*key),
-            "user" => ["name", "email"].contains(&&*key),
-            _ => false,
-        };
-        if is_kept {
-            plain += &format!("[{section}]\n\t{line}\n");
-        }
+        wanted.rewind()?;
+        // git drafts a pack among the objects that it reads, so those are only borrowed.
+        let lender = objects.join("info/alternates");
+        fs::write(&lender, self.common.join("objects").as_os_str().as_bytes())?;
+        let mut pack = git(&self.top);
+        pack.args(["pack-objects", "--quiet", "--revs", "--indexed-objects", "--missing=allow-any"]);
+        pack.args(["--window=0", "--delta-base-offset"]).arg(objects.join("pack/pack"));
+        printed(pack.env("GIT_OBJECT_DIRECTORY", objects).stdin(wanted))?;
+        Ok(fs::remove_file(lender)?)
     }
-    plain
+}
+
+/// A config file, from what `git config -z` lists.
+fn config(listed: &str) -> String {
+    let line = |setting: &str| {
+        let (name, value) = setting.split_once('\n').unwrap_or((setting, "true"));
+        let (section, key) = name.split_once('.')?;
+        let value = value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+        Some(format!("[{section}]\n\t{key} = \"{value}\"\n"))
+    };
+    listed.split('\0').filter_map(line).collect()
 }
 
 #[test]
-fn a_config_loses_its_logins() {
-    let config = "[core]\n\tfileMode = true\n\tworktree = ../x\n\tsshCommand = ssh -i key\n[remote \"origin\"]\n\
-                  \turl = https://me:secret@host/x\n[http] extraheader = secret\n[user] name = Me\n";
-    assert_eq!(plain_config(config, true), "[core]\n\tfileMode = true\n[user]\n\tname = Me\n");
-    assert!(plain_config(config, false).contains("worktree"));
+fn a_value_stays_one_value() {
+    let wanted = "[core]\n\tfilemode = \"true\"\n[user]\n\tname = \"a \\\"b\\\"\\n[c] \\\\\"\n";
+    assert_eq!(config("core.filemode\0user.name\na \"b\"\n[c] \\\0"), wanted);
 }

@@ -15,6 +15,7 @@ use std::{fmt, fs, io};
 use anyhow::{Context, Result, anyhow, ensure};
 use client::Wanted;
 use config::{Grant, Key};
+use job::{Execfs, Order, Place, Site, Work};
 use ninep::{Link, NodeRef, Transport};
 use parking_lot::Mutex;
 use service::Endpoint;
@@ -153,6 +154,26 @@ impl Far {
         placed.pairs.push((Key::Cwd.to_string(), self.cwd.to_string_lossy().into_owned()));
         placed.grants.retain(|line| !matches!(line.parse(), Ok(Grant::Hide(_))));
         placed
+    }
+
+    /// The work on the machine starts here.
+    pub async fn mark(&self) -> Result<()> {
+        self.order(Order::Mark).await.map(drop)
+    }
+
+    /// All that has changed in the copy since the mark, even while commands run.
+    pub async fn work(&self) -> Result<Work> {
+        self.order(Order::Work).await
+    }
+
+    async fn order(&self, order: Order) -> Result<Work> {
+        let site = Site {
+            owner: self.exec.clone(),
+            place: Place { cwd: self.top.clone(), ..Place::default() },
+            checkpoints: true,
+            ..Site::default()
+        };
+        Ok(Execfs::new(self.root.clone()).order(&site, order).await?.work)
     }
 
     /// Fails if the link is lost. If it succeeds, no command that ended before was cut short by a loss.

@@ -14,7 +14,7 @@ use ninep::Files;
 use sandbox::Protected;
 use settings::Settings;
 
-use crate::git;
+use crate::git::Repository;
 use crate::parcel::Parcel;
 
 /// A project of this machine, and what must stay here.
@@ -33,7 +33,6 @@ impl Project {
             pair.map(|(_, value)| value.as_str())
         };
         ensure!(given(Key::Exec).is_none(), "give --on or exec, not both");
-        ensure!(given(Key::Checkpoints) != Some("off"), "--on needs checkpoints, to bring the work back");
         let execfs = Execfs::new(service::connect(settings, Exec::Local.server()));
         let owner = format!("far-{:016x}", fastrand::u64(..));
         let cwd = std::path::absolute(settings.expand(&wanted.dir().to_string_lossy()))?;
@@ -98,28 +97,33 @@ impl Project {
         for entry in walk.build() {
             paths.insert(entry?.into_path());
         }
+        let bounds = Vec::from_iter(self.place.git.iter().map(PathBuf::as_path).chain([top]));
         let mut sources = BTreeMap::new();
-        for repository in paths.clone().iter().filter(|it| !it.is_symlink() && it.join(".git").exists()) {
-            paths.extend(git::tracked_but_ignored(repository)?.into_iter().filter(|path| is_open(path)));
-            let linked = if repository == top { &self.place.git[..] } else { &[] };
-            git::gather(&repository.join(".git"), linked, &mut sources)?;
+        let mut exports = Vec::new();
+        for dir in paths.clone().iter().filter(|it| !it.is_symlink() && it.join(".git").exists()) {
+            let Some(repository) = Repository::find(dir, &bounds)? else { continue };
+            let about = || format!("cannot send the repository of {}", dir.display());
+            let tracked = repository.tracked_but_ignored().with_context(about)?;
+            paths.extend(tracked.into_iter().filter(|path| is_open(path)));
+            let export = tempfile::tempdir()?;
+            repository.export(export.path()).with_context(about)?;
+            for entry in WalkBuilder::new(&export).standard_filters(false).build() {
+                let source = entry?.into_path();
+                sources.insert(dir.join(".git").join(source.strip_prefix(&export)?), source);
+            }
+            exports.push(export);
         }
         let with_dirs = paths.iter().flat_map(|path| path.ancestors().take_while(|dir| dir.starts_with(top)));
         sources.extend(with_dirs.map(|path| (path.to_owned(), path.to_owned())));
 
         for (path, source) in sources {
-            let below = path.strip_prefix(top)?;
-            let there: PathBuf = to.join(below).components().collect();
+            let there: PathBuf = to.join(path.strip_prefix(top)?).components().collect();
             let kind =
                 fs::symlink_metadata(&source).with_context(|| source.display().to_string())?.file_type();
             if kind.is_dir() {
                 parcel.dir(&there, 0o755)?;
             } else if kind.is_symlink() {
                 parcel.link(&there, &fs::read_link(&source)?)?;
-            } else if kind.is_file() && git::is_config(below, &source) {
-                let config =
-                    git::plain_config(&text::typed(&fs::read(&source)?), below == Path::new(".git/config"));
-                parcel.file(&there, 0o644, config.len() as u64, config.as_bytes())?;
             } else if kind.is_file() {
                 parcel.copy(&there, &source)?;
             }

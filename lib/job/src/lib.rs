@@ -6,6 +6,7 @@ pub mod elevation;
 mod frame;
 pub mod handover;
 pub mod mcp;
+mod orders;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use client::{Execfs, Running, Stdin};
 pub use config::{Closed, Grant, Host, Place};
 pub use frame::{Frame, Output};
+pub use store::order::{Order, Work};
 
 /// The most bytes in a [`Job`]'s line.
 pub const MAX_JOB: usize = 64 << 20;

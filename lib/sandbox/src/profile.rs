@@ -169,6 +169,7 @@ impl Profile {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(format!("{own}: {error}")),
             _ => match settings::shipped::rc(&format!("sandbox/{name}")) {
                 Some(source) => (format!("rc/sandbox/{name}"), source.to_owned()),
+                None if open.contains(&own) => return Err(format!("{name} includes itself")),
                 None => return Err(format!("no sandbox profile {name}: use default, or write {own}")),
             },
         };

@@ -28,6 +28,10 @@ pub enum Order {
     Changes {
         is_workspace: bool,
     },
+    /// The owner's work starts here. In a workspace it otherwise starts at the copy.
+    Mark,
+    /// Reports all the work since then, whoever did it.
+    Work,
     /// Fails as `Restore` would, and alters nothing.
     Check {
         number: u64,
@@ -76,4 +80,16 @@ pub struct Report {
     pub text: String,
     /// For the person.
     pub notes: Vec<String>,
+    pub work: Work,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Work {
+    pub patch: String,
+    /// The patch of the small files that git ignores.
+    pub ignored: String,
+    /// Each names paths of one kind, which are in neither.
+    pub lacks: Vec<String>,
+    /// They lack more than ignored files and modes.
+    pub is_incomplete: bool,
 }

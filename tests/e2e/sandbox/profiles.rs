@@ -61,11 +61,13 @@ fn a_bad_profile_is_refused_by_file_and_line() {
     let mut rig = Rig::on(
         ollie
             .file(".config/ollie/sandbox/loop", "include back")
+            .file(".config/ollie/sandbox/own", "include own")
             .file(".config/ollie/sandbox/back", "include loop"),
     );
     let faults = [
         ("typo", "sandbox/typo:2: unknown rule \"raed\""),
         ("loop", "includes itself"),
+        ("own", "own includes itself"),
         ("absent", "no sandbox profile absent"),
         ("servers/muxfs", "a server's profile"),
         ("../env", "cannot name a sandbox profile"),

@@ -78,7 +78,7 @@ fn stop(settings: &Settings) -> anyhow::Result<()> {
         let ended = within(Duration::from_secs(60), || !lock.holder().is_ok_and(|now| now == Some(pid)));
         ensure!(ended, "process {pid} does not stop; kill -9 it, then run olliesrv stop again");
     } else if lock.take()? {
-        places::settle(settings);
+        places::settle(settings, true);
         places::clear(settings);
         note("olliesrv: not running");
     }

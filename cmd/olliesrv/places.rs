@@ -30,9 +30,9 @@ fn sockets(settings: &Settings) -> impl Iterator<Item = PathBuf> {
 }
 
 /// The servers of a supervisor that has just been killed take a moment to follow it.
-pub fn settle(settings: &Settings) {
+pub fn settle(settings: &Settings, mounting: bool) {
     if status::path(settings).exists() {
-        within(Duration::from_secs(2), || !sockets(settings).any(|socket| is_live(&socket)));
+        within(Duration::from_secs(5), || check_vacant(settings, mounting).is_ok());
     }
 }
 

@@ -91,6 +91,8 @@ impl<'a> Server<'a> {
     fn spawn(&mut self) -> anyhow::Result<()> {
         self.born = Instant::now();
         if self.program.posts == NAMESPACE {
+            // A mount that was being made at a crash may have arrived since.
+            places::clear_mount(self.settings);
             self.command.env("PATH", places::trusted_path(self.settings));
         }
         let log = places::open_log(self.settings, self.program.name)?;

@@ -43,7 +43,7 @@ pub fn run(detach: bool, mount: bool) -> anyhow::Result<()> {
     if !take_over(&lock, settings)? {
         return Ok(writeln!(io::stdout(), "olliesrv: already running")?);
     }
-    places::settle(settings);
+    places::settle(settings, mount);
     places::clear(settings);
     places::check_vacant(settings, mount)?;
     warn_of_what_is_missing(settings, mount);

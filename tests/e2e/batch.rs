@@ -137,6 +137,28 @@ fn ignored_files_stay_out_of_the_patch_and_work_that_none_can_hold_is_kept() {
 }
 
 #[test]
+fn commits_that_are_in_no_patch_are_found_wherever_git_keeps_them() {
+    let side = format!("git checkout -qb side; {GIT} commit -q --allow-empty -m side; git checkout -q -");
+    let cases = [
+        ("packed", format!("{side}; git pack-refs --all"), ".git/refs/heads/side"),
+        ("nested", format!("cd inner; {side}"), "inner/.git/refs/heads/side"),
+        ("forced", "echo > out/new; git add -f out/new".into(), "out"),
+        ("none", format!("git branch old; {GIT} commit -q --allow-empty -m two; git pack-refs --all"), ""),
+    ];
+    let ollie =
+        with_tasks(Ollie::new(), cases.iter().map(|(id, prompt, _)| json!({"id": id, "prompt": prompt})));
+    ollie.sh(&format!(
+        "mkdir out inner; touch out/old inner/a; echo out/ > .gitignore
+        for it in inner .; do (cd $it; git init -q; git add a; {GIT} commit -qm one); done; {BATCH}"
+    ));
+    let all = results(&ollie);
+    for (id, _, lacking) in cases {
+        let named = all[id]["lacks"][0].as_str().map_or("", |it| it.split_once(": ").unwrap().1);
+        assert_eq!((named, all[id]["kept"] == true), (lacking, !lacking.is_empty()), "{id}");
+    }
+}
+
+#[test]
 fn the_first_attempt_that_passes_is_kept_and_each_starts_afresh() {
     let ollie = with_tasks(
         Ollie::new(),

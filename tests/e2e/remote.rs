@@ -141,16 +141,20 @@ fn no_stash_or_loose_object_takes_a_secret_there() {
 #[test]
 fn what_comes_back_applies_and_the_rest_is_named() {
     let ollie = launching();
-    let work = "echo new > sub/file; echo theirs > built.log; git branch side; truncate -s 70M huge
+    let work = "echo new > sub/file; echo theirs > built.log; echo > mine.bak; truncate -s 70M huge
+        git branch side $(git -c user.name=t -c user.email=t@t commit-tree -m side HEAD^{tree})
         echo out/ >> .gitignore; mkdir out; echo > out/report";
     ollie.model.script([shell(work), say("done")]);
+    ollie.sh("mkdir -p ~/.config/git; echo '*.bak' > ~/.config/git/ignore");
     let said = ollie.sh(r#"ollie run --on "$ON" --cfg checkpoints=off go 2>&1"#);
     for part in ["repository: huge\n", "the stash: .git/refs/heads/side\n", "ignored files: out/report\n"] {
         has(&said, part);
     }
     let take = |what: &str| said.split_once(what).unwrap().1.lines().next().unwrap().to_owned();
     assert_eq!(
-        ollie.sh(&(take("its work is in a patch. To take it: ") + "; cat sub/file built.log")),
+        ollie
+            .sh(&(take("its work is in a patch. To take it: ")
+                + "; test ! -e mine.bak; cat sub/file built.log")),
         "new\nhunter2\n"
     );
     let ignored = take("ignored files is in a patch. To take it: ");
@@ -169,6 +173,15 @@ fn a_persons_commands_and_a_workspace_come_back_too() {
     gate.release();
     run.finish();
     assert_eq!(ollie.sh("git apply ~/.local/state/ollie/patches/*; cat bang in-copy"), "mine\ncopy\n");
+}
+
+#[test]
+fn a_task_that_is_alone_leaves_at_home_what_the_repository_around_it_ignores() {
+    let task = json!({"id": "t", "cwd": "project/sub", "alone": true, "prompt": "go", "check": "test $(echo *) = file"});
+    let ollie = launching().file("tasks", task.to_string());
+    ollie.model.script([say("done")]);
+    ollie.sh(r#"echo made/ >> .gitignore; rm sub/key.pem; mkdir sub/made; touch sub/a.log sub/made/b
+        ollie batch --on "$ON" --out ~/out ~/tasks"#);
 }
 
 #[test]

@@ -185,7 +185,10 @@ impl Attempt<'_> {
     /// The copy there is its own, so it needs no workspace.
     async fn create_far(&mut self, launcher: &Launcher, wanted: &Wanted) -> Result<Session> {
         let Self { batch, task, .. } = *self;
-        let project = Project::of(&batch.settings, wanted).await?.without(&batch.ledger.dir);
+        let mut project = Project::of(&batch.settings, wanted).await?.without(&batch.ledger.dir);
+        if let Source::Alone(dir) = &task.source {
+            project = project.copied_from(dir);
+        }
         let image = task.image.as_deref().or(batch.image.as_deref());
         let far = Far::start(&batch.settings, launcher, image, project, self.limit() * 3 + LEEWAY).await?;
         let placed = self.far.insert(far.into()).place(wanted);

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::task::Task;
+use super::task::{Source, Task};
 
 const RESULTS: &str = "results.jsonl";
 /// The lines that have left `results.jsonl` because their tasks were done again.
@@ -144,7 +144,11 @@ pub fn dir_name(id: &str) -> String {
 
 /// Tells whether a result is that of the task as it now reads. Moving the project does not change it.
 pub fn essence(task: &Task) -> String {
-    digest(&serde_json::json!([task.prompt, task.setup, task.check]).to_string())
+    let source = match &task.source {
+        Source::Cwd(dir) | Source::Alone(dir) => dir.file_name().unwrap_or_default().to_string_lossy(),
+        Source::Commit { commit, .. } => commit.into(),
+    };
+    digest(&serde_json::json!([task.prompt, task.setup, task.check, source]).to_string())
 }
 
 pub fn digest(text: &str) -> String {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 /// The name at the top of a tree for a git directory that lies elsewhere. No file can have it.
 pub const LINKED: &str = "\0git";
+pub const REFTABLE: &str = "reftable";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Part {
@@ -26,7 +27,7 @@ pub fn part(path: &Path) -> Option<(PathBuf, Part)> {
         "objects" => Some(Part::Object),
         "refs" | "HEAD" | "packed-refs" => Some(Part::Ref),
         "index" => Some(Part::Index),
-        "reftable" | "config" => Some(Part::Precious),
+        REFTABLE | "config" => Some(Part::Precious),
         "logs" => Some(if path.ends_with("logs/refs/stash") { Part::Precious } else { Part::Scratch }),
         _ => None,
     };

@@ -4,6 +4,7 @@
 //! Whatever a restore overwrites or removes is in the store first. What the store has no copy of is left
 //! alone, and named.
 
+mod branches;
 mod convert;
 mod copy;
 mod diff;

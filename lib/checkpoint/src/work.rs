@@ -28,7 +28,10 @@ impl Project<'_> {
         ignored.retain(|path, _| !is_cached(path));
         let (ignored, ordinary) = (self.patch(&ignored, MAX_PATCH)?, self.patch(&ordinary, MAX_PATCH)?);
         let precious = [
-            sentence("what is too large, unreadable or a repository", missed.iter().chain(&ordinary.omitted)),
+            sentence(
+                "what is too large, newly unignored or a repository",
+                missed.iter().chain(&ordinary.omitted),
+            ),
             sentence("other branches and the stash", self.side_branches(base.after, tree)?),
         ];
         let in_gaps = self.written_in_gaps(tree, Builds::Skip)?;

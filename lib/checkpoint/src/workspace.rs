@@ -11,7 +11,7 @@ use store::order::Report;
 use store::{Changes, Entry, Id, Record, Side, is_same};
 
 use crate::copy::Copy;
-use crate::git::{self, Part};
+use crate::git;
 use crate::ignored::Builds;
 use crate::merge::{self, MARK, Merged};
 use crate::names::sentence;
@@ -68,6 +68,8 @@ impl Project<'_> {
                 {
                     false
                 }
+                // Git has come to track something in an ignored directory.
+                [Some(Entry::Gap(_)), Some(Entry::Dir { .. })] => true,
                 _ => !sides.iter().flatten().all(Entry::is_ignored),
             };
             missed.extend(is_missed.then(|| path.clone()));
@@ -226,7 +228,9 @@ impl Project<'_> {
         let tree = self.scan(None, &[])?.tree;
         let (changes, mut missed) = self.work(base.before, tree)?;
         missed.extend(base.missed.iter().map(PathBuf::from).filter(|path| self.disk.stat(path).is_ok()));
-        missed.extend(self.side_branches(base.after, tree)?);
+        // A merge cannot settle a reftable, so that must not keep the session from leaving.
+        let is_held = |side: &PathBuf| patch.is_some() || !side.ends_with(git::REFTABLE);
+        missed.extend(self.side_branches(base.after, tree)?.into_iter().filter(is_held));
         let is_file = |sides: &[Option<Entry>; 2]| sides.iter().flatten().any(|it| it.below().is_none());
         let files = || changes.iter().filter(|it| is_file(it.1)).map(|it| it.0);
         let paths = files().count() as u64;
@@ -252,34 +256,6 @@ impl Project<'_> {
         self.forget_scan();
         self.open_all("".as_ref());
         Ok(fs::remove_dir_all(&self.scope.root)?)
-    }
-
-    /// The branches and the stash that hold commits which may be in no file.
-    pub fn side_branches(&self, copied: Id, tree: Id) -> Result<Vec<PathBuf>> {
-        let head = String::from_utf8_lossy(&self.disk.read(".git/HEAD".as_ref(), 0).unwrap_or_default())
-            .into_owned();
-        let current = Path::new(".git").join(head.trim().trim_start_matches("ref: "));
-        let is_side = |path: &Path, new: &Option<Entry>| {
-            let is_local = path.starts_with(".git/refs/heads") || path.ends_with("refs/stash");
-            let is_ref =
-                matches!(git::part(path), Some((_, Part::Ref))) && matches!(new, Some(Entry::File { .. }));
-            is_ref && is_local && path != current
-        };
-        let content =
-            |entry: &Option<Entry>| if let Some(Entry::File { id, .. }) = entry { Some(*id) } else { None };
-        let was = |path: &Path| {
-            content(
-                &self
-                    .objects()
-                    .entry(copied, &Path::new(git::LINKED).join(path.strip_prefix(".git").ok()?))
-                    .ok()?,
-            )
-        };
-        let changes = self.changes(copied, tree)?.into_iter();
-        Ok(changes
-            .filter(|(path, [_, new])| is_side(path, new) && was(path) != content(new))
-            .map(|it| it.0)
-            .collect())
     }
 
     /// Makes each directory at and below `path` writable, as a cache of Go's modules is not.

@@ -1,6 +1,7 @@
 //! A repository that stands alone on the other machine. It has only what branches, tags and the index lead
 //! to, since a stash or a loose object may hold a file that is ignored or hidden, and the config a login.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::io::{Seek, Write};
@@ -10,6 +11,7 @@ use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use ignore::WalkBuilder;
+use ignore::gitignore::gitconfig_excludes_path;
 
 /// What git needs to read the repository, and the author's name.
 const SETTINGS: &str = r"^(core\.(repositoryformatversion|filemode|symlinks|ignorecase|autocrlf|eol)|extensions\.objectformat|user\.(name|email))$";
@@ -43,6 +45,14 @@ fn printed(git: &mut Command) -> Result<Vec<u8>> {
 
 fn pieces(output: &[u8], end: u8) -> impl Iterator<Item = &[u8]> {
     output.split(move |&byte| byte == end).filter(|piece| !piece.is_empty())
+}
+
+/// What the repository around `dir` ignores below it, if there is one.
+pub fn ignored(dir: &Path) -> Result<BTreeSet<PathBuf>> {
+    let mut list = git(dir);
+    list.args(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]);
+    let names = run(list.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE"))?.stdout;
+    Ok(pieces(&names, 0).map(|name| OsStr::from_bytes(name).into()).collect())
 }
 
 impl Repository {
@@ -99,6 +109,8 @@ impl Repository {
                 fs::copy(dir.join(&name), to.join(&name))?;
             }
         }
+        let ignores = gitconfig_excludes_path().into_iter().chain([to.join("info/exclude")]);
+        fs::write(to.join("info/exclude"), Vec::from_iter(ignores.flat_map(fs::read)).join(&b'\n'))?;
         self.pack(&to.join("objects"), &[refs, commit].concat())
     }
 

@@ -14,7 +14,7 @@ use ninep::Files;
 use sandbox::Protected;
 use settings::Settings;
 
-use crate::git::Repository;
+use crate::git::{self, Repository};
 use crate::parcel::Parcel;
 
 /// A project of this machine, and what must stay here.
@@ -23,6 +23,8 @@ pub struct Project {
     place: Place,
     closed: Closed,
     protected: Protected,
+    /// What it is a copy of.
+    original: Option<PathBuf>,
 }
 
 impl Project {
@@ -58,13 +60,18 @@ impl Project {
         };
         let closed = closed.await;
         execfs.forget([&*site.owner], []).await?;
-        Ok(Self { place, closed: closed?, protected })
+        Ok(Self { place, closed: closed?, protected, original: None })
     }
 
     /// The same without the directory `dir`, which is free of links.
     pub fn without(mut self, dir: &Path) -> Self {
         self.closed.hidden.extend((dir != self.top()).then(|| dir.to_owned()));
         self
+    }
+
+    /// The same without what git ignores in `dir`, by the rules of the repository around that too.
+    pub fn copied_from(self, dir: &Path) -> Self {
+        Self { original: Some(dir.to_owned()), ..self }
     }
 
     pub fn top(&self) -> &Path {
@@ -86,6 +93,8 @@ impl Project {
         let hides = self.closed.hides(top)?;
         let protected = self.protected.clone();
         let root = top.to_owned();
+        let ignored = self.original.as_deref().map(git::ignored).transpose()?.unwrap_or_default();
+        let hides = move |below: &Path| hides(below) || ignored.contains(below);
         let is_open = std::sync::Arc::new(move |path: &Path| {
             protected.around(path).is_none() && path.strip_prefix(&root).is_ok_and(|below| !hides(below))
         });

@@ -41,7 +41,8 @@ fn setting(name: &str) -> Option<u64> {
 fn respond(request: &Request) -> Reply {
     let is_word = |line: &&str| line.contains('-') && !line.contains(' ');
     let prompts = request.messages.iter().filter(|message| message.role == "user");
-    let word = prompts.flat_map(|it| it.text.lines()).rfind(is_word).unwrap();
+    let word = prompts.flat_map(|it| it.text.lines()).rfind(is_word);
+    let word = word.unwrap_or_else(|| panic!("no prompt is in {}", request.body["messages"]));
     let last = request.messages.last().unwrap();
     if last.role != "user" || !last.text.contains(word) {
         return pieces(["done ", word]);

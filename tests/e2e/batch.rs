@@ -218,6 +218,19 @@ fn stopping_the_servers_leaves_a_task_to_be_resumed() {
 }
 
 #[test]
+fn a_prompt_that_never_reached_the_model_is_given_again() {
+    let agent = json!({"hooks": {"preTurn": "test -e once || { touch once; sleep 1000; }"}});
+    let ollie =
+        with_tasks(Ollie::new().file(".config/ollie/agents/slow.json", agent.to_string()), numbered(1));
+    let batch = ollie.spawn(&format!("exec {BATCH} --cfg agent=slow"));
+    ollie.until("ls ~/.local/share/ollie/work/*/*/once");
+    batch.signal(nix::sys::signal::SIGINT);
+    batch.wait();
+    ollie.sh(&format!("{BATCH} --cfg agent=slow"));
+    assert_eq!(ollie.model.requests()[0].last_text(), "echo 0 >> a");
+}
+
+#[test]
 fn what_an_interrupted_check_leaves_is_not_held_against_the_agent() {
     let task = json!({"id": "t", "prompt": "true", "check": "mkdir once && sleep 1000"});
     let ollie = with_tasks(Ollie::start(), [task]);

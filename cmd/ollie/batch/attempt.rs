@@ -240,14 +240,15 @@ impl Attempt<'_> {
         let mut is_due = self.course.was_cut_short();
         let mut left = self.limit();
         loop {
+            let prompt = if self.course.is_heard { GO_ON } else { &self.task.prompt };
             let prompt = match &self.course.stage {
                 Stage::Working => None,
-                Stage::Unprompted => Some(&*self.task.prompt),
-                _ if std::mem::take(&mut is_due) => Some(GO_ON),
+                Stage::Unprompted => Some(prompt),
+                _ if std::mem::take(&mut is_due) => Some(prompt),
                 Stage::Throttled => {
                     self.batch.report.throttled();
                     sleep_until(self.batch.pace.slow_down()).await;
-                    Some(GO_ON)
+                    Some(prompt)
                 }
                 Stage::Broken(cause) => bail!(cause.clone()),
                 Stage::Ended(session::Outcome::Done, _) => {
@@ -264,7 +265,7 @@ impl Attempt<'_> {
                 {
                     return Ok(None);
                 }
-                Stage::Ended(session::Outcome::Interrupted, _) => Some(GO_ON),
+                Stage::Ended(session::Outcome::Interrupted, _) => Some(prompt),
                 Stage::Ended(outcome, error) => {
                     let outcome = if *outcome == session::Outcome::Limited {
                         Outcome::Limited

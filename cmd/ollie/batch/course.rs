@@ -25,6 +25,8 @@ pub struct Course {
     /// A request has been sent and has no answer yet, or none has been sent.
     pub is_asking: bool,
     is_throttled: bool,
+    /// A prompt has passed its hooks, and so is in the context.
+    pub is_heard: bool,
 }
 
 impl Course {
@@ -41,6 +43,7 @@ impl Course {
                 self.is_asking = true;
                 self.is_throttled = false;
             }
+            Event::Passed => self.is_heard = true,
             Event::Turn { model, .. } => self.model.clone_from(model),
             Event::Requested => {
                 self.is_asking = true;

@@ -139,10 +139,11 @@ fn killing_servers_at_random_loses_nothing_repeats_nothing_and_leaves_nothing() 
     ollie.sh("touch ~/halt");
     writers.iter().for_each(|writer| drop(writer.finish()));
 
-    answerer.signal(Signal::SIGKILL);
     promises::check_none_broken(&ollie);
     promises::check_merges(&ollie, "w");
+    // What waited in a queue may still ask a question.
     let journals = drain(&ollie);
+    answerer.signal(Signal::SIGKILL);
     let events: Vec<Value> = journals.iter().flat_map(|journal| whole(journal)).collect();
     let index = ollie.sh("cut -f1 $OLLIE/session/idx");
     let ran = ollie.sh("cat */ran");

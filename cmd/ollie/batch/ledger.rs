@@ -243,8 +243,10 @@ impl Ledger {
         for name in FILES.into_iter().filter(|name| self.path(&record.id, name).exists()) {
             fs::rename(self.path(&record.id, name), self.dir.join(&dir).join(name))?;
         }
-        // A crash may have kept its session from being removed.
-        self.save(&record.id, &Progress { session: record.spare_session(), ..Progress::default() })?;
+        // A crash may have kept its session from being removed. That of a fault is kept only until now.
+        let session =
+            if record.outcome == Outcome::Fault { record.session.clone() } else { record.spare_session() };
+        self.save(&record.id, &Progress { session, ..Progress::default() })?;
         self.append(REPLACED, &Record { dir, ..record })
     }
 

@@ -224,12 +224,17 @@ impl Batch {
         if name.is_empty() {
             return Ok(None);
         }
-        match Session::resume(self.root.clone(), name, &Wanted::default()).await {
-            Err(error) if error.downcast_ref().is_some_and(|it: &ninep::Error| it.errno == libc::ENOENT) => {
-                Ok(None)
+        // While sessionfs restarts, every session is missing. So only a miss between two signs of life counts.
+        for _ in 0..2 {
+            match Session::resume(self.root.clone(), name, &Wanted::default()).await {
+                Err(error)
+                    if error.downcast_ref().is_some_and(|it: &ninep::Error| it.errno == libc::ENOENT) => {}
+                found => return found.map(Some),
             }
-            found => found.map(Some),
+            let is_away = |_| ninep::Error::new(libc::ENOTCONN, "sessionfs does not answer");
+            self.root.at("session/new").await.map_err(is_away)?;
         }
+        Ok(None)
     }
 
     /// Where the source of this session is put together.

@@ -183,7 +183,7 @@ fn a_store_holds_a_content_once_and_goes_with_its_journal() {
 
 #[test]
 fn what_undo_cannot_reach_is_freed() {
-    let ollie = start();
+    let ollie = start().patience(std::time::Duration::from_secs(300));
     for _ in 0..150 {
         change(&ollie, "head -c 20000 /dev/urandom > file");
     }

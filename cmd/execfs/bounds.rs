@@ -1,14 +1,15 @@
 //! All that confines one command: its policy, its layout, its seals and its system calls.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use enclosure::Mount;
 use job::{Closed, Grant, Site};
+use ninep::Result;
 use sandbox::{Calls, Policy, Route, Sockets, Traps};
 
 use crate::git;
-use crate::hide::Hidden;
+use crate::hide::{self, Found, Hidden};
 use crate::layout::{Layout, Own};
 use crate::machine::Machine;
 use crate::programs::Programs;
@@ -68,27 +69,48 @@ impl Bounds {
             && (self.mode == Mode::Full || self.mode == Mode::Fallback && machine.abilities().has_broker())
     }
 
-    /// This walks the whole project, if any rule hides anything.
-    pub fn find_hidden(&self, site: &Site) -> BTreeSet<PathBuf> {
-        self.hidden.as_ref().map(|it| it.find(site.place.root(), self.policy.protected())).unwrap_or_default()
+    pub fn find_hidden(&self, machine: &Machine, site: &Site) -> Result<Found> {
+        self.hidden
+            .as_ref()
+            .map_or(Ok(Found::default()), |it| it.find(machine, site, self.policy.protected()))
     }
 
-    pub fn seals(&self, site: &Site, hidden: &BTreeSet<PathBuf>) -> BTreeMap<PathBuf, Mount> {
+    /// Those of the files, without git's copies of the hidden ones.
+    pub fn seals(&self, site: &Site, hidden: &Found) -> Seals<'_> {
         let mut seals = Seals::new(&self.policy);
         git::seal(&site.place, &self.hook_dirs, &mut seals);
-        hidden.iter().for_each(|path| seals.hide(path));
-        seals.mounts
+        hidden.paths.iter().for_each(|path| seals.put(path, Mount::Mask));
+        seals
+    }
+
+    pub fn all_seals(
+        &self,
+        machine: &Machine,
+        site: &Site,
+        hidden: &Found,
+    ) -> Result<BTreeMap<PathBuf, Mount>> {
+        let mut seals = self.seals(site, hidden);
+        for copies in &hidden.copies {
+            let mounts = copies.mounts(machine, &self.policy).map_err(hide::failure)?;
+            mounts.into_iter().for_each(|(path, mount)| seals.put(&path, mount));
+        }
+        Ok(seals.mounts)
     }
 
     /// What its seals come to, for a program that is not under them.
-    pub fn closed(&self, site: &Site, hidden: &BTreeSet<PathBuf>) -> Closed {
-        let mut seals = self.seals(site, hidden);
+    pub fn closed(&self, site: &Site, hidden: &Found) -> Closed {
+        let mut seals = self.seals(site, hidden).mounts;
         seals.retain(|path, _| path.starts_with(site.place.root()) && path.to_str().is_some());
         let with = |wanted: Mount| {
             seals.iter().filter(|(_, seal)| **seal == wanted).map(|(path, _)| path.clone()).collect()
         };
         let patterns = self.hidden.iter().flat_map(|it| it.patterns.clone()).collect();
-        Closed { hidden: with(Mount::Mask), patterns, frozen: with(Mount::Pin { is_writable: false }) }
+        Closed {
+            hidden: with(Mount::Mask),
+            patterns,
+            blobs: hidden.copies.iter().flat_map(|it| it.ids.clone()).collect(),
+            frozen: with(Mount::Pin { is_writable: false }),
+        }
     }
 
     /// What an enclosure adds to the calls that are safe without one.

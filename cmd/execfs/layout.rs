@@ -113,9 +113,7 @@ impl Layout {
 
     /// Settles the mounts, with the islands that `seals` make in them.
     pub fn finish_root(&mut self, cwd: &Path, seals: &BTreeMap<PathBuf, Mount>) {
-        self.mounts.extend(
-            seals.clone().into_iter().filter(|(_, seal)| matches!(seal, Mount::Mask | Mount::Text(_))),
-        );
+        self.mounts.extend(seals.clone().into_iter().filter(|(_, seal)| !matches!(seal, Mount::Pin { .. })));
         if self.enclosing(cwd).is_none_or(|(path, mount)| !shows_the_machine(path, mount)) {
             self.mounts.entry(cwd.to_owned()).or_insert(Mount::Veil);
         }

@@ -58,7 +58,10 @@ pub fn main() -> ExitCode {
         let endpoint = Endpoint::new(&machine.settings, "execfs", flags.listen.as_deref(), flags.stdio)?;
         service::block_on(async {
             let early = machine.clone();
-            tokio::task::spawn_blocking(move || early.abilities().is_full());
+            tokio::task::spawn_blocking(move || {
+                early.abilities();
+                hide::sweep(&early.hidden_dir());
+            });
             tokio::select! {
                 ended = endpoint.serve(Arc::new(machine.clone()).into_node()) => ended,
                 ended = elevation::serve(machine), if flags.paired => ended,

@@ -108,6 +108,16 @@ impl Machine {
         Ok(self.state.join(store::STORES).join(checked(owner)?))
     }
 
+    /// Holds what `hide` has learnt of repositories.
+    pub fn hidden_dir(&self) -> PathBuf {
+        self.state.join("hidden")
+    }
+
+    /// The `PATH` for a program that execfs itself runs.
+    pub fn trusted_path(&self) -> String {
+        self.written.lock().trusted(&format!("{}:/usr/bin", self.settings.get("PATH").unwrap_or_default()))
+    }
+
     /// The cwd of an owner that was given none.
     pub fn own_dir(&self, owner: &str) -> Result<PathBuf> {
         Ok(self.work_dir().join(checked(owner)?))

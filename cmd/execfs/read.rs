@@ -26,9 +26,9 @@ fn caged<T: Send>(
     work: impl FnOnce(Reader) -> Result<T> + Send,
 ) -> Result<T> {
     let bounds = Setting::new(machine, site)?.bounds;
-    let unseen = bounds.iter().flat_map(|it| {
-        it.find_hidden(site).into_iter().chain(it.policy.masked.clone()).chain(it.substitutes.keys().cloned())
-    });
+    let hidden = bounds.as_ref().map(|it| it.find_hidden(machine, site)).transpose()?.unwrap_or_default();
+    let closed = bounds.iter().flat_map(|it| it.policy.masked.iter().chain(it.substitutes.keys())).cloned();
+    let unseen = closed.chain(hidden.paths).chain(hidden.copies.into_iter().map(|it| it.store.dir));
     let reader = Reader { unseen: unseen.collect(), ..Reader::default() };
     let cage =
         bounds.map(|it| Ok::<_, Error>(Cage::new(&it.policy, machine.kernel.clone()?)?)).transpose()?;

@@ -48,12 +48,8 @@ impl<'a> Seals<'a> {
             .for_each(|link| self.freeze(&link.path()));
     }
 
-    pub fn hide(&mut self, path: &Path) {
-        self.put(path, Mount::Mask);
-    }
-
     /// No directory above it can be renamed either, which would carry it off to where the next plan does not look.
-    fn put(&mut self, path: &Path, mount: Mount) {
+    pub fn put(&mut self, path: &Path, mount: Mount) {
         for dir in
             path.ancestors().skip(1).take_while(|dir| dir.parent().is_some_and(|it| self.policy.writes(it)))
         {

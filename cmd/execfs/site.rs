@@ -147,9 +147,14 @@ impl<'a> Setting<'a> {
         drop(written);
         let Some(bounds) = bounds else { return Ok(None) };
         let kernel = machine.kernel.clone()?;
-        let hidden = bounds.find_hidden(site);
-        let seals = if bounds.mode == Mode::Full { bounds.seals(site, &hidden) } else { BTreeMap::new() };
-        let closed = site.checkpoints.then(|| bounds.closed(site, &hidden));
+        let hidden = bounds.find_hidden(machine, site)?;
+        let seals = if bounds.mode == Mode::Full {
+            bounds.all_seals(machine, site, &hidden)?
+        } else {
+            BTreeMap::new()
+        };
+        // It goes in a variable, which has no room for the blobs.
+        let closed = site.checkpoints.then(|| Closed { blobs: [].into(), ..bounds.closed(site, &hidden) });
         let is_config = |(path, seal): (&PathBuf, &Mount)| {
             (*seal != Mount::Mask && path.ends_with("config") && path.with_file_name("HEAD").exists())
                 .then(|| path.clone())
@@ -159,7 +164,7 @@ impl<'a> Setting<'a> {
         calls.traps.renames = calls.traps.sockets && !git_configs.is_empty();
         let Bounds { mode, policy, mut layout, substitutes, .. } = bounds;
         if mode == Mode::Full {
-            layout.mounts.retain(|path, _| !hidden.iter().any(|dir| path.starts_with(dir)));
+            layout.mounts.retain(|path, _| !hidden.paths.iter().any(|dir| path.starts_with(dir)));
             layout.finish_root(&site.place.cwd, &seals);
         } else {
             env.extend(closed.map(|closed| ("OLLIE_CLOSED".into(), serde_json::json!(closed).to_string())));
@@ -183,8 +188,8 @@ impl<'a> Setting<'a> {
 }
 
 pub fn closed(machine: &Machine, site: Site) -> Result<Closed> {
-    let bounds = Setting::new(machine, &site)?.bounds;
-    Ok(bounds.map(|it| it.closed(&site, &it.find_hidden(&site))).unwrap_or_default())
+    let Some(bounds) = Setting::new(machine, &site)?.bounds else { return Ok(Closed::default()) };
+    Ok(bounds.closed(&site, &bounds.find_hidden(machine, &site)?))
 }
 
 fn own_dirs(machine: &Machine, owner: &str, mode: Mode) -> Result<Own> {

@@ -101,7 +101,7 @@ fn paths(Bounds { policy, layout, substitutes, extras, .. }: &Bounds) -> String 
 }
 
 fn reach(machine: &Machine, site: &Site, bounds: Bounds) -> Reach {
-    let seals = bounds.seals(site, &Default::default());
+    let seals = bounds.seals(site, &Default::default()).mounts;
     let Bounds { mode, policy, mut layout, extras, hidden, .. } = bounds;
     let with = |is_meant: fn(Right) -> bool| {
         layout.grants.iter().filter(move |it| is_meant(it.0)).map(|it| it.1.clone())

@@ -1,7 +1,5 @@
 //! A grant as it should be kept, or why it cannot be had.
 
-use std::path::{Path, PathBuf};
-
 use job::{Grant, Vet};
 use ninep::{Error, Result};
 use sandbox::Route;
@@ -10,9 +8,6 @@ use crate::hide::{self, Hidden};
 use crate::machine::Machine;
 use crate::proxy;
 use crate::site::Setting;
-
-/// Far more than any index but a huge project's, whose names are then not all looked at.
-const MAX_INDEX: u64 = 256 << 20;
 
 pub fn vet(machine: &Machine, Vet { mut site, grant }: Vet) -> Result<Grant> {
     let place = site.place.clone();
@@ -79,34 +74,14 @@ fn check_hidden(machine: &Machine, pattern: &str, site: &job::Site) -> Result<()
             root.display()
         )));
     }
-    let hidden = Hidden::new(&[Grant::Hide(pattern.into())], site, &machine.settings)?;
-    let found: Vec<_> = hidden
-        .iter()
-        .flat_map(|it| it.find(root, &machine.protected).into_iter().filter(|path| it.matches(path)))
-        .collect();
-    let top = place.top.as_ref().unwrap_or(&place.cwd);
-    let index = index(place.git.last().cloned().unwrap_or(top.join(".git")));
-    let is_tracked = |path: &PathBuf| path.strip_prefix(top).is_ok_and(|name| lists(&index, name));
-    match found.into_iter().find(is_tracked) {
+    let Some(hidden) = Hidden::new(&[Grant::Hide(pattern.into())], site, &machine.settings)? else {
+        return Ok(());
+    };
+    match hidden.tracked(machine, site)? {
         Some(path) => Err(Error::invalid(format!(
-            "git tracks {}, so commands could read it in the history",
+            "git tracks {}, and could not work without it; git rm --cached ends that",
             path.display()
         ))),
         None => Ok(()),
     }
-}
-
-fn index(git_dir: PathBuf) -> Vec<u8> {
-    let file = git_dir.join("index");
-    let is_fit = file.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() <= MAX_INDEX);
-    if is_fit { std::fs::read(file).unwrap_or_default() } else { Vec::new() }
-}
-
-/// In git's index, a name follows a byte that holds its length.
-fn lists(index: &[u8], name: &Path) -> bool {
-    let name = name.as_os_str().as_encoded_bytes();
-    memchr::memmem::find_iter(index, name).filter(|&at| at > 0).any(|at| {
-        let length = index[at..].iter().position(|&byte| byte == 0).unwrap_or(0);
-        index[at - 1] == length as u8 && matches!(index.get(at + name.len()), Some(0 | b'/'))
-    })
 }

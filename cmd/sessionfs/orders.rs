@@ -10,6 +10,7 @@ use store::order::{Order, Report};
 
 use crate::hub::Hub;
 use crate::live::Session;
+use crate::site;
 
 /// Whose records an order is about, and in which directory.
 pub struct Target {
@@ -29,6 +30,7 @@ impl Target {
             profile: setup.config().sandbox.clone(),
             checkpoints: true,
             project: Some(setup.project().into()),
+            workspace: site::workspace(setup),
             rules: Rules { grants, edition: 0 },
             given: vec![place.cwd.join(below), place.cwd.clone()],
             ..Site::default()

@@ -1,7 +1,7 @@
 //! Where a session's commands run.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use config::Exec;
@@ -36,6 +36,11 @@ fn in_copy(list: &str, setup: &Setup) -> String {
     list.split(':').map(moved).collect::<Vec<_>>().join(":")
 }
 
+/// As in [`Site`].
+pub fn workspace(setup: &Setup) -> Option<[PathBuf; 2]> {
+    setup.copied_from.first().map(|original| [setup.bound.root().into(), original.clone()])
+}
+
 /// As of now.
 pub fn site(hub: &Hub, session: &Session) -> Result<Site> {
     let setup = session.setup();
@@ -52,6 +57,7 @@ pub fn site(hub: &Hub, session: &Session) -> Result<Site> {
         owner: session.key.clone(),
         place: setup.place.clone(),
         profile: setup.config().sandbox.clone(),
+        workspace: workspace(&setup),
         grants: view.into_iter().map(Into::into).collect(),
         env,
         rules: rules(hub, session)?,

@@ -139,6 +139,19 @@ fn no_stash_or_loose_object_takes_a_secret_there() {
 }
 
 #[test]
+fn a_hidden_file_in_an_old_commit_stays_at_home() {
+    let ollie = launching();
+    ollie.model.script([
+        shell("git cat-file --batch-all-objects --batch | grep -ac hunter2; git log --format=%s"),
+        say("done"),
+    ]);
+    ollie.sh(r#"git config user.name t; git config user.email t@t
+        echo KEY=hunter2 > .env; git add .env; git commit -qm slip; git rm -q --cached .env; git commit -qm mend; git gc -q
+        ollie run --on "$ON" -g 'hide .env' go"#);
+    assert_eq!(ollie.model.requests()[1].last_text(), "0\nmend\nslip\nfirst\n");
+}
+
+#[test]
 fn what_comes_back_applies_and_the_rest_is_named() {
     let ollie = launching();
     let work = "echo new > sub/file; echo theirs > built.log; echo > mine.bak; truncate -s 70M huge

@@ -58,7 +58,7 @@ impl Root {
             (Mount::Text(text), _) => {
                 return self.put_file(&self.place(path, false)?, text, Mode::RUSR).map(|()| None);
             }
-            (Mount::Pin { .. } | Mount::Mask, _) => return self.seal(path, mount),
+            (Mount::Pin { .. } | Mount::Mask | Mount::Cover(_), _) => return self.seal(path, mount),
             (Mount::Link(target), _) => {
                 let (parent, name) = self.parent(path)?;
                 // In a directory that lasts from call to call, it is there already.
@@ -80,6 +80,7 @@ impl Root {
         };
         let tree = match mount {
             &Mount::Pin { is_writable } => bind(place.try_clone()?, is_writable)?,
+            Mount::Cover(source) => bind(reopen(source)?, false)?,
             _ if is_dir(&place)? => new_mount("tmpfs", &[("mode", "755")])?,
             _ => return self.put_file(&place, "", Mode::empty()).map(|()| None),
         };

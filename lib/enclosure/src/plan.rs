@@ -105,6 +105,8 @@ pub enum Mount {
     },
     /// In place of what is there, an empty directory or a file that cannot be read.
     Mask,
+    /// In place of the file that is there, this one, read-only.
+    Cover(PathBuf),
     Processes,
     Terminals,
 }

@@ -1,5 +1,5 @@
 //! A repository that stands alone on the other machine. It has only what branches, tags and the index lead
-//! to, since a stash or a loose object may hold a file that is ignored or hidden, and the config a login.
+//! to, less hidden files. A stash or a loose object may hold a file that is ignored, and the config a login.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -29,6 +29,7 @@ pub struct Repository {
 fn git(top: &Path) -> Command {
     let mut git = Command::new("git");
     git.args(["-c", "core.fsmonitor=false", "-c", "safe.directory=*"]).env("GIT_ALLOW_PROTOCOL", "");
+    git.env("GIT_NO_LAZY_FETCH", "1").env("LC_ALL", "C");
     git.current_dir(top).env("GIT_DIR", ".git").env("GIT_WORK_TREE", ".").stdin(Stdio::null());
     git
 }
@@ -41,6 +42,13 @@ fn printed(git: &mut Command) -> Result<Vec<u8>> {
     let output = run(git)?;
     ensure!(output.status.success(), "git: {}", text::typed(&output.stderr).trim());
     Ok(output.stdout)
+}
+
+fn input<'a>(lines: impl Iterator<Item = &'a [u8]>) -> Result<fs::File> {
+    let mut file = tempfile::tempfile()?;
+    file.write_all(&Vec::from_iter(lines.flat_map(|line| [line, b"\n"])).concat())?;
+    file.rewind()?;
+    Ok(file)
 }
 
 fn pieces(output: &[u8], end: u8) -> impl Iterator<Item = &[u8]> {
@@ -83,8 +91,8 @@ impl Repository {
         Ok(pieces(&names, 0).map(|name| self.top.join(OsStr::from_bytes(name))).filter(is_here).collect())
     }
 
-    /// Makes the empty directory `to` into the git directory that is sent.
-    pub fn export(&self, to: &Path) -> Result<()> {
+    /// Makes the empty directory `to` into the git directory that is sent, without the blobs `hidden`.
+    pub fn export(&self, to: &Path, hidden: &BTreeSet<String>) -> Result<()> {
         ["objects/info", "objects/pack", "refs", "info"]
             .iter()
             .try_for_each(|dir| fs::create_dir_all(to.join(dir)))?;
@@ -111,16 +119,23 @@ impl Repository {
         }
         let ignores = gitconfig_excludes_path().into_iter().chain([to.join("info/exclude")]);
         fs::write(to.join("info/exclude"), Vec::from_iter(ignores.flat_map(fs::read)).join(&b'\n'))?;
-        self.pack(&to.join("objects"), &[refs, commit].concat())
+        let unwanted = self.present(hidden)?.iter().map(|id| format!("^{id}\n")).collect::<String>();
+        self.pack(&to.join("objects"), &[refs, commit, unwanted.into()].concat())
     }
 
-    /// Each line of `tips` starts with an object's name.
-    fn pack(&self, objects: &Path, tips: &[u8]) -> Result<()> {
-        let mut wanted = tempfile::tempfile()?;
-        for tip in pieces(tips, b'\n').filter_map(|line| pieces(line, b' ').next()) {
-            wanted.write_all(&[tip, b"\n"].concat())?;
+    /// Those of `ids` that this repository has.
+    fn present(&self, ids: &BTreeSet<String>) -> Result<Vec<String>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
         }
-        wanted.rewind()?;
+        let asked = input(ids.iter().map(String::as_bytes))?;
+        let told = printed(git(&self.top).args(["cat-file", "--batch-check=%(objectname)"]).stdin(asked))?;
+        Ok(text::typed(&told).lines().filter(|line| ids.contains(*line)).map(Into::into).collect())
+    }
+
+    /// Each line of `tips` starts with an object's name, or with `^` and one that is left out.
+    fn pack(&self, objects: &Path, tips: &[u8]) -> Result<()> {
+        let wanted = input(pieces(tips, b'\n').filter_map(|line| pieces(line, b' ').next()))?;
         // git drafts a pack among the objects that it reads, so those are only borrowed.
         let lender = objects.join("info/alternates");
         fs::write(&lender, self.common.join("objects").as_os_str().as_bytes())?;

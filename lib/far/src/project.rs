@@ -115,7 +115,7 @@ impl Project {
             let tracked = repository.tracked_but_ignored().with_context(about)?;
             paths.extend(tracked.into_iter().filter(|path| is_open(path)));
             let export = tempfile::tempdir()?;
-            repository.export(export.path()).with_context(about)?;
+            repository.export(export.path(), &self.closed.blobs).with_context(about)?;
             for entry in WalkBuilder::new(&export).standard_filters(false).build() {
                 let source = entry?.into_path();
                 sources.insert(dir.join(".git").join(source.strip_prefix(&export)?), source);

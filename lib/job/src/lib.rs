@@ -9,7 +9,7 @@ pub mod mcp;
 mod orders;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -58,6 +58,8 @@ pub struct Site {
     pub checkpoints: bool,
     /// That project, if it is not the root of `place`.
     pub project: Option<PathBuf>,
+    /// If the owner has a workspace: its top, and that of the project which it is a copy of.
+    pub workspace: Option<[PathBuf; 2]>,
     /// Set over the variables that execfs passes on.
     pub env: BTreeMap<String, String>,
     /// Added to the profile.
@@ -68,6 +70,21 @@ pub struct Site {
     pub hooks: bool,
     /// Leave out of `PATH` whatever a command could have written.
     pub is_guard: bool,
+}
+
+impl Site {
+    /// What a path in the workspace is a copy of. Any other stays as it is.
+    pub fn in_original(&self, path: &Path) -> PathBuf {
+        self.workspace.as_ref().map_or(path.into(), |[copy, original]| moved(path, copy, original))
+    }
+
+    pub fn in_workspace(&self, path: &Path) -> PathBuf {
+        self.workspace.as_ref().map_or(path.into(), |[copy, original]| moved(path, original, copy))
+    }
+}
+
+fn moved(path: &Path, from: &Path, to: &Path) -> PathBuf {
+    path.strip_prefix(from).map_or(path.into(), |below| to.iter().chain(below).collect())
 }
 
 /// An owner's grants at one moment.

@@ -55,3 +55,78 @@ fn a_pattern_in_a_profile_holds_wherever_the_agent_moves_and_is_vetted_too() {
     assert!(!seen.contains(SECRET) && seen.contains("The user has hidden"), "{seen}");
     has(&ollie.fails("git add keys; ollie run go </dev/null"), "git tracks");
 }
+
+const AUTHOR: &str = "git config --global user.name t; git config --global user.email t@t";
+/// Prints all that can be had from the repositories below the cwd.
+const DIG: &str =
+    "for it in $(find . -name .git); do git -C $(dirname $it) cat-file --batch-all-objects --batch-check |
+    while read -r id _; do git -C $(dirname $it) cat-file -p $id; done; done 2>/dev/null";
+
+/// A session with `hide .env` and `hide keys/*.pem`, in a repository where the user has done `history`.
+fn hiding_after(history: &str) -> Ollie {
+    let ollie = Ollie::new().env("SECRET", SECRET);
+    ollie.sh(&format!(
+        "{AUTHOR}; echo a > plain; mkdir keys; echo $SECRET > .env; echo $SECRET key > keys/a.pem; {history}"
+    ));
+    has(&ollie.sh(DIG), SECRET);
+    let ollie = with_session(ollie, "");
+    grant(&ollie, "hide .env");
+    grant(&ollie, "hide keys/*.pem");
+    ollie
+}
+
+#[track_caller]
+fn stays_hidden(ollie: &Ollie, case: &str) {
+    let seen = run(ollie, &format!("{{ {DIG}; }} | grep -ac {SECRET}; git show HEAD:plain"));
+    assert_eq!(seen, "0\na\n", "{case}");
+}
+
+#[test]
+fn git_works_and_shows_no_copy_of_what_is_hidden() {
+    let first = "git add plain; git commit -qm first";
+    let slip = "git add .; git commit -qm slip; git rm -qr --cached .env keys; git commit -qm mend";
+    for history in [
+        format!("git init -q; {first}; git stash -uq; git stash apply -q"),
+        format!("git init -q; {first}; git stash -uq; git stash pop -q; git gc -q"),
+        format!("git init -q; {first}; git add .; git write-tree; git reset -q; echo more >> .env"),
+        format!("git init -q; {slip}; git update-index --index-version 4 --split-index"),
+        format!("git init -q; {slip}; git gc -q; git repack -qadb --write-midx"),
+        format!("git init -q --object-format=sha256; {slip}; git gc -q"),
+        format!(
+            "git init -q; {first}; mkdir in; cp -r .env plain in; cd in; git init -q; git add .; git reset -q"
+        ),
+    ] {
+        let ollie = hiding_after(&history);
+        stays_hidden(&ollie, &history);
+        let work = "echo b > new; git add new; git commit -qm new; git log -1 --format=%s --name-only";
+        assert_eq!(run(&ollie, work), "new\n\nnew\n", "{history}");
+        run(&ollie, "git gc --prune=now; git repack -ad");
+        stays_hidden(&ollie, &history);
+        has(&ollie.sh(&format!("git fsck --no-dangling; {DIG}")), SECRET);
+    }
+}
+
+#[test]
+fn a_later_copy_is_hidden_too_and_stays_so_under_another_name_and_in_a_workspace() {
+    let ollie = hiding_after("git init -q; git add .; git commit -qm slip; git rm -qr --cached .env keys");
+    run(&ollie, "git commit -qm mend");
+    ollie.sh("echo $SECRET again > .env; git stash -uq; git stash apply -q");
+    let rename = "tree=$(git ls-tree stash^3 | grep -F .env | sed s/.env/open/ | git mktree --missing)
+        git branch renamed $(git commit-tree -m renamed $tree); git stash clear; git prune; echo renamed";
+    has(&run(&ollie, rename), "renamed");
+    ollie.kill9("execfs");
+    ollie.sh("olliesrv");
+    stays_hidden(&ollie, "renamed");
+    ollie.sh("git gc -q; echo workspace=own > $S/cfg");
+    stays_hidden(&ollie, "in a workspace");
+}
+
+#[test]
+fn a_blob_that_is_also_a_file_in_sight_stays_readable() {
+    let ollie = hiding_after(
+        "git init -q; git add plain keys; git rm -qr --cached keys; cp plain .env; git commit -qm first
+        echo draft > unstaged; git add .; git reset -q; echo early > staged; git add staged; echo late > staged",
+    );
+    let seen = run(&ollie, "git show HEAD:plain :staged; git add unstaged; git show :unstaged");
+    assert_eq!(seen, "a\nearly\ndraft\n");
+}

@@ -1,5 +1,9 @@
 //! Which files of a project the `hide` rules mean now.
 
+mod copies;
+mod covers;
+mod objects;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
@@ -11,6 +15,11 @@ use ninep::{Error, Result};
 use parking_lot::Mutex;
 use sandbox::{Protected, Route};
 use settings::Settings;
+
+use crate::machine::Machine;
+pub use copies::Copies;
+pub use covers::sweep;
+use objects::{Reader, Store};
 
 /// For each project, the hidden files that had a second name when it was last walked. A command may have
 /// closed the directory of the first since.
@@ -51,6 +60,14 @@ pub struct Hidden {
     globs: GlobSet,
 }
 
+#[derive(Default)]
+pub struct Found {
+    pub paths: BTreeSet<PathBuf>,
+    /// The directories in sight that have a `.git`.
+    tops: Vec<PathBuf>,
+    pub copies: Vec<Copies>,
+}
+
 impl Hidden {
     /// None if no rule hides anything. A pattern from a file is not anchored yet, and an agent can move its
     /// cwd, so it counts from each directory that it may mean.
@@ -75,14 +92,41 @@ impl Hidden {
         self.globs.is_match(path)
     }
 
+    /// This walks the whole project, and has git look at whatever is new in its repositories.
+    pub fn find(&self, machine: &Machine, site: &Site, protected: &Protected) -> Result<Found> {
+        let found = self.find_files(site.place.root(), protected);
+        let copies = copies::find(machine, site, self, &found).map_err(failure)?;
+        Ok(Found { copies, ..found })
+    }
+
+    /// A file that matches and is in the index of the project's repository.
+    pub fn tracked(&self, machine: &Machine, site: &Site) -> Result<Option<PathBuf>> {
+        let place = &site.place;
+        let top = place.top.as_ref().unwrap_or(&place.cwd);
+        let dir = place.git.last().cloned().unwrap_or(top.join(".git"));
+        let mut tracked = None;
+        let mut note = |_, name: &Path| {
+            let mut paths = name.ancestors().filter(|it| it.file_name().is_some()).map(|it| top.join(it));
+            tracked =
+                tracked.take().or_else(|| paths.find(|it| self.matches(it) && it.symlink_metadata().is_ok()));
+        };
+        let stores = Vec::from_iter(objects::stores(&dir).iter().map(|it| Store::list(it)));
+        if let Some(store) = stores.iter().find(|it| !it.is_empty()) {
+            Reader::new(machine, store).and_then(|it| it.each_staged(&dir, &mut note)).map_err(failure)?;
+        }
+        Ok(tracked)
+    }
+
     /// What matches below `root`, what such a link leads to, and every other name of such a file. A
     /// directory that cannot be searched is hidden whole, since a command can make one so and then open it.
-    pub fn find(&self, root: &Path, protected: &Protected) -> BTreeSet<PathBuf> {
+    fn find_files(&self, root: &Path, protected: &Protected) -> Found {
         let mut found = BTreeSet::new();
+        let mut tops = Vec::new();
         let mut unlisted = BTreeSet::new();
         walk(root, protected, &mut unlisted, &mut |path, _| {
             let is_match = self.matches(path);
             found.extend(is_match.then(|| Route::of(path).target));
+            tops.extend(path.parent().filter(|_| path.ends_with(".git")).map(Path::to_owned));
             !is_match
         });
         let mut linked = HashSet::new();
@@ -109,8 +153,12 @@ impl Hidden {
         }
         found.extend(unlisted);
         found.retain(|path| !root.starts_with(path));
-        found
+        Found { paths: found, tops, copies: Vec::new() }
     }
+}
+
+pub fn failure(error: anyhow::Error) -> Error {
+    Error::failed(format!("{error:#}"))
 }
 
 /// Calls `enters` with each path and its inode, and goes into a directory if it says so.

@@ -1,0 +1,94 @@
+//! What keeps commands from git's copies of hidden files. A loose one is masked. A pack that holds one is
+//! covered by a pack of everything else, so git works until it needs that very blob.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, ensure};
+use enclosure::Mount;
+use parking_lot::Mutex;
+use sandbox::Policy;
+
+use super::copies::Copies;
+use super::objects::{Reader, names};
+use crate::machine::{Machine, digest, remove_tree};
+
+/// Each is a mount, made anew for every command.
+const MAX_LOOSE: usize = 2000;
+/// How long a cover is kept after its last use.
+const KEPT: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// The covers that turned out to be needless.
+static NEEDLESS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+
+impl Copies {
+    /// Each path is free of links.
+    pub fn mounts(&self, machine: &Machine, policy: &Policy) -> Result<Vec<(PathBuf, Mount)>> {
+        let Self { store, ids, .. } = self;
+        let loose = store.loose.iter().filter(|id| ids.contains(*id));
+        let mut mounts = Vec::from_iter(loose.map(|id| (store.loose_file(id), Mount::Mask)));
+        let dir = store.dir.display();
+        ensure!(mounts.len() <= MAX_LOOSE, "hide would cover over {MAX_LOOSE} files in {dir}; run git gc");
+        // The rest describes the packs as they really are, or is what an interrupted git has left of one.
+        let packs = store.dir.join("pack");
+        let mut rest = BTreeSet::from_iter(names(&packs).map(|name| packs.join(name)));
+        for pack in &store.packs {
+            let is_in_sight = store.pack_file(pack, "pack").canonicalize().is_ok_and(|it| policy.reads(&it));
+            let cover = is_in_sight.then(|| self.cover(machine, policy, pack)).transpose();
+            let Some(cover) = cover.with_context(|| format!("hide cannot cover {pack} in {dir}"))?.flatten()
+            else {
+                rest.retain(|path| path.file_stem() != Some(pack.as_ref()));
+                continue;
+            };
+            for ending in ["pack", "idx"] {
+                rest.remove(&store.pack_file(pack, ending));
+                mounts.push((store.pack_file(pack, ending), Mount::Cover(cover.join(ending))));
+            }
+        }
+        mounts.extend(rest.into_iter().map(|path| (path, Mount::Mask)));
+        let real = mounts.into_iter().filter_map(|(path, mount)| Some((path.canonicalize().ok()?, mount)));
+        Ok(real.filter(|(path, _)| policy.reads(path)).collect())
+    }
+
+    /// None if the pack holds no copy.
+    fn cover(&self, machine: &Machine, policy: &Policy, pack: &str) -> Result<Option<PathBuf>> {
+        let dir = machine.hidden_dir();
+        let path_for = |ids: &BTreeSet<String>| dir.join(digest((&self.original, pack, ids)));
+        let cover = path_for(&self.ids);
+        if NEEDLESS.lock().contains(&cover) {
+            return Ok(None);
+        }
+        if !cover.exists() {
+            sweep(&dir);
+            let reader = Reader::new(machine, &self.store)?;
+            let held = BTreeSet::from_iter(reader.ids_in(pack)?.filter(|id| self.ids.contains(id)));
+            if held.is_empty() {
+                NEEDLESS.lock().insert(cover);
+                return Ok(None);
+            }
+            // A copy elsewhere in the store is no reason to make this pack again.
+            let made = path_for(&held);
+            if !made.exists() {
+                reader.repack(pack, |id| !held.contains(id), |path| policy.reads(path), &made)?;
+            }
+            if made != cover {
+                fs::remove_file(&cover).ok();
+                std::os::unix::fs::symlink(made, &cover).ok();
+            }
+        }
+        File::open(&cover)?.set_modified(SystemTime::now())?;
+        Ok(Some(cover.canonicalize()?))
+    }
+}
+
+/// Removes the covers in `dir` that are no longer used, and the links to them.
+pub fn sweep(dir: &Path) {
+    for path in names(dir).map(|name| dir.join(name)).filter(|path| !path.is_file()) {
+        let age = path.metadata().and_then(|it| it.modified()).map(|it| it.elapsed().unwrap_or_default());
+        if !age.is_ok_and(|age| age < KEPT) {
+            remove_tree(&path).ok();
+        }
+    }
+}

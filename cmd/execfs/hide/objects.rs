@@ -1,0 +1,239 @@
+//! One of git's object stores. Git reads it for us from an empty repository of our own, so no config that a
+//! command has written counts.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+
+use crate::git;
+use crate::machine::Machine;
+
+const PATIENCE: Duration = Duration::from_secs(600);
+/// As in git.
+const MAX_ALTERNATES: usize = 5;
+/// The length of an object's id in a repository that uses SHA-1, and SHA-256.
+const SHORT_ID: usize = 40;
+pub const LONG_ID: usize = 64;
+
+/// The stores of the git directory `dir`: its own, the one that it shares, and those that they borrow from.
+pub fn stores(dir: &Path) -> Vec<PathBuf> {
+    let common = git::read(&dir.join("commondir")).map(|it| dir.join(it.trim_end()));
+    let mut level =
+        Vec::from_iter(common.iter().map(PathBuf::as_path).chain([dir]).map(|it| it.join("objects")));
+    let mut all = Vec::new();
+    for _ in 0..=MAX_ALTERNATES {
+        for store in std::mem::take(&mut level).iter().flat_map(|it| it.canonicalize()) {
+            if !all.contains(&store) {
+                let lenders = git::read(&store.join("info/alternates")).unwrap_or_default();
+                level.extend(lenders.lines().map(|it| store.join(it)));
+                all.push(store);
+            }
+        }
+    }
+    all
+}
+
+pub struct Store {
+    pub dir: PathBuf,
+    /// The ids of the objects that have a file each.
+    pub loose: Vec<String>,
+    /// The names of its packs, less their endings.
+    pub packs: Vec<String>,
+}
+
+pub fn names(dir: &Path) -> impl Iterator<Item = String> + use<> {
+    fs::read_dir(dir).into_iter().flatten().flatten().filter_map(|it| it.file_name().into_string().ok())
+}
+
+fn is_id(text: &str) -> bool {
+    [SHORT_ID, LONG_ID].contains(&text.len()) && text.bytes().all(|it| it.is_ascii_hexdigit())
+}
+
+impl Store {
+    pub fn list(dir: &Path) -> Self {
+        let below = |start: String| names(&dir.join(&start)).map(move |rest| start.clone() + &rest);
+        let loose = names(dir).filter(|it| it.len() == 2).flat_map(below).filter(|id| is_id(id)).collect();
+        let packs = names(&dir.join("pack")).filter_map(|it| Some(it.strip_suffix(".idx")?.to_owned()));
+        let packs = packs.filter(|name| dir.join(format!("pack/{name}.pack")).exists()).collect();
+        Self { dir: dir.to_owned(), loose, packs }
+    }
+
+    pub fn loose_file(&self, id: &str) -> PathBuf {
+        self.dir.join(&id[..2]).join(&id[2..])
+    }
+
+    pub fn pack_file(&self, pack: &str, ending: &str) -> PathBuf {
+        self.dir.join(format!("pack/{pack}.{ending}"))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.loose.is_empty() && self.packs.is_empty()
+    }
+
+    /// A pack is named by the same hash as an object.
+    fn has_long_ids(&self) -> bool {
+        self.loose.iter().chain(&self.packs).any(|name| name.len() >= LONG_ID)
+    }
+}
+
+/// Git, in a repository that lasts as long as this.
+pub struct Reader<'a> {
+    store: &'a Store,
+    dir: TempDir,
+    search_path: String,
+}
+
+/// New commits and blobs, each blob with its size.
+#[derive(Default)]
+pub struct Sorted {
+    pub commits: Vec<String>,
+    pub blobs: HashMap<String, u64>,
+}
+
+/// `path` must be free of links, and still be. A command could put a pipe there, too.
+fn open(path: &Path) -> Result<File> {
+    let found = File::from(sandbox::reopen(path)?);
+    ensure!(found.metadata()?.is_file(), "{} is no file", path.display());
+    Ok(File::open(format!("/proc/self/fd/{}", found.as_raw_fd()))?)
+}
+
+fn split_at(line: &[u8], byte: u8) -> (&[u8], &[u8]) {
+    memchr::memchr(byte, line).map_or((line, &[]), |at| (&line[..at], &line[at + 1..]))
+}
+
+fn word(line: &[u8], index: usize) -> String {
+    String::from_utf8_lossy(line.split(|&byte| byte == b' ').nth(index).unwrap_or_default()).into()
+}
+
+impl<'a> Reader<'a> {
+    /// It has none of the store's objects yet.
+    pub fn new(machine: &Machine, store: &'a Store) -> Result<Self> {
+        settings::make_private_dir(&machine.hidden_dir())?;
+        let dir = tempfile::tempdir_in(machine.hidden_dir())?;
+        for name in ["objects/info", "objects/pack", "refs"] {
+            fs::create_dir_all(dir.path().join(name))?;
+        }
+        let hash = if store.has_long_ids() { "sha256" } else { "sha1" };
+        let config = format!("[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = {hash}\n");
+        fs::write(dir.path().join("config"), config)?;
+        fs::write(dir.path().join("HEAD"), "ref: refs/heads/main\n")?;
+        Ok(Self { store, dir, search_path: machine.trusted_path() })
+    }
+
+    pub fn with_objects(self) -> Result<Self> {
+        symlink(&self.store.dir, self.dir.path().join("lender"))?;
+        fs::write(self.dir.path().join("objects/info/alternates"), "../lender\n")?;
+        Ok(self)
+    }
+
+    /// What git prints goes to a file, as a large repository has millions of objects.
+    fn run(&self, args: &[&str], input: impl Into<Stdio>) -> Result<BufReader<File>> {
+        let mut printed = tempfile::tempfile_in(&self.dir)?;
+        let mut git = tokio::process::Command::new("git");
+        git.args(args).current_dir(&self.dir).env_clear().env("PATH", &self.search_path);
+        git.envs([("GIT_DIR", "."), ("GIT_CONFIG_NOSYSTEM", "1"), ("LC_ALL", "C")]);
+        git.stdin(input).stdout(printed.try_clone()?).stderr(Stdio::piped()).kill_on_drop(true);
+        let ended = tokio::runtime::Handle::current().block_on(async {
+            let ended = git.spawn().context("cannot run git")?.wait_with_output();
+            let late = || format!("git took over {} s", PATIENCE.as_secs());
+            anyhow::Ok(tokio::time::timeout(PATIENCE, ended).await.ok().with_context(late)??)
+        })?;
+        let said = text::abridged(text::typed(&ended.stderr).trim(), 400);
+        ensure!(ended.status.success(), "git {}: {}", args[0], text::escaped(&said));
+        printed.rewind()?;
+        Ok(BufReader::new(printed))
+    }
+
+    fn copy(&self, path: &Path, name: &str) -> Result<u64> {
+        Ok(io::copy(&mut open(path)?, &mut File::create(self.dir.path().join(name))?)?)
+    }
+
+    fn file_of(&self, lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<File> {
+        let mut file = BufWriter::new(tempfile::tempfile_in(&self.dir)?);
+        lines.into_iter().try_for_each(|line| writeln!(file, "{}", line.as_ref()))?;
+        file.rewind()?;
+        Ok(file.into_inner()?)
+    }
+
+    pub fn ids_in(&self, pack: &str) -> Result<impl Iterator<Item = String> + use<>> {
+        let listed = self.run(&["show-index"], open(&self.store.pack_file(pack, "idx").canonicalize()?)?)?;
+        Ok(listed.split(b'\n').map_while(Result::ok).map(|line| word(&line, 1)))
+    }
+
+    pub fn sort(&self, loose: &[String], packs: &[String]) -> Result<Sorted> {
+        let mut sorted = Sorted::default();
+        let mut take = |ids: File| {
+            for line in self.run(&["cat-file", "--batch-check", "--buffer"], ids)?.split(b'\n') {
+                let line = line?;
+                match &*word(&line, 1) {
+                    "commit" => sorted.commits.push(word(&line, 0)),
+                    "blob" => drop(sorted.blobs.insert(word(&line, 0), word(&line, 2).parse()?)),
+                    _ => {}
+                }
+            }
+            anyhow::Ok(())
+        };
+        take(self.file_of(loose)?)?;
+        packs.iter().try_for_each(|pack| take(self.file_of(self.ids_in(pack)?)?))?;
+        Ok(sorted)
+    }
+
+    /// Tells the id of each object in these commits, with one of its paths.
+    pub fn each_committed(&self, commits: &[String], mut take: impl FnMut(String, &Path)) -> Result<()> {
+        let list = ["rev-list", "--objects", "--no-walk", "--missing=allow-any", "--stdin"];
+        for line in self.run(&list, self.file_of(commits)?)?.split(b'\n') {
+            let line = line?;
+            take(word(&line, 0), OsStr::from_bytes(split_at(&line, b' ').1).as_ref());
+        }
+        Ok(())
+    }
+
+    /// The same for the index of the git directory `dir`, which may be in several files.
+    pub fn each_staged(&self, dir: &Path, mut take: impl FnMut(String, &Path)) -> Result<()> {
+        for name in names(dir).filter(|name| name == "index" || name.starts_with("sharedindex.")) {
+            self.copy(&dir.join(&name).canonicalize()?, &name)?;
+        }
+        for line in self.run(&["ls-files", "-z", "--stage"], Stdio::null())?.split(0) {
+            let line = line?;
+            take(word(&line, 1), OsStr::from_bytes(split_at(&line, b'\t').1).as_ref());
+        }
+        Ok(())
+    }
+
+    /// Makes the directory `to`, with a `pack` and an `idx` that hold only what `keeps`. It must have no other
+    /// objects, or a forged index could have it fetch from another store. `may_read` is asked of the files.
+    pub fn repack(
+        self,
+        pack: &str,
+        keeps: impl Fn(&String) -> bool,
+        may_read: impl Fn(&Path) -> bool,
+        to: &Path,
+    ) -> Result<()> {
+        for ending in ["pack", "idx"] {
+            let path = self.store.pack_file(pack, ending).canonicalize()?;
+            ensure!(may_read(&path), "{} is out of the sandbox", path.display());
+            self.copy(&path, &format!("objects/pack/old.{ending}"))?;
+        }
+        let kept = self.file_of(self.ids_in(pack)?.filter(keeps))?;
+        let write = ["pack-objects", "--quiet", "--window=0", "--delta-base-offset", "new"];
+        let hash = io::read_to_string(self.run(&write, kept)?)?;
+        let made = self.dir.path().join("made");
+        fs::create_dir(&made)?;
+        for ending in ["pack", "idx"] {
+            fs::rename(self.dir.path().join(format!("new-{}.{ending}", hash.trim())), made.join(ending))?;
+            File::open(made.join(ending))?.sync_all()?;
+        }
+        // Another command's start may have made it meanwhile.
+        Ok(fs::rename(made, to).or_else(|error| if to.exists() { Ok(()) } else { Err(error) })?)
+    }
+}

@@ -59,6 +59,7 @@ fn run(words: &[String]) -> Result<()> {
     match TOOLS.into_iter().find(|(name, _)| words.first().is_some_and(|word| word == name)) {
         Some((name, tool)) => call(name, tool, &words[1..]).context(name),
         None if words.first().is_some_and(|word| word == "checkpoint") => checkpoint::run(&words[1..]),
+        None if words.first().is_some_and(|word| word == "rest") => checkpoint::rest(&words[1..]),
         None if matches!(words, [word] if asks_help(word)) => page::say(&usage),
         None => bail!(usage),
     }

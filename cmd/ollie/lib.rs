@@ -6,6 +6,7 @@ mod batch;
 mod chat;
 mod complete;
 mod doctor;
+mod keep;
 mod login;
 mod login_mcp;
 mod ls;

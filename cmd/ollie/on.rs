@@ -1,26 +1,28 @@
 //! `ollie --on`: a chat or a run whose tools are on a machine that lasts only as long as it does.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use client::{Session, Wanted, Work, listings};
+use client::{Session, Wanted, listings};
 use far::{Far, Launcher, Project};
 use futures_util::future::{join_all, try_join_all};
-use ninep::{Files, NodeRef};
+use ninep::{Files, Flow, NodeRef};
 use settings::Settings;
+use store::order::Work;
+use tokio::time::timeout;
 
 use crate::output::note;
-use crate::start;
+use crate::{keep, start};
 
 const DEADLINE: Duration = Duration::from_secs(24 * 3600);
 /// How often the sessions are looked at for news. The pause after a slow save is `REST` times as long as that.
 const GLANCE: Duration = Duration::from_millis(500);
 const REST: u32 = 4;
-/// How long the last patch may take.
-const PARTING: Duration = Duration::from_secs(150);
+/// How long a turn has to stop before the last save.
+const STOPPING: Duration = Duration::from_secs(150);
 
 /// Runs `front_end` with what is `wanted` moved to a new machine. Its sessions end with that machine.
 pub async fn run<T>(
@@ -37,8 +39,17 @@ pub async fn run<T>(
     let far = Far::start(settings, &launcher, image, project, DEADLINE).await?;
     let stem = format!("{}-{:04x}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), fastrand::u16(..));
     let dir = settings.state_dir().join("patches");
-    let mut patches =
-        Patches { root, far: &far, dir, stem, events: 0, saved: BTreeMap::new(), lacks: Vec::new() };
+    let mut patches = Patches {
+        root,
+        far: &far,
+        dir,
+        stem,
+        events: 0,
+        patches: BTreeSet::new(),
+        archives: BTreeMap::new(),
+        lacks: Vec::new(),
+    };
+    far.notes.iter().for_each(|it| note(it));
 
     let ended = async {
         far.mark().await.context("the work could not be brought back")?;
@@ -49,13 +60,15 @@ pub async fn run<T>(
         }
     };
     let ended = ended.await;
-    let parted = tokio::time::timeout(PARTING, patches.part()).await;
-    let parted = parted.context("the last changes did not come in time").flatten();
+    let parted = patches.part().await;
     patches.lacks.iter().for_each(|lack| note(&format!("left behind: {lack}")));
-    for (patch, what) in &patches.saved {
+    for archive in patches.archives.keys() {
+        note(&format!("its commits, and the files that no patch holds, are in {}", archive.display()));
+    }
+    for patch in &patches.patches {
         let [top, patch] = [&top, patch].map(|path| path.to_string_lossy());
         let [top, patch] = [shlex::try_quote(&top)?, shlex::try_quote(&patch)?];
-        note(&format!("{what} is in a patch. To take it: git -C {top} apply {patch}"));
+        note(&format!("its work is in a patch. To take it: git -C {top} apply {patch}"));
     }
     far.close().await;
     parted.context("its latest work may be in no patch").and(ended)
@@ -70,8 +83,9 @@ struct Patches<'a> {
     stem: String,
     /// How many the sessions had at the last save.
     events: u64,
-    /// Each file, and what it holds.
-    saved: BTreeMap<PathBuf, &'static str>,
+    patches: BTreeSet<PathBuf>,
+    /// Each with its edition.
+    archives: BTreeMap<PathBuf, String>,
     lacks: Vec<String>,
 }
 
@@ -115,33 +129,44 @@ impl Patches<'_> {
     }
 
     async fn save(&mut self, sessions: &[Session]) -> Result<()> {
-        let mut lacks = self.keep("", self.far.work().await?)?;
+        let mut lacks = self.keep("", self.far.work().await?, self.far.rest()).await?;
         for session in sessions {
             if session.dir.read("cfg").await?.lines().any(|line| line == "workspace=own") {
                 let key = session.status().await?.listing.key;
-                lacks.extend(self.keep(&format!(".workspace-{key}"), session.work().await?)?);
+                let rest = session.dir.follow(".rest");
+                lacks.extend(self.keep(&format!(".workspace-{key}"), session.work().await?, rest).await?);
             }
         }
         self.lacks = lacks;
         Ok(())
     }
 
-    /// Gives what its patches lack.
-    fn keep(&mut self, kind: &str, Work { patch, ignored, lacks, .. }: Work) -> Result<Vec<String>> {
-        let parts = [("patch", "its work", patch), ("ignored.patch", "its work on ignored files", ignored)];
-        for (ending, what, text) in parts {
-            let path = self.dir.join(format!("{}{kind}.{ending}", self.stem));
-            if !text.is_empty() {
-                settings::make_private_dir(&self.dir)?;
-                let draft = path.with_extension("new");
-                fs::write(&draft, text)?;
-                fs::rename(draft, &path)?;
-                self.saved.insert(path, what);
-            } else if self.saved.remove(&path).is_some() {
-                fs::remove_file(path)?;
-            }
+    /// Gives what is lacking. `rest` is asked for only if it has changed.
+    async fn keep(
+        &mut self,
+        kind: &str,
+        work: Work,
+        rest: impl Future<Output = ninep::Result<Flow>>,
+    ) -> Result<Vec<String>> {
+        settings::make_private_dir(&self.dir)?;
+        let [patch, archive] =
+            ["patch", "tar"].map(|end| self.dir.join(format!("{}{kind}.{end}", self.stem)));
+        if !work.patch.is_empty() {
+            keep::replace(&patch, |file| Ok(file.write_all(work.patch.as_bytes())?))?;
+            self.patches.insert(patch);
+        } else if self.patches.remove(&patch) {
+            fs::remove_file(patch)?;
         }
-        Ok(lacks)
+        match work.rest {
+            Some(edition) if self.archives.get(&archive) == Some(&edition) => {}
+            Some(edition) => {
+                keep::archive(&archive, rest.await?).await?;
+                self.archives.insert(archive, edition);
+            }
+            None if self.archives.remove(&archive).is_some() => fs::remove_file(archive)?,
+            None => {}
+        }
+        Ok(work.lacks)
     }
 
     async fn part(&mut self) -> Result<()> {
@@ -149,10 +174,14 @@ impl Patches<'_> {
         for session in &sessions {
             session.ctl("stop").await?;
             // It fails if the turn did, and either way the session is then idle.
-            session.dir.read("reply").await.ok();
+            timeout(STOPPING, session.dir.read("reply")).await.ok();
         }
-        let saved = self.save(&sessions).await;
+        let far = self.far;
+        let saved = tokio::select! {
+            saved = self.save(&sessions) => saved,
+            loss = far.lost() => Err(loss),
+        };
         try_join_all(sessions.iter().map(|it| it.ctl("kill"))).await?;
-        self.far.check().await.and(saved)
+        far.check().await.and(saved)
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use config::Exec;
 use job::{Place, Rules, Site};
-use ninep::Result;
+use ninep::{Flow, Result};
 use session::{Checkpoint, Setup};
 use store::order::{Order, Report};
 
@@ -54,5 +54,9 @@ impl Target {
 
     pub async fn order(&self, hub: &Hub, order: Order) -> Result<Report> {
         hub.servers.execfs(&self.exec).order(&self.site, order).await
+    }
+
+    pub async fn rest(&self, hub: &Hub) -> Result<Flow> {
+        hub.servers.execfs(&self.exec).rest(&self.site).await
     }
 }

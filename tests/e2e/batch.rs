@@ -114,51 +114,6 @@ fn a_task_that_was_edited_is_done_again_and_its_old_result_stays_whole() {
 }
 
 #[test]
-fn ignored_files_stay_out_of_the_patch_and_work_that_none_can_hold_is_kept() {
-    let side = format!("git checkout -qb side; echo fix > a; {GIT} commit -qam fix; git checkout -q -");
-    let tasks = [
-        json!({"id": "ignored", "prompt": "echo new > a; echo more >> .env; mkdir out; echo > out/report"}),
-        json!({"id": "side", "prompt": side}),
-    ];
-    let ollie = with_tasks(Ollie::new(), tasks).file("project/.gitignore", ".env\nout/\n");
-    ollie.sh(&format!("git init -q; git add .; {GIT} commit -qm one; echo secret > .env"));
-    let said = ollie.sh(&format!("{BATCH} 2>&1"));
-    has(&said, "2 of the patches leave something out");
-    let all = results(&ollie);
-    assert_eq!(all["ignored"]["lacks"], json!(["ignored files: out/report"]));
-    let apply =
-        "git apply ~/out/ignored/patch.diff; cat a .env; git apply ~/out/ignored/ignored.diff; cat .env";
-    assert_eq!(ollie.sh(apply), "new\nsecret\nsecret\nmore\n");
-    assert_eq!(ollie.sh("stat -c %a ~/out/ignored/ignored.diff"), "600\n");
-    let kept = all["side"]["session"].as_str().unwrap();
-    has(&said, &format!("ollie attach {kept}"));
-    let show = "git -C ~/.local/share/ollie/work/*/project show side:a; ollie ls | cut -f1";
-    assert_eq!(ollie.sh(&format!("{BATCH} > /dev/null; {show}")), format!("fix\n{kept}\n"));
-}
-
-#[test]
-fn commits_that_are_in_no_patch_are_found_wherever_git_keeps_them() {
-    let side = format!("git checkout -qb side; {GIT} commit -q --allow-empty -m side; git checkout -q -");
-    let cases = [
-        ("packed", format!("{side}; git pack-refs --all"), ".git/refs/heads/side"),
-        ("nested", format!("cd inner; {side}"), "inner/.git/refs/heads/side"),
-        ("forced", "echo > out/new; git add -f out/new".into(), "out"),
-        ("none", format!("git branch old; {GIT} commit -q --allow-empty -m two; git pack-refs --all"), ""),
-    ];
-    let ollie =
-        with_tasks(Ollie::new(), cases.iter().map(|(id, prompt, _)| json!({"id": id, "prompt": prompt})));
-    ollie.sh(&format!(
-        "mkdir out inner; touch out/old inner/a; echo out/ > .gitignore
-        for it in inner .; do (cd $it; git init -q; git add a; {GIT} commit -qm one); done; {BATCH}"
-    ));
-    let all = results(&ollie);
-    for (id, _, lacking) in cases {
-        let named = all[id]["lacks"][0].as_str().map_or("", |it| it.split_once(": ").unwrap().1);
-        assert_eq!((named, all[id]["kept"] == true), (lacking, !lacking.is_empty()), "{id}");
-    }
-}
-
-#[test]
 fn the_first_attempt_that_passes_is_kept_and_each_starts_afresh() {
     let ollie = with_tasks(
         Ollie::new(),

@@ -30,6 +30,7 @@ mod project;
 mod protocol;
 mod providers;
 mod remote;
+mod rest;
 mod sandbox;
 mod session;
 mod skills;

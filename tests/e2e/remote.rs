@@ -134,7 +134,7 @@ fn no_stash_or_loose_object_takes_a_secret_there() {
     let look = "for it in . led linked; do git -C $it cat-file --batch-all-objects --batch; done | grep -ac hunter2
         git fsck; git commit -qm second; git log -1 --format=%an; git show HEAD:staged; git describe --abbrev=0";
     ollie.model.script([shell(look), say("done")]);
-    ollie.sh(r#"ollie run --on "$ON" -g 'hide .env' go"#);
+    has(&ollie.sh(r#"ollie run --on "$ON" -g 'hide .env' go 2>&1"#), "/linked/.git is not sent");
     assert_eq!(ollie.model.requests()[1].last_text(), "0\nA \"B\" C\nstaged\nv1\n");
 }
 
@@ -152,7 +152,7 @@ fn a_hidden_file_in_an_old_commit_stays_at_home() {
 }
 
 #[test]
-fn what_comes_back_applies_and_the_rest_is_named() {
+fn what_comes_back_applies_and_the_rest_is_in_an_archive() {
     let ollie = launching();
     let work = "echo new > sub/file; echo theirs > built.log; echo > mine.bak; truncate -s 70M huge
         git branch side $(git -c user.name=t -c user.email=t@t commit-tree -m side HEAD^{tree})
@@ -160,18 +160,15 @@ fn what_comes_back_applies_and_the_rest_is_named() {
     ollie.model.script([shell(work), say("done")]);
     ollie.sh("mkdir -p ~/.config/git; echo '*.bak' > ~/.config/git/ignore");
     let said = ollie.sh(r#"ollie run --on "$ON" --cfg checkpoints=off go 2>&1"#);
-    for part in ["repository: huge\n", "the stash: .git/refs/heads/side\n", "ignored files: out/report\n"] {
-        has(&said, part);
-    }
-    let take = |what: &str| said.split_once(what).unwrap().1.lines().next().unwrap().to_owned();
-    assert_eq!(
-        ollie
-            .sh(&(take("its work is in a patch. To take it: ")
-                + "; test ! -e mine.bak; cat sub/file built.log")),
-        "new\nhunter2\n"
+    let after = |what: &str| said.split_once(what).unwrap().1.lines().next().unwrap().to_owned();
+    let take = after("To take it: ");
+    assert_eq!(ollie.sh(&format!("{take}; test ! -e mine.bak; cat sub/file built.log")), "new\nhunter2\n");
+    let unpack = format!(
+        "mkdir ~/rest; tar -C ~/rest -xf {}; git fetch -q ~/rest/commits.bundle side:side; git log --format=%s side
+        cd ~/rest/files; find . -type f | sort; cat built.log",
+        after("no patch holds, are in ")
     );
-    let ignored = take("ignored files is in a patch. To take it: ");
-    assert_eq!(ollie.sh(&format!("rm built.log; {ignored}; cat built.log")), "theirs\n");
+    assert_eq!(ollie.sh(&unpack), "side\n./built.log\n./huge\n./mine.bak\n./out/report\ntheirs\n");
 }
 
 #[test]
@@ -193,8 +190,10 @@ fn a_task_that_is_alone_leaves_at_home_what_the_repository_around_it_ignores() {
     let task = json!({"id": "t", "cwd": "project/sub", "alone": true, "prompt": "go", "check": "test $(echo *) = file"});
     let ollie = launching().file("tasks", task.to_string());
     ollie.model.script([say("done")]);
-    ollie.sh(r#"echo made/ >> .gitignore; rm sub/key.pem; mkdir sub/made; touch sub/a.log sub/made/b
-        ollie batch --on "$ON" --out ~/out ~/tasks"#);
+    ollie.sh("echo made/ >> .gitignore; rm sub/key.pem; mkdir sub/made; touch sub/a.log sub/made/b");
+    let batch = r#"ollie batch --on "$ON" --out ~/out ~/tasks"#;
+    has(&ollie.fails(&format!("echo damaged > .git/index; {batch}")), "cannot tell what is ignored");
+    ollie.sh(&format!("rm .git/index; {batch}"));
 }
 
 #[test]

@@ -4,19 +4,21 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use client::{Lines, Session, Wanted, Work};
+use client::{Lines, Session, Wanted};
 use config::Key;
 use far::{Far, Launcher, Project};
 use futures_util::TryStreamExt;
 use ninep::Files;
 use session::Event;
+use store::order::Work;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Batch;
 use super::course::{Course, Stage};
-use super::ledger::{self, CHAT, CHECK, IGNORED, Outcome, PATCH, Progress, SETUP, Spent};
+use super::ledger::{self, CHAT, CHECK, Outcome, PATCH, Progress, REST, SETUP, Spent};
 use super::source;
 use super::task::{Source, Task};
+use crate::keep;
 
 const GO_ON: &str = "Go on.";
 /// The code of a command that was killed, or whose machine was lost.
@@ -157,6 +159,9 @@ impl Attempt<'_> {
         };
         session.dir.write("title", task.id.clone()).await?;
         source::remove(&scratch)?;
+        if self.far.is_some() {
+            session.dir.write(".mark", "mark").await?;
+        }
         if let Some(setup) = &task.setup {
             let code = self
                 .shell(&session, setup, SETUP)
@@ -164,8 +169,6 @@ impl Attempt<'_> {
                 .with_context(|| format!("the setup took over {} s", task.timeout))?;
             ensure!(code == 0, "the setup ended with exit {code}");
             session.ctl("clear").await?;
-        }
-        if task.setup.is_some() || self.far.is_some() {
             session.dir.write(".mark", "mark").await?;
         }
         self.progress.is_ready = true;
@@ -191,6 +194,7 @@ impl Attempt<'_> {
         }
         let image = task.image.as_deref().or(batch.image.as_deref());
         let far = Far::start(&batch.settings, launcher, image, project, self.limit() * 3 + LEEWAY).await?;
+        far.notes.iter().for_each(|note| batch.report.note(note));
         let placed = self.far.insert(far.into()).place(wanted);
         Session::create(batch.root.clone(), &placed).await
     }
@@ -348,14 +352,16 @@ impl Attempt<'_> {
         }
         let Self { batch, task, .. } = *self;
         batch.ledger.put(&task.id, CHAT, &session.dir.read("chat").await?)?;
-        let work = session.work().await;
-        self.progress.is_kept = self.far.is_none() && !work.as_ref().is_ok_and(|it| !it.is_incomplete);
-        let Work { patch, ignored, lacks, .. } = work.context("cannot make the patch")?;
-        self.progress.lacks = lacks;
-        if !ignored.is_empty() {
-            batch.ledger.put(&task.id, IGNORED, &ignored)?;
+        self.progress.is_kept = self.far.is_none();
+        let Work { patch, rest, lacks, is_incomplete } =
+            session.work().await.context("cannot make the patch")?;
+        batch.ledger.put(&task.id, PATCH, &patch)?;
+        if rest.is_some() {
+            keep::archive(&batch.ledger.path(&task.id, REST), session.dir.follow(".rest").await?).await?;
         }
-        batch.ledger.put(&task.id, PATCH, &patch)
+        self.progress.lacks = lacks;
+        self.progress.is_kept &= is_incomplete;
+        Ok(())
     }
 }
 

@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::ops::AddAssign;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::task::{Source, Task};
+use crate::keep::replace;
 
 const RESULTS: &str = "results.jsonl";
 /// The lines that have left `results.jsonl` because their tasks were done again.
@@ -18,11 +18,11 @@ const REPLACED: &str = "replaced.jsonl";
 const PREDICTIONS: &str = "predictions.jsonl";
 const PROGRESS: &str = ".progress";
 pub const PATCH: &str = "patch.diff";
-pub const IGNORED: &str = "ignored.diff";
+pub const REST: &str = "rest.tar";
 pub const CHAT: &str = "chat.txt";
 pub const SETUP: &str = "setup.txt";
 pub const CHECK: &str = "check.txt";
-const FILES: [&str; 5] = [PATCH, IGNORED, CHAT, SETUP, CHECK];
+const FILES: [&str; 5] = [PATCH, REST, CHAT, SETUP, CHECK];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -83,7 +83,10 @@ pub struct Record {
     /// The name of its directory, and of its last session.
     pub dir: String,
     pub session: String,
-    /// What the patch leaves out.
+    /// It has an archive beside its patch.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rest: bool,
+    /// What both leave out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lacks: Vec<String>,
     /// The session stays, since its workspace has that.
@@ -156,22 +159,6 @@ pub fn digest(text: &str) -> String {
         .iter()
         .map(|it| format!("{it:02x}"))
         .collect()
-}
-
-/// Replaces a file, whole or not at all.
-fn replace(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let write = || {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let draft = path.with_file_name(format!(".{name}.new"));
-        // Ignored files are where secrets are kept.
-        let mode = if name == IGNORED { 0o600 } else { 0o666 };
-        let mut file =
-            BufWriter::new(File::options().write(true).create(true).truncate(true).mode(mode).open(&draft)?);
-        fill(&mut file)?;
-        file.into_inner()?.sync_data()?;
-        anyhow::Ok(fs::rename(draft, path)?)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn write_line(file: &mut dyn Write, value: &impl Serialize) -> Result<()> {
@@ -261,7 +248,7 @@ impl Ledger {
             .with_context(|| format!("cannot write {}", self.dir.join(RESULTS).display()))
     }
 
-    fn path(&self, id: &str, name: &str) -> PathBuf {
+    pub fn path(&self, id: &str, name: &str) -> PathBuf {
         self.dir.join(dir_name(id)).join(name)
     }
 

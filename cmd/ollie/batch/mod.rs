@@ -14,9 +14,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use client::{Session, Wanted};
-use config::Key;
 use far::{Launcher, Lost};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -68,10 +67,7 @@ struct Batch {
 }
 
 pub async fn run(settings: &Settings, wanted: Wanted, path: &Path, options: Options) -> Result<ExitCode> {
-    let is_shared = |(key, value): &(String, String)| {
-        Key::named(key) == Ok(Key::Workspace) && Key::Workspace.parse(value).is_ok_and(|it| it == "shared")
-    };
-    ensure!(!wanted.pairs.iter().any(is_shared), "a task always has a workspace of its own");
+    task::refuse_sharing(&wanted.pairs)?;
     let mut tasks = task::load(settings, path)?;
     let launcher = options.on.map(|line| Launcher::find(settings, &line)).transpose()?;
     let ledger = Ledger::open(&options.out)?;
@@ -206,9 +202,10 @@ impl Batch {
                 model: course.model,
                 dir: ledger::dir_name(&task.id),
                 session: progress.session,
+                rest: self.ledger.path(&task.id, ledger::REST).exists(),
                 lacks: progress.lacks,
                 kept: progress.is_kept,
-                task: ledger::essence(&task),
+                task: progress.task,
                 id: task.id,
             };
             self.ledger.record(&record)?;
@@ -224,17 +221,12 @@ impl Batch {
         if name.is_empty() {
             return Ok(None);
         }
-        // While sessionfs restarts, every session is missing. So only a miss between two signs of life counts.
-        for _ in 0..2 {
-            match Session::resume(self.root.clone(), name, &Wanted::default()).await {
-                Err(error)
-                    if error.downcast_ref().is_some_and(|it: &ninep::Error| it.errno == libc::ENOENT) => {}
-                found => return found.map(Some),
+        match Session::resume(self.root.clone(), name, &Wanted::default()).await {
+            Err(error) if error.downcast_ref().is_some_and(|it: &ninep::Error| it.errno == libc::ENOENT) => {
+                Ok(None)
             }
-            let is_away = |_| ninep::Error::new(libc::ENOTCONN, "sessionfs does not answer");
-            self.root.at("session/new").await.map_err(is_away)?;
+            found => found.map(Some),
         }
-        Ok(None)
     }
 
     /// Where the source of this session is put together.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::ledger::{Ledger, Outcome, Record, Spent};
+use super::ledger::{Ledger, Outcome, REST, Record, Spent};
 use crate::output;
 
 pub struct Report {
@@ -45,7 +45,9 @@ impl Report {
         self.bar.inc(1);
         if *kept {
             let id = text::escaped(id);
-            self.note(&format!("{id}: no patch holds all its work, so it is kept: ollie attach {session}"));
+            self.note(&format!(
+                "{id}: not all its work could be saved, so it is kept: ollie attach {session}"
+            ));
         }
         if !outcome.is_success() {
             self.note(&format!(
@@ -62,8 +64,10 @@ impl Report {
         self.bar.finish_and_clear();
         let mut rows = BTreeMap::<Outcome, (usize, Spent)>::new();
         let mut lacking = 0;
+        let mut archived = 0;
         ledger.results(|record| {
             lacking += usize::from(!record.lacks.is_empty());
+            archived += usize::from(record.rest);
             let (count, spent) = rows.entry(record.outcome).or_default();
             *count += 1;
             *spent += record.spent;
@@ -80,9 +84,14 @@ impl Report {
         }
         // The exit status must tell of the tasks even if nobody reads this.
         table.flush().ok();
+        if archived > 0 {
+            self.note(&format!(
+                "{archived} of the tasks have commits or files that no patch holds, in {REST}"
+            ));
+        }
         if lacking > 0 {
             self.note(&format!(
-                "{lacking} of the patches leave something out, which \"lacks\" in results.jsonl names"
+                "{lacking} of the results leave something out, which \"lacks\" in results.jsonl names"
             ));
         }
         Ok(rows.keys().all(|outcome| outcome.is_success()))

@@ -150,10 +150,7 @@ impl Task {
                 task.pairs.push((key.to_string(), key.parse(&value).map_err(anyhow::Error::msg)?));
             }
         }
-        ensure!(
-            !task.pairs.contains(&("workspace".into(), "shared".into())),
-            "a task always has a workspace of its own"
-        );
+        refuse_sharing(&task.pairs)?;
         // An instance also holds its solution and its tests, which the agent must not be given.
         if let Some(unknown) = fields.0.keys().next().filter(|_| !is_instance) {
             bail!(
@@ -163,6 +160,14 @@ impl Task {
         }
         Ok(task)
     }
+}
+
+pub fn refuse_sharing(pairs: &[(String, String)]) -> Result<()> {
+    let is_shared = |(key, value): &(String, String)| {
+        Key::named(key) == Ok(Key::Workspace) && Key::Workspace.parse(value).is_ok_and(|it| it == "shared")
+    };
+    ensure!(!pairs.iter().any(is_shared), "a task always has a workspace of its own");
+    Ok(())
 }
 
 /// Checks every line of `path`, which may be a pipe, and then gives the tasks one at a time. They wait on the disk.

@@ -45,12 +45,16 @@ pub async fn changes(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<String> {
     Ok(order_whole(hub, session, Order::Changes { is_workspace }).await?.text)
 }
 
-/// Gives an order about the whole tree that the session works in.
-pub async fn order_whole(hub: &Arc<Hub>, session: &Arc<Session>, order: Order) -> Result<Report> {
+/// For orders about the whole tree that the session works in.
+pub async fn whole(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<Target> {
     checkpoint::settle(hub, session).await?;
     let setup = session.setup();
     let place = setup.workspace.as_ref().map_or_else(|| setup.bound.whole(), |it| it.copy.clone());
-    Target::new(hub, &session.key, &setup, &place)?.order(hub, order).await
+    Target::new(hub, &session.key, &setup, &place)
+}
+
+pub async fn order_whole(hub: &Arc<Hub>, session: &Arc<Session>, order: Order) -> Result<Report> {
+    whole(hub, session).await?.order(hub, order).await
 }
 
 /// Does `work`, which writes files for `command`. The session works meanwhile, so prompts wait. It goes

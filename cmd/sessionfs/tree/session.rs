@@ -104,6 +104,9 @@ static ROWS: LazyLock<Vec<Row<SessionFiles>>> = LazyLock::new(|| {
                 serde_json::to_string(&report.work).map_err(Error::failed)
             })
             .unmeasured(),
+        row(".rest", "").stream(|it| async move {
+            undo::whole(it.dir.hub(), &it.dir.session).await?.rest(it.dir.hub()).await
+        }),
         row(".mark", "").trigger(|it| async move {
             undo::order_whole(it.dir.hub(), &it.dir.session, Order::Mark).await.map(drop)
         }),
@@ -184,6 +187,7 @@ impl Directory for SessionFiles {
             (Use::Read, "fifo.out" | "dequeue") => dir.require(&[Relation::Child], "take from the queue of"),
             (_, ".attend") => dir.require(&[], "answer for"),
             (Use::Write, ".mark") => dir.require(&[], "say where the work starts in"),
+            (Use::Read, ".rest") => dir.require(&[], "archive the work of"),
             (Use::See | Use::Read, _) => dir.require_visible(),
             (Use::Write, "prompt" | "fifo.in" | "enqueue" | "command") => {
                 dir.require(&[Relation::Child, Relation::Peer], "prompt")

@@ -1,4 +1,4 @@
-//! Commits that are in no file of a copy, since they are not checked out.
+//! The commits that have been made in a copy.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -9,47 +9,81 @@ use store::Id;
 use crate::git::{self, Part};
 use crate::project::Project;
 
+/// What is new in one repository.
+pub struct Commits {
+    /// Its git directory.
+    pub dir: PathBuf,
+    /// The branches, tags and stashes that lead somewhere new, and `HEAD` if it is on no branch.
+    pub tips: BTreeMap<PathBuf, String>,
+    /// What its refs led to when it was copied.
+    pub known: BTreeSet<String>,
+    /// The commit that is checked out.
+    current: Option<String>,
+}
+
+fn is_id(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|it| it.is_ascii_hexdigit())
+}
+
 impl Project<'_> {
-    /// The branches and stashes of `tree` whose commit is new since `copied`, in any of its repositories. Refs in
-    /// a reftable cannot be told apart, so one that has changed is named whole.
-    pub fn side_branches(&self, copied: Id, tree: Id) -> Result<Vec<PathBuf>> {
-        let mut sides = BTreeSet::new();
+    /// For each repository of `tree`, what is new since `copied`. The paths are the reftables that have changed,
+    /// whose refs cannot be told apart.
+    pub fn commits(&self, copied: Id, tree: Id) -> Result<(Vec<Commits>, BTreeSet<PathBuf>)> {
+        let mut tables = BTreeSet::new();
         let mut dirs = BTreeSet::new();
         for path in self.changes(copied, tree)?.keys() {
             let Some((dir, part)) = git::part(path) else { continue };
-            sides.extend(Some(dir.join(git::REFTABLE)).filter(|table| path.starts_with(table)));
+            tables.extend(Some(dir.join(git::REFTABLE)).filter(|table| path.starts_with(table)));
             dirs.extend((part == Part::Ref).then_some(dir));
         }
+        let mut all = Vec::new();
         for dir in dirs {
-            let mut known = BTreeSet::from_iter(self.refs(copied, &dir)?.into_values());
+            let mut known = BTreeSet::from_iter(self.tips(copied, &dir)?.into_values());
             if let Ok(below) = dir.strip_prefix(".git") {
-                known.extend(self.refs(copied, &Path::new(git::LINKED).join(below))?.into_values());
+                known.extend(self.tips(copied, &Path::new(git::LINKED).join(below))?.into_values());
             }
-            let refs = self.refs(tree, &dir)?;
-            let head = self.line(tree, &dir.join("HEAD")).unwrap_or_default();
-            let current = head.strip_prefix("ref: ").map_or(Some(&head), |name| refs.get(Path::new(name)));
-            let is_side = |(name, commit): &(&PathBuf, &String)| {
-                let is_local = name.starts_with("refs/heads") || name.ends_with("refs/stash");
-                is_local && !known.contains(*commit) && current != Some(commit)
-            };
-            sides.extend(refs.iter().filter(is_side).map(|(name, _)| dir.join(name)));
+            let mut tips = self.tips(tree, &dir)?;
+            let head = self.text(tree, &dir.join("HEAD"));
+            let current = tips.get(Path::new(head.trim().strip_prefix("ref: ").unwrap_or("HEAD"))).cloned();
+            tips.retain(|name, id| !name.starts_with("refs/remotes") && !known.contains(id));
+            all.extend((!tips.is_empty()).then_some(Commits { dir, tips, known, current }));
+        }
+        Ok((all, tables))
+    }
+
+    /// The branches and stashes with commits that are in no file, since they are not checked out.
+    pub fn side_branches(&self, copied: Id, tree: Id) -> Result<Vec<PathBuf>> {
+        let (all, mut sides) = self.commits(copied, tree)?;
+        for Commits { dir, mut tips, current, .. } in all {
+            tips.retain(|name, id| {
+                (name.starts_with("refs/heads") || name.ends_with("refs/stash"))
+                    && current.as_ref() != Some(id)
+            });
+            sides.extend(tips.keys().map(|name| dir.join(name)));
         }
         Ok(sides.into_iter().collect())
     }
 
-    /// Of the git directory `dir`, packed or loose.
-    fn refs(&self, tree: Id, dir: &Path) -> Result<BTreeMap<PathBuf, String>> {
+    /// The refs of the git directory `dir`, packed or loose. The stashes below the latest get names too.
+    fn tips(&self, tree: Id, dir: &Path) -> Result<BTreeMap<PathBuf, String>> {
         let entry = |name| self.objects().entry(tree, &dir.join(name));
-        let mut refs = git::packed_refs(&self.content(&entry("packed-refs")?).unwrap_or_default());
+        let mut tips = git::packed_refs(&self.content(&entry("packed-refs")?).unwrap_or_default());
         let loose = entry("refs")?.and_then(|it| it.below()).unwrap_or_default();
-        for name in self.objects().changes(Id::default(), loose)?.keys().map(|it| Path::new("refs").join(it))
-        {
-            refs.extend(self.line(tree, &dir.join(&name)).map(|commit| (name, commit)));
+        let loose =
+            self.objects().changes(Id::default(), loose)?.into_keys().map(|it| Path::new("refs").join(it));
+        for name in loose.chain(["HEAD".into()]) {
+            tips.insert(name.clone(), self.text(tree, &dir.join(name)).trim().into());
         }
-        Ok(refs)
+        for (index, line) in self.text(tree, &dir.join("logs/refs/stash")).lines().rev().enumerate().skip(1) {
+            tips.extend(line.split(' ').nth(1).map(|id| (format!("refs/stashes/{index}").into(), id.into())));
+        }
+        tips.retain(|name, id| is_id(id) && !name.to_string_lossy().contains(char::is_control));
+        Ok(tips)
     }
 
-    fn line(&self, tree: Id, path: &Path) -> Option<String> {
-        Some(String::from_utf8_lossy(&self.content(&self.objects().entry(tree, path).ok()?)?).trim().into())
+    /// Empty unless it is a file.
+    fn text(&self, tree: Id, path: &Path) -> String {
+        let content = self.objects().entry(tree, path).ok().and_then(|entry| self.content(&entry));
+        String::from_utf8_lossy(&content.unwrap_or_default()).into()
     }
 }

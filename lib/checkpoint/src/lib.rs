@@ -5,6 +5,7 @@
 //! alone, and named.
 
 mod branches;
+mod bundle;
 mod convert;
 mod copy;
 mod diff;
@@ -15,6 +16,7 @@ mod merge;
 mod names;
 mod plan;
 mod project;
+mod rest;
 mod restore;
 mod rules;
 mod scan;
@@ -24,6 +26,7 @@ mod turn;
 mod work;
 mod workspace;
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -61,7 +64,7 @@ pub fn obey(scope: &Scope, order: Order) -> Result<Report> {
         Order::Changes { is_workspace: false } => project.session_changes(),
         Order::Changes { is_workspace: true } => project.workspace_changes(),
         Order::Mark => project.mark(),
-        Order::Work => project.collect_work(),
+        Order::Work => project.collect_work().map(|(work, _)| Report { work, ..Report::default() }),
         Order::Check { number, to } => project.check(number, to),
         Order::Restore { number, to } => project.restore(number, to),
         Order::Copy { to, like } => project.copy(&to, like),
@@ -73,6 +76,14 @@ pub fn obey(scope: &Scope, order: Order) -> Result<Report> {
     }?;
     report.notes.extend(damage);
     Ok(report)
+}
+
+/// Writes the archive of the owner's work. The store is not held meanwhile, as the reader may be slow.
+pub fn write_rest(scope: &Scope, out: impl Write) -> Result<()> {
+    let mut project = Project::open(scope)?;
+    let (_, rest) = project.collect_work()?;
+    drop(project.store);
+    rest.write(scope, &project.disk, out)
 }
 
 /// Where below `root` a write to `path` would land.

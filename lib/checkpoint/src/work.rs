@@ -1,5 +1,7 @@
 //! The work in a directory that is about to be thrown away, for a batch's task or on another machine.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use store::order::{Report, Work};
 use store::{Changes, Entry, Record};
@@ -7,44 +9,46 @@ use store::{Changes, Entry, Record};
 use crate::ignored::{Builds, is_cached};
 use crate::names::sentence;
 use crate::project::Project;
+use crate::rest::Rest;
 use crate::workspace::BASE;
 
 const MAX_PATCH: usize = 256 << 20;
 
 impl Project<'_> {
+    /// Commits still count from the first mark or the copy, since the project has none of the later ones.
     pub fn mark(&mut self) -> Result<Report> {
         let scanned = self.scan(None, &[])?;
-        self.save(BASE, &Record { before: scanned.tree, after: scanned.tree, ..Record::default() })?;
+        let copied = self.records.load(BASE).map_or(scanned.tree, |base| base.after);
+        self.save(BASE, &Record { before: scanned.tree, after: copied, ..Record::default() })?;
         self.note_start(scanned.tree, scanned.since).map(|()| Report::default())
     }
 
-    pub fn collect_work(&mut self) -> Result<Report> {
+    pub fn collect_work(&mut self) -> Result<(Work, Rest)> {
         let base = self.records.load(BASE)?;
         let tree = self.scan(None, &[])?.tree;
-        let (changes, missed) = self.work(base.before, tree)?;
+        let (changes, mut paths) = self.work(base.before, tree)?;
         // The project's own ignored files may differ from these, and `git apply` takes all or nothing.
-        let (mut ignored, ordinary): (Changes, Changes) =
+        let (ignored, ordinary): (Changes, Changes) =
             changes.into_iter().partition(|(_, sides)| sides.iter().flatten().all(Entry::is_ignored));
-        ignored.retain(|path, _| !is_cached(path));
-        let (ignored, ordinary) = (self.patch(&ignored, MAX_PATCH)?, self.patch(&ordinary, MAX_PATCH)?);
-        let precious = [
-            sentence(
-                "what is too large, newly unignored or a repository",
-                missed.iter().chain(&ordinary.omitted),
-            ),
-            sentence("other branches and the stash", self.side_branches(base.after, tree)?),
-        ];
-        let in_gaps = self.written_in_gaps(tree, Builds::Skip)?;
-        let lesser = [
-            sentence("ignored files", in_gaps.iter().chain(&ignored.omitted)),
-            sentence("changes of mode", ordinary.modes),
+        let patch = self.patch(&ordinary, MAX_PATCH)?;
+        let (mut commits, tables) = self.commits(base.after, tree)?;
+        paths.extend(tables.iter().filter_map(|table| table.parent()).map(PathBuf::from));
+        commits.retain(|it| !paths.iter().any(|whole| it.dir.starts_with(whole)));
+        paths.extend(patch.omitted);
+        paths.extend(ignored.into_keys().filter(|path| !is_cached(path)));
+        paths.extend(self.written_in_gaps(tree, Builds::Skip)?);
+        let rest = Rest::of(self.scope, &self.disk, paths, commits)?;
+        let lacks = [
+            sentence("what is unreadable, or past 4 GB", &rest.left),
+            sentence("the deletion of large or ignored files", &rest.gone),
+            sentence("changes of mode", patch.modes),
         ];
         let work = Work {
-            patch: ordinary.text,
-            ignored: ignored.text,
-            is_incomplete: precious.iter().any(Option::is_some),
-            lacks: precious.into_iter().chain(lesser).flatten().collect(),
+            patch: patch.text,
+            rest: rest.edition(),
+            is_incomplete: !rest.left.is_empty(),
+            lacks: lacks.into_iter().flatten().collect(),
         };
-        Ok(Report { work, ..Report::default() })
+        Ok((work, rest))
     }
 }

@@ -9,4 +9,3 @@ pub mod trust;
 
 pub use feeds::{Feeds, News};
 pub use session::{Lines, Session, Wanted, event, form, is_lost_link};
-pub use store::order::Work;

@@ -11,6 +11,7 @@ use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryFutureExt, TryStreamExt};
 use ninep::{Access, Files, NodeRef};
 use session::{Event, Outcome, Status};
+use store::order::Work;
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 use tokio_util::io::StreamReader;
 
@@ -67,13 +68,14 @@ impl Session {
 
     /// The session `id`, brought back if it was killed, with `pairs` set.
     pub async fn resume(root: NodeRef, id: &str, wanted: &Wanted) -> Result<Self> {
-        let session = match Self::open(root.clone(), id).await {
+        let all = sessions(&root).await?;
+        let session = match all.clone().walk(id).await {
             Err(error) if error.errno == libc::ENOENT => {
-                let restored = root.ask("session/new", form(&[("restore".into(), id.into())])?).await;
+                let restored = all.ask("new", form(&[("restore".into(), id.into())])?).await;
                 let id = restored.with_context(|| format!("no session {id}; ollie ls --all lists them"))?;
                 Self::open(root, id.trim_end_matches('\n')).await?
             }
-            found => found?,
+            dir => Self { dir: dir?, id: id.to_owned() },
         };
         if !wanted.pairs.is_empty() {
             session.dir.write("cfg", form(&wanted.pairs)?).await?;
@@ -93,12 +95,12 @@ impl Session {
         serde_json::from_str(&self.dir.read("status").await?).context("status")
     }
 
-    pub async fn work(&self) -> Result<crate::Work> {
+    pub async fn work(&self) -> Result<Work> {
         serde_json::from_str(&self.dir.read(".work").await?).context(".work")
     }
 
     pub async fn open(root: NodeRef, id: &str) -> ninep::Result<Self> {
-        let dir = root.at("session").await?.walk(id).await?;
+        let dir = sessions(&root).await?.walk(id).await?;
         Ok(Self { dir, id: id.to_owned() })
     }
 
@@ -166,6 +168,14 @@ impl Session {
         let fault = self.dir.read(".fault").await.ok()?;
         (!fault.is_empty()).then(|| fault.trim_end().to_owned())
     }
+}
+
+/// A union lacks the names of a server that is down, which must not pass for the lack of a session.
+async fn sessions(root: &NodeRef) -> ninep::Result<NodeRef> {
+    root.at("session").await.map_err(|error| match error.errno {
+        libc::ENOENT => ninep::Error::new(libc::ENOTCONN, "sessionfs does not answer"),
+        _ => error,
+    })
 }
 
 /// `pairs` as `cfg` takes them. A relative `cwd` is the caller's.

@@ -59,7 +59,16 @@ fn pieces(output: &[u8], end: u8) -> impl Iterator<Item = &[u8]> {
 pub fn ignored(dir: &Path) -> Result<BTreeSet<PathBuf>> {
     let mut list = git(dir);
     list.args(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]);
-    let names = run(list.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE"))?.stdout;
+    let Output { status, stdout: names, stderr } =
+        run(list.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE"))?;
+    let said = text::typed(&stderr);
+    let is_outside = said.starts_with("fatal: not a git repository (or any");
+    ensure!(
+        status.success() || is_outside,
+        "cannot tell what is ignored in {}: {}",
+        dir.display(),
+        said.trim()
+    );
     Ok(pieces(&names, 0).map(|name| OsStr::from_bytes(name).into()).collect())
 }
 

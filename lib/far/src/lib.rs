@@ -15,11 +15,12 @@ use std::{fmt, fs, io};
 use anyhow::{Context, Result, anyhow, ensure};
 use client::Wanted;
 use config::{Grant, Key};
-use job::{Execfs, Order, Place, Site, Work};
-use ninep::{Link, NodeRef, Transport};
+use job::{Execfs, Place, Site};
+use ninep::{Flow, Link, NodeRef, Transport};
 use parking_lot::Mutex;
 use service::Endpoint;
 use settings::Settings;
+use store::order::{Order, Work};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::time::timeout;
@@ -57,6 +58,8 @@ pub struct Far {
     /// The copy's top, and the place in it that stands for the cwd.
     pub top: PathBuf,
     pub cwd: PathBuf,
+    /// What was not sent, though the person would expect it.
+    pub notes: Vec<String>,
     root: NodeRef,
     socket: PathBuf,
     /// Ending these closes the launcher's input.
@@ -79,6 +82,7 @@ impl Far {
         let mut far = Self {
             top: PathBuf::new(),
             cwd: PathBuf::new(),
+            notes: Vec::new(),
             root: service::connect(settings, &name),
             socket: settings.socket(&name),
             exec: name,
@@ -122,10 +126,11 @@ impl Far {
             parcel.dir(&dir, 0o700)?;
             executable::pack(&mut parcel, &dir.join("bin"))?;
             parcel.dir(&dir.join("work"), 0o700)?;
-            project.pack(&mut parcel, &top)?;
-            parcel.finish()
+            let notes = project.pack(&mut parcel, &top)?;
+            anyhow::Ok((parcel.finish()?, notes))
         };
-        let pipe = tokio::task::spawn_blocking(send).await??;
+        let (pipe, notes) = tokio::task::spawn_blocking(send).await??;
+        self.notes = notes;
         let mut input = tokio::net::unix::pipe::Sender::from_file(pipe)?;
 
         // Connections outlive the post and hold the link, so the link must not be what holds the pipe.
@@ -166,14 +171,22 @@ impl Far {
         self.order(Order::Work).await
     }
 
+    /// The archive that goes with the patch.
+    pub async fn rest(&self) -> ninep::Result<Flow> {
+        Execfs::new(self.root.clone()).rest(&self.site()).await
+    }
+
     async fn order(&self, order: Order) -> Result<Work> {
-        let site = Site {
+        Ok(Execfs::new(self.root.clone()).order(&self.site(), order).await?.work)
+    }
+
+    fn site(&self) -> Site {
+        Site {
             owner: self.exec.clone(),
             place: Place { cwd: self.top.clone(), ..Place::default() },
             checkpoints: true,
             ..Site::default()
-        };
-        Ok(Execfs::new(self.root.clone()).order(&site, order).await?.work)
+        }
     }
 
     /// Fails if the link is lost. If it succeeds, no command that ended before was cut short by a loss.

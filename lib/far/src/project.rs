@@ -88,7 +88,8 @@ impl Project {
     }
 
     /// Puts the repository, and each file that git tracks or does not ignore, in the new directory `to`.
-    pub(crate) fn pack(&self, parcel: &mut Parcel, to: &Path) -> Result<()> {
+    /// Gives what the person should be told.
+    pub(crate) fn pack(&self, parcel: &mut Parcel, to: &Path) -> Result<Vec<String>> {
         let top = self.top();
         let hides = self.closed.hides(top)?;
         let protected = self.protected.clone();
@@ -109,8 +110,13 @@ impl Project {
         let bounds = Vec::from_iter(self.place.git.iter().map(PathBuf::as_path).chain([top]));
         let mut sources = BTreeMap::new();
         let mut exports = Vec::new();
+        let mut notes = Vec::new();
         for dir in paths.clone().iter().filter(|it| !it.is_symlink() && it.join(".git").exists()) {
-            let Some(repository) = Repository::find(dir, &bounds)? else { continue };
+            let Some(repository) = Repository::find(dir, &bounds)? else {
+                let dir = text::escaped(&dir.to_string_lossy());
+                notes.push(format!("{dir}/.git is not sent: it is damaged, or leads out of the project"));
+                continue;
+            };
             let about = || format!("cannot send the repository of {}", dir.display());
             let tracked = repository.tracked_but_ignored().with_context(about)?;
             paths.extend(tracked.into_iter().filter(|path| is_open(path)));
@@ -137,7 +143,7 @@ impl Project {
                 parcel.copy(&there, &source)?;
             }
         }
-        Ok(())
+        Ok(notes)
     }
 }
 

@@ -16,7 +16,6 @@ use serde::{Deserialize, Serialize};
 pub use client::{Execfs, Running, Stdin};
 pub use config::{Closed, Grant, Host, Place};
 pub use frame::{Frame, Output};
-pub use store::order::{Order, Work};
 
 /// The most bytes in a [`Job`]'s line.
 pub const MAX_JOB: usize = 64 << 20;

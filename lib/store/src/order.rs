@@ -86,10 +86,10 @@ pub struct Report {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Work {
     pub patch: String,
-    /// The patch of the small files that git ignores.
-    pub ignored: String,
+    /// There is work that no patch can hold, for an archive. This changes whenever that does.
+    pub rest: Option<String>,
     /// Each names paths of one kind, which are in neither.
     pub lacks: Vec<String>,
-    /// They lack more than ignored files and modes.
+    /// They lack more than deletions and modes.
     pub is_incomplete: bool,
 }

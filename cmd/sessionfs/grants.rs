@@ -9,11 +9,10 @@ use ninep::{Error, Result};
 use session::{Event, Grants, Setup};
 
 use crate::caller::Caller;
-use crate::configure;
 use crate::hub::Hub;
 use crate::live::Session;
 use crate::rights::Relation;
-use crate::site;
+use crate::{brought, configure, site};
 
 const MAX_GRANTS: usize = 256;
 
@@ -43,6 +42,10 @@ pub async fn write(caller: &Caller, session: &Arc<Session>, lines: &str) -> Resu
         };
         steps.push((dropped.is_some(), vetted));
     }
+    if steps.iter().any(|(is_dropped, _)| *is_dropped) {
+        // Its project may give the same.
+        brought::current(hub, session).await;
+    }
     let mut setup = Setup::clone(&session.setup());
     for (is_dropped, grant) in steps {
         if is_dropped && !hub.grants_with(session, &setup)?.contains(&grant) {
@@ -62,7 +65,9 @@ fn obey(
 ) -> Result<()> {
     let is_child = caller.relation(session) == Some(Relation::Child);
     match &caller.agent {
-        _ if is_dropped && (caller.is_person() || grant.widens()) => grants.take_back(&grant),
+        _ if is_dropped && (caller.is_person() || grant.widens()) => {
+            grants.take_back(&grant, &caller.hub.inherited(session, &session.setup())?)
+        }
         None => grants.give(grant),
         Some(_) if is_child && !is_dropped && !grant.widens() => grants.give(grant),
         Some(agent) if is_child && !is_dropped && grant.is_covered(&caller.hub.grants(agent)?) => {

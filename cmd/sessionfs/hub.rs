@@ -63,13 +63,17 @@ impl Hub {
 
     /// The same, if it had this setup.
     pub fn grants_with(&self, session: &Session, setup: &Setup) -> ninep::Result<Vec<Grant>> {
-        let inherited = match session.parent.as_ref().and_then(|key| self.registry.by_key(key)) {
+        Ok(setup.grants.resolve(&self.inherited(session, setup)?, setup.writable))
+    }
+
+    /// Those that come from its parent, or else from its project.
+    pub fn inherited(&self, session: &Session, setup: &Setup) -> ninep::Result<Vec<Grant>> {
+        Ok(match session.parent.as_ref().and_then(|key| self.registry.by_key(key)) {
             Some(parent) => self.grants(&parent)?,
             None => {
                 let brought = session.project.lock().as_ref().map(|it| it.grants.clone());
                 [self.projects.remembered(setup.project())?, brought.unwrap_or_default()].concat()
             }
-        };
-        Ok(setup.grants.resolve(&inherited, setup.writable))
+        })
     }
 }

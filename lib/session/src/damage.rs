@@ -14,8 +14,6 @@ const NARROWING: [&str; 2] = ["configured", "unlinked"];
 pub struct Damage {
     /// The first line that it touches.
     pub line: u64,
-    /// It is only a last line that stops short, whose write never finished.
-    pub is_plain_cut: bool,
 }
 
 impl Damage {
@@ -26,8 +24,7 @@ impl Damage {
         if settings {
             notice = format!("{notice}. {}", doubt(line));
         }
-        let notice = (!self.is_plain_cut).then(|| Event::notice(notice));
-        notice.into_iter().chain([Event::Damaged { line, settings }]).collect()
+        vec![Event::notice(notice), Event::Damaged { line, settings }]
     }
 }
 
@@ -36,6 +33,13 @@ pub(crate) fn doubt(line: u64) -> String {
         "The damaged line {line} of the journal may have held settings, so the session is readonly and takes no \
          turn. Check its cfg, then write sandbox NAME to ctl"
     )
+}
+
+/// Whether a last line is the start of a good one. A kill leaves that, before anyone is told of the event, so it
+/// is no damage.
+pub(crate) fn is_unfinished(line: &[u8]) -> bool {
+    let has_a_wrong_end = line.split_last().is_some_and(|(_, rest)| line::parse(rest).is_some());
+    !line.contains(&0) && !has_a_wrong_end
 }
 
 /// Whether a line that cannot be read is seen to have narrowed rights.

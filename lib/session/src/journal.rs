@@ -120,7 +120,7 @@ impl Journal {
         chat.flush()?;
         // A journal never shrinks, so the part that is gone held the difference.
         if earlier.is_some_and(|it| it.journal > summary.journal && it.setup != summary.setup) {
-            summary.damaged(false, true);
+            summary.damaged(true);
         }
         let mut journal = Self::new(dir, summary, found.modified()?);
         journal.trim()?;

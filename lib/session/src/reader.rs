@@ -106,9 +106,8 @@ impl Reader {
         self.each_line(0, self.end, |line| {
             let summary = &mut replay.summary;
             if !line.ends_with(b"\n") {
-                let is_plain_cut = !line.contains(&0);
-                if damage::narrowed(line) || !is_plain_cut {
-                    summary.damaged(is_plain_cut, damage::narrowed(line));
+                if !damage::is_unfinished(line) {
+                    summary.damaged(damage::narrowed(line));
                 }
                 return Ok(());
             }
@@ -118,11 +117,11 @@ impl Reader {
                     return Err(too_new(*version));
                 }
                 (Some(_), Some(head)) if head.seq > summary.events + 1 && head.seq < u64::MAX / 2 => {
-                    summary.damaged(false, true);
+                    summary.damaged(true);
                     summary.events = head.seq - 1;
                 }
                 (Some(_), _) => {}
-                (None, _) => summary.damaged(false, damage::may_have_narrowed(line)),
+                (None, _) => summary.damaged(damage::may_have_narrowed(line)),
             }
             let event = event.unwrap_or(Event::Unknown);
             let text = summary.renderer.render(&event);

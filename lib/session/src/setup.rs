@@ -208,13 +208,15 @@ impl Grants {
         }
     }
 
-    pub fn take_back(&mut self, grant: &Grant) {
+    /// What it `inherits` must be noted as dropped. What it was given can simply go.
+    pub fn take_back(&mut self, grant: &Grant, inherits: &[Grant]) {
         self.given.retain(|it| it != grant);
         self.narrowed.retain(|it| it != grant);
         // A right to write may have reached it as one to read.
         let wider = if let Grant::Read(path) = grant { Some(Grant::Write(path.clone())) } else { None };
         for grant in [grant.clone()].into_iter().chain(wider) {
-            if !self.dropped.contains(&grant) {
+            if (inherits.contains(&grant) || self.of_agent.contains(&grant)) && !self.dropped.contains(&grant)
+            {
                 self.dropped.push(grant);
             }
         }

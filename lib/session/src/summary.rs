@@ -222,9 +222,9 @@ impl Summary {
     }
 
     /// Takes in damage at the next line.
-    pub(crate) fn damaged(&mut self, is_plain_cut: bool, may_have_narrowed: bool) {
+    pub(crate) fn damaged(&mut self, may_have_narrowed: bool) {
         let line = self.events + 1;
-        self.unreported.get_or_insert(Damage { line, is_plain_cut });
+        self.unreported.get_or_insert(Damage { line });
         if may_have_narrowed {
             self.distrust(line);
         }

@@ -211,6 +211,27 @@ fn damage_is_reported_and_puts_settings_in_doubt_only_if_it_may_have_held_some()
     }
 }
 
+#[test]
+fn settings_whose_write_was_cut_short_leave_the_last_ones_standing() {
+    let before = Session::after("whole").summary().setup.clone();
+    for missing in 1.. {
+        let mut is_past_the_line = false;
+        let journal = Session::after("whole limit").harmed(|mut bytes| {
+            bytes.truncate(bytes.len() - missing);
+            is_past_the_line = bytes.ends_with(b"\n");
+            bytes
+        });
+        assert_eq!(
+            (&journal.summary().setup, journal.summary().damage_report()),
+            (&before, vec![]),
+            "{missing}"
+        );
+        if is_past_the_line {
+            break;
+        }
+    }
+}
+
 fn script() -> impl Strategy<Value = String> {
     const WORDS: &[&str] = &[
         "whole", "whole", "prompt", "turn", "pass", "send", "call", "open", "close", "uncover", "done",

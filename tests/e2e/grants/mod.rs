@@ -117,3 +117,12 @@ fn profiles_agent_files_and_the_command_line_take_the_same_rules() {
     has(&ollie.fails("ollie run --grant 'host a b' go </dev/null"), "is not a host");
     assert_eq!(ollie.sh("ollie ls"), "");
 }
+
+#[test]
+fn a_grant_that_is_dropped_leaves_nothing_in_the_settings() {
+    let ollie = crate::session::start();
+    grant(&ollie, "host a.example");
+    grant(&ollie, "drop host a.example");
+    let last = ollie.sh("grep -h configured ~/.local/state/ollie/sessions/*/journal | tail -1");
+    assert!(!last.contains("a.example"), "{last}");
+}

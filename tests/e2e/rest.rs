@@ -45,7 +45,13 @@ fn commits_come_back_wherever_git_keeps_them() {
         ("current", commit.into(), ".", "commits.bundle main"),
         ("packed", format!("{side}; git gc -q"), ".", "commits.bundle side"),
         ("nested", format!("cd inner; {side}"), "inner", "inner/commits.bundle side"),
-        ("detached", format!("git checkout -q --detach; {commit}"), ".", "commits.bundle HEAD"),
+        ("detached", format!("git checkout -q --detach; {commit}"), ".", "commits.bundle refs/detached"),
+        (
+            "linked",
+            format!("git worktree add -q --detach /tmp/w; cd /tmp/w; {commit}"),
+            ".",
+            "commits.bundle refs/worktrees/w",
+        ),
         ("stashed", stashes.into(), ".", "commits.bundle refs/stashes/1"),
         ("whole", format!("{side}; printf %040d 1 > .git/refs/tags/damaged"), ".", "files side"),
         ("set-up", format!("git branch old HEAD~2; {side}"), ".", "commits.bundle side"),
@@ -65,4 +71,18 @@ fn commits_come_back_wherever_git_keeps_them() {
         assert_eq!(ollie.sh(&fetch), "fix\n", "{id}");
     }
     assert_eq!(ollie.sh("ollie ls"), "");
+}
+
+#[test]
+fn a_new_name_for_an_old_commit_comes_back_and_a_deleted_one_is_named() {
+    let task = json!({"id": "t", "prompt": "git tag release HEAD~; git branch copy; git branch -D gone"});
+    let ollie = with_tasks(Ollie::new(), [task]);
+    let fetched = ollie.sh(&format!(
+        "{AUTHOR}; git init -q; git add .; git commit -qm one; git commit -qm two --allow-empty; git branch gone
+        {BATCH} > /dev/null; tar -C ~ -xf ~/out/t/rest.tar
+        git fetch -q --no-tags --no-recurse-submodules ~/commits.bundle '+refs/*:refs/ollie/t/*'
+        git for-each-ref --format='%(refname) %(subject)' refs/ollie refs/tags"
+    ));
+    assert_eq!(fetched, "refs/ollie/t/heads/copy two\nrefs/ollie/t/tags/release one\n");
+    assert_eq!(results(&ollie)["t"]["lacks"], json!(["the deletion of these: .git/refs/heads/gone"]));
 }

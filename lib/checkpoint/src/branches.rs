@@ -13,13 +13,18 @@ use crate::project::Project;
 pub struct Commits {
     /// Its git directory.
     pub dir: PathBuf,
-    /// The branches, tags and stashes that lead somewhere new, and `HEAD` if it is on no branch.
+    /// The refs that are new or have moved.
     pub tips: BTreeMap<PathBuf, String>,
+    /// The branches and tags that it no longer has.
+    pub deleted: Vec<PathBuf>,
     /// What its refs led to when it was copied.
     pub known: BTreeSet<String>,
     /// The commit that is checked out.
     current: Option<String>,
 }
+
+/// What `HEAD` is called when it is on no branch.
+const DETACHED: &str = "refs/detached";
 
 fn is_id(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|it| it.is_ascii_hexdigit())
@@ -34,19 +39,28 @@ impl Project<'_> {
         for path in self.changes(copied, tree)?.keys() {
             let Some((dir, part)) = git::part(path) else { continue };
             tables.extend(Some(dir.join(git::REFTABLE)).filter(|table| path.starts_with(table)));
-            dirs.extend((part == Part::Ref).then_some(dir));
+            let shared = dir.parent().filter(|it| it.ends_with("worktrees")).and_then(Path::parent);
+            dirs.extend((part == Part::Ref).then(|| shared.unwrap_or(&dir).to_owned()));
         }
         let mut all = Vec::new();
         for dir in dirs {
-            let mut known = BTreeSet::from_iter(self.tips(copied, &dir)?.into_values());
+            let mut old = self.tips(copied, &dir)?;
             if let Ok(below) = dir.strip_prefix(".git") {
-                known.extend(self.tips(copied, &Path::new(git::LINKED).join(below))?.into_values());
+                old.extend(self.tips(copied, &Path::new(git::LINKED).join(below))?);
             }
+            let known = BTreeSet::from_iter(old.values().cloned());
             let mut tips = self.tips(tree, &dir)?;
             let head = self.text(tree, &dir.join("HEAD"));
-            let current = tips.get(Path::new(head.trim().strip_prefix("ref: ").unwrap_or("HEAD"))).cloned();
-            tips.retain(|name, id| !name.starts_with("refs/remotes") && !known.contains(id));
-            all.extend((!tips.is_empty()).then_some(Commits { dir, tips, known, current }));
+            let current = tips.get(Path::new(head.trim().strip_prefix("ref: ").unwrap_or(DETACHED))).cloned();
+            // Only of these does the name matter.
+            let is_named = |name: &Path| name.starts_with("refs/heads") || name.starts_with("refs/tags");
+            let deleted = old.keys().filter(|name| is_named(name) && !tips.contains_key(*name));
+            let deleted = deleted.map(|name| dir.join(name)).collect();
+            tips.retain(|name, id| {
+                let is_new = if is_named(name) { old.get(name) != Some(id) } else { !known.contains(id) };
+                is_new && !name.starts_with("refs/remotes")
+            });
+            all.push(Commits { dir, tips, deleted, known, current });
         }
         Ok((all, tables))
     }
@@ -54,25 +68,32 @@ impl Project<'_> {
     /// The branches and stashes with commits that are in no file, since they are not checked out.
     pub fn side_branches(&self, copied: Id, tree: Id) -> Result<Vec<PathBuf>> {
         let (all, mut sides) = self.commits(copied, tree)?;
-        for Commits { dir, mut tips, current, .. } in all {
+        for Commits { dir, mut tips, known, current, .. } in all {
             tips.retain(|name, id| {
                 (name.starts_with("refs/heads") || name.ends_with("refs/stash"))
                     && current.as_ref() != Some(id)
+                    && !known.contains(id)
             });
             sides.extend(tips.keys().map(|name| dir.join(name)));
         }
         Ok(sides.into_iter().collect())
     }
 
-    /// The refs of the git directory `dir`, packed or loose. The stashes below the latest get names too.
+    /// The refs of the git directory `dir`, packed or loose. Older stashes and detached heads get names too.
     fn tips(&self, tree: Id, dir: &Path) -> Result<BTreeMap<PathBuf, String>> {
         let entry = |name| self.objects().entry(tree, &dir.join(name));
         let mut tips = git::packed_refs(&self.content(&entry("packed-refs")?).unwrap_or_default());
         let loose = entry("refs")?.and_then(|it| it.below()).unwrap_or_default();
         let loose =
             self.objects().changes(Id::default(), loose)?.into_keys().map(|it| Path::new("refs").join(it));
-        for name in loose.chain(["HEAD".into()]) {
-            tips.insert(name.clone(), self.text(tree, &dir.join(name)).trim().into());
+        let mut files = Vec::from_iter(loose.map(|name| (name.clone(), name)));
+        files.push((DETACHED.into(), "HEAD".into()));
+        let worktrees = entry("worktrees")?.and_then(|it| it.below()).unwrap_or_default();
+        for name in self.objects().tree(worktrees)?.keys().map(|it| Path::new("worktrees").join(it)) {
+            files.push((Path::new("refs").join(&name), name.join("HEAD")));
+        }
+        for (name, file) in files {
+            tips.insert(name, self.text(tree, &dir.join(file)).trim().into());
         }
         for (index, line) in self.text(tree, &dir.join("logs/refs/stash")).lines().rev().enumerate().skip(1) {
             tips.extend(line.split(' ').nth(1).map(|id| (format!("refs/stashes/{index}").into(), id.into())));

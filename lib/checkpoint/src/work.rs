@@ -33,14 +33,15 @@ impl Project<'_> {
         let patch = self.patch(&ordinary, MAX_PATCH)?;
         let (mut commits, tables) = self.commits(base.after, tree)?;
         paths.extend(tables.iter().filter_map(|table| table.parent()).map(PathBuf::from));
-        commits.retain(|it| !paths.iter().any(|whole| it.dir.starts_with(whole)));
+        let deleted = Vec::from_iter(commits.iter().flat_map(|it| it.deleted.clone()));
+        commits.retain(|it| !it.tips.is_empty() && !paths.iter().any(|whole| it.dir.starts_with(whole)));
         paths.extend(patch.omitted);
         paths.extend(ignored.into_keys().filter(|path| !is_cached(path)));
         paths.extend(self.written_in_gaps(tree, Builds::Skip)?);
         let rest = Rest::of(self.scope, &self.disk, paths, commits)?;
         let lacks = [
             sentence("what is unreadable, or past 4 GB", &rest.left),
-            sentence("the deletion of large or ignored files", &rest.gone),
+            sentence("the deletion of these", rest.gone.iter().chain(&deleted)),
             sentence("changes of mode", patch.modes),
         ];
         let work = Work {

@@ -65,7 +65,7 @@ impl Places {
         let [man, unit, zsh] = [self.man.clone(), self.share.join(UNIT_PATH), self.share.join(ZSH_DIR)]
             .map(|path| text::escaped(&path.to_string_lossy()));
         Ok(print(&format!(
-            "manual      {man}; try man ollie\n\
+            "manual      {man}; try man ollie, and if that fails, add it to MANPATH\n\
              completion  for new shells; zsh needs {zsh} in its fpath\n\
              unit        {unit}; start it with systemctl --user enable --now ollie\n"
         ))?)

@@ -2,10 +2,11 @@
 //! next, so a process of its own tries each whole.
 
 use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
-use std::{fs, io};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{ForkResult, fork};
@@ -82,8 +83,7 @@ pub fn report() -> io::Result<()> {
     });
     let no_namespaces =
         try_namespaces().err().map(|error| format!("They are refused here ({error}). {}", cure()));
-    println!("{}", serde_json::to_string(&Abilities { no_namespaces, no_broker })?);
-    Ok(())
+    writeln!(io::stdout(), "{}", serde_json::to_string(&Abilities { no_namespaces, no_broker })?)
 }
 
 fn cure() -> &'static str {

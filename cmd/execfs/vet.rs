@@ -56,6 +56,10 @@ pub fn vet(machine: &Machine, Vet { mut site, grant }: Vet) -> Result<Grant> {
         site.rules.grants.push(vetted.clone());
         Setting::new(machine, &site)?;
         check_hidden(machine, pattern, &site)?;
+        // The session may leave its workspace.
+        if let Some([copy, original]) = &site.workspace {
+            return Ok(Grant::Hide(hide::moved(pattern, copy, original)));
+        }
     }
     Ok(vetted)
 }
@@ -63,8 +67,9 @@ pub fn vet(machine: &Machine, Vet { mut site, grant }: Vet) -> Result<Grant> {
 fn check_hidden(machine: &Machine, pattern: &str, site: &job::Site) -> Result<()> {
     let place = &site.place;
     let root = place.root();
-    let is_inside = [root.to_string_lossy().into_owned(), globset::escape(&root.to_string_lossy())]
+    let is_inside = [root.into(), site.in_original(root)]
         .iter()
+        .flat_map(|dir| [dir.to_string_lossy().into_owned(), globset::escape(&dir.to_string_lossy())])
         .any(|it| pattern.starts_with(&format!("{it}/")));
     if !hide::is_name(pattern) && !is_inside
         || pattern.split('/').any(|part| ["..", ".", ".git"].contains(&part))

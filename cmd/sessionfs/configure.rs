@@ -15,7 +15,7 @@ use crate::hub::Hub;
 use crate::live::{Session, State};
 use crate::rights::{self, Relation};
 use crate::servers::Servers;
-use crate::{agents, project, views, workspace};
+use crate::{agents, project, site, views, workspace};
 
 /// Settings that have passed every check, and what the person should be told about them.
 pub struct Proposal {
@@ -239,6 +239,7 @@ impl Change<'_> {
             owner: self.key.into(),
             place: new.place.clone(),
             profile: new.config().sandbox.clone(),
+            workspace: site::workspace(new),
             ..Site::default()
         }
     }

@@ -109,11 +109,10 @@ impl<'a> Repository<'a> {
         let original = site.in_original(&top);
         let patterns = hidden.patterns.clone();
         let closed = Closed { hidden: found.paths.iter().cloned().collect(), patterns, ..Closed::default() };
-        let [here, there] = [closed.hides(&top)?, closed.hides(&original)?];
         let others = found.paths.iter().filter(|it| !hidden.matches(it)).map(|it| it.to_string_lossy());
         let rules = hidden.patterns.iter().map(Into::into).chain(others);
         let rules = BTreeSet::from_iter(rules.map(|it| site.in_original(Path::new(&*it))));
-        let hides = Box::new(move |path: &Path| here(path) || there(path));
+        let hides = Box::new(closed.hides(&top)?);
         Ok(Self { machine, rules: digest((&original, rules)), top, dir, original, hides })
     }
 

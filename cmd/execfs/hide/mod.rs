@@ -54,6 +54,12 @@ pub fn anchored(pattern: &str, place: &Place, settings: &Settings) -> String {
     }
 }
 
+/// A pattern that starts in the directory `from`, as it is for `to`.
+pub fn moved(pattern: &str, from: &Path, to: &Path) -> String {
+    let [from, to] = [from, to].map(|dir| globset::escape(&dir.to_string_lossy()) + "/");
+    pattern.strip_prefix(&from).map_or(pattern.into(), |rest| to + rest)
+}
+
 pub struct Hidden {
     /// Each matches whole paths.
     pub patterns: Vec<String>,
@@ -82,6 +88,11 @@ impl Hidden {
                 let whole = |it: String| if is_name(&it) { format!("**/{it}") } else { it };
                 patterns.extend(places.iter().map(|place| whole(anchored(pattern, place, settings))));
             }
+        }
+        // It holds in a workspace as in the project.
+        if let Some([copy, original]) = &site.workspace {
+            let both = |it: &String| [moved(it, copy, original), moved(it, original, copy)];
+            patterns = patterns.iter().flat_map(both).collect();
         }
         let patterns = Vec::from_iter(patterns);
         let globs = Closed::globs(&patterns).map_err(Error::invalid)?;

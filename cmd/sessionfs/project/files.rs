@@ -8,6 +8,7 @@ use ninep::Result;
 use session::Setup;
 
 use crate::hub::Hub;
+use crate::site;
 
 pub struct Files {
     pub execfs: Execfs,
@@ -23,6 +24,7 @@ impl Files {
             place: setup.bound.clone(),
             profile: setup.config().sandbox.clone(),
             rules: Rules { grants: hub.grants_of(key, setup)?, edition: 0 },
+            workspace: site::workspace(setup),
             given: vec![setup.bound.cwd.clone()],
             ..Site::default()
         };

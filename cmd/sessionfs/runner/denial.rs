@@ -48,6 +48,8 @@ const ABSENT: &[&str] = &[
 ];
 const PRIVILEGED: &[&str] = &["sudo:", "no new privileges", "are you root", "superuser", "must be root"];
 const GIT_CONFIG: &[&str] = &["could not write config file", "unable to write upstream", "could not set '"];
+const GIT_OBJECT: &[&str] = &["bad object", "unable to read", "loose object", "corrupt or missing"];
+const GIT_CHECKOUT: &[&str] = &["unable to unlink old"];
 const OTHERS: &[&str] = &["no such process"];
 /// How many of the last lines are looked at.
 const LINES: usize = 200;
@@ -58,9 +60,10 @@ fn says(line: &str, phrases: &[&str]) -> bool {
     phrases.iter().any(|phrase| line.contains(phrase))
 }
 
-/// Whether [`explain`] is worth the survey that it needs. Git may fail to save its config and still exit 0.
+/// Whether [`explain`] is worth the survey that it needs. Git may fail in part and still exit 0.
 pub fn may_be_one(output: &str, code: i32) -> bool {
-    code != 0 || output.lines().rev().take(LINES).any(|line| says(line, GIT_CONFIG))
+    code != 0
+        || output.lines().rev().take(LINES).any(|line| says(line, GIT_CONFIG) || says(line, GIT_CHECKOUT))
 }
 
 pub fn explain(output: &str, code: i32, setup: &Setup, survey: &Survey) -> Option<String> {
@@ -78,7 +81,15 @@ pub fn explain(output: &str, code: i32, setup: &Setup, survey: &Survey) -> Optio
         ));
     }
     let lines = || output.lines().rev().take(LINES);
-    let rules = [Case::git, Case::network, Case::privilege, Case::process, Case::path, Case::loopback];
+    let rules = [
+        Case::git,
+        Case::hidden_in_git,
+        Case::network,
+        Case::privilege,
+        Case::process,
+        Case::path,
+        Case::loopback,
+    ];
     let (line, rule) =
         rules.iter().find_map(|rule| lines().find_map(|line| Some((line, rule(&case, line)?))))?;
     Some(format!(
@@ -110,6 +121,22 @@ impl Case<'_> {
                 self.elevate()
             )
         })
+    }
+
+    fn hidden_in_git(&self, line: &str) -> Option<String> {
+        let rule = match line {
+            _ if self.reach.hidden.is_empty() => return None,
+            _ if says(line, GIT_CHECKOUT) => {
+                "That commit has a file that the user has hidden, so it is only partly checked out. Go back with \
+                 git checkout -f, or the user's next checkout may remove the file"
+            }
+            _ if says(line, GIT_OBJECT) => {
+                "The user has hidden some files, with git's copies of them. The repository need not be damaged, so do \
+                 not repair it"
+            }
+            _ => return None,
+        };
+        Some(rule.into())
     }
 
     fn network(&self, line: &str) -> Option<String> {

@@ -57,9 +57,18 @@ impl Session {
         if given(Key::Path).is_none() && Exec::named(given(Key::Exec).unwrap_or_default()) == Exec::Local {
             all.push((Key::Path.to_string(), std::env::var("PATH").unwrap_or_default()));
         }
+        // A workspace comes after the grants, so that what they hide is not copied.
+        let is_later = |(key, _): &mut (String, String)| {
+            !wanted.grants.is_empty() && Key::named(key) == Ok(Key::Workspace)
+        };
+        let later = Vec::from_iter(all.extract_if(.., is_later));
         let id = root.ask("session/new", form(&all)?).await.context("cannot make a session")?;
         let session = Self::open(root, id.trim_end_matches('\n')).await?;
-        if let Err(refusal) = session.furnish(wanted).await {
+        let furnished = async {
+            session.furnish(wanted).await?;
+            session.configure(&later).await
+        };
+        if let Err(refusal) = furnished.await {
             session.ctl("kill").await?;
             return Err(refusal);
         }
@@ -77,10 +86,15 @@ impl Session {
             }
             dir => Self { dir: dir?, id: id.to_owned() },
         };
-        if !wanted.pairs.is_empty() {
-            session.dir.write("cfg", form(&wanted.pairs)?).await?;
-        }
+        session.configure(&wanted.pairs).await?;
         session.furnish(wanted).await.map(|()| session)
+    }
+
+    async fn configure(&self, pairs: &[(String, String)]) -> Result<()> {
+        if !pairs.is_empty() {
+            self.dir.write("cfg", form(pairs)?).await?;
+        }
+        Ok(())
     }
 
     /// Writes what `cfg` does not take.

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{grant, refusal};
 use crate::harness::Ollie;
-use crate::model::call;
+use crate::model::{call, say};
 use crate::session::{has, result_of, with_session};
 use crate::view::run;
 
@@ -129,4 +129,30 @@ fn a_blob_that_is_also_a_file_in_sight_stays_readable() {
     );
     let seen = run(&ollie, "git show HEAD:plain :staged; git add unstaged; git show :unstaged");
     assert_eq!(seen, "a\nearly\ndraft\n");
+}
+
+#[test]
+fn the_model_is_told_why_git_fails() {
+    let ollie = hiding_after(
+        "git init -q; git add .; git commit -qm slip; git rm -qr --cached .env keys; git commit -qm mend",
+    );
+    has(&run(&ollie, "git show HEAD~:.env"), "need not be damaged");
+    has(
+        &run(&ollie, "echo .env keys | xargs -n1 >> .git/info/exclude; git checkout -q HEAD~"),
+        "git checkout -f",
+    );
+}
+
+#[test]
+fn what_is_hidden_with_a_workspace_is_not_copied_and_stays_hidden_after_it() {
+    let ollie = Ollie::new().file("project/.env", SECRET).file("project/keys/a.pem", SECRET);
+    let sessions = ollie.settings().mount_dir().join("session");
+    let ollie = ollie.env("S", sessions.join("s").to_str().unwrap());
+    ollie.model.script([say("done")]);
+    let copied = ollie.sh("ollie run --keep -w --cfg name=s -g 'hide .env' go > /dev/null
+        echo 'hide keys/*.pem' > $S/grants; find ~/.local/share/ollie/work -type f -printf '%f\\n'");
+    assert_eq!(copied, "a.pem\n");
+    has(&run(&ollie, "cat keys/a.pem"), "The user has hidden");
+    ollie.sh("echo workspace=shared > $S/cfg");
+    has(&run(&ollie, "cat keys/a.pem"), "The user has hidden");
 }

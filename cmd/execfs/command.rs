@@ -102,7 +102,7 @@ struct Planned {
 
 fn plan(machine: &Machine, job: &Job) -> Result<Planned> {
     let setting = Setting::new(machine, &job.site)?;
-    let Invocation { program, args, script } = Invocation::of(job)?;
+    let Invocation { program, name, args, script } = Invocation::of(job, &machine.tool)?;
     let (owner, kind) = setting.enclosure();
     let gates = setting
         .bounds
@@ -114,6 +114,7 @@ fn plan(machine: &Machine, job: &Job) -> Result<Planned> {
     let confinement = setting.into_confinement(&mut env)?;
     let plan = Plan {
         program,
+        name,
         args,
         env,
         cwd: job.site.place.cwd.clone(),

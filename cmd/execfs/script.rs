@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use enclosure::SCRIPT;
 use job::Job;
@@ -12,14 +12,26 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 
 pub struct Invocation {
     pub program: String,
+    /// What it is called, if not by its path.
+    pub name: Option<PathBuf>,
     pub args: Vec<String>,
     pub script: OwnedFd,
 }
 
 impl Invocation {
-    pub fn of(job: &Job) -> Result<Self> {
+    /// `tool` is the path of `ollie-tool`.
+    pub fn of(job: &Job, tool: &Path) -> Result<Self> {
         if job.args.iter().chain(job.site.env.values()).any(|text| text.contains('\0')) {
             return Err(Error::invalid("an argument or a variable holds a NUL character"));
+        }
+        if job.tool {
+            let program = tool.with_file_name(program::EXECUTABLE).to_string_lossy().into_owned();
+            return Ok(Self {
+                program,
+                name: Some(tool.into()),
+                args: job.args.clone(),
+                script: in_memory("")?,
+            });
         }
         let first_line = text::typed(job.script.lines().next().unwrap_or_default().as_bytes());
         let (program, option) = interpreter(&first_line);
@@ -35,7 +47,7 @@ impl Invocation {
             args.extend_from_slice(&job.args);
             in_memory(&job.script)
         };
-        Ok(Self { program: present(program).to_owned(), args, script: script? })
+        Ok(Self { program: present(program).to_owned(), name: None, args, script: script? })
     }
 }
 

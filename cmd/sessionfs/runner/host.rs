@@ -154,7 +154,7 @@ impl<'a> TurnHost<'a> {
                     args,
                     stdin,
                     answers: true,
-                    interactive: false,
+                    ..Job::default()
                 },
                 limit,
             ),

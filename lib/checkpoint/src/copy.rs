@@ -10,7 +10,6 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use rayon::prelude::*;
 use rustix::fs::FileType;
 use store::{Entry, Id};
 
@@ -18,6 +17,7 @@ use crate::disk::{self, Stat};
 use crate::git;
 use crate::names::name;
 use crate::project::Project;
+use crate::spread;
 
 /// The most in one ignored directory.
 const MAX_GAP: u64 = 4 << 30;
@@ -75,7 +75,7 @@ impl<'a> Copy<'a> {
         fs::create_dir(to).with_context(|| name(to))?;
         let tree = scanned.map(|id| self.project.objects().tree(id)).transpose()?;
         let is_git = path.ends_with(".git") || path.ends_with(git::LINKED);
-        names.par_iter().try_for_each(|name| {
+        let copy = |name: &OsStr| {
             let path = path.join(name);
             let is_skipped =
                 hides(&path) || is_git && (name == "worktrees" || name.as_bytes().ends_with(b".lock"));
@@ -102,7 +102,8 @@ impl<'a> Copy<'a> {
                 }
                 _ => Ok(()),
             }
-        })?;
+        };
+        spread::filter_map(names, |name| copy(&name).map(Some))?;
         Ok(fs::set_permissions(to, Permissions::from_mode(Stat::of(&dir, "".as_ref())?.mode))?)
     }
 

@@ -20,6 +20,7 @@ mod rest;
 mod restore;
 mod rules;
 mod scan;
+mod spread;
 #[cfg(test)]
 mod tests;
 mod turn;

@@ -8,13 +8,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use parking_lot::Mutex;
-use rayon::prelude::*;
 use rustix::fs::FileType;
 use rustix::io::Errno;
 use store::{Entry, Gap, Id, Objects, Tree};
 
 use crate::disk::{self, DRAFT, Disk, MAX_FILE, Stat};
 use crate::rules::{IGNORE_FILES, Rules};
+use crate::spread;
 use crate::{Scope, git};
 
 const MAX_BYTES: u64 = 1 << 30;
@@ -144,9 +144,9 @@ impl Walk<'_> {
         let guide = objects.tree(guide).unwrap_or_default();
         let visit = |name: OsString| {
             let found = self.visit(&dir, &path.join(&name), guide.get(&name), flags, &rules);
-            found.map(|found| found.map(|found| (name, found))).transpose()
+            found.map(|found| found.map(|found| (name, found)))
         };
-        names.into_par_iter().filter_map(visit).collect::<Result<_>>().map(Ok)
+        spread::filter_map(names, visit).map(Ok)
     }
 
     /// Says whether they are as the last scan found them.
@@ -274,9 +274,9 @@ impl Walk<'_> {
                     self.store(&dir.join(&name), below).map(|id| Some(Entry::Dir { mode, id, is_ignored }))
                 }
             };
-            entry.map(|entry| entry.map(|entry| (name, entry))).transpose()
+            entry.map(|entry| entry.map(|entry| (name, entry)))
         };
-        self.scan.objects.add_tree(&found.into_par_iter().filter_map(entry).collect::<Result<Tree>>()?)
+        self.scan.objects.add_tree(&Tree::from_iter(spread::filter_map(found, entry)?))
     }
 
     /// Only a failure to store it is an error.

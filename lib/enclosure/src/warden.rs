@@ -116,6 +116,9 @@ fn spawn(plan: &Plan, mut cage: Option<Cage>, streams: [OwnedFd; 4]) -> io::Resu
         Ok(setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?)
     };
     let mut command = Command::new(&plan.program);
+    if let Some(name) = &plan.name {
+        command.arg0(name);
+    }
     command.args(&plan.args).env_clear().envs(&plan.env).stdin(stdin).stdout(stdout).stderr(stderr);
     // SAFETY: a warden has one thread until its command runs.
     let child = unsafe { command.pre_exec(prepare) }.spawn()?;

@@ -204,6 +204,8 @@ pub struct Job {
     pub site: Site,
     /// The text of a script. Without a `#!` line it is for `sh`.
     pub script: String,
+    /// Run `ollie-tool` in place of a script, which saves starting a shell and a launcher.
+    pub tool: bool,
     pub args: Vec<String>,
     pub stdin: String,
     /// Keep stdin open after `stdin`, and feed it whatever is written to `run` later.

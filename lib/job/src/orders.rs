@@ -8,7 +8,6 @@ use store::order::{Order, Report};
 
 use crate::{Execfs, Job, Output, Running, Site};
 
-const SCRIPT: &str = "exec \"$OLLIE_TOOL\" \"$@\"";
 const SCAN_TIME: Duration = Duration::from_secs(120);
 const COPY_TIME: Duration = Duration::from_secs(1800);
 const RETRIES: usize = 3;
@@ -16,7 +15,7 @@ const RETRIES: usize = 3;
 fn job(command: &str, site: &Site) -> Job {
     let git = site.place.git.iter().map(|dir| dir.to_string_lossy().into_owned());
     let args = [command.into(), site.owner.clone()].into_iter().chain(git).collect();
-    Job { site: site.clone(), script: SCRIPT.into(), args, ..Job::default() }
+    Job { site: site.clone(), tool: true, args, ..Job::default() }
 }
 
 impl Execfs {

@@ -24,6 +24,7 @@ mod secrets;
 mod site;
 mod steering;
 mod survey;
+mod sweep;
 mod tree;
 mod vet;
 
@@ -58,10 +59,8 @@ pub fn main() -> ExitCode {
         let endpoint = Endpoint::new(&machine.settings, "execfs", flags.listen.as_deref(), flags.stdio)?;
         service::block_on(async {
             let early = machine.clone();
-            tokio::task::spawn_blocking(move || {
-                early.abilities();
-                hide::sweep(&early.hidden_dir());
-            });
+            tokio::task::spawn_blocking(move || early.abilities().is_full());
+            tokio::spawn(sweep::run(machine.clone()));
             tokio::select! {
                 ended = endpoint.serve(Arc::new(machine.clone()).into_node()) => ended,
                 ended = elevation::serve(machine), if flags.paired => ended,

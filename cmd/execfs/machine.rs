@@ -130,7 +130,8 @@ impl Machine {
         }
     }
 
-    fn work_dir(&self) -> PathBuf {
+    /// Holds those, and the workspaces.
+    pub fn work_dir(&self) -> PathBuf {
         self.settings.data_dir().join("work")
     }
 }

@@ -56,6 +56,10 @@ impl<'a> Setting<'a> {
         let mut profile = Profile::load(if is_confined { name } else { "default" }, settings, conditions)
             .map_err(Error::invalid)?;
         site.rules.grants.iter().try_for_each(|grant| profile.add(grant)).map_err(Error::invalid)?;
+        if mode == Mode::Plain {
+            // Its layout has no use for them, and they are slow to resolve.
+            profile.drop_private_and_caches();
+        }
         let hidden = Hidden::new(&profile.extras, site, settings)?;
         if hidden.is_some() && !machine.serves_elevated && (!is_confined || mode == Mode::Fallback) {
             let lack = if is_confined {

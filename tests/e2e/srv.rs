@@ -165,6 +165,25 @@ fn after_kill_9_the_servers_end_and_the_next_start_clears_the_dead_mount() {
 }
 
 #[test]
+fn a_dead_mount_that_arrives_after_muxfs_has_died_is_cleared_before_the_next_starts() {
+    let ollie = with_stand_in("muxfs", r#"test -e ~/broken && exit 1; exec "$BIN/muxfs" "$@""#);
+    ollie.sh("~/bin/olliesrv; touch ~/broken");
+    let supervisor = ollie.pid("olliesrv");
+    ollie.sh(&format!("kill -9 {}", ollie.pid("muxfs")));
+    let is_between_lives = format!("test $(pgrep -cP {supervisor}) = {}", SERVERS.len() - 1);
+    let deaths = "grep -c 'muxfs ended' ~/.local/state/ollie/log/olliesrv.log";
+    ollie.until(&format!("test $({deaths}) -ge 6"));
+    ollie.until(&format!("kill -STOP {supervisor}; {is_between_lives} || ! kill -CONT {supervisor}"));
+    let late = ollie.spawn("exec ollie-9p mount toolfs $OLLIE");
+    ollie.until("test -e $OLLIE/t/shell");
+    late.signal(Signal::SIGKILL);
+    late.wait();
+    let before = ollie.sh(&format!("rm ~/broken; {deaths}; kill -CONT {supervisor}"));
+    ollie.until("cat $OLLIE/session/idx");
+    assert_eq!(ollie.sh(deaths), before);
+}
+
+#[test]
 fn a_live_socket_or_mount_of_another_is_left_alone() {
     let ollie = Ollie::new();
     let toolfs = ollie.server("toolfs", &[]);

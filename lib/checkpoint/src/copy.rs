@@ -35,25 +35,25 @@ impl<'a> Copy<'a> {
         Self { project, to, left: Mutex::default() }
     }
 
-    /// `tree` is the project's scan. Gives what was left out.
-    pub fn run(self, tree: Id) -> Result<Vec<PathBuf>> {
+    /// `tree` is the project's scan. The files go to `draft`, which is to be renamed. Gives what was left out.
+    pub fn run(self, tree: Id, draft: &Path) -> Result<Vec<PathBuf>> {
         let Project { disk, scope, .. } = self.project;
-        self.dir("".as_ref(), self.to, Some(tree))?;
+        self.dir("".as_ref(), draft, Some(tree))?;
         if disk.has_linked() {
-            let git = self.to.join(".git");
+            let git = draft.join(".git");
             fs::remove_file(&git).ok();
             self.dir(git::LINKED.as_ref(), &git, None)?;
             for (own, name) in scope.git.iter().skip(1).flat_map(|own| [(own, "HEAD"), (own, "index")]) {
                 fs::copy(own.join(name), git.join(name))?;
             }
         }
-        self.detach_git()?;
+        Self::detach_git(draft)?;
         Ok(self.left.into_inner())
     }
 
     /// The config may say where the original's work tree is, or that it has none.
-    fn detach_git(&self) -> io::Result<()> {
-        let path = self.to.join(".git/config");
+    fn detach_git(top: &Path) -> io::Result<()> {
+        let path = top.join(".git/config");
         let Some(config) = path
             .symlink_metadata()
             .is_ok_and(|it| it.is_file())

@@ -7,7 +7,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use store::order::Report;
+use store::order::{COPYING, Report};
 use store::{Changes, Entry, Id, Record, Side, is_same};
 
 use crate::copy::Copy;
@@ -31,7 +31,9 @@ impl Project<'_> {
             like.map(|owner| self.store.records(&owner).load(BASE)).transpose()?.map_or(tree, |it| it.before);
         self.save(BASE, &Record { before: base, after: tree, ..Record::default() })?;
         self.note_scan(to, tree)?;
-        let left = Copy::new(self, to).run(tree).inspect_err(|_| drop(fs::remove_dir_all(to)))?;
+        let draft = to.with_file_name(COPYING);
+        let left = Copy::new(self, to).run(tree, &draft).inspect_err(|_| drop(fs::remove_dir_all(&draft)))?;
+        fs::rename(draft, to)?;
         self.note_copied(to, tree)?;
         let notes = sentence("the workspace lacks what is unreadable, or ignored and over 4 GB", left);
         Ok(Report { notes: Vec::from_iter(notes), ..Report::default() })

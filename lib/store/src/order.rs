@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::record::Side;
 
+/// What a workspace is called until it is whole.
+pub const COPYING: &str = ".ollie-copying";
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Order {

@@ -2,6 +2,7 @@
 
 use super::git::repository;
 use super::{change, ctl, refusal, state};
+use crate::harness::Ollie;
 use crate::model::say;
 use crate::session::{context, has, shell, start, with_session};
 use crate::view::{OUTSIDE, check, run};
@@ -111,4 +112,16 @@ fn what_a_merge_cannot_carry_stays_unmerged() {
     ctl(&ollie, "merge");
     ollie.fails("echo workspace=shared > $S/cfg");
     has(&ollie.sh("tail -1 $OLLIE/errors"), "not merged: big, nested/.git");
+}
+
+#[test]
+fn a_copy_that_was_never_finished_is_removed_after_a_day() {
+    let ollie = Ollie::new();
+    let work = "mkdir -p ~/.local/share/ollie/work; cd ~/.local/share/ollie/work";
+    ollie.sh(&format!(
+        "{work}; mkdir -p {{old,young}}/.ollie-copying/src whole/project; touch -d '2 days ago' {{old,whole}}/{{,.[a-z]*,*}} -c
+        olliesrv"
+    ));
+    ollie.until(&format!("{work}; test ! -e old"));
+    assert_eq!(ollie.sh(&format!("{work}; ls")), "whole\nyoung\n");
 }

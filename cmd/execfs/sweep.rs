@@ -1,0 +1,38 @@
+//! Removing what was made for a while and never cleared up.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use store::order::COPYING;
+
+use crate::hide;
+use crate::machine::{Machine, remove_tree};
+
+const EVERY: Duration = Duration::from_secs(3600);
+/// No copy takes this long.
+const ABANDONED: Duration = Duration::from_secs(24 * 3600);
+
+/// For ever.
+pub async fn run(machine: Machine) {
+    loop {
+        let machine = machine.clone();
+        let sweep = move || {
+            hide::sweep(&machine.hidden_dir());
+            for holder in fs::read_dir(machine.work_dir()).into_iter().flatten().flatten() {
+                remove_unfinished_copy(&holder.path());
+            }
+        };
+        tokio::task::spawn_blocking(sweep).await.ok();
+        tokio::time::sleep(EVERY).await;
+    }
+}
+
+fn remove_unfinished_copy(holder: &Path) -> Option<()> {
+    let draft = holder.join(COPYING);
+    draft.symlink_metadata().ok()?.modified().ok()?.elapsed().ok().filter(|age| *age > ABANDONED)?;
+    // A copy that has slept all that time must fail, and not go on with files missing.
+    let doomed = draft.with_extension("abandoned");
+    fs::rename(draft, &doomed).ok()?;
+    remove_tree(&doomed).and_then(|()| fs::remove_dir(holder)).ok()
+}

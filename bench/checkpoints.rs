@@ -50,7 +50,8 @@ pub fn all() -> Vec<Figure> {
         let session = session_in(&large);
         time(|| fs::write(session.join("cfg"), "workspace=own\n").unwrap())
     };
-    let mut names = (0..).map(|number| format!("../worktree-{number}"));
+    // On the disk that holds the workspaces.
+    let mut names = (0..).map(|number| format!("{}/worktree-{number}", rig.home.display()));
     let copies = race(3, 1, workspace, || git(&["worktree", "add", "-q", &names.next().unwrap()]));
     vec![
         Figure::of_times("a new session's first edit in a known tree of 5,000 files", FIND, known, Some(5.0)),

@@ -205,6 +205,21 @@ fn a_linked_worktree_stands_alone_there() {
 }
 
 #[test]
+fn a_partial_clone_goes_with_what_it_has() {
+    let ollie = launching();
+    ollie.sh("git config uploadpack.allowFilter true; echo new > sub/file; git -c user.name=t -c user.email=t@t commit -qam second");
+    for filter in ["blob:none", "tree:0"] {
+        ollie
+            .model
+            .script([shell("git log --format=%s; git status --short; git show HEAD:sub/file"), say("done")]);
+        ollie.sh(&format!(
+            r#"rm -rf ../part; git clone -q --filter={filter} file://$PWD ../part; cd ../part; ollie run --on "$ON" go"#
+        ));
+        assert_eq!(ollie.model.requests().last().unwrap().last_text(), "second\nfirst\nnew\n", "{filter}");
+    }
+}
+
+#[test]
 fn a_lost_machine_ends_the_run() {
     let ollie = Ollie::new().file(
         ".config/ollie/launch/here",
@@ -226,6 +241,7 @@ fn a_launcher_that_fails_says_why() {
     has(&ollie.fails("ollie run --on 'ssh box' go"), "ssh: no way to box");
     has(&ollie.fails("ollie run --on nowhere go"), "there is no launcher");
     has(&ollie.fails("ollie run --on kubernetes go"), "give --image");
+    has(&ollie.fails("ollie run --on docker go"), "docker: it needs an image");
     has(&ollie.fails("ollie run --on 'kubernetes --gpu 1' go"), "unknown flag --gpu");
     has(&ollie.fails("ollie run --image x go"), "--image goes with --on");
     has(&ollie.fails("ollie run --on ssh --keep go"), "ends with its machine");

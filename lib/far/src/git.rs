@@ -128,29 +128,21 @@ impl Repository {
         }
         let ignores = gitconfig_excludes_path().into_iter().chain([to.join("info/exclude")]);
         fs::write(to.join("info/exclude"), Vec::from_iter(ignores.flat_map(fs::read)).join(&b'\n'))?;
-        let unwanted = self.present(hidden)?.iter().map(|id| format!("^{id}\n")).collect::<String>();
-        self.pack(&to.join("objects"), &[refs, commit, unwanted.into()].concat())
+        self.pack(&to.join("objects"), &[refs, commit].concat(), hidden)
     }
 
-    /// Those of `ids` that this repository has.
-    fn present(&self, ids: &BTreeSet<String>) -> Result<Vec<String>> {
-        if ids.is_empty() {
-            return Ok(Vec::new());
-        }
-        let asked = input(ids.iter().map(String::as_bytes))?;
-        let told = printed(git(&self.top).args(["cat-file", "--batch-check=%(objectname)"]).stdin(asked))?;
-        Ok(text::typed(&told).lines().filter(|line| ids.contains(*line)).map(Into::into).collect())
-    }
-
-    /// Each line of `tips` starts with an object's name, or with `^` and one that is left out.
-    fn pack(&self, objects: &Path, tips: &[u8]) -> Result<()> {
-        let wanted = input(pieces(tips, b'\n').filter_map(|line| pieces(line, b' ').next()))?;
+    /// Each line of `tips` starts with an object's name. A partial clone lacks some of what they lead to.
+    fn pack(&self, objects: &Path, tips: &[u8], hidden: &BTreeSet<String>) -> Result<()> {
+        let tips = input(pieces(tips, b'\n').filter_map(|line| pieces(line, b' ').next()))?;
+        let list = ["rev-list", "--objects", "--no-object-names", "--indexed-objects", "--missing=allow-any"];
+        let ids = printed(git(&self.top).args(list).arg("--stdin").stdin(tips))?;
+        let wanted = input(pieces(&ids, b'\n').filter(|id| !hidden.contains(&*String::from_utf8_lossy(id))))?;
         // git drafts a pack among the objects that it reads, so those are only borrowed.
         let lender = objects.join("info/alternates");
         fs::write(&lender, self.common.join("objects").as_os_str().as_bytes())?;
         let mut pack = git(&self.top);
-        pack.args(["pack-objects", "--quiet", "--revs", "--indexed-objects", "--missing=allow-any"]);
-        pack.args(["--window=0", "--delta-base-offset"]).arg(objects.join("pack/pack"));
+        pack.args(["pack-objects", "--quiet", "--window=0", "--delta-base-offset"])
+            .arg(objects.join("pack/pack"));
         printed(pack.env("GIT_OBJECT_DIRECTORY", objects).stdin(wanted))?;
         Ok(fs::remove_file(lender)?)
     }

@@ -3,6 +3,7 @@
 mod copies;
 mod covers;
 mod objects;
+mod verdicts;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;

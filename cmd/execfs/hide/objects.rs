@@ -1,7 +1,7 @@
 //! One of git's object stores. Git reads it for us from an empty repository of our own, so no config that a
 //! command has written counts.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
@@ -25,11 +25,21 @@ const MAX_ALTERNATES: usize = 5;
 const SHORT_ID: usize = 40;
 pub const LONG_ID: usize = 64;
 
+fn common(dir: &Path) -> PathBuf {
+    git::read(&dir.join("commondir"))
+        .and_then(|it| dir.join(it.trim_end()).canonicalize().ok())
+        .unwrap_or(dir.into())
+}
+
+/// The git directory `dir`, and the others that share its objects.
+pub fn worktrees(dir: &Path) -> BTreeSet<PathBuf> {
+    let common = common(dir);
+    git::subdirectories(&common.join("worktrees")).chain([dir.into(), common]).collect()
+}
+
 /// The stores of the git directory `dir`: its own, the one that it shares, and those that they borrow from.
 pub fn stores(dir: &Path) -> Vec<PathBuf> {
-    let common = git::read(&dir.join("commondir")).map(|it| dir.join(it.trim_end()));
-    let mut level =
-        Vec::from_iter(common.iter().map(PathBuf::as_path).chain([dir]).map(|it| it.join("objects")));
+    let mut level = vec![common(dir).join("objects"), dir.join("objects")];
     let mut all = Vec::new();
     for _ in 0..=MAX_ALTERNATES {
         for store in std::mem::take(&mut level).iter().flat_map(|it| it.canonicalize()) {

@@ -91,6 +91,7 @@ fn git_works_and_shows_no_copy_of_what_is_hidden() {
         format!("git init -q; {first}; git add .; git write-tree; git reset -q; echo more >> .env"),
         format!("git init -q; {slip}; git update-index --index-version 4 --split-index"),
         format!("git init -q; {slip}; git gc -q; git repack -qadb --write-midx"),
+        format!("git init -q; {slip}; git gc -q; git worktree add -q inside"),
         format!("git init -q --object-format=sha256; {slip}; git gc -q"),
         format!(
             "git init -q; {first}; mkdir in; cp -r .env plain in; cd in; git init -q; git add .; git reset -q"
@@ -125,7 +126,7 @@ fn a_later_copy_is_hidden_too_and_stays_so_under_another_name_and_in_a_workspace
 fn a_blob_that_is_also_a_file_in_sight_stays_readable() {
     let ollie = hiding_after(
         "git init -q; git add plain keys; git rm -qr --cached keys; cp plain .env; git commit -qm first
-        echo draft > unstaged; git add .; git reset -q; echo early > staged; git add staged; echo late > staged",
+        echo draft > unstaged; git add .; git reset -q; git worktree add -q inside; echo early > staged; git add staged; echo late > staged",
     );
     let seen = run(&ollie, "git show HEAD:plain :staged; git add unstaged; git show :unstaged");
     assert_eq!(seen, "a\nearly\ndraft\n");

@@ -86,3 +86,14 @@ fn a_new_name_for_an_old_commit_comes_back_and_a_deleted_one_is_named() {
     assert_eq!(fetched, "refs/ollie/t/heads/copy two\nrefs/ollie/t/tags/release one\n");
     assert_eq!(results(&ollie)["t"]["lacks"], json!(["the deletion of these: .git/refs/heads/gone"]));
 }
+
+#[test]
+fn a_linked_worktree_in_which_nothing_is_done_leaves_nothing() {
+    let ollie = with_tasks(Ollie::new(), [json!({"id": "t", "prompt": "git status"})]);
+    ollie.sh(&format!(
+        "{AUTHOR}; git init -q ~/main; cd ~/main; git commit -qm one --allow-empty
+        git worktree add -q ~/linked; mv ~/linked/.git ~/project; git worktree repair ~/project; {BATCH}"
+    ));
+    let result = &results(&ollie)["t"];
+    assert_eq!((result.get("lacks"), result.get("rest")), (None, None));
+}

@@ -37,7 +37,10 @@ impl Project<'_> {
         let mut tables = BTreeSet::new();
         let mut dirs = BTreeSet::new();
         for path in self.changes(copied, tree)?.keys() {
-            let Some((dir, part)) = git::part(path) else { continue };
+            // A copy has as its `.git` what its original had elsewhere.
+            let Some((dir, part)) = git::part(path).filter(|_| !path.starts_with(git::LINKED)) else {
+                continue;
+            };
             tables.extend(Some(dir.join(git::REFTABLE)).filter(|table| path.starts_with(table)));
             let shared = dir.parent().filter(|it| it.ends_with("worktrees")).and_then(Path::parent);
             dirs.extend((part == Part::Ref).then(|| shared.unwrap_or(&dir).to_owned()));

@@ -70,9 +70,7 @@ impl Bounds {
     }
 
     pub fn find_hidden(&self, machine: &Machine, site: &Site) -> Result<Found> {
-        self.hidden
-            .as_ref()
-            .map_or(Ok(Found::default()), |it| it.find(machine, site, self.policy.protected()))
+        self.hidden.as_ref().map_or(Ok(Found::default()), |it| it.find(machine, site, &self.policy))
     }
 
     /// Those of the files, without git's copies of the hidden ones.

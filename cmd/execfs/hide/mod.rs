@@ -14,9 +14,10 @@ use globset::GlobSet;
 use job::{Closed, Grant, Place, Site};
 use ninep::{Error, Result};
 use parking_lot::Mutex;
-use sandbox::{Protected, Route};
+use sandbox::{Policy, Protected, Route};
 use settings::Settings;
 
+use crate::git;
 use crate::machine::Machine;
 pub use copies::Copies;
 pub use covers::sweep;
@@ -105,8 +106,13 @@ impl Hidden {
     }
 
     /// This walks the whole project, and has git look at whatever is new in its repositories.
-    pub fn find(&self, machine: &Machine, site: &Site, protected: &Protected) -> Result<Found> {
-        let found = self.find_files(site.place.root(), protected);
+    pub fn find(&self, machine: &Machine, site: &Site, policy: &Policy) -> Result<Found> {
+        let mut found = Found::default();
+        for root in roots(site, policy) {
+            let Found { paths, tops, .. } = self.find_files(root, policy.protected());
+            found.paths.extend(paths);
+            found.tops.extend(tops);
+        }
         let copies = copies::find(machine, site, self, &found).map_err(failure)?;
         Ok(Found { copies, ..found })
     }
@@ -167,6 +173,24 @@ impl Hidden {
         found.retain(|path| !root.starts_with(path));
         Found { paths: found, tops, copies: Vec::new() }
     }
+}
+
+/// Where it works, and the projects that it has come from, if a grant leads back into them.
+fn roots<'a>(site: &'a Site, policy: &Policy) -> Vec<&'a Path> {
+    let given = site.given.iter().map(|dir| git::top(policy.protected(), dir).unwrap_or(dir));
+    let original = site.workspace.iter().map(|[_, original]| original.as_path());
+    let is_reached = |root: &&Path| {
+        let is_inside = |dir: &PathBuf| {
+            dir.starts_with(root)
+                && !dir.starts_with(site.place.root())
+                && !site.place.repository.contains(dir)
+        };
+        policy.reads(root) || policy.grants.iter().any(|(_, dir)| is_inside(dir))
+    };
+    let all = BTreeSet::from_iter(given.chain(original).filter(is_reached).chain([site.place.root()]));
+    let mut roots = Vec::from_iter(all);
+    roots.dedup_by(|inner, outer| inner.starts_with(outer));
+    roots
 }
 
 pub fn failure(error: anyhow::Error) -> Error {

@@ -6,7 +6,7 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use config::{Exec, Key};
+use config::{Exec, Grant, Key};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryFutureExt, TryStreamExt};
 use ninep::{Access, Files, NodeRef};
@@ -57,16 +57,18 @@ impl Session {
         if given(Key::Path).is_none() && Exec::named(given(Key::Exec).unwrap_or_default()) == Exec::Local {
             all.push((Key::Path.to_string(), std::env::var("PATH").unwrap_or_default()));
         }
-        // A workspace comes after the grants, so that what they hide is not copied.
-        let is_later = |(key, _): &mut (String, String)| {
-            !wanted.grants.is_empty() && Key::named(key) == Ok(Key::Workspace)
-        };
-        let later = Vec::from_iter(all.extract_if(.., is_later));
+        // What is hidden is not to be copied into a workspace. The other grants are for paths in it.
+        let (hides, grants): (Vec<_>, _) =
+            wanted.grants.iter().cloned().partition(|line| matches!(line.parse(), Ok(Grant::Hide(_))));
+        let waits =
+            |(key, _): &mut (String, String)| !hides.is_empty() && Key::named(key) == Ok(Key::Workspace);
+        let later = Vec::from_iter(all.extract_if(.., waits));
         let id = root.ask("session/new", form(&all)?).await.context("cannot make a session")?;
         let session = Self::open(root, id.trim_end_matches('\n')).await?;
         let furnished = async {
-            session.furnish(wanted).await?;
-            session.configure(&later).await
+            session.grant(&hides).await?;
+            session.configure(&later).await?;
+            session.furnish(&Wanted { grants, ..wanted.clone() }).await
         };
         if let Err(refusal) = furnished.await {
             session.ctl("kill").await?;

@@ -157,3 +157,21 @@ fn what_is_hidden_with_a_workspace_is_not_copied_and_stays_hidden_after_it() {
     ollie.sh("echo workspace=shared > $S/cfg");
     has(&run(&ollie, "cat keys/a.pem"), "The user has hidden");
 }
+
+#[test]
+fn a_grant_that_leads_back_into_the_project_uncovers_nothing() {
+    let ollie = hiding_after(
+        "git init -q; git add .; git commit -qm slip; git rm -qr --cached .env keys; git commit -qm mend",
+    );
+    grant(&ollie, "write ~/project");
+    let look = "cd ~/project; cat plain .env keys/a.pem; git show HEAD~:.env; rm -f .env";
+    let check = || {
+        let seen = run(&ollie, look);
+        assert!(seen.starts_with("a\n") && !seen.contains(SECRET), "{seen}");
+        has(&ollie.sh("cat .env"), SECRET);
+    };
+    run(&ollie, "git init -q inner; echo cwd inner > $ME/ctl");
+    check();
+    ollie.sh("echo cwd=$PWD > $S/cfg; rm -rf inner; echo workspace=own > $S/cfg");
+    check();
+}

@@ -14,10 +14,19 @@ pub fn filter_map<T: Send, U: Send>(
     entries: Vec<T>,
     work: impl Fn(T) -> Result<Option<U>> + Send + Sync,
 ) -> Result<Vec<U>> {
-    let work = |entry| work(entry).transpose();
-    if SEEN.fetch_add(entries.len(), Relaxed) + entries.len() < FEW {
-        entries.into_iter().filter_map(work).collect()
-    } else {
-        entries.into_par_iter().filter_map(work).collect()
+    let mut entries = entries.into_iter();
+    let mut done = Vec::new();
+    while SEEN.load(Relaxed) < FEW
+        && let Some(entry) = entries.next()
+    {
+        SEEN.fetch_add(1, Relaxed);
+        done.extend(work(entry)?);
     }
+    let rest = Vec::from_iter(entries);
+    if !rest.is_empty() {
+        done.extend(
+            rest.into_par_iter().filter_map(|entry| work(entry).transpose()).collect::<Result<Vec<_>>>()?,
+        );
+    }
+    Ok(done)
 }

@@ -99,13 +99,17 @@ impl Machine {
     }
 
     /// Beside the `TMPDIR`s, and as well protected.
+    pub fn stores_dir(&self) -> PathBuf {
+        self.state.join(store::STORES)
+    }
+
     pub fn store_dir(&self, project: &Path) -> PathBuf {
-        self.state.join(store::STORES).join(store::name(project))
+        self.stores_dir().join(store::name(project))
     }
 
     /// An owner's store in format 1.
     pub fn old_store_dir(&self, owner: &str) -> Result<PathBuf> {
-        Ok(self.state.join(store::STORES).join(checked(owner)?))
+        Ok(self.stores_dir().join(checked(owner)?))
     }
 
     /// Holds what `hide` has learnt of repositories.

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::{fs, io};
 
+use job::Place;
 use ninep::{Directory, Error, Result, Row};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -51,6 +52,8 @@ static ROWS: LazyLock<Vec<Row<Machine>>> = LazyLock::new(|| {
             "write an owner, read each port that its commands listen on, and its URL",
         )
         .query(|machine, owner| async move { Ok(machine.enclosures.ports(owner.trim())?) }),
+        Row::new("remove", "write a workspace's place as JSON to delete it, and read null")
+            .query(|machine, query| answer(machine, query, remove)),
         Row::new("run", "write a job as JSON, read its output; closing kills it").dialogue(Run::open),
         Row::new(
             "ctl",
@@ -97,6 +100,15 @@ async fn ctl(machine: Arc<Machine>, commands: String) -> Result<()> {
         Ok(removals.iter().try_for_each(|(remove, dirs)| dirs.iter().try_for_each(|dir| remove(dir)))?)
     })
     .await
+}
+
+fn remove(machine: &Machine, workspace: Place) -> Result<()> {
+    place::open(&workspace)?;
+    if workspace.cwd.ancestors().nth(2) != Some(&machine.work_dir().canonicalize()?) {
+        return Err(Error::denied(format!("{} is no workspace of this ollie", workspace.cwd.display())));
+    }
+    store::forget_scan(&machine.stores_dir(), &workspace.cwd);
+    Ok(machine::remove_tree(&workspace.cwd)?)
 }
 
 /// `old` is the owner's store in format 1, which is named for it and lies among the projects' stores.

@@ -120,10 +120,12 @@ pub async fn retire(hub: &Hub, key: &str, setup: &Setup, unmerged: Unmerged) -> 
         return Ok(None);
     };
     let patch = (unmerged == Unmerged::Save).then(|| holder.join("unmerged.patch"));
-    let target = Target::new(hub, key, setup, copy)?.with(holder.into());
-    let order =
-        if unmerged == Unmerged::Discard { Order::Discard } else { Order::Retire { patch: patch.clone() } };
-    let report = target.order(hub, order).await?;
+    let paths = if unmerged == Unmerged::Discard {
+        execfs.remove(copy).await.map(|()| 0)?
+    } else {
+        let target = Target::new(hub, key, setup, copy)?.with(holder.into());
+        target.order(hub, Order::Retire { patch: patch.clone() }).await?.paths
+    };
     execfs.forget([], holder.file_name().and_then(|id| id.to_str())).await?;
-    Ok(patch.filter(|_| report.paths > 0))
+    Ok(patch.filter(|_| paths > 0))
 }

@@ -72,7 +72,6 @@ pub fn obey(scope: &Scope, order: Order) -> Result<Report> {
         Order::Offer => project.offer(),
         Order::Merge { number, is_update } => project.merge(number, is_update),
         Order::Retire { patch } => project.retire(patch),
-        Order::Discard => project.discard().map(|()| Report::default()),
         Order::Convert { numbers } => project.convert(&numbers),
     }?;
     report.notes.extend(damage);

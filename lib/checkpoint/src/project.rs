@@ -4,14 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use store::{Changes, Entry, Id, Objects, Record, Records, Store};
+use store::{Changes, Entry, Id, Objects, Record, Records, SCANS, Store};
 
 use crate::Scope;
 use crate::disk::Disk;
 use crate::scan::{Moment, Scan, Scanned};
-
-/// The owner of the last scan of each directory, which spares the next from reading every file.
-const SCANS: &str = ".scans";
 
 pub struct Project<'a> {
     pub scope: &'a Scope,

@@ -254,7 +254,7 @@ impl Project<'_> {
         self.discard().map(|()| Report { paths, ..Report::default() })
     }
 
-    pub fn discard(&mut self) -> Result<()> {
+    fn discard(&mut self) -> Result<()> {
         self.forget_scan();
         self.open_all("".as_ref());
         Ok(fs::remove_dir_all(&self.scope.root)?)

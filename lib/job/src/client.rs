@@ -96,6 +96,11 @@ impl Execfs {
         self.send("ctl", Access::WRITE, format!("discard {owner}\n").into()).await?.close().await
     }
 
+    /// Removes a workspace, whatever it holds.
+    pub async fn remove(&self, workspace: &Place) -> Result<()> {
+        self.ask("remove", workspace).await
+    }
+
     /// Removes an owner's store in format 1, once that is converted.
     pub async fn discard_old(&self, owner: &str) -> Result<()> {
         self.send("ctl", Access::WRITE, format!("converted {owner}\n").into()).await?.close().await

@@ -21,11 +21,8 @@ fn job(command: &str, site: &Site) -> Job {
 impl Execfs {
     /// A refusal of the tool's own is EINVAL. Dropping this kills it, which it is made to survive.
     pub async fn order(&self, site: &Site, order: Order) -> Result<Report> {
-        let limit = if matches!(order, Order::Copy { .. } | Order::Retire { .. } | Order::Discard) {
-            COPY_TIME
-        } else {
-            SCAN_TIME
-        };
+        let limit =
+            if matches!(order, Order::Copy { .. } | Order::Retire { .. }) { COPY_TIME } else { SCAN_TIME };
         let job =
             Job { stdin: serde_json::to_string(&order).map_err(Error::invalid)?, ..job("checkpoint", site) };
         let late = |_| Error::invalid(format!("timed out after {} s", limit.as_secs()));

@@ -9,7 +9,7 @@ use anyhow::Result;
 use crate::objects::{Id, Pack};
 use crate::record::{Record, Records};
 use crate::tree::Entry;
-use crate::{Store, names_in};
+use crate::{SCANS, Store, name, names_in};
 
 /// How many turns of an owner can be undone.
 const DEPTH: usize = 100;
@@ -82,4 +82,9 @@ pub fn discard(stores: &Path, owner: &str) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Removes the last scan of the directory `root` from every store in `stores`.
+pub fn forget_scan(stores: &Path, root: &Path) {
+    names_in(stores).iter().for_each(|store| Records::of(&stores.join(store), SCANS).remove(name(root)));
 }

@@ -19,13 +19,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-pub use collect::discard;
+pub use collect::{discard, forget_scan};
 pub use objects::{Id, Objects};
 pub use record::{Opening, Record, Records, Side};
 pub use tree::{Changes, Entry, Gap, Identity, Tree, is_same};
 
 /// The directory of all stores, in ollie's state directory.
 pub const STORES: &str = "checkpoints";
+
+/// The owner of the last scan of each directory, which spares the next from reading every file.
+pub const SCANS: &str = ".scans";
 
 /// How the error of [`Store::open`] begins.
 pub const UNOPENED: &str = "cannot open the store";

@@ -62,8 +62,6 @@ pub enum Order {
     Retire {
         patch: Option<PathBuf>,
     },
-    /// Removes it, whatever it holds.
-    Discard,
     /// Takes these records over from the owner's store in format 1, each with whether it is undone.
     Convert {
         numbers: Vec<(u64, bool)>,

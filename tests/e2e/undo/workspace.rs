@@ -125,3 +125,10 @@ fn a_copy_that_was_never_finished_is_removed_after_a_day() {
     ollie.until(&format!("{work}; test ! -e old"));
     assert_eq!(ollie.sh(&format!("{work}; ls")), "whole\nyoung\n");
 }
+
+#[test]
+fn execfs_deletes_nothing_but_a_workspace() {
+    let ollie = start();
+    has(&ollie.fails(r#"echo "{\"cwd\": \"$PWD\"}" | ollie-9p -a execfs rdwr remove"#), "is no workspace");
+    ollie.sh("test -d ~/project");
+}

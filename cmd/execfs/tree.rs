@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use job::Place;
 use ninep::{Directory, Error, Result, Row};
+use sandbox::Route;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -104,7 +105,7 @@ async fn ctl(machine: Arc<Machine>, commands: String) -> Result<()> {
 
 fn remove(machine: &Machine, workspace: Place) -> Result<()> {
     place::open(&workspace)?;
-    if workspace.cwd.ancestors().nth(2) != Some(&machine.work_dir().canonicalize()?) {
+    if workspace.cwd.ancestors().nth(2) != Some(&Route::of(&machine.work_dir()).target) {
         return Err(Error::denied(format!("{} is no workspace of this ollie", workspace.cwd.display())));
     }
     store::forget_scan(&machine.stores_dir(), &workspace.cwd);

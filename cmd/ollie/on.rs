@@ -18,9 +18,9 @@ use crate::output::note;
 use crate::{keep, start};
 
 const DEADLINE: Duration = Duration::from_secs(24 * 3600);
-/// How often the sessions are looked at for news. The pause after a slow save is `REST` times as long as that.
+/// How often the sessions are looked at for news. The pause after a slow save is `PAUSES` times as long as that.
 const GLANCE: Duration = Duration::from_millis(500);
-const REST: u32 = 4;
+const PAUSES: u32 = 4;
 /// How long a turn has to stop before the last save.
 const STOPPING: Duration = Duration::from_secs(150);
 
@@ -114,7 +114,7 @@ impl Patches<'_> {
             } else {
                 join_all(sessions.iter().map(|it| it.ctl("stop"))).await;
             }
-            pause = GLANCE.max(began.elapsed() * REST);
+            pause = GLANCE.max(began.elapsed() * PAUSES);
         }
     }
 

@@ -10,9 +10,10 @@ use anyhow::{Context, Result, ensure};
 use enclosure::Mount;
 use parking_lot::Mutex;
 use sandbox::Policy;
+use store::names_in;
 
 use super::copies::Copies;
-use super::objects::{Reader, names};
+use super::objects::Reader;
 use crate::machine::{Machine, digest, remove_tree};
 
 /// Each is a mount, made anew for every command.
@@ -33,7 +34,7 @@ impl Copies {
         ensure!(mounts.len() <= MAX_LOOSE, "hide would cover over {MAX_LOOSE} files in {dir}; run git gc");
         // The rest describes the packs as they really are, or is what an interrupted git has left of one.
         let packs = store.dir.join("pack");
-        let mut rest = BTreeSet::from_iter(names(&packs).map(|name| packs.join(name)));
+        let mut rest = BTreeSet::from_iter(names_in(&packs).into_iter().map(|name| packs.join(name)));
         for pack in &store.packs {
             let is_in_sight = store.pack_file(pack, "pack").canonicalize().is_ok_and(|it| policy.reads(&it));
             let cover = is_in_sight.then(|| self.cover(machine, policy, pack)).transpose();
@@ -61,7 +62,6 @@ impl Copies {
             return Ok(None);
         }
         if !cover.exists() {
-            sweep(&dir);
             let reader = Reader::new(machine, &self.store)?;
             let held = BTreeSet::from_iter(reader.ids_in(pack)?.filter(|id| self.ids.contains(id)));
             if held.is_empty() {
@@ -85,7 +85,7 @@ impl Copies {
 
 /// Removes the covers in `dir` that are no longer used, and the links to them.
 pub fn sweep(dir: &Path) {
-    for path in names(dir).map(|name| dir.join(name)).filter(|path| !path.is_file()) {
+    for path in names_in(dir).into_iter().map(|name| dir.join(name)).filter(|path| !path.is_file()) {
         let age = path.metadata().and_then(|it| it.modified()).map(|it| it.elapsed().unwrap_or_default());
         if !age.is_ok_and(|age| age < KEPT) {
             remove_tree(&path).ok();

@@ -13,6 +13,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use store::names_in;
 use tempfile::TempDir;
 
 use crate::git;
@@ -61,19 +62,23 @@ pub struct Store {
     pub packs: Vec<String>,
 }
 
-pub fn names(dir: &Path) -> impl Iterator<Item = String> + use<> {
-    fs::read_dir(dir).into_iter().flatten().flatten().filter_map(|it| it.file_name().into_string().ok())
-}
-
 fn is_id(text: &str) -> bool {
     [SHORT_ID, LONG_ID].contains(&text.len()) && text.bytes().all(|it| it.is_ascii_hexdigit())
 }
 
 impl Store {
     pub fn list(dir: &Path) -> Self {
-        let below = |start: String| names(&dir.join(&start)).map(move |rest| start.clone() + &rest);
-        let loose = names(dir).filter(|it| it.len() == 2).flat_map(below).filter(|id| is_id(id)).collect();
-        let packs = names(&dir.join("pack")).filter_map(|it| Some(it.strip_suffix(".idx")?.to_owned()));
+        let below =
+            |start: String| names_in(&dir.join(&start)).into_iter().map(move |rest| start.clone() + &rest);
+        let loose = names_in(dir)
+            .into_iter()
+            .filter(|it| it.len() == 2)
+            .flat_map(below)
+            .filter(|id| is_id(id))
+            .collect();
+        let packs = names_in(&dir.join("pack"))
+            .into_iter()
+            .filter_map(|it| Some(it.strip_suffix(".idx")?.to_owned()));
         let packs = packs.filter(|name| dir.join(format!("pack/{name}.pack")).exists()).collect();
         Self { dir: dir.to_owned(), loose, packs }
     }
@@ -210,7 +215,9 @@ impl<'a> Reader<'a> {
 
     /// The same for the index of the git directory `dir`, which may be in several files.
     pub fn each_staged(&self, dir: &Path, mut take: impl FnMut(String, &Path)) -> Result<()> {
-        for name in names(dir).filter(|name| name == "index" || name.starts_with("sharedindex.")) {
+        for name in
+            names_in(dir).into_iter().filter(|name| name == "index" || name.starts_with("sharedindex."))
+        {
             self.copy(&dir.join(&name).canonicalize()?, &name)?;
         }
         for line in self.run(&["ls-files", "-z", "--stage"], Stdio::null())?.split(0) {

@@ -9,12 +9,13 @@ use session::Setup;
 
 use super::situation;
 
-/// What common programs say, in lower case.
+/// What common programs say, in lower case. A phrase must be specific enough that no unrelated error has it.
 const OFFLINE: &[&str] = &[
-    "could not resolve",
-    "couldn't resolve",
+    "could not resolve host",
+    "could not resolve hostname",
+    "couldn't resolve host",
     "failure in name resolution",
-    "failure resolving",
+    "temporary failure resolving",
     "name or service not known",
     "network is unreachable",
     "eai_again",
@@ -22,8 +23,7 @@ const OFFLINE: &[&str] = &[
     "enetunreach",
     "dns error",
     "unknownhostexception",
-    "dial tcp",
-    "dial udp",
+    "dial tcp: lookup",
     "socket: permission denied",
     "socket: operation not permitted",
 ];
@@ -44,20 +44,41 @@ const ABSENT: &[&str] = &[
     "does not exist",
     "cannot find",
     "cannot connect",
-    "nonexistent",
+    "directory nonexistent",
 ];
-const PRIVILEGED: &[&str] = &["sudo:", "no new privileges", "are you root", "superuser", "must be root"];
+const PRIVILEGED: &[&str] = &[
+    "sudo:",
+    "no new privileges",
+    "are you root",
+    "superuser privilege",
+    "superuser privileges",
+    "superuser to use mount",
+    "must be root",
+];
 const GIT_CONFIG: &[&str] = &["could not write config file", "unable to write upstream", "could not set '"];
-const GIT_OBJECT: &[&str] = &["bad object", "unable to read", "loose object", "corrupt or missing"];
+const GIT_OBJECT: &[&str] = &["bad object", "loose object", "corrupt or missing"];
+/// Git follows this with the id of an object. Other programs say it of anything.
+const UNREAD: &[&str] = &["unable to read"];
 const GIT_CHECKOUT: &[&str] = &["unable to unlink old"];
 const OTHERS: &[&str] = &["no such process"];
+const KILLERS: &[&str] = &["kill", "pkill", "killall"];
+/// A line with one of these reports a server's answer, whatever else it says.
+const ANSWERED: &[&str] = &["404 not found", "not found (404)", "not found: 404", "publickey"];
 /// How many of the last lines are looked at.
 const LINES: usize = 200;
 const SIGSYS: i32 = 128 + libc::SIGSYS;
 
+/// Whether `line` has one of `phrases` as whole words, so that `FileNotFoundError` does not say `enotfound`.
 fn says(line: &str, phrases: &[&str]) -> bool {
-    let line = line.to_lowercase();
-    phrases.iter().any(|phrase| line.contains(phrase))
+    let line = text::plain(line).to_lowercase();
+    let is_in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let splits_word = |at: usize| line[..at].ends_with(is_in_word) && line[at..].starts_with(is_in_word);
+    let mut matches = phrases.iter().flat_map(|phrase| line.match_indices(phrase));
+    matches.any(|(at, phrase)| !splits_word(at) && !splits_word(at + phrase.len()))
+}
+
+fn names_git_object(line: &str) -> bool {
+    line.split(|c: char| !c.is_ascii_hexdigit()).any(|word| [40, 64].contains(&word.len()))
 }
 
 /// Whether [`explain`] is worth the survey that it needs. Git may fail in part and still exit 0.
@@ -80,7 +101,7 @@ pub fn explain(output: &str, code: i32, setup: &Setup, survey: &Survey) -> Optio
             case.elevate()
         ));
     }
-    let lines = || output.lines().rev().take(LINES);
+    let lines = || output.lines().rev().take(LINES).filter(|line| !says(line, ANSWERED));
     let rules = [
         Case::git,
         Case::hidden_in_git,
@@ -130,7 +151,7 @@ impl Case<'_> {
                 "That commit has a file that the user has hidden, so it is only partly checked out. Go back with \
                  git checkout -f, or the user's next checkout may remove the file"
             }
-            _ if says(line, GIT_OBJECT) => {
+            _ if says(line, GIT_OBJECT) || says(line, UNREAD) && names_git_object(line) => {
                 "The user has hidden some files, with git's copies of them. The repository need not be damaged, so do \
                  not repair it"
             }
@@ -171,7 +192,7 @@ impl Case<'_> {
     fn process(&self, line: &str) -> Option<String> {
         let rule = match self.reach.is_full {
             true if says(line, OTHERS) => "Only your own processes are in sight",
-            false if says(line, &["kill"]) && says(line, REFUSED) => {
+            false if says(line, KILLERS) && says(line, REFUSED) => {
                 "A command can signal only what it started. End a detached one through its proc/N/ctl"
             }
             _ => return None,
@@ -249,5 +270,39 @@ impl Case<'_> {
             })
             .map(resolve)
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_phrase_counts_only_as_whole_words_of_the_error_that_it_stands_for() {
+        for (line, phrases, is_said) in [
+            ("Error: getaddrinfo ENOTFOUND example.org", OFFLINE, true),
+            ("  code: \x1b[32m'ENOTFOUND'\x1b[39m,", OFFLINE, true),
+            ("curl: (6) Could not resolve host: example.org", OFFLINE, true),
+            ("ssh: Could not resolve hostname example.org", OFFLINE, true),
+            ("dial tcp: lookup example.org: no such host", OFFLINE, true),
+            ("FileNotFoundError: [Errno 2] No such file or directory: 'x'", OFFLINE, false),
+            ("ModuleNotFoundError: No module named 'x'", OFFLINE, false),
+            ("npm error Could not resolve dependency:", OFFLINE, false),
+            ("[ERROR] Could not resolve \"./app\"", OFFLINE, false),
+            ("dial tcp 127.0.0.1:5432: connect: connection refused", OFFLINE, false),
+            ("EACCES: open '/x'", REFUSED, true),
+            ("FileAccessError in /srv/x", REFUSED, false),
+            ("numberOfSteps is undefined", READ_ONLY, false),
+            ("expected oneNoEntry in /srv/x", ABSENT, false),
+            ("FAILED test /nonexistent/x", ABSENT, false),
+            ("sudo: a password is required", PRIVILEGED, true),
+            ("ERROR: must be superuser to create this extension", PRIVILEGED, false),
+            ("Run createsuperuser first", PRIVILEGED, false),
+            ("bash: kill: (1) - Operation not permitted", KILLERS, true),
+            ("cat: skills/x: Permission denied", KILLERS, false),
+            ("GET /api/users 404 Not Found", ANSWERED, true),
+        ] {
+            assert_eq!(says(line, phrases), is_said, "{line}");
+        }
     }
 }

@@ -21,6 +21,8 @@ pub struct AgentFile {
     /// Names of templates in `p/`, or the text itself.
     pub prompt: Vec<String>,
     pub tools: Vec<String>,
+    /// The tools that it disallows, by ollie's names. `SERVER__*` stands for every tool of an MCP server.
+    pub denied: Vec<String>,
     /// Sent ahead of the conversation, for models that learn better by example.
     pub examples: Vec<Message>,
     pub hooks: Hooks,
@@ -74,8 +76,8 @@ impl AgentFile {
         if let Some(tools) = document.fields.get("tools").filter(|it| !it.is_null() && *it != "*") {
             self.tools = self.our_tools(tools);
         }
-        let denied = document.fields.get("disallowedtools").map(|it| self.our_tools(it)).unwrap_or_default();
-        self.tools.retain(|name| !denied.contains(name));
+        self.denied = document.fields.get("disallowedtools").map(|it| self.our_tools(it)).unwrap_or_default();
+        self.tools.retain(|name| !self.denied.contains(name));
         for (key, value) in &document.fields {
             let is_alias =
                 || ["inherit", "sonnet", "opus", "haiku"].contains(&&*document.line(key).to_lowercase());

@@ -5,11 +5,15 @@ use std::time::Duration;
 
 use agent::{Hook, Verdict};
 use regex::Regex;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::tool_names;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
+
+/// The variables that name the top of the project. In a hook with `args`, only these are expanded.
+const PLACEHOLDERS: [&str; 2] = ["${CLAUDE_PROJECT_DIR}", "${OLLIE_PROJECT}"];
 
 /// Their events. The first with each of our hooks is the name that commands are told.
 const EVENTS: [(&str, Hook); 9] = [
@@ -26,13 +30,15 @@ const EVENTS: [(&str, Hook); 9] = [
 
 pub type Hooks = BTreeMap<Hook, Vec<Command>>;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Command {
+    /// A line for bash. For a hook with `args`, it only replaces bash with the program.
     pub script: String,
     pub time_limit: Duration,
     /// Their event, if it was written for one.
-    pub event: Option<&'static str>,
-    pub matcher: Option<Regex>,
+    pub event: Option<String>,
+    /// A regular expression for the tools, or other subjects, that it runs for.
+    pub matcher: Option<String>,
     /// It is a project's, and runs only while that is trusted.
     pub needs_trust: bool,
 }
@@ -66,7 +72,7 @@ pub fn read(hooks: &Value, all: &mut Hooks) -> Result<Vec<String>, String> {
         let command = |script: &str| Command {
             script: script.trim().into(),
             time_limit: TIME_LIMIT,
-            event,
+            event: event.map(String::from),
             matcher: None,
             needs_trust: false,
         };
@@ -85,13 +91,17 @@ pub fn read(hooks: &Value, all: &mut Hooks) -> Result<Vec<String>, String> {
                     skipped.push(format!("a {name} hook of type {} is no command", handler["type"]));
                     continue;
                 };
+                let script = match &handler["args"] {
+                    Value::Null => script.to_owned(),
+                    args => exec_line(script, args).map_err(|cause| format!("{name}: {cause}"))?,
+                };
                 let seconds = handler["timeout"]
                     .as_f64()
                     .and_then(|it| Duration::try_from_secs_f64(it.clamp(1.0, 3600.0)).ok());
                 let found = Command {
                     time_limit: seconds.unwrap_or(TIME_LIMIT),
                     matcher: matcher.clone(),
-                    ..command(script)
+                    ..command(&script)
                 };
                 all.entry(hook).or_default().push(found);
             }
@@ -100,22 +110,41 @@ pub fn read(hooks: &Value, all: &mut Hooks) -> Result<Vec<String>, String> {
     Ok(skipped)
 }
 
+/// Returns a line that runs `program` with exactly `args`. Every word is quoted, so bash interprets none.
+fn exec_line(program: &str, args: &Value) -> Result<String, String> {
+    let args = Vec::<String>::deserialize(args).map_err(|_| "args must be a list of strings")?;
+    let words = std::iter::once(program.trim()).chain(args.iter().map(String::as_str));
+    let words: Result<Vec<_>, _> = words.map(quoted).collect();
+    Ok(format!("exec -- {}", words.map_err(|_| "args cannot hold a NUL character")?.join(" ")))
+}
+
+/// Quotes `word` for bash, and leaves only the placeholders in it to be expanded.
+fn quoted(word: &str) -> Result<String, shlex::QuoteError> {
+    let Some((name, (before, after))) =
+        PLACEHOLDERS.iter().find_map(|name| Some((name, word.split_once(name)?)))
+    else {
+        return shlex::try_quote(word).map(String::from);
+    };
+    let part = |text: &str| if text.is_empty() { Ok(String::new()) } else { quoted(text) };
+    Ok(format!("{}\"{name}\"{}", part(before)?, part(after)?))
+}
+
 /// A line for each command, for a person who is to allow it.
 pub fn describe(hooks: &Hooks) -> Vec<String> {
     let line = |hook: &Hook, command: &Command| {
         let tools = command.matcher.as_ref().map(|it| format!(" of {it}")).unwrap_or_default();
-        format!("runs at {}{tools}: {}", command.event.unwrap_or(hook.name()), command.script)
+        format!("runs at {}{tools}: {}", command.event.as_deref().unwrap_or(hook.name()), command.script)
     };
     hooks.iter().flat_map(|(hook, commands)| commands.iter().map(|it| line(hook, it))).collect()
 }
 
 /// Plain names match whole, and anything else is a regular expression.
-fn matcher(given: &str) -> Result<Option<Regex>, regex::Error> {
+fn matcher(given: &str) -> Result<Option<String>, regex::Error> {
     let is_list = given.chars().all(|c| c.is_alphanumeric() || "_-|, ".contains(c));
     match given.trim() {
         "" | "*" => Ok(None),
-        list if is_list => Regex::new(&format!("^({})$", list.replace(' ', "").replace(',', "|"))).map(Some),
-        pattern => Regex::new(pattern).map(Some),
+        list if is_list => Ok(Some(format!("^({})$", list.replace(' ', "").replace(',', "|")))),
+        pattern => Regex::new(pattern).map(|_| Some(pattern.into())),
     }
 }
 
@@ -127,14 +156,16 @@ impl Command {
                 ["source", "trigger"].iter().filter_map(|key| payload[key].as_str()).map(Into::into).collect()
             }
         };
+        // A matcher was checked when it was read. If a stored one is damaged, the hook runs for everything.
+        let matcher = self.matcher.as_ref().and_then(|pattern| Regex::new(pattern).ok());
         let is_matched = subjects.is_empty()
-            || self.matcher.as_ref().is_none_or(|it| subjects.iter().any(|name| it.is_match(name)));
-        is_matched && self.event != Some(if is_child { "Stop" } else { "SubagentStop" })
+            || matcher.is_none_or(|matcher| subjects.iter().any(|name| matcher.is_match(name)));
+        is_matched && self.event.as_deref() != Some(if is_child { "Stop" } else { "SubagentStop" })
     }
 
     /// Whether nothing passes if it cannot run.
     pub fn is_guard(&self, hook: Hook) -> bool {
-        hook.is_guard() && self.event != Some("SessionStart")
+        hook.is_guard() && self.event.as_deref() != Some("SessionStart")
     }
 
     /// What it means by printing `output` and exiting 0.
@@ -204,6 +235,20 @@ mod tests {
             ("shell", "shell", true),
         ] {
             assert_eq!(guard(matcher).applies(&json!({"tool": tool}), false), applies, "{matcher} {tool}");
+        }
+    }
+
+    #[test]
+    fn a_program_gets_exactly_its_arguments() {
+        let args =
+            ["", "a b", "it's", "`id` $(id) $HOME *", "a\r\nb", "\\", "~", "-n", "é", "$OLLIE_PROJECT"];
+        let given = [&["%s|"], &args[..], &["${OLLIE_PROJECT}:${CLAUDE_PROJECT_DIR}/x y"]].concat();
+        let mut bash = std::process::Command::new("bash");
+        bash.args(["-c", &exec_line("printf", &json!(given)).unwrap()]);
+        let printed = bash.env("CLAUDE_PROJECT_DIR", "/p *").env("OLLIE_PROJECT", "/q").output().unwrap();
+        assert_eq!(String::from_utf8(printed.stdout).unwrap(), args.join("|") + "|/q:/p */x y|");
+        for args in [json!("g.py"), json!([1]), json!(["\0"])] {
+            assert!(exec_line("python3", &args).is_err(), "{args}");
         }
     }
 

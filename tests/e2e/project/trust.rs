@@ -46,6 +46,28 @@ fn a_guard_runs_once_it_is_trusted_and_until_it_changes() {
 }
 
 #[test]
+fn a_hook_with_args_runs_that_program_and_is_trusted_with_them() {
+    let hooks = json!([
+        {"type": "command", "command": "python3", "args": ["${CLAUDE_PROJECT_DIR}/my guard"]},
+        {"type": "command", "command": "bash", "args": ["log.sh", "`touch planted`"]},
+    ]);
+    let ollie = Ollie::new()
+        .file(
+            "project/.claude/settings.json",
+            json!({"hooks": {"PreToolUse": [{"hooks": hooks}]}}).to_string(),
+        )
+        .file("project/my guard", GUARD)
+        .file("project/log.sh", "echo \"$1\" >&2; exit 2");
+    let ollie = with_session(ollie, "");
+    let shown = ollie.sh("ollie trust --yes");
+    has(&shown, "bash log.sh '`touch planted`'");
+    has(&shown, "with my guard as it is now");
+    has(&result_of(&ollie, shell("echo forbidden")), "blocked by the preTool hook: not that");
+    has(&result_of(&ollie, shell("echo `touch planted`")), "blocked by the preTool hook: `touch planted`");
+    ollie.sh("test ! -e planted; sed -i s/planted/other/ .claude/settings.json; grep ^waiting $S/trust");
+}
+
+#[test]
 fn the_chat_offers_the_same() {
     let ollie = guarded();
     let terminal = Terminal::open(&ollie, "exec ollie attach s");

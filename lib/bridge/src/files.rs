@@ -89,7 +89,7 @@ impl OpenFiles {
         let node = self.tree.node(ino).await?;
         let qid = node.qid();
         let handle = if Access::only_peeks(flags, qid) { Box::new(Empty) } else { node.open(access).await? };
-        let found = (qid.is(Qid::STATUS) && access == Access::READ).then_some(asked);
+        let found = (qid.kind == Qid::STATUS && access == Access::READ).then_some(asked);
         if found.is_some() {
             tokio::spawn(self.drop_spare(ino));
         }

@@ -10,11 +10,13 @@ use crate::{Access, Error, Flow, Handle, NodeRef, Opened, Result};
 
 /// The most bytes that are read whole, unless the caller allows fewer.
 const MAX_WHOLE: usize = 64 << 20;
+/// The most bytes that one read asks for.
+pub(crate) const MAX_READ: usize = 1 << 20;
 
 /// What `handle` gives from its start to its end. Dropping the flow cancels a read and lets go of the file.
 pub fn flow_of(handle: Arc<dyn Handle>) -> Flow {
     let next = |(handle, offset): (Arc<dyn Handle>, u64)| async move {
-        let data = handle.read(offset, 1 << 20).await?;
+        let data = handle.read(offset, MAX_READ).await?;
         let end = offset + data.len() as u64;
         Ok((end > offset).then_some((data, (handle, end))))
     };
@@ -32,7 +34,7 @@ async fn gather(mut flow: Flow, limit: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-async fn gather_text(flow: Flow) -> Result<String> {
+pub(crate) async fn gather_text(flow: Flow) -> Result<String> {
     Ok(String::from_utf8_lossy(&gather(flow, MAX_WHOLE).await?).into_owned())
 }
 
@@ -82,10 +84,10 @@ pub trait Files {
 #[async_trait]
 impl Files for NodeRef {
     async fn at(&self, path: &str) -> Result<NodeRef> {
-        let mut node = self.clone();
-        for name in path.split('/').filter(|name| !matches!(*name, "" | ".")) {
-            node = node.walk(name).await?;
+        let names = Vec::from_iter(path.split('/').filter(|name| !matches!(*name, "" | ".")));
+        match names.split_first() {
+            Some((first, rest)) => self.clone().walk_path(first, rest).await,
+            None => Ok(self.clone()),
         }
-        Ok(node)
     }
 }

@@ -7,6 +7,7 @@
 mod client;
 mod error;
 mod files;
+mod kept;
 mod kinds;
 mod node;
 mod notes;
@@ -20,6 +21,7 @@ mod wrap;
 pub use client::{Link, Transport};
 pub use error::{Error, Result};
 pub use files::{Files, flow_of};
+pub use kept::Kept;
 pub use kinds::{Cursor, Draft, Flow, Gate, WholeLines, message_text, once};
 pub use node::{ABANDON, Access, Change, Empty, Handle, Node, NodeRef, Opened, Qid, Stat, Whole, seconds};
 pub use notes::Notes;

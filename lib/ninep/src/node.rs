@@ -29,6 +29,8 @@ impl Qid {
     pub const STREAM: u8 = 0x04;
     /// A bit that 9P2000 leaves free. Each read from offset 0 is as good as a new open.
     pub const STATUS: u8 = 0x01;
+    /// Both of those bits. One open takes one query after another, and each starts at the read that follows it.
+    pub const REQUEST: u8 = Self::STREAM | Self::STATUS;
 
     /// A qid whose path is a hash of `identity`, and so is the same after a restart.
     pub fn new(kind: u8, identity: impl Hash) -> Self {
@@ -116,6 +118,15 @@ pub trait Node: Send + Sync + 'static {
     /// `name` is one element, and never `.` or `..`.
     async fn walk(self: Arc<Self>, name: &str) -> Result<NodeRef> {
         Err(Error::new(libc::ENOTDIR, name))
+    }
+
+    /// Walks to `first` and on through `rest`. A tree far away does that in one request.
+    async fn walk_path(self: Arc<Self>, first: &str, rest: &[&str]) -> Result<NodeRef> {
+        let node = self.walk(first).await?;
+        match rest.split_first() {
+            Some((next, rest)) => node.walk_path(next, rest).await,
+            None => Ok(node),
+        }
     }
 
     /// A length that is costly to find out may be given as 0 here.

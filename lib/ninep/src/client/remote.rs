@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::connection::{Connection, Reply};
 use super::open::Open;
 use super::{Link, linux};
-use crate::wire::{DMDIR, Dialect, Entry, Field, Message, NOFID};
+use crate::wire::{DMDIR, Dialect, Entry, Field, MAXWELEM, Message, NOFID};
 use crate::{Access, Change, Error, Handle, Node, NodeRef, Opened, Qid, Result, Stat};
 
 pub(super) struct Remote {
@@ -54,12 +54,19 @@ impl Fid {
         Ok((fid, reply))
     }
 
-    /// A new fid for the file `name` in this one, or with no name for the same file.
-    async fn walk(&self, name: Option<&str>) -> Result<(Arc<Self>, Option<Qid>)> {
-        let names = name.into_iter().map(str::to_owned).collect();
-        let walk = |newfid| Message::Twalk { fid: self.number, newfid, names };
+    /// A new fid for the file at `names` below this one, with a qid for each name. If there are fewer qids, the
+    /// walk stopped short and the fid is gone.
+    async fn walk(&self, names: &[&str]) -> Result<(Arc<Self>, Vec<Qid>)> {
+        let walk = |newfid| Message::Twalk {
+            fid: self.number,
+            newfid,
+            names: names.iter().map(|&name| name.into()).collect(),
+        };
         match Self::make(self.connection.clone(), walk).await? {
-            (fid, Message::Rwalk { qids }) => Ok((fid, qids.first().copied())),
+            (fid, Message::Rwalk { qids }) if qids.len() <= names.len() => {
+                fid.gone.store(qids.len() < names.len(), SeqCst);
+                Ok((fid, qids))
+            }
             (_, reply) => unexpected(reply),
         }
     }
@@ -100,9 +107,9 @@ impl Remote {
         Arc::new(Self { origin, qid: Qid::new(Qid::DIR, ("root", aname)), fid: Mutex::default() })
     }
 
-    fn child(self: Arc<Self>, name: &str, qid: Qid, fid: Option<Arc<Fid>>) -> NodeRef {
+    fn child(self: Arc<Self>, name: &str, qid: Qid) -> Arc<Self> {
         let origin = Origin::Walk { parent: self, name: Mutex::new(name.to_owned()) };
-        Arc::new(Self { origin, qid, fid: Mutex::new(fid) })
+        Arc::new(Self { origin, qid, fid: Mutex::default() })
     }
 
     async fn fid(&self) -> Result<Arc<Fid>> {
@@ -133,7 +140,7 @@ impl Remote {
                 }
                 Origin::Walk { parent, name } => {
                     let name = name.lock().clone();
-                    Ok(parent.fid().await?.walk(Some(&name)).await?.0)
+                    Ok(parent.fid().await?.walk(&[&name]).await?.0)
                 }
             }
         }
@@ -148,7 +155,7 @@ impl Remote {
 
     /// A second fid for this directory, to be opened.
     async fn twin(&self) -> Result<Arc<Fid>> {
-        Ok(self.dir().await?.walk(None).await?.0)
+        Ok(self.dir().await?.walk(&[]).await?.0)
     }
 
     fn name(&self) -> String {
@@ -206,9 +213,27 @@ impl Node for Remote {
     }
 
     async fn walk(self: Arc<Self>, name: &str) -> Result<NodeRef> {
-        let (fid, qid) = self.dir().await?.walk(Some(name)).await?;
-        let qid = fid.identity(self.qid, name, qid.ok_or_else(|| Error::not_found(name))?);
-        Ok(self.child(name, qid, Some(fid)))
+        self.walk_path(name, &[]).await
+    }
+
+    async fn walk_path(self: Arc<Self>, first: &str, rest: &[&str]) -> Result<NodeRef> {
+        let dir = self.dir().await?;
+        // A server of 9P2000.L would walk through a symbolic link, so each step there is checked.
+        let more = if dir.is_linux() { 0 } else { rest.len().min(MAXWELEM - 1) };
+        let names = [&[first], &rest[..more]].concat();
+        let (fid, qids) = dir.walk(&names).await?;
+        let Some(last) = qids.len().checked_sub(1) else { return Err(Error::not_found(first)) };
+        let mut node = self;
+        for (name, qid) in names.iter().zip(qids) {
+            let qid = fid.identity(node.qid, name, qid);
+            node = node.child(name, qid);
+        }
+        *node.fid.lock() = Some(fid);
+        // A walk that stops short gives no cause, so the name that failed is tried again as the first.
+        match rest[last..].split_first() {
+            Some((next, rest)) => node.walk_path(next, rest).await,
+            None => Ok(node),
+        }
     }
 
     async fn list(self: Arc<Self>) -> Result<Vec<Stat>> {
@@ -249,7 +274,7 @@ impl Node for Remote {
     async fn create(self: Arc<Self>, name: &str, mode: u32, access: Access) -> Result<(NodeRef, Opened)> {
         let open = self.make(name, mode, access).await?;
         let qid = open.fid.identity(self.qid, name, open.qid);
-        Ok((self.child(name, qid, None), Box::new(open)))
+        Ok((self.child(name, qid), Box::new(open)))
     }
 
     async fn mkdir(self: Arc<Self>, name: &str, mode: u32) -> Result<NodeRef> {
@@ -259,13 +284,13 @@ impl Node for Remote {
         } else {
             self.make(name, DMDIR | mode, Access::READ).await?.qid
         };
-        Ok(self.child(name, qid, None))
+        Ok(self.child(name, qid))
     }
 
     /// A remove ends its fid whether or not it succeeds, so it must not use one that is open.
     async fn remove(&self) -> Result<()> {
         let own = self.fid().await?;
-        let fid = if own.opened.load(SeqCst) { self.another_fid().await? } else { own.walk(None).await?.0 };
+        let fid = if own.opened.load(SeqCst) { self.another_fid().await? } else { own.walk(&[]).await?.0 };
         fid.finish(|fid| Message::Tremove { fid }).await
     }
 

@@ -6,10 +6,7 @@ use parking_lot::Mutex;
 use super::gate::{Gate, Mark};
 use super::written::{Call, LIMIT, append};
 use crate::Result;
-use crate::wire::IOHDRSZ;
-
-/// Every buffer that cuts a long line, from stdio's to a 9P message, is a multiple of this.
-const BLOCK: usize = 512;
+use crate::wire::fills_buffer;
 
 /// Joins the writes into which a buffer has cut a line.
 ///
@@ -33,8 +30,7 @@ impl WholeLines {
         let mut held = self.held.lock();
         let mut written = held.take().map(|(written, _)| written).unwrap_or_default();
         append(&mut written, data, LIMIT)?;
-        let fills = |header: usize| (data.len() + header).is_multiple_of(BLOCK);
-        if !data.ends_with(b"\n") && (fills(0) || fills(IOHDRSZ as usize)) {
+        if !data.ends_with(b"\n") && fills_buffer(data.len()) {
             *held = Some((written, self.gate.mark()));
             return Ok(None);
         }

@@ -89,7 +89,8 @@ impl<D: Directory> File<D> {
 impl<D: Directory> Node for File<D> {
     fn qid(&self) -> Qid {
         let kind = match (&self.row.reads, &self.row.writes) {
-            (Reads::Stream(_) | Reads::Request(_) | Reads::Dialogue(_), _) => Qid::STREAM,
+            (Reads::Request(_), _) => Qid::REQUEST,
+            (Reads::Stream(_) | Reads::Dialogue(_), _) => Qid::STREAM,
             (_, Writes::Message(_)) => Qid::MESSAGE,
             (Reads::Status(_), _) => Qid::STATUS,
             _ => Qid::FILE,

@@ -50,6 +50,12 @@ impl Dialect {
     }
 }
 
+/// Whether data of this length may have been cut to fit. Every buffer, from stdio's to a 9P message, is a
+/// multiple of 512 bytes, with or without the message's header.
+pub(crate) fn fills_buffer(length: usize) -> bool {
+    [length, length + IOHDRSZ as usize].iter().any(|size| size.is_multiple_of(512))
+}
+
 /// Splits a byte stream into messages, without their size field.
 pub fn frames() -> LengthDelimitedCodec {
     let mut builder = LengthDelimitedCodec::builder();

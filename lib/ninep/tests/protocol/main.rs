@@ -2,6 +2,7 @@
 
 mod client;
 mod codec;
+mod kept;
 mod kinds;
 mod linux;
 mod peer;

@@ -2,13 +2,15 @@
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use ollie_ninep::{Directory, Draft, Error, Gate, Link, NodeRef, Qid, Result, Row, Stat, Transport};
+use ollie_ninep::{
+    Directory, Draft, Error, Gate, Handle, Link, NodeRef, Qid, Result, Row, Stat, Transport, Whole,
+};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -53,6 +55,22 @@ impl Sample {
     }
 }
 
+/// Answers only the first query of an open, a byte at a time, as a foreign server might.
+#[derive(Default)]
+struct Single(OnceLock<Bytes>);
+
+#[async_trait]
+impl Handle for Single {
+    async fn read(&self, offset: u64, _count: usize) -> Result<Bytes> {
+        Whole(self.0.get().cloned().unwrap_or_default()).read(offset, 1).await
+    }
+
+    async fn write(&self, _offset: u64, data: Bytes) -> Result<()> {
+        self.0.get_or_init(|| data);
+        Ok(())
+    }
+}
+
 struct Letter(Arc<Sample>);
 
 impl Draft for Letter {
@@ -83,6 +101,8 @@ impl Directory for Sample {
                     .request(|sample, _| async { Ok(stream::unfold(sample, Sample::next).take(2).boxed()) }),
                 row("log").log(|sample| sample.log.clone()),
                 row("feed").stream(|sample| async { Ok(stream::unfold(sample, Sample::next).boxed()) }),
+                row(".self").mount(|sample| sample.into_node()),
+                row(".single").dialogue(|_| Box::new(Single::default())),
                 row(".unlisted").text(|_| "here".into()),
             ]
         });

@@ -1,0 +1,117 @@
+//! Status and request files that stay open between uses, which saves a walk, an open and a clunk each time.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use parking_lot::Mutex;
+
+use crate::files::{MAX_READ, gather_text};
+use crate::wire::fills_buffer;
+use crate::{Access, Files, Flow, NodeRef, Opened, Qid, Result};
+
+/// The most files that stay open while nobody uses them. The one that has waited longest is closed first.
+const MAX_IDLE: usize = 64;
+
+/// Tells from the latest piece of an answer that no more will follow.
+type IsLast = fn(&[u8]) -> bool;
+
+/// A tree whose files stay open after use, if their qids say that an open can be used again. Any other
+/// file, such as a foreign server's, is opened for each use and read to its end.
+///
+/// An open file does not follow its path, so this is not for files that are replaced while they still work.
+#[derive(Clone)]
+pub struct Kept {
+    root: NodeRef,
+    idle: Arc<Mutex<VecDeque<Open>>>,
+}
+
+struct Open {
+    path: String,
+    access: Access,
+    file: Opened,
+    is_reusable: bool,
+}
+
+impl Kept {
+    pub fn new(root: NodeRef) -> Self {
+        Self { root, idle: Arc::default() }
+    }
+
+    pub fn root(&self) -> &NodeRef {
+        &self.root
+    }
+
+    /// Reads a status file, which takes one request.
+    pub async fn read(&self, path: &str) -> Result<String> {
+        // Reading a status changes nothing, so it is safe to try again on a new open.
+        if let Some(open) = self.take(path, Access::READ)
+            && let Ok(text) = gather_text(self.answer(open, is_short)).await
+        {
+            return Ok(text);
+        }
+        gather_text(self.answer(self.open(path, Access::READ).await?, is_short)).await
+    }
+
+    /// Queries a file that answers in one piece, as a [`Row::query`](crate::Row::query) does. That takes two
+    /// requests.
+    pub async fn ask(&self, path: &str, query: impl Into<Bytes>) -> Result<String> {
+        gather_text(self.request(path, query, is_short).await?).await
+    }
+
+    /// Queries a file that streams its answer. Dropping the flow before its end closes the file, which cancels
+    /// the query. `is_last` saves the read that would only find the end.
+    pub async fn request(&self, path: &str, query: impl Into<Bytes>, is_last: IsLast) -> Result<Flow> {
+        let query = query.into();
+        // A query starts at the first read, so one whose write failed has not been acted on.
+        if let Some(open) = self.take(path, Access::BOTH)
+            && !query.is_empty()
+            && open.file.write(0, query.clone()).await.is_ok()
+        {
+            return Ok(self.answer(open, is_last));
+        }
+        let mut open = self.open(path, Access::BOTH).await?;
+        // After an empty query, the server would hold back each later answer until it is whole.
+        open.is_reusable &= !query.is_empty();
+        open.file.write(0, query).await?;
+        Ok(self.answer(open, is_last))
+    }
+
+    async fn open(&self, path: &str, access: Access) -> Result<Open> {
+        let node = self.root.at(path).await?;
+        let is_reusable = node.qid().kind == if access.write { Qid::REQUEST } else { Qid::STATUS };
+        Ok(Open { path: path.to_owned(), access, file: node.open(access).await?, is_reusable })
+    }
+
+    fn take(&self, path: &str, access: Access) -> Option<Open> {
+        let mut idle = self.idle.lock();
+        let index = idle.iter().position(|open| open.path == path && open.access == access)?;
+        idle.remove(index)
+    }
+
+    /// Reads `open` from its start, and keeps it once the end has come.
+    fn answer(&self, open: Open, is_last: IsLast) -> Flow {
+        let next = move |reading: Option<(Self, Open, u64)>| async move {
+            let Some((kept, open, offset)) = reading else { return Ok(None) };
+            let piece = open.file.read(offset, MAX_READ).await?;
+            let has_ended = piece.is_empty() || open.is_reusable && is_last(&piece);
+            if !has_ended {
+                let offset = offset + piece.len() as u64;
+                return Ok(Some((piece, Some((kept, open, offset)))));
+            }
+            if open.is_reusable {
+                let mut idle = kept.idle.lock();
+                idle.push_front(open);
+                idle.truncate(MAX_IDLE);
+            }
+            Ok((!piece.is_empty()).then_some((piece, None)))
+        };
+        stream::try_unfold(Some((self.clone(), open, 0)), next).boxed()
+    }
+}
+
+/// Text that is whole at its server is cut only where a message is full.
+fn is_short(piece: &[u8]) -> bool {
+    !fills_buffer(piece.len())
+}

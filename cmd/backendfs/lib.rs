@@ -9,25 +9,17 @@ mod tree;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use argh::FromArgs;
 use ninep::Directory;
 use service::Endpoint;
 use settings::Settings;
 
-/// Serve ollie's model backends over 9P.
-#[derive(FromArgs)]
-struct Flags {
-    /// the socket to listen on (default: backendfs in the runtime directory)
-    #[argh(option)]
-    listen: Option<PathBuf>,
-    /// serve one client on standard input and output
-    #[argh(switch)]
-    stdio: bool,
+service::flags! {
+    /// Serve ollie's model backends over 9P.
+    struct Flags {}
 }
 
 pub fn main() -> ExitCode {
-    let flags: Flags = argh::from_env();
-    service::main("backendfs", || {
+    service::main(|flags: Flags| {
         let settings = Settings::load_with_secrets()?;
         let endpoint = confine(&settings, &flags)?;
         service::block_on(endpoint.serve(tree::Root::new(settings).into_node()))
@@ -46,6 +38,5 @@ fn confine(settings: &Settings, flags: &Flags) -> anyhow::Result<Endpoint> {
         ("CERTIFICATES", &certificates),
         ("KIRO", &kiro),
     ];
-    let listen = || Endpoint::new(settings, "backendfs", flags.listen.as_deref(), flags.stdio);
-    service::confine(settings, "backendfs", &paths, listen)
+    service::confine(settings, &paths, || flags.listen(settings))
 }

@@ -2,40 +2,31 @@
 
 mod shelves;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use ninep::{Directory, Error, NodeRef, Result, Row, Stat};
-use service::Endpoint;
 use settings::Settings;
 use shelves::Shelf;
 
-/// Serve each DIR as NAME/. With none, serve ollie's own: a, p, m, pl, s, tmp, u and x.
-#[derive(argh::FromArgs)]
-struct Flags {
-    /// the socket to listen on; by default dirfs in the runtime directory
-    #[argh(option)]
-    listen: Option<PathBuf>,
-    /// serve one connection on standard input and output
-    #[argh(switch)]
-    stdio: bool,
-    #[argh(positional, arg_name = "NAME=DIR")]
-    pairs: Vec<String>,
+service::flags! {
+    /// Serve each DIR as NAME/. With none, serve ollie's own: a, p, m, pl, s, tmp, u and x.
+    struct Flags {
+        #[argh(positional, arg_name = "NAME=DIR")]
+        pairs: Vec<String>,
+    }
 }
 
 pub fn main() -> ExitCode {
-    let flags: Flags = argh::from_env();
-    service::main("dirfs", || {
+    service::main(|flags: Flags| {
         let settings = Settings::load()?;
         let shelves = match &flags.pairs[..] {
             [] => shelves::own(&settings)?,
             pairs => shelves::named(&settings, pairs)?,
         };
         let dirs: Vec<_> = shelves.iter().map(|shelf| shelf.dir.clone()).collect();
-        let listen = || Endpoint::new(&settings, "dirfs", flags.listen.as_deref(), flags.stdio);
-        let endpoint = service::confine(&settings, "dirfs", &[("DIRS", &dirs)], listen)?;
+        let endpoint = service::confine(&settings, &[("DIRS", &dirs)], || flags.listen(&settings))?;
         service::block_on(endpoint.serve(Arc::new(Root(shelves)).into_node()))
     })
 }

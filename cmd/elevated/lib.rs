@@ -11,33 +11,25 @@ mod tree;
 
 use std::io;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use ninep::{Link, Transport};
-use service::Endpoint;
 use settings::Settings;
 
 use desk::Desk;
 
-/// Serve ask/ and elevate/, and take requests on OLLIE_ELEVATE_SOCKET.
-#[derive(argh::FromArgs)]
-struct Flags {
-    /// the socket to serve elevate/ on; by default elevated in the runtime directory
-    #[argh(option)]
-    listen: Option<PathBuf>,
-    /// serve one connection on standard input and output
-    #[argh(switch)]
-    stdio: bool,
-    /// standard input is the socket pair to execfs, as olliesrv arranges; without it nothing can be run
-    #[argh(switch)]
-    paired: bool,
+service::flags! {
+    /// Serve ask/ and elevate/, and take requests on OLLIE_ELEVATE_SOCKET.
+    struct Flags {
+        /// standard input is the socket pair to execfs, as olliesrv arranges; without it nothing can be run
+        #[argh(switch)]
+        paired: bool,
+    }
 }
 
 pub fn main() -> ExitCode {
-    let flags: Flags = argh::from_env();
-    service::main("elevated", || {
+    service::main(|flags: Flags| {
         anyhow::ensure!(!(flags.paired && flags.stdio), "give --paired or --stdio, not both");
         let settings = Settings::load()?;
         let desk = Arc::new(Desk::open(settings.clone())?);
@@ -46,9 +38,9 @@ pub fn main() -> ExitCode {
             ("BUS", &notification::bus_sockets(&settings)),
         ];
         // Its own name comes last, as that is what olliesrv waits for.
-        let (requests, endpoint) = service::confine(&settings, "elevated", &paths, || {
+        let (requests, endpoint) = service::confine(&settings, &paths, || {
             let requests = take_socket(&settings)?;
-            Ok((requests, Endpoint::new(&settings, "elevated", flags.listen.as_deref(), flags.stdio)?))
+            Ok((requests, flags.listen(&settings)?))
         })?;
         service::block_on(async {
             let link = Link::new("execfs", move || dial_execfs(flags.paired));

@@ -28,35 +28,26 @@ mod sweep;
 mod tree;
 mod vet;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use argh::FromArgs;
 use ninep::Directory;
-use service::Endpoint;
 use settings::Settings;
 
-/// Run sandboxed commands for 9P clients.
-#[derive(FromArgs)]
-struct Flags {
-    /// the socket to listen on (default: execfs in the runtime directory)
-    #[argh(option)]
-    listen: Option<PathBuf>,
-    /// serve one client on standard input and output
-    #[argh(switch)]
-    stdio: bool,
-    /// standard input is the socket pair to elevated, as olliesrv arranges
-    #[argh(switch)]
-    paired: bool,
+service::flags! {
+    /// Run sandboxed commands for 9P clients.
+    struct Flags {
+        /// standard input is the socket pair to elevated, as olliesrv arranges
+        #[argh(switch)]
+        paired: bool,
+    }
 }
 
 pub fn main() -> ExitCode {
-    let flags: Flags = argh::from_env();
-    service::main("execfs", || {
+    service::main(|flags: Flags| {
         anyhow::ensure!(!(flags.paired && flags.stdio), "give --paired or --stdio, not both");
         let machine = machine::Machine::new(Settings::load()?, flags.listen.as_deref())?;
-        let endpoint = Endpoint::new(&machine.settings, "execfs", flags.listen.as_deref(), flags.stdio)?;
+        let endpoint = flags.listen(&machine.settings)?;
         service::block_on(async {
             let early = machine.clone();
             tokio::task::spawn_blocking(move || early.abilities().is_full());

@@ -18,31 +18,22 @@ mod transport;
 mod tree;
 mod vitals;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Context;
-use service::Endpoint;
 use settings::Settings;
 use tokio::signal::unix::{SignalKind, signal};
 
 use registry::Registry;
 
-/// Serve the tools of the MCP servers in ~/.config/ollie/mcp.json.
-#[derive(argh::FromArgs)]
-struct Flags {
-    /// the socket to listen on; by default mcpfs in the runtime directory
-    #[argh(option)]
-    listen: Option<PathBuf>,
-    /// serve one connection on standard input and output
-    #[argh(switch)]
-    stdio: bool,
+service::flags! {
+    /// Serve the tools of the MCP servers in ~/.config/ollie/mcp.json.
+    struct Flags {}
 }
 
 pub fn main() -> ExitCode {
-    let flags: Flags = argh::from_env();
-    service::main("mcpfs", || {
+    service::main(|flags: Flags| {
         let settings = Settings::load()?;
         let courier = courier::Courier::hire(config::path(&settings))?;
         let [resolver, certificates] = service::network_paths(&settings);
@@ -50,8 +41,7 @@ pub fn main() -> ExitCode {
         settings::make_private_dir(&tokens[0])
             .with_context(|| format!("cannot make {}", tokens[0].display()))?;
         let paths = [("RESOLVER", &resolver[..]), ("CERTIFICATES", &certificates), ("TOKENS", &tokens)];
-        let listen = || Endpoint::new(&settings, "mcpfs", flags.listen.as_deref(), flags.stdio);
-        let endpoint = service::confine(&settings, "mcpfs", &paths, listen)?;
+        let endpoint = service::confine(&settings, &paths, || flags.listen(&settings))?;
         service::block_on(async {
             let registry = Arc::new(Registry::new(settings, courier));
             let context = registry.context.clone();

@@ -26,29 +26,24 @@ use tokio::signal::unix::{SignalKind, signal};
 use tree::Own;
 use witness::Witness;
 
-/// Serve the namespace that a bind script describes.
-#[derive(argh::FromArgs)]
-struct Flags {
-    /// the bind script; by default the shipped one, then ~/.config/ollie/namespace
-    #[argh(option, arg_name = "FILE")]
-    ns: Option<PathBuf>,
-    /// the socket to listen on; by default ollie in the runtime directory
-    #[argh(option, arg_name = "PATH")]
-    listen: Option<PathBuf>,
-    /// serve one connection on standard input and output
-    #[argh(switch)]
-    stdio: bool,
-    /// also mount the namespace on this directory
-    #[argh(option, arg_name = "DIR")]
-    mount: Option<PathBuf>,
+service::flags! {
+    /// Serve the namespace that a bind script describes.
+    struct Flags {
+        /// the bind script; by default the shipped one, then ~/.config/ollie/namespace
+        #[argh(option, arg_name = "FILE")]
+        ns: Option<PathBuf>,
+        /// also mount the namespace on this directory
+        #[argh(option, arg_name = "DIR")]
+        mount: Option<PathBuf>,
+    }
 }
 
 pub fn main() -> ExitCode {
-    let flags: Flags = argh::from_env();
-    service::main("muxfs", || {
+    service::main(|flags: Flags| {
         let settings = Settings::load()?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let socket = (!flags.stdio).then(|| flags.listen.clone().unwrap_or_else(|| settings.socket("ollie")));
+        let socket = (!flags.stdio)
+            .then(|| flags.listen.clone().unwrap_or_else(|| settings.socket(program::NAMESPACE)));
         let own = Own::new(Mux::new(Dialer::new(&settings, socket)))?;
         let root = runtime.block_on(assemble(&settings, flags.ns.as_deref(), &own))?;
         let root = catalog::over(&root);
@@ -73,14 +68,16 @@ fn confine(settings: &Settings, flags: &Flags) -> anyhow::Result<Endpoint> {
     settings::make_private_dir(&views).ok();
     let script = flags.ns.clone().unwrap_or_else(|| settings.config_dir().join("namespace"));
     let paths = [("VIEWS", &service::with_links(views)[..]), ("SCRIPT", &[script])];
-    let listen = || Endpoint::new(settings, "ollie", flags.listen.as_deref(), flags.stdio);
-    service::confine(settings, "muxfs", &paths, listen)
+    service::confine(settings, &paths, || flags.listen(settings))
 }
 
 async fn assemble(settings: &Settings, script: Option<&Path>, own: &Arc<Own>) -> anyhow::Result<NodeRef> {
     let resolver = &own.mux.dialer;
     let namespace = own.live();
     if script.is_none() {
+        for server in program::all().filter(|program| program.has(program::Need::Mounted)) {
+            namespace.run(resolver, server.name.as_ref(), &format!("mount -a {} /", server.posts)).await?;
+        }
         let shipped = shipped::rc("namespace").context("this build has no rc/namespace")?;
         namespace.run(resolver, "rc/namespace".as_ref(), shipped).await?;
     }

@@ -43,8 +43,7 @@ struct Flags {
 }
 
 pub fn main() -> ExitCode {
-    let flags: Flags = argh::from_env();
-    service::main("ollie-9p", || match run(&flags) {
+    service::main(|flags: Flags| match run(&flags) {
         Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => Ok(()),
         outcome => outcome.map_err(|error| anyhow!(text::plain(&format!("{error:#}")))),
     })

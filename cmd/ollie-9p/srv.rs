@@ -22,7 +22,7 @@ pub async fn run(settings: &Settings, name: &str, command: &[&str]) -> anyhow::R
     let mut terminate = signal(SignalKind::terminate())?;
     let socket = settings.socket(name);
     settings.make_runtime_dir()?;
-    let endpoint = Endpoint::new(settings, name, Some(&socket), false)?;
+    let endpoint = Endpoint::at(&socket)?;
     tokio::select! {
         failed = endpoint.serve_each(move |who| Ok(link.attach(&who.to_string(), ""))) => failed?,
         _ = interrupt.recv() => {}

@@ -5,43 +5,54 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-type Program = (&'static str, fn() -> ExitCode);
+use program::Need::{Keys, MountPoint, Mounted, Paired, Proxies, Supervised};
+use program::Program;
 
-/// The first is the one that any other name runs.
-const PROGRAMS: [Program; 15] = [
-    (program::EXECUTABLE, cli::main),
-    ("backendfs", backendfs::main),
-    ("dirfs", dirfs::main),
-    ("elevated", elevated::main),
-    ("execfs", execfs::main),
-    ("mcpfs", mcpfs::main),
-    ("muxfs", muxfs::main),
-    ("ollie-9p", ollie_9p::main),
-    (enclosure::HOLDER, enclosure::hold),
-    ("ollie-tool", ollie_tool::main),
-    ("olliesrv", olliesrv::main),
-    ("sessionfs", sessionfs::main),
-    ("skillfs", skillfs::main),
-    ("snapfs", snapfs::main),
-    ("toolfs", toolfs::main),
+/// The table of programs. The first is the one that any other name runs. Servers are mounted and stopped
+/// in this order.
+static PROGRAMS: &[Program] = &[
+    Program::new(program::EXECUTABLE, cli::main, "an AI coding agent that is a filesystem"),
+    Program::new("olliesrv", olliesrv::main, "start, stop or look at ollie's servers"),
+    Program::new("ollie-9p", ollie_9p::main, "use a 9P server's files from the shell"),
+    Program { page: "tools", ..Program::new("ollie-tool", ollie_tool::main, "the tools that ollie ships") },
+    Program::new(enclosure::HOLDER, enclosure::hold, "hold the namespaces of a sandbox"),
+    Program {
+        posts: program::NAMESPACE,
+        ..Program::new("muxfs", muxfs::main, "join 9P servers into one namespace, and mount it")
+            .with(&[Supervised, MountPoint])
+    },
+    Program::new("sessionfs", sessionfs::main, "serve ollie's sessions, and run their agents")
+        .with(&[Supervised, Mounted, MountPoint]),
+    Program::new("backendfs", backendfs::main, "serve model providers as files")
+        .with(&[Supervised, Mounted, Keys]),
+    Program::new("toolfs", toolfs::main, "serve an agent's tools as files").with(&[Supervised, Mounted]),
+    Program::new("skillfs", skillfs::main, "serve an agent's skills as files").with(&[Supervised, Mounted]),
+    Program::new("dirfs", dirfs::main, "serve ollie's stored files").with(&[Supervised, Mounted]),
+    Program::new("elevated", elevated::main, "let an approved command leave ollie's sandbox")
+        .with(&[Supervised, Mounted, Paired]),
+    Program::new("mcpfs", mcpfs::main, "serve the tools of MCP servers as files")
+        .with(&[Supervised, Mounted]),
+    Program::new("snapfs", snapfs::main, "serve the trees of checkpoints").with(&[Supervised]),
+    Program::new("execfs", execfs::main, "run sandboxed commands for 9P clients")
+        .with(&[Supervised, Proxies, Paired]),
 ];
 
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
 
 fn main() -> ExitCode {
-    let (name, main) = called_as().unwrap_or(PROGRAMS[0]);
+    let program = called_as().unwrap_or(&PROGRAMS[0]);
     // The kernel names a process after the file that was run, which a launcher's is not.
-    rustix::thread::set_name(&CString::new(name).unwrap_or_default()).ok();
-    main()
+    rustix::thread::set_name(&CString::new(program.name).unwrap_or_default()).ok();
+    program.run(PROGRAMS)
 }
 
 /// The program that the first argument names. For a link that a person named, it is the first that the
 /// link leads through.
-fn called_as() -> Option<Program> {
+fn called_as() -> Option<&'static Program> {
     let file = PathBuf::from(OsStr::from_bytes(rustix::param::linux_execfn().to_bytes()));
     let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
     let links = std::iter::successors(Some(file), follow).take(MAX_LINKS);
-    let named = |path: &Path| PROGRAMS.into_iter().find(|(name, _)| path.ends_with(name));
+    let named = |path: &Path| PROGRAMS.iter().find(|program| path.ends_with(program.name));
     std::env::args_os().take(1).map(PathBuf::from).chain(links).find_map(|path| named(&path))
 }

@@ -3,7 +3,6 @@
 
 mod environment;
 mod places;
-mod programs;
 mod server;
 mod status;
 mod supervisor;
@@ -37,10 +36,9 @@ struct Flags {
 }
 
 pub fn main() -> ExitCode {
-    let flags: Flags = argh::from_env();
     // A broken env file must not keep anyone from stopping ollie.
     let lenient = || Settings::load().unwrap_or_else(|_| Settings::of_environment());
-    service::main("olliesrv", || match &*flags.command {
+    service::main(|flags: Flags| match &*flags.command {
         command if flags.supervise => supervisor::run(command == "start", !flags.no_mount),
         "start" => start(supervisor_command(&flags)?),
         "fgstart" => Err(supervisor_command(&flags)?.exec().into()),

@@ -13,9 +13,9 @@ use nix::errno::Errno;
 use nix::mount::{MntFlags, umount2};
 use nix::sys::statfs::{FUSE_SUPER_MAGIC, statfs};
 use nix::unistd::geteuid;
+use program::{NAMESPACE, Need, Program};
 use settings::{Settings, make_private_dir};
 
-use crate::programs::{NAMESPACE, SERVERS};
 use crate::status;
 use crate::wait::within;
 
@@ -25,8 +25,13 @@ pub fn is_live(socket: &Path) -> bool {
     UnixStream::connect(socket).is_ok()
 }
 
+/// Returns the servers that olliesrv runs. They start side by side, and stop from last to first.
+pub fn servers() -> impl Iterator<Item = &'static Program> {
+    program::all().rev().filter(|program| program.has(Need::Supervised))
+}
+
 fn sockets(settings: &Settings) -> impl Iterator<Item = PathBuf> {
-    SERVERS.iter().map(|server| settings.socket(server.posts))
+    servers().map(|server| settings.socket(server.posts))
 }
 
 /// The servers of a supervisor that has just been killed take a moment to follow it.
@@ -39,7 +44,7 @@ pub fn settle(settings: &Settings, mounting: bool) {
 pub fn clear(settings: &Settings) {
     clear_mount(settings);
     fs::remove_file(status::path(settings)).ok();
-    for server in SERVERS {
+    for server in servers() {
         fs::remove_file(status::report_path(settings, server.name)).ok();
     }
     for socket in sockets(settings).chain([settings.elevate_socket()]) {

@@ -13,10 +13,10 @@ use nix::errno::Errno;
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::{Pid, getpid, getppid};
+use program::{NAMESPACE, Need, Program};
 use settings::Settings;
 
 use crate::environment::Environments;
-use crate::programs::{NAMESPACE, Program};
 use crate::wait::within;
 use crate::{places, status};
 
@@ -49,15 +49,15 @@ pub struct Server<'a> {
 impl<'a> Server<'a> {
     pub fn new(program: &'static Program, dir: &Path, environments: &'a Environments, mount: bool) -> Self {
         let settings = &environments.without_keys;
-        let vars = if program.holds_keys { &environments.with_keys } else { settings };
+        let vars = if program.has(Need::Keys) { &environments.with_keys } else { settings };
         let mut command = Command::new(dir.join(program.name));
         // In a group of its own, Ctrl-C reaches a server only through the supervisor, in order.
         command.env_clear().envs(vars.iter()).stdin(Stdio::null()).process_group(0);
         command.env(service::REPORT, status::report_path(settings, program.name));
-        if program.holds_proxies {
+        if program.has(Need::Proxies) {
             command.envs(&environments.proxies);
         }
-        if program.knows_mount && mount {
+        if program.has(Need::MountPoint) && mount {
             command.arg("--mount").arg(settings.mount_dir());
         }
         let parent = getpid();

@@ -9,11 +9,11 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{close, dup2_stderr, dup2_stdout, getpid, setsid};
+use program::{NAMESPACE, Need};
 use settings::Settings;
 
 use crate::environment::Environments;
 use crate::places;
-use crate::programs::{NAMESPACE, SERVERS};
 use crate::server::{Server, State};
 use crate::status::{self, Lock, note};
 use crate::wait::within;
@@ -52,7 +52,7 @@ pub fn run(detach: bool, mount: bool) -> anyhow::Result<()> {
     watched.thread_block()?;
     let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
     let mut servers: Vec<_> =
-        SERVERS.iter().map(|program| Server::new(program, dir, &environments, mount)).collect();
+        places::servers().map(|program| Server::new(program, dir, &environments, mount)).collect();
     pair_for_elevation(&mut servers)?;
     let mut supervisor = Supervisor { settings, servers, signals, published: String::new() };
     supervisor.bring_up()?;
@@ -66,7 +66,7 @@ pub fn run(detach: bool, mount: bool) -> anyhow::Result<()> {
 
 /// Gives elevated the only way to have execfs run a command unconfined.
 fn pair_for_elevation(servers: &mut [Server]) -> io::Result<()> {
-    let two = servers.iter_mut().filter(|server| matches!(server.program.name, "execfs" | "elevated"));
+    let two = servers.iter_mut().filter(|server| server.program.has(Need::Paired));
     two.zip(<[_; 2]>::from(job::handover::pair()?)).for_each(|(server, end)| server.pair(end));
     Ok(())
 }

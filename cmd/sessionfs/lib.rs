@@ -32,36 +32,28 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use hub::Hub;
-use service::Endpoint;
 use settings::Settings;
 
-/// Serve sessions. The other servers are found by their names in the runtime directory.
-#[derive(argh::FromArgs)]
-struct Flags {
-    /// the socket to listen on; by default sessionfs in the runtime directory
-    #[argh(option)]
-    listen: Option<PathBuf>,
-    /// serve one connection on standard input and output
-    #[argh(switch)]
-    stdio: bool,
-    /// where the namespace is mounted; without this, tools get no $OLLIE
-    #[argh(option)]
-    mount: Option<PathBuf>,
+service::flags! {
+    /// Serve sessions. The other servers are found by their names in the runtime directory.
+    struct Flags {
+        /// where the namespace is mounted; without this, tools get no $OLLIE
+        #[argh(option)]
+        mount: Option<PathBuf>,
+    }
 }
 
 pub fn main() -> ExitCode {
-    let flags: Flags = argh::from_env();
-    service::main("sessionfs", || {
+    service::main(|flags: Flags| {
         let settings = Settings::load()?;
-        let (hub, assignments) = Hub::open(settings.clone(), flags.mount)?;
+        let (hub, assignments) = Hub::open(settings.clone(), flags.mount.clone())?;
         let paths = [
             ("SESSIONS", &hub.registry.dirs()[..]),
             ("TRANSCRIPTS", &[hub.transcripts.dir.clone(), hub.transcripts.index.clone()]),
             ("GRANTS", &service::with_links(hub.projects.dir.clone())),
             ("TRUST", std::slice::from_ref(&hub.projects.trusted)),
         ];
-        let listen = || Endpoint::new(&settings, "sessionfs", flags.listen.as_deref(), flags.stdio);
-        let endpoint = service::confine(&settings, "sessionfs", &paths, listen)?;
+        let endpoint = service::confine(&settings, &paths, || flags.listen(&settings))?;
         service::block_on(async {
             tokio::spawn(lives::sweep(hub.clone()));
             runner::start(&hub, assignments);

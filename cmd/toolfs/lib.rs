@@ -3,33 +3,24 @@
 mod catalog;
 mod tree;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use layers::Overlay;
-use service::Endpoint;
 use settings::{Settings, shipped};
 
-/// Serve t/ and tools: the tools in OLLIE_TOOLS_PATH, over the shipped ones.
-#[derive(argh::FromArgs)]
-struct Flags {
-    /// the socket to listen on; by default toolfs in the runtime directory
-    #[argh(option)]
-    listen: Option<PathBuf>,
-    /// serve one connection on standard input and output
-    #[argh(switch)]
-    stdio: bool,
+service::flags! {
+    /// Serve t/ and tools: the tools in OLLIE_TOOLS_PATH, over the shipped ones.
+    struct Flags {}
 }
 
 pub fn main() -> ExitCode {
-    let flags: Flags = argh::from_env();
-    service::main("toolfs", || {
+    service::main(|flags: Flags| {
         let settings = Settings::load()?;
         let dirs = settings.search_path("OLLIE_TOOLS_PATH", "tools");
         let tools = Overlay::new("t", &dirs, shipped::scripts(&shipped::TOOLS)?)?;
-        let listen = || Endpoint::new(&settings, "toolfs", flags.listen.as_deref(), flags.stdio);
-        let endpoint =
-            service::confine(&settings, "toolfs", &[("OWN", &dirs[..1]), ("SHARED", &dirs[1..])], listen)?;
+        let endpoint = service::confine(&settings, &[("OWN", &dirs[..1]), ("SHARED", &dirs[1..])], || {
+            flags.listen(&settings)
+        })?;
         service::block_on(endpoint.serve(tree::root(tools)))
     })
 }

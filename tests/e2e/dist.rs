@@ -151,7 +151,9 @@ fn every_process_is_the_one_executable_under_its_own_name() {
 fn a_launcher_a_link_and_a_link_of_another_name_all_run_the_program() {
     let ollie = machine();
     ollie.sh("mkdir links; ln -s $BUILT/ollie links/ollie");
-    for name in names_in("cmd").into_iter().filter(|name| name != "ollie") {
+    let has_launcher =
+        |name: &String| fs::exists(format!("{}/cmd/{name}/main.rs", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    for name in names_in("cmd").into_iter().filter(has_launcher).filter(|name| name != "ollie") {
         let help = ollie.sh(&format!("$BUILT/{name} --help"));
         has(&help, &format!("sage: {name}"));
         assert_eq!(ollie.sh(&format!("ln -s ollie links/{name}; links/{name} --help")), help);

@@ -141,7 +141,7 @@ impl Far {
         let link = Link::new("the tools' execfs", move || std::future::ready(dial()));
         self.root = link.attach(settings.get("USER").unwrap_or("none"), "");
         self.root.stat().await.context("no execfs answers")?;
-        let endpoint = Endpoint::new(settings, &self.exec, Some(&self.socket), false)?;
+        let endpoint = Endpoint::at(&self.socket)?;
         let serve = endpoint.serve_bare(move |who| Ok(link.attach(&who.to_string(), "")));
         self.spawn(async move { drop(serve.await) });
         Ok(())

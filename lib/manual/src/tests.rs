@@ -1,6 +1,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
+use program::Program;
 use pulldown_cmark::{Event, Options, Parser, Tag};
 
 use crate::Page;
@@ -19,6 +21,8 @@ fn text_is_never_a_request() {
 
 #[test]
 fn a_link_names_the_page() {
+    static MUXFS: [Program; 1] = [Program::new("muxfs", || ExitCode::SUCCESS, "")];
+    MUXFS[0].run(&MUXFS);
     check(
         "[muxfs](muxfs.md), [it](undo.md#diff), [here](#x)",
         ".PP\n\\&\\fBmuxfs\\fR(1), it [\\fBollie\\-undo\\fR(7)], here\n\

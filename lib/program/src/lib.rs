@@ -1,13 +1,19 @@
 //! ollie is one executable with a name for each program, so that its processes share their code in
 //! memory. The names lie side by side: as links to it, or as launchers where an installer makes no links.
 
+mod table;
+
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
+pub use table::{Need, Program, all, current};
+
 /// The name of the executable itself.
 pub const EXECUTABLE: &str = "ollie";
+/// The name under which the whole namespace is posted.
+pub const NAMESPACE: &str = "ollie";
 /// The directory beside it that holds its libraries, on a machine that a launcher has brought it to.
 pub const LIBRARIES: &str = ".libs";
 
@@ -17,6 +23,14 @@ pub fn beside(name: &str) -> io::Result<PathBuf> {
     let launcher = std::env::args_os().next().map(PathBuf::from).filter(|path| path.is_absolute());
     let own = launcher.and_then(|path| path.canonicalize().ok()).map_or_else(std::env::current_exe, Ok)?;
     Ok(own.with_file_name(name))
+}
+
+/// Returns a command that runs this very executable as the program `name`. That needs no launcher, and
+/// works even if an upgrade has replaced the file.
+pub fn command(name: &str) -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0(name).current_dir("/");
+    command
 }
 
 /// All that a launcher does: it becomes the executable, under `name`.

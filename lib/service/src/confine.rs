@@ -20,10 +20,10 @@ const THREAD_EXIT: Duration = Duration::from_secs(2);
 /// never granted. A bad profile is refused before `listen`, so that nobody takes the server to be up.
 pub fn confine<T>(
     settings: &Settings,
-    name: &str,
     paths: &[(&'static str, &[PathBuf])],
     listen: impl FnOnce() -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
+    let name = program::current().name;
     let began = Instant::now();
     while fs::read_dir("/proc/self/task").map_or(1, Iterator::count) > 1 {
         ensure!(began.elapsed() < THREAD_EXIT, "a thread is running, and would not be confined");

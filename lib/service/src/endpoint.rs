@@ -29,15 +29,18 @@ pub enum Endpoint {
 }
 
 impl Endpoint {
-    /// From the flags `--listen` and `--stdio`. With neither, posts `name` in the runtime directory.
-    pub fn new(settings: &Settings, name: &str, listen: Option<&Path>, stdio: bool) -> anyhow::Result<Self> {
-        let path = match (listen, stdio) {
+    /// Follows the flags `--listen` and `--stdio`. With neither, it posts the name in the server's row.
+    pub fn of_flags(settings: &Settings, listen: Option<&Path>, stdio: bool) -> anyhow::Result<Self> {
+        match (listen, stdio) {
             (Some(_), true) => bail!("give --listen or --stdio, not both"),
-            (None, true) => return Ok(Self::Stdio),
-            (Some(path), false) => path.to_owned(),
-            (None, false) => settings.make_runtime_dir()?.join(name),
-        };
-        self::listen(&path).map(Self::Socket)
+            (None, true) => Ok(Self::Stdio),
+            (Some(path), false) => Self::at(path),
+            (None, false) => Self::at(&settings.make_runtime_dir()?.join(program::current().posts)),
+        }
+    }
+
+    pub fn at(socket: &Path) -> anyhow::Result<Self> {
+        listen(socket).map(Self::Socket)
     }
 
     /// Serves one tree to everyone.

@@ -16,16 +16,42 @@ use ninep::{Error, Link, NodeRef};
 use serde::de::DeserializeOwned;
 use settings::Settings;
 
+pub use anyhow::Result;
 pub use confine::{REPORT, confine, network_paths, surroundings, with_links};
 pub use endpoint::{Endpoint, accept_each, listen};
 pub use principal::Principal;
 
-/// Runs a program's body, and prints its failure as `NAME: cause`.
-pub fn main(name: &str, body: impl FnOnce() -> anyhow::Result<()>) -> ExitCode {
-    match body() {
+/// Declares a server's flags: `--listen`, `--stdio`, and the fields that are given.
+#[macro_export]
+macro_rules! flags {
+    ($(#[doc = $doc:tt])* struct $name:ident { $($own:tt)* }) => {
+        $(#[doc = $doc])*
+        #[derive(argh::FromArgs)]
+        struct $name {
+            /// the socket to listen on, in place of the server's own in the runtime directory
+            #[argh(option, arg_name = "PATH")]
+            listen: Option<std::path::PathBuf>,
+            /// serve one connection on standard input and output
+            #[argh(switch)]
+            stdio: bool,
+            $($own)*
+        }
+
+        impl $name {
+            /// Starts to listen where the flags say.
+            fn listen(&self, settings: &settings::Settings) -> $crate::Result<$crate::Endpoint> {
+                $crate::Endpoint::of_flags(settings, self.listen.as_deref(), self.stdio)
+            }
+        }
+    };
+}
+
+/// Runs a program's body with its flags, and prints its failure as `NAME: cause`.
+pub fn main<Flags: argh::TopLevelCommand>(body: impl FnOnce(Flags) -> anyhow::Result<()>) -> ExitCode {
+    match body(argh::from_env()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("{name}: {error:#}");
+            eprintln!("{}: {error:#}", program::current().name);
             ExitCode::FAILURE
         }
     }

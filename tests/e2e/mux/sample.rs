@@ -29,7 +29,7 @@ impl Sample {
     pub fn post(ollie: &Ollie) -> (Arc<Self>, Runtime) {
         let sample = Arc::new(Self { room: Mutex::new(Some("room".into())), ..Self::default() });
         let runtime = Runtime::new().unwrap();
-        let endpoint = Endpoint::new(&ollie.settings(), "sample", None, false).unwrap();
+        let endpoint = Endpoint::at(&ollie.settings().make_runtime_dir().unwrap().join("sample")).unwrap();
         runtime.spawn(endpoint.serve(sample.clone().into_node()));
         (sample, runtime)
     }

@@ -1,4 +1,4 @@
-//! Who is asking, and the rules of [`crate::rights`] applied to the sessions that exist.
+//! Who is asking, and the rules of [`crate::relation`] applied to the sessions that exist.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use session::Prompt;
 
 use crate::hub::Hub;
 use crate::live::{Session, State};
-use crate::rights::{self, Relation, Ties};
+use crate::relation::{self, Relation, Ties};
 
 /// How many times agents may prompt each other in a row, with no person among them.
 const MAX_HOPS: u32 = 20;
@@ -55,7 +55,7 @@ impl Caller {
         }
         let is_descendant = self.hub.registry.lineage(session).any(|elder| elder.key == agent.key);
         let relation = |has_wider_grants| {
-            rights::relation(
+            relation::relation(
                 &agent.setup(),
                 &session.setup(),
                 Ties { is_descendant, is_linked, has_wider_grants },
@@ -66,7 +66,7 @@ impl Caller {
             return Some(Relation::Stranger);
         }
         let grants = self.hub.grants(agent).and_then(|mine| Ok((mine, self.hub.grants(session)?)));
-        Some(relation(grants.map_or(true, |(mine, its)| rights::has_wider_grants(&mine, &its))))
+        Some(relation(grants.map_or(true, |(mine, its)| relation::has_wider_grants(&mine, &its))))
     }
 
     pub fn sees(&self, session: &Arc<Session>) -> bool {

@@ -4,16 +4,17 @@
 use std::sync::Arc;
 
 use authored::AgentFile;
-use config::{AgentLayer, Edit, Grant, Key, Values};
+use config::{AgentLayer, Edit, Key, Values};
 use job::{Resolve, Site};
 use llm::Choice;
 use ninep::{Error, Files, Result};
+use rights::Grant;
 use session::{Event, Grants, Setup};
 
 use crate::caller::Caller;
 use crate::hub::Hub;
 use crate::live::{Session, State};
-use crate::rights::{self, Relation};
+use crate::relation::{self, Relation};
 use crate::servers::Servers;
 use crate::{agents, project, site, views, workspace};
 
@@ -136,7 +137,7 @@ impl Change<'_> {
         let (mut new, wanted) = self.edited(edit).await?;
         if let Some(agent) = &self.caller.agent {
             let whose = if agent.key == self.key { Relation::Own } else { Relation::Child };
-            rights::may_change(agent.setup().config(), whose, self.old.config(), new.config())?;
+            relation::may_change(agent.setup().config(), whose, self.old.config(), new.config())?;
         }
         let choice = new.config().choice.clone();
         let (model, notices) =

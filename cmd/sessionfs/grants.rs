@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use config::Grant;
 use futures_util::future::join_all;
 use job::{Ruling, Site};
 use ninep::{Error, Result};
+use rights::Grant;
 use session::{Event, Grants, Setup};
 
 use crate::caller::Caller;
 use crate::hub::Hub;
 use crate::live::Session;
-use crate::rights::Relation;
+use crate::relation::Relation;
 use crate::{brought, configure, site};
 
 const MAX_GRANTS: usize = 256;

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use config::Grant;
 use ninep::Notes;
+use rights::Grant;
 use session::Setup;
 use settings::Settings;
 use tokio::sync::mpsc;

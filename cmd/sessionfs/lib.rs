@@ -19,7 +19,7 @@ mod orders;
 mod project;
 mod projects;
 mod registry;
-mod rights;
+mod relation;
 mod runner;
 mod servers;
 mod site;

@@ -4,8 +4,8 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use config::Grant;
 use ninep::{Error, Result};
+use rights::Grant;
 use settings::Settings;
 
 pub struct Projects {

@@ -6,7 +6,8 @@ use std::io::{BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use config::{Grant, Key};
+use config::Key;
+use rights::Grant;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use settings::Settings;

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use config::Grant;
 use job::{Content, Execfs, Found, Gather, Place, Rules, Site};
 use ninep::Result;
+use rights::Grant;
 use session::Setup;
 
 use crate::hub::Hub;

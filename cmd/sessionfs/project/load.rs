@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use authored::hooks::{self, Hooks};
 use authored::skill::Skill;
 use authored::{AgentFile, front_matter};
-use config::{Exec, Grant};
+use config::Exec;
+use hook::Hooks;
 use job::mcp::Brought;
 use job::{Content, Found};
 use ninep::Result;
+use rights::Grant;
 use serde_json::Value;
 use session::Setup;
 use tool::Header;
@@ -199,7 +200,7 @@ impl Loader<'_> {
         let mut found = Hooks::new();
         for (key, value) in &settings {
             let skipped = if key.eq_ignore_ascii_case("hooks") {
-                hooks::read(value, &mut found)?
+                hook::read(value, &mut found)?
             } else {
                 vec![format!("the key {key}")]
             };
@@ -213,7 +214,7 @@ impl Loader<'_> {
         }
         let is_trusted = self
             .claim(
-                Claim { name: name.into(), lines: hooks::describe(&found), ..Claim::default() },
+                Claim { name: name.into(), lines: hook::describe(&found), ..Claim::default() },
                 &scripts(&found),
             )
             .await?;
@@ -222,7 +223,7 @@ impl Loader<'_> {
                 .hooks
                 .entry(hook)
                 .or_default()
-                .extend(commands.into_iter().map(|it| hooks::Command { needs_trust: true, ..it }));
+                .extend(commands.into_iter().map(|it| hook::Command { needs_trust: true, ..it }));
         }
         Ok(verdict(is_trusted, "hooks".into()))
     }

@@ -11,9 +11,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use authored::AgentFile;
-use authored::hooks::Hooks;
-use config::Grant;
+use hook::Hooks;
 use job::mcp::Brought;
+use rights::Grant;
 
 pub use load::{TOPS, load};
 use trust::Claim;

@@ -3,10 +3,10 @@
 use std::io;
 use std::sync::Arc;
 
-use config::Grant;
 use futures_util::{StreamExt, TryStreamExt};
 use job::ask::{Opened, Query, Verdict};
 use ninep::{Error, Files, Flow, Result};
+use rights::Grant;
 use serde::de::DeserializeOwned;
 use session::{Answer, Event, Question};
 use tokio_util::codec::{FramedRead, LinesCodec};

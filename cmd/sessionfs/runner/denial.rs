@@ -244,7 +244,7 @@ impl Case<'_> {
     }
 
     fn is_hidden(&self, path: &Path) -> bool {
-        config::Closed::globs(&self.reach.hidden).is_ok_and(|globs| globs.is_match(path))
+        rights::Closed::globs(&self.reach.hidden).is_ok_and(|globs| globs.is_match(path))
     }
 
     /// The words of `text` that are paths, made absolute.

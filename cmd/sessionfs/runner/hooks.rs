@@ -1,8 +1,7 @@
 //! Running the commands of a hook.
 
-use agent::{Hook, Verdict};
-use authored::hooks::{self, Command};
-use authored::tool_names;
+use hook::{Command, tool_names};
+use hook::{Hook, Verdict};
 use job::{Job, Site};
 use ninep::{Error, Result};
 use serde_json::{Value, json};
@@ -28,7 +27,7 @@ pub struct Hooks<'a> {
 pub fn complete(mut payload: Value, hook: Hook, session: &Session) -> Value {
     let cwd = session.setup().place.cwd.clone();
     let mut more = json!({"hook": hook.name(), "session": session.name(), "cwd": cwd});
-    more["hook_event_name"] = hooks::event_name(hook).into();
+    more["hook_event_name"] = hook::event_name(hook).into();
     more["session_id"] = session.name().into();
     if let Some(tool) = payload["tool"].as_str() {
         more["tool_name"] = tool_names::theirs(tool).remove(0).into();

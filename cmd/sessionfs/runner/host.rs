@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use agent::{Brief, CallKind, Halt, Hook, Host, ToolResult, Verdict};
+use agent::{Brief, CallKind, Halt, Host, ToolResult};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
+use hook::{Hook, Verdict};
 use job::{Job, Site};
 use llm::{Call, Chunk, Fault, Request};
 use ninep::{Error, Files, Result};

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use agent::{Brief, CallKind};
-use authored::hooks::Hooks;
 use authored::{AgentFile, PROJECT_TOOLS};
 use futures_util::FutureExt;
 use futures_util::future::join_all;
+use hook::Hooks;
 use llm::{Call, Choice, ModelInfo, Request};
 use ninep::{Error, Result};
 use session::Event;

@@ -14,7 +14,7 @@ use session::{Direction, Lane, Outcome, Prompt, Reader, Setup};
 use super::dir::SessionDir;
 use crate::configure::{self, Proposal};
 use crate::live::{Chore, Session, State};
-use crate::rights::Relation;
+use crate::relation::Relation;
 use crate::runner::{merge, undo};
 use crate::{fork, lives, registry};
 

@@ -8,7 +8,7 @@ use ninep::{Error, Result};
 use crate::caller::Caller;
 use crate::hub::Hub;
 use crate::live::{Session, State};
-use crate::rights::Relation;
+use crate::relation::Relation;
 
 const REMOVING: Duration = Duration::from_secs(5);
 

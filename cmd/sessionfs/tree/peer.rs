@@ -9,7 +9,7 @@ use session::{Lane, Prompt};
 use super::dir::SessionDir;
 use crate::live::{PromptDraft, Session};
 use crate::registry::link;
-use crate::rights::Relation;
+use crate::relation::Relation;
 
 pub fn node(dir: SessionDir) -> NodeRef {
     Arc::new(Peers(dir)).into_node()

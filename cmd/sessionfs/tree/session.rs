@@ -15,7 +15,7 @@ use super::follow::follow;
 use super::inbox::Inbox;
 use super::{about, ctl, desk, peer, proc, sources, turn};
 use crate::live::{PromptDraft, State};
-use crate::rights::Relation;
+use crate::relation::Relation;
 use crate::runner::{direct, system_prompt, undo};
 use crate::{brought, grants, lives};
 

@@ -1,11 +1,11 @@
 //! The state of the loop, and the steps that turns and compactions share.
 
 use futures_util::StreamExt;
+use hook::{Hook, Verdict};
 use llm::{Chunk, Ending, Fault, Finish, Notice, Request};
 use serde_json::Value;
 use session::{Event, History, tokens};
 
-use crate::hooks::{Hook, Verdict};
 use crate::host::{Halt, Host};
 
 pub struct Agent<'a, H> {

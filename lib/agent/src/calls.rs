@@ -1,12 +1,12 @@
 //! One answer's tool calls: checked, run, and answered in order.
 
 use futures_util::{FutureExt, StreamExt, stream};
+use hook::Hook;
 use llm::{Call, Ending, Finish};
 use serde_json::json;
 use session::Event;
 
 use crate::agent::Agent;
-use crate::hooks::Hook;
 use crate::host::{CallKind, Halt, Host, ToolResult};
 use crate::repetition::Repetition;
 

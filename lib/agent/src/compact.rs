@@ -1,11 +1,11 @@
 //! Making room in the window: the older messages give way to a summary of them.
 
+use hook::Hook;
 use llm::{Finish, Message, Request, Role};
 use serde_json::json;
 use session::{Event, tokens};
 
 use crate::agent::Agent;
-use crate::hooks::Hook;
 use crate::host::{Halt, Host};
 
 const INSTRUCTIONS: &str = "You write the summary that replaces a coding agent's conversation so far. \

@@ -1,11 +1,10 @@
 //! What the loop is handed.
 
 use futures_util::stream::BoxStream;
+use hook::{Hook, Verdict};
 use llm::{Call, Chunk, Image, Request};
 use serde_json::Value;
 use session::{Event, Outcome, Prompt};
-
-use crate::hooks::{Hook, Verdict};
 
 /// What stays the same through a turn.
 #[derive(Clone, Default)]

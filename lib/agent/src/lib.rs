@@ -4,11 +4,9 @@
 mod agent;
 mod calls;
 mod compact;
-mod hooks;
 mod host;
 mod repetition;
 mod turn;
 
 pub use agent::Agent;
-pub use hooks::{Hook, Verdict};
 pub use host::{Brief, CallKind, Halt, Host, ToolResult};

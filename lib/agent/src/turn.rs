@@ -1,11 +1,11 @@
 //! The loop: ask the model, run its calls, and again until it is done.
 
+use hook::Hook;
 use llm::Finish;
 use serde_json::json;
 use session::{Event, Outcome};
 
 use crate::agent::{Agent, Answer};
-use crate::hooks::Hook;
 use crate::host::{Halt, Host};
 use crate::repetition::Repetition;
 

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use agent::Hook;
-use config::{Grant, Key, READONLY, Values};
+use config::{Key, READONLY, Values};
+use hook::{Hook, Hooks, tool_names};
 use llm::Message;
+use rights::Grant;
 use serde_json::{Map, Value};
 
-use crate::hooks::{self, Hooks};
-use crate::{Fault, front_matter, tool_names};
+use crate::{Fault, front_matter};
 
 /// In `tools`, this stands for those that the project brings.
 pub const PROJECT_TOOLS: &str = "@project";
@@ -58,7 +58,7 @@ impl AgentFile {
         self.tools.retain(|name| !name.contains("__"));
         taken.extend(self.view.take().map(|name| format!("has the view {name}")));
         taken.extend(self.grants.drain(..).map(|grant| format!("grants {grant}")));
-        taken.extend(hooks::describe(&std::mem::take(&mut self.hooks)));
+        taken.extend(hook::describe(&std::mem::take(&mut self.hooks)));
         taken
     }
 
@@ -169,7 +169,7 @@ impl AgentFile {
             "examples" => {
                 self.examples = serde_json::from_value(value).map_err(|it| format!("examples: {it}"))?
             }
-            "hooks" => self.skipped.extend(hooks::read(&value, &mut self.hooks)?),
+            "hooks" => self.skipped.extend(hook::read(&value, &mut self.hooks)?),
             "view" => {
                 let name = value.as_str().map(str::trim).filter(|name| config::is_name(name));
                 let name = name.ok_or("view must be the name of a script in ~/.config/ollie/views")?;

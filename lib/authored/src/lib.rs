@@ -1,14 +1,12 @@
 //! The files that people write for an agent, in ollie's formats and in those of other agents: agent files,
-//! skills, commands, hooks, templates and instructions. It only parses: it knows nothing of disks or 9P.
+//! skills, commands, templates and instructions. It only parses: it knows nothing of disks or 9P.
 
 mod agent_file;
 pub mod command;
 pub mod front_matter;
-pub mod hooks;
 pub mod imports;
 pub mod skill;
 pub mod template;
-pub mod tool_names;
 
 pub use agent_file::{AgentFile, PROJECT_TOOLS};
 

@@ -31,7 +31,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use config::Closed;
+use rights::Closed;
 use store::order::{Order, Report};
 
 use project::Project;

@@ -6,10 +6,11 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use config::{Exec, Grant, Key};
+use config::{Exec, Key};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryFutureExt, TryStreamExt};
 use ninep::{Access, Files, NodeRef};
+use rights::Grant;
 use session::{Event, Outcome, Status};
 use store::order::Work;
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};

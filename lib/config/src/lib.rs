@@ -1,9 +1,7 @@
 //! A session's settings: the table of keys, the layers in which values are kept, and what they come to.
 //! It is pure, and knows nothing of files, 9P or journals.
 
-mod closed;
 mod edit;
-mod grant;
 mod keys;
 mod layers;
 mod resolved;
@@ -11,9 +9,7 @@ mod resolved;
 mod tests;
 mod values;
 
-pub use closed::Closed;
 pub use edit::Edit;
-pub use grant::{Grant, Host};
 pub use keys::{ChildRule, Key, is_name};
 pub use layers::{AgentLayer, Layers};
 pub use resolved::{Config, Exec, Place, READONLY};

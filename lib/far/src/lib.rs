@@ -14,10 +14,11 @@ use std::{fmt, fs, io};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use client::Wanted;
-use config::{Grant, Key};
+use config::Key;
 use job::{Execfs, Place, Site};
 use ninep::{Flow, Link, NodeRef, Transport};
 use parking_lot::Mutex;
+use rights::Grant;
 use service::Endpoint;
 use settings::Settings;
 use store::order::{Order, Work};

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use authored::AgentFile;
 use client::Wanted;
-use config::{Closed, Exec, Grant, Key, Place};
+use config::{Exec, Key, Place};
 use ignore::WalkBuilder;
 use job::{Execfs, Resolve, Site};
 use ninep::Files;
+use rights::{Closed, Grant};
 use sandbox::Protected;
 use settings::Settings;
 

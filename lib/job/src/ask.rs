@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use config::Grant;
+use rights::Grant;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

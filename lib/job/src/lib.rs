@@ -14,8 +14,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use client::{Execfs, Running, Stdin};
-pub use config::{Closed, Grant, Host, Place};
+pub use config::Place;
 pub use frame::{Frame, Output};
+pub use rights::{Closed, Grant, Host};
 
 /// The most bytes in a [`Job`]'s line.
 pub const MAX_JOB: usize = 64 << 20;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::{fs, io};
 
-use config::Grant;
+use rights::Grant;
 use serde::{Deserialize, Serialize};
 use settings::Settings;
 

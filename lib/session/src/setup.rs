@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use config::{Config, Grant, Key, Layers, Place, Values};
+use config::{Config, Key, Layers, Place, Values};
+use rights::Grant;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

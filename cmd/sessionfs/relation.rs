@@ -3,8 +3,9 @@
 #[cfg(test)]
 mod tests;
 
-use config::{ChildRule, Config, Grant, Key, READONLY};
+use config::{ChildRule, Config, Key, READONLY};
 use ninep::{Error, Result};
+use rights::Grant;
 use session::Setup;
 
 /// What a session is to an agent.

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use agent::{Hook, Verdict};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::point::{Hook, Verdict};
 use crate::tool_names;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);

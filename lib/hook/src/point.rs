@@ -45,7 +45,7 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    pub(crate) fn refusal(&self, hook: Hook) -> String {
+    pub fn refusal(&self, hook: Hook) -> String {
         let refusal = format!("blocked by the {} hook", hook.name());
         if self.output.is_empty() { refusal } else { format!("{refusal}: {}", self.output) }
     }

@@ -8,7 +8,6 @@ use job::{Closed, Grant, Site};
 use ninep::Result;
 use sandbox::{Calls, Policy, Route, Sockets, Traps};
 
-use crate::git;
 use crate::hide::{self, Found, Hidden};
 use crate::layout::{Layout, Own};
 use crate::machine::Machine;
@@ -32,7 +31,7 @@ pub struct Bounds {
     /// Its hosts and ports, and what it hides.
     pub extras: Vec<Grant>,
     pub hidden: Option<Hidden>,
-    pub hook_dirs: Vec<PathBuf>,
+    pub controls: repo::Controls,
     pub substitutes: BTreeMap<PathBuf, String>,
 }
 
@@ -40,6 +39,9 @@ impl Bounds {
     pub fn new(machine: &Machine, site: &Site, mut policy: Policy, own: &Own, mode: Mode) -> Self {
         let settings = &machine.settings;
         let Redacted { substitutes, hook_dirs } = Redacted::of(&mut policy, settings);
+        let top = site.place.top.as_ref().unwrap_or(&site.place.cwd);
+        let mut controls = repo::controls(top, &site.place.git, settings);
+        controls.paths.extend(hook_dirs.iter().map(|dir| top.join(dir)));
         if policy.allowed.programs && mode != Mode::Plain {
             let path = site.env.get("PATH").map(String::as_str).or(settings.get("PATH")).unwrap_or_default();
             let mut programs = Programs::new(&mut policy, &machine.leads, &settings.home());
@@ -60,7 +62,7 @@ impl Bounds {
                 Layout::full(&policy, own, &substitutes, &home)
             }
         };
-        Self { mode, policy, layout, substitutes, hook_dirs, extras: Vec::new(), hidden: None }
+        Self { mode, policy, layout, substitutes, controls, extras: Vec::new(), hidden: None }
     }
 
     /// Whether its commands get out through the proxy and granted ports.
@@ -76,22 +78,18 @@ impl Bounds {
     /// Those of the files, without git's copies of the hidden ones.
     pub fn seals(&self, site: &Site, hidden: &Found) -> Seals<'_> {
         let mut seals = Seals::new(&self.policy);
-        git::seal(&site.place, &self.hook_dirs, &mut seals);
+        self.controls.paths.iter().for_each(|path| seals.freeze_with_links(path));
+        self.controls.worktrees.iter().for_each(|path| seals.stand_in(path));
+        seals.freeze(&site.place.cwd.join(".git"));
         hidden.paths.iter().for_each(|path| seals.put(path, Mount::Mask));
         seals
     }
 
-    pub fn all_seals(
-        &self,
-        machine: &Machine,
-        site: &Site,
-        hidden: &Found,
-    ) -> Result<BTreeMap<PathBuf, Mount>> {
+    pub fn all_seals(&self, site: &Site, hidden: &Found) -> Result<BTreeMap<PathBuf, Mount>> {
         let mut seals = self.seals(site, hidden);
-        for copies in &hidden.copies {
-            let mounts = copies.mounts(machine, &self.policy).map_err(hide::failure)?;
-            mounts.into_iter().for_each(|(path, mount)| seals.put(&path, mount));
-        }
+        let covers = hidden.copies.covers(&|path| self.policy.reads(path)).map_err(hide::failure)?;
+        covers.masked.iter().for_each(|path| seals.put(path, Mount::Mask));
+        covers.covered.into_iter().for_each(|(path, cover)| seals.put(&path, Mount::Cover(cover)));
         Ok(seals.mounts)
     }
 
@@ -106,7 +104,7 @@ impl Bounds {
         Closed {
             hidden: with(Mount::Mask),
             patterns,
-            blobs: hidden.copies.iter().flat_map(|it| it.ids.clone()).collect(),
+            blobs: hidden.copies.ids(),
             frozen: with(Mount::Pin { is_writable: false }),
         }
     }

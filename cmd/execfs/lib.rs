@@ -8,7 +8,6 @@ mod destination;
 mod elevation;
 mod enclosures;
 mod gates;
-mod git;
 mod hide;
 mod layout;
 mod machine;

@@ -117,9 +117,10 @@ impl Machine {
         self.state.join("hidden")
     }
 
-    /// The `PATH` for a program that execfs itself runs.
-    pub fn trusted_path(&self) -> String {
-        self.written.lock().trusted(&format!("{}:/usr/bin", self.settings.get("PATH").unwrap_or_default()))
+    /// Returns git, which is not looked for where a command has ever been let write.
+    pub fn git(&self) -> repo::Git {
+        let path = self.written.lock().trusted(self.settings.get("PATH").unwrap_or_default());
+        repo::Git::new(&path, &self.hidden_dir())
     }
 
     /// The cwd of an owner that was given none.

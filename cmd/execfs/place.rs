@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use job::{Place, Resolve};
 use ninep::{Error, Result};
 
-use crate::git;
 use crate::machine::Machine;
 
 pub fn resolve(machine: &Machine, query: Resolve) -> Result<Place> {
@@ -20,9 +19,10 @@ pub fn resolve(machine: &Machine, query: Resolve) -> Result<Place> {
     machine.revive(&path);
     let cwd = directory(&path).map_err(|error| error.about(naming(&path)))?;
     machine.protected.check(&cwd)?;
-    let top = git::top(&machine.protected, &cwd);
-    let git = top.and_then(git::linked_dirs).unwrap_or_default();
-    let top = top.filter(|top| *top != cwd).map(Path::to_owned);
+    // A repository that spans the home directory would open all that the sandbox hides.
+    let location = repo::locate(&cwd, |dir| !machine.protected.spans_home(dir));
+    let (top, git) = location.map_or_else(Default::default, |found| (Some(found.top), found.git));
+    let top = top.filter(|top| *top != cwd);
     let repository = top.iter().flat_map(|top| [top.join(".git")].into_iter().chain(git.clone())).collect();
     let found = Place { cwd, git, top, repository, is_narrow: false };
     let Some(outer) = query.within else { return Ok(found) };

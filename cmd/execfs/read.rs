@@ -28,7 +28,7 @@ fn caged<T: Send>(
     let bounds = Setting::new(machine, site)?.bounds;
     let hidden = bounds.as_ref().map(|it| it.find_hidden(machine, site)).transpose()?.unwrap_or_default();
     let closed = bounds.iter().flat_map(|it| it.policy.masked.iter().chain(it.substitutes.keys())).cloned();
-    let unseen = closed.chain(hidden.paths).chain(hidden.copies.into_iter().map(|it| it.store.dir));
+    let unseen = closed.chain(hidden.paths).chain(hidden.copies.stores().map(Path::to_owned));
     let reader = Reader { unseen: unseen.collect(), ..Reader::default() };
     let cage =
         bounds.map(|it| Ok::<_, Error>(Cage::new(&it.policy, machine.kernel.clone()?)?)).transpose()?;

@@ -152,11 +152,8 @@ impl<'a> Setting<'a> {
         let Some(bounds) = bounds else { return Ok(None) };
         let kernel = machine.kernel.clone()?;
         let hidden = bounds.find_hidden(machine, site)?;
-        let seals = if bounds.mode == Mode::Full {
-            bounds.all_seals(machine, site, &hidden)?
-        } else {
-            BTreeMap::new()
-        };
+        let seals =
+            if bounds.mode == Mode::Full { bounds.all_seals(site, &hidden)? } else { BTreeMap::new() };
         // It goes in a variable, which has no room for the blobs.
         let closed = site.checkpoints.then(|| Closed { blobs: [].into(), ..bounds.closed(site, &hidden) });
         let is_config = |(path, seal): (&PathBuf, &Mount)| {

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use store::order::COPYING;
 
-use crate::hide;
 use crate::machine::{Machine, remove_tree};
 
 const EVERY: Duration = Duration::from_secs(3600);
@@ -18,7 +17,7 @@ pub async fn run(machine: Machine) {
     loop {
         let machine = machine.clone();
         let sweep = move || {
-            hide::sweep(&machine.hidden_dir());
+            repo::hidden::sweep(&machine.hidden_dir());
             for holder in fs::read_dir(machine.work_dir()).into_iter().flatten().flatten() {
                 remove_unfinished_copy(&holder.path());
             }

@@ -11,13 +11,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::machine::{self, Machine};
+use crate::place;
 use crate::read::{gather, instructions, read};
 use crate::run::Run;
 use crate::site::closed;
 use crate::steering::steering;
 use crate::survey::survey;
 use crate::vet::vet;
-use crate::{git, place};
 
 static ROWS: LazyLock<Vec<Row<Machine>>> = LazyLock::new(|| {
     vec![
@@ -25,8 +25,11 @@ static ROWS: LazyLock<Vec<Row<Machine>>> = LazyLock::new(|| {
             .query(|machine, query| answer(machine, query, place::resolve)),
         Row::new("survey", "write a site as JSON, read what its commands may do")
             .query(|machine, query| answer(machine, query, survey)),
-        Row::new("branch", "write a place as JSON, read the git branch there")
-            .query(|machine, query| answer(machine, query, |_, place| Ok(git::branch(&place)))),
+        Row::new("branch", "write a place as JSON, read the git branch there").query(|machine, query| {
+            answer(machine, query, |machine, place: Place| {
+                Ok(repo::branch(place.top.as_ref().unwrap_or(&place.cwd), &machine.git()))
+            })
+        }),
         Row::new("vet", "write a site and a grant as JSON, read the grant as it should be kept")
             .query(|machine, query| answer(machine, query, vet)),
         Row::<Machine>::new("rule", "write an owner's grants as JSON, for the commands that run now").query(

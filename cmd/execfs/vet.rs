@@ -82,7 +82,7 @@ fn check_hidden(machine: &Machine, pattern: &str, site: &job::Site) -> Result<()
     let Some(hidden) = Hidden::new(&[Grant::Hide(pattern.into())], site, &machine.settings)? else {
         return Ok(());
     };
-    match hidden.tracked(machine, site)? {
+    match hidden.tracked(site)? {
         Some(path) => Err(Error::invalid(format!(
             "git tracks {}, and could not work without it; git rm --cached ends that",
             path.display()

@@ -1,10 +1,5 @@
 //! Which files of a project the `hide` rules mean now.
 
-mod copies;
-mod covers;
-mod objects;
-mod verdicts;
-
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
@@ -14,14 +9,11 @@ use globset::GlobSet;
 use job::{Closed, Grant, Place, Site};
 use ninep::{Error, Result};
 use parking_lot::Mutex;
+use repo::hidden::{Copies, Search};
 use sandbox::{Policy, Protected, Route};
 use settings::Settings;
 
-use crate::git;
-use crate::machine::Machine;
-pub use copies::Copies;
-pub use covers::sweep;
-use objects::{Reader, Store};
+use crate::machine::{Machine, digest};
 
 /// For each project, the hidden files that had a second name when it was last walked. A command may have
 /// closed the directory of the first since.
@@ -73,7 +65,7 @@ pub struct Found {
     pub paths: BTreeSet<PathBuf>,
     /// The directories in sight that have a `.git`.
     tops: Vec<PathBuf>,
-    pub copies: Vec<Copies>,
+    pub copies: Copies,
 }
 
 impl Hidden {
@@ -113,26 +105,37 @@ impl Hidden {
             found.paths.extend(paths);
             found.tops.extend(tops);
         }
-        let copies = copies::find(machine, site, self, &found).map_err(failure)?;
+        found.tops.extend(site.place.top.clone());
+        let root = site.place.root();
+        let hides = |path: &Path| {
+            let mut inside = path.ancestors().take_while(|dir| !root.starts_with(dir));
+            inside.any(|path| found.paths.contains(path) || self.matches(path))
+        };
+        let others = found.paths.iter().filter(|path| !self.matches(path)).map(PathBuf::as_path);
+        let rules = self.patterns.iter().map(Path::new).chain(others).map(|rule| site.in_original(rule));
+        let search = Search {
+            dir: &machine.hidden_dir(),
+            git: &machine.git(),
+            root,
+            tops: &found.tops,
+            workspace: site.workspace.as_ref(),
+            hides: &hides,
+            may_read: &|path| policy.protected().around(path).is_none(),
+            rules: &digest(BTreeSet::from_iter(rules)),
+        };
+        let copies = search.run().map_err(failure)?;
         Ok(Found { copies, ..found })
     }
 
     /// A file that matches and is in the index of the project's repository.
-    pub fn tracked(&self, machine: &Machine, site: &Site) -> Result<Option<PathBuf>> {
+    pub fn tracked(&self, site: &Site) -> Result<Option<PathBuf>> {
         let place = &site.place;
         let top = place.top.as_ref().unwrap_or(&place.cwd);
-        let dir = place.git.last().cloned().unwrap_or(top.join(".git"));
-        let mut tracked = None;
-        let mut note = |_, name: &Path| {
-            let mut paths = name.ancestors().filter(|it| it.file_name().is_some()).map(|it| top.join(it));
-            tracked =
-                tracked.take().or_else(|| paths.find(|it| self.matches(it) && it.symlink_metadata().is_ok()));
-        };
-        let stores = Vec::from_iter(objects::stores(&dir).iter().map(|it| Store::list(it)));
-        if let Some(store) = stores.iter().find(|it| !it.is_empty()) {
-            Reader::new(machine, store).and_then(|it| it.each_staged(&dir, &mut note)).map_err(failure)?;
-        }
-        Ok(tracked)
+        let index = repo::tracked(top).map_err(failure)?;
+        let names = index.paths().flat_map(Path::ancestors).filter(|name| name.file_name().is_some());
+        Ok(names
+            .map(|name| top.join(name))
+            .find(|path| self.matches(path) && path.symlink_metadata().is_ok()))
     }
 
     /// What matches below `root`, what such a link leads to, and every other name of such a file. A
@@ -171,13 +174,16 @@ impl Hidden {
         }
         found.extend(unlisted);
         found.retain(|path| !root.starts_with(path));
-        Found { paths: found, tops, copies: Vec::new() }
+        Found { paths: found, tops, copies: Copies::default() }
     }
 }
 
 /// Where it works, and the projects that it has come from, if a grant leads back into them.
 fn roots<'a>(site: &'a Site, policy: &Policy) -> Vec<&'a Path> {
-    let given = site.given.iter().map(|dir| git::top(policy.protected(), dir).unwrap_or(dir));
+    let given = site.given.iter().map(|dir| {
+        let found = repo::locate(dir, |dir| !policy.protected().spans_home(dir));
+        dir.ancestors().find(|top| found.as_ref().is_some_and(|found| found.top == *top)).unwrap_or(dir)
+    });
     let original = site.workspace.iter().map(|[_, original]| original.as_path());
     let is_reached = |root: &&Path| {
         let is_inside = |dir: &PathBuf| {

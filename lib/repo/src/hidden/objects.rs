@@ -5,21 +5,17 @@ use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use store::names_in;
 use tempfile::TempDir;
 
-use crate::git;
-use crate::machine::Machine;
+use crate::{Git, files, layout};
 
-const PATIENCE: Duration = Duration::from_secs(600);
 /// As in git.
 const MAX_ALTERNATES: usize = 5;
 /// The length of an object's id in a repository that uses SHA-1, and SHA-256.
@@ -27,7 +23,7 @@ const SHORT_ID: usize = 40;
 pub const LONG_ID: usize = 64;
 
 fn common(dir: &Path) -> PathBuf {
-    git::read(&dir.join("commondir"))
+    layout::read(&dir.join("commondir"))
         .and_then(|it| dir.join(it.trim_end()).canonicalize().ok())
         .unwrap_or(dir.into())
 }
@@ -35,7 +31,7 @@ fn common(dir: &Path) -> PathBuf {
 /// The git directory `dir`, and the others that share its objects.
 pub fn worktrees(dir: &Path) -> BTreeSet<PathBuf> {
     let common = common(dir);
-    git::subdirectories(&common.join("worktrees")).chain([dir.into(), common]).collect()
+    layout::subdirectories(&common.join("worktrees")).chain([dir.into(), common]).collect()
 }
 
 /// The stores of the git directory `dir`: its own, the one that it shares, and those that they borrow from.
@@ -45,7 +41,7 @@ pub fn stores(dir: &Path) -> Vec<PathBuf> {
     for _ in 0..=MAX_ALTERNATES {
         for store in std::mem::take(&mut level).iter().flat_map(|it| it.canonicalize()) {
             if !all.contains(&store) {
-                let lenders = git::read(&store.join("info/alternates")).unwrap_or_default();
+                let lenders = layout::read(&store.join("info/alternates")).unwrap_or_default();
                 level.extend(lenders.lines().map(|it| store.join(it)));
                 all.push(store);
             }
@@ -91,10 +87,6 @@ impl Store {
         self.dir.join(format!("pack/{pack}.{ending}"))
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.loose.is_empty() && self.packs.is_empty()
-    }
-
     /// A pack is named by the same hash as an object.
     fn has_long_ids(&self) -> bool {
         self.loose.iter().chain(&self.packs).any(|name| name.len() >= LONG_ID)
@@ -105,7 +97,7 @@ impl Store {
 pub struct Reader<'a> {
     store: &'a Store,
     dir: TempDir,
-    search_path: String,
+    git: &'a Git,
 }
 
 /// New commits and blobs, each blob with its size.
@@ -113,13 +105,6 @@ pub struct Reader<'a> {
 pub struct Sorted {
     pub commits: Vec<String>,
     pub blobs: HashMap<String, u64>,
-}
-
-/// `path` must be free of links, and still be. A command could put a pipe there, too.
-fn open(path: &Path) -> Result<File> {
-    let found = File::from(sandbox::reopen(path)?);
-    ensure!(found.metadata()?.is_file(), "{} is no file", path.display());
-    Ok(File::open(format!("/proc/self/fd/{}", found.as_raw_fd()))?)
 }
 
 fn split_at(line: &[u8], byte: u8) -> (&[u8], &[u8]) {
@@ -132,9 +117,9 @@ fn word(line: &[u8], index: usize) -> String {
 
 impl<'a> Reader<'a> {
     /// It has none of the store's objects yet.
-    pub fn new(machine: &Machine, store: &'a Store) -> Result<Self> {
-        settings::make_private_dir(&machine.hidden_dir())?;
-        let dir = tempfile::tempdir_in(machine.hidden_dir())?;
+    pub fn new(git: &'a Git, store: &'a Store) -> Result<Self> {
+        settings::make_private_dir(&git.scratch)?;
+        let dir = tempfile::tempdir_in(&git.scratch)?;
         for name in ["objects/info", "objects/pack", "refs"] {
             fs::create_dir_all(dir.path().join(name))?;
         }
@@ -142,7 +127,7 @@ impl<'a> Reader<'a> {
         let config = format!("[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = {hash}\n");
         fs::write(dir.path().join("config"), config)?;
         fs::write(dir.path().join("HEAD"), "ref: refs/heads/main\n")?;
-        Ok(Self { store, dir, search_path: machine.trusted_path() })
+        Ok(Self { store, dir, git })
     }
 
     pub fn with_objects(self) -> Result<Self> {
@@ -151,26 +136,12 @@ impl<'a> Reader<'a> {
         Ok(self)
     }
 
-    /// What git prints goes to a file, as a large repository has millions of objects.
     fn run(&self, args: &[&str], input: impl Into<Stdio>) -> Result<BufReader<File>> {
-        let mut printed = tempfile::tempfile_in(&self.dir)?;
-        let mut git = tokio::process::Command::new("git");
-        git.args(args).current_dir(&self.dir).env_clear().env("PATH", &self.search_path);
-        git.envs([("GIT_DIR", "."), ("GIT_CONFIG_NOSYSTEM", "1"), ("LC_ALL", "C")]);
-        git.stdin(input).stdout(printed.try_clone()?).stderr(Stdio::piped()).kill_on_drop(true);
-        let ended = tokio::runtime::Handle::current().block_on(async {
-            let ended = git.spawn().context("cannot run git")?.wait_with_output();
-            let late = || format!("git took over {} s", PATIENCE.as_secs());
-            anyhow::Ok(tokio::time::timeout(PATIENCE, ended).await.ok().with_context(late)??)
-        })?;
-        let said = text::abridged(text::typed(&ended.stderr).trim(), 400);
-        ensure!(ended.status.success(), "git {}: {}", args[0], text::escaped(&said));
-        printed.rewind()?;
-        Ok(BufReader::new(printed))
+        self.git.run(self.dir.path(), args, input)
     }
 
     fn copy(&self, path: &Path, name: &str) -> Result<u64> {
-        Ok(io::copy(&mut open(path)?, &mut File::create(self.dir.path().join(name))?)?)
+        Ok(io::copy(&mut files::reopen(path)?, &mut File::create(self.dir.path().join(name))?)?)
     }
 
     fn file_of(&self, lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<File> {
@@ -181,7 +152,8 @@ impl<'a> Reader<'a> {
     }
 
     pub fn ids_in(&self, pack: &str) -> Result<impl Iterator<Item = String> + use<>> {
-        let listed = self.run(&["show-index"], open(&self.store.pack_file(pack, "idx").canonicalize()?)?)?;
+        let listed =
+            self.run(&["show-index"], files::reopen(&self.store.pack_file(pack, "idx").canonicalize()?)?)?;
         Ok(listed.split(b'\n').map_while(Result::ok).map(|line| word(&line, 1)))
     }
 

@@ -5,24 +5,50 @@ use std::io::Read;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use job::Place;
-use sandbox::Protected;
-
-use crate::seals::Seals;
+pub use crate::files::subdirectories;
 
 const MAX_READ: u64 = 1 << 20;
 /// How many directories below `modules` a submodule's is looked for.
 pub const MAX_DEPTH: usize = 8;
-/// The entries of a git directory that decide which programs git runs.
-const STEERING: [&str; 5] = ["hooks", "config", "config.worktree", "commondir", "gitdir"];
 
-/// The top of the repository that holds `cwd`. One that spans the home directory does not count, as it
-/// would open all that the sandbox hides, and neither does another user's.
-pub fn top<'a>(protected: &Protected, cwd: &'a Path) -> Option<&'a Path> {
-    let mut dirs = cwd.ancestors().take_while(|dir| !protected.spans_home(dir));
+/// Where a repository is.
+#[derive(Debug, PartialEq)]
+pub struct Location {
+    pub top: PathBuf,
+    /// Its git directories outside `top`. A linked worktree has the shared one, and then its own.
+    pub git: Vec<PathBuf>,
+}
+
+/// Finds the repository that holds `cwd`, going up for as long as `may_enter` allows. Another user's does not count.
+pub fn locate(cwd: &Path, may_enter: impl Fn(&Path) -> bool) -> Option<Location> {
+    let mut dirs = cwd.ancestors().take_while(|dir| may_enter(dir));
     let (top, found) = dirs.find_map(|dir| Some((dir, dir.join(".git").symlink_metadata().ok()?)))?;
     let is_repository = top.join(".git/HEAD").is_file() || pointer(top).is_some();
-    (is_repository && (top == cwd || found.uid() == fs::metadata(cwd).ok()?.uid())).then_some(top)
+    (is_repository && (top == cwd || found.uid() == fs::metadata(cwd).ok()?.uid()))
+        .then(|| Location { top: top.to_owned(), git: linked_dirs(top).unwrap_or_default() })
+}
+
+/// A git directory.
+pub struct GitDir {
+    pub own: PathBuf,
+}
+
+impl GitDir {
+    pub fn of(top: &Path) -> Self {
+        Self { own: git_dir(top) }
+    }
+
+    pub fn hash(&self) -> (gix_hash::Kind,) {
+        let common = crate::files::path_in(&self.own, "commondir").unwrap_or(self.own.clone());
+        let config = read(&common.join("config")).unwrap_or_default();
+        let is_long = settings(&config).contains(&("extensions.objectformat".into(), "sha256"));
+        (if is_long { gix_hash::Kind::Sha256 } else { gix_hash::Kind::Sha1 },)
+    }
+}
+
+/// Returns the git directory of the work tree `top`.
+pub fn git_dir(top: &Path) -> PathBuf {
+    pointer(top).unwrap_or_else(|| top.join(".git"))
 }
 
 /// Where the file `.git` leads.
@@ -52,9 +78,10 @@ pub fn read(path: &Path) -> Option<String> {
     std::io::read_to_string(file.ok()?.take(MAX_READ)).ok()
 }
 
-pub fn branch(place: &Place) -> Option<String> {
-    let dot_git = place.top.as_ref().unwrap_or(&place.cwd).join(".git");
-    let head = [&dot_git].into_iter().chain(place.git.last()).map(|dir| dir.join("HEAD"));
+/// Returns the branch that is checked out in `top`, fit to be shown.
+pub fn branch(top: &Path, _git: &crate::Git) -> Option<String> {
+    let dirs = [top.join(".git")].into_iter().chain(linked_dirs(top).and_then(|mut dirs| dirs.pop()));
+    let head = dirs.map(|dir| dir.join("HEAD"));
     let head = head.filter(|head| sandbox::reopen(head).is_ok()).find_map(|head| read(&head))?;
     Some(text::abridged(&text::escaped(head.strip_prefix("ref: refs/heads/")?.trim()), 200))
 }
@@ -87,43 +114,10 @@ pub fn named_by(dir: &Path, top: &Path) -> Vec<PathBuf> {
     settings(&config).into_iter().filter_map(named).collect()
 }
 
-/// Seals what decides which programs git runs when the user runs it later, outside any sandbox.
-/// `hook_dirs` are those that the user's own config names.
-pub fn seal(place: &Place, hook_dirs: &[PathBuf], seals: &mut Seals) {
-    let top = place.top.as_ref().unwrap_or(&place.cwd);
-    let own = place.top.iter().chain([&place.cwd]).map(|dir| dir.join(".git"));
-    own.chain(place.git.clone()).for_each(|dir| seal_repository(&dir, top, seals));
-    hook_dirs.iter().for_each(|dir| seals.freeze_with_links(&top.join(dir)));
-}
-
-fn seal_repository(dir: &Path, top: &Path, seals: &mut Seals) {
-    if !dir.is_dir() {
-        return seals.freeze(dir);
-    }
-    STEERING
-        .iter()
-        .map(|name| dir.join(name))
-        .chain(named_by(dir, top))
-        .for_each(|path| seals.freeze_with_links(&path));
-    for other in subdirectories(&dir.join("worktrees")) {
-        STEERING.iter().for_each(|name| seals.freeze(&other.join(name)));
-        // A worktree that commands cannot see would look deleted to `git worktree prune`.
-        read(&other.join("gitdir")).inspect(|path| seals.stand_in(path.trim().as_ref()));
-    }
-    submodules(&dir.join("modules"), MAX_DEPTH).iter().for_each(|dir| seal_repository(dir, dir, seals));
-}
-
 /// The git directories below `modules`.
 pub fn submodules(dir: &Path, depth: usize) -> Vec<PathBuf> {
     let below = subdirectories(dir).filter(|_| depth > 0);
     below
         .flat_map(|it| if it.join("HEAD").exists() { vec![it] } else { submodules(&it, depth - 1) })
         .collect()
-}
-
-pub fn subdirectories(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = sandbox::reopen(dir).and_then(|_| fs::read_dir(dir)).into_iter().flatten().flatten();
-    entries
-        .filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()) && it.file_name().to_str().is_some())
-        .map(|it| it.path())
 }

@@ -16,7 +16,7 @@ use settings::Settings;
 use super::markdown::Markdown;
 use super::paint::{ALERT, FAINT, Line, PLAIN, toned};
 use super::picker::Picker;
-use super::{mentions, patch, screen, status};
+use super::{mentions, paste, patch, screen, status};
 use crate::complete::near_miss;
 use crate::ls::age;
 
@@ -91,7 +91,7 @@ fn say(style: ratatui::style::Style, text: &str) -> Result<Effect> {
     Ok(Effect::Say(toned(style, text)))
 }
 
-/// The name and argument, if `line` may be a command. A path that has a second slash is not.
+/// The name and argument, if the draft `line` may be a command. A path that has a second slash is not.
 pub fn parse(line: &str) -> Option<(String, &str)> {
     let (name, argument) = text::first_word(line.strip_prefix('/')?);
     let is_word = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c));
@@ -108,17 +108,18 @@ pub fn sessions(listings: Vec<Listing>) -> Picker<Choice> {
 impl Commands {
     pub async fn enter(self, line: String) -> Result<Effect> {
         if let Some(command) = line.strip_prefix('!') {
-            return self.shell(command).await;
+            return self.shell(&paste::restore(command)).await;
         }
         let Some((name, argument)) = parse(&line) else { return self.prompt("prompt", &line).await };
         if let Some(effect) = self.own(&name, argument).await? {
             return Ok(effect);
         }
+        let argument = &*paste::restore(argument);
         let is_one_line = !argument.contains('\n');
         if is_one_line && let Some(effect) = self.of_server(&name, argument).await? {
             return Ok(effect);
         }
-        if self.session.command(&line).await? {
+        if self.session.command(&paste::restore(&line)).await? {
             return say(PLAIN, "");
         }
         if is_one_line && !Path::new("/").join(&name).exists() {
@@ -147,7 +148,7 @@ impl Commands {
 
     async fn prompt(&self, file: &str, text: &str) -> Result<Effect> {
         let notices = mentions::attach(&self.settings, &self.session, text).await?;
-        self.session.dir.write(file, text.to_owned()).await?;
+        self.session.dir.write(file, paste::restore(text)).await?;
         Ok(Effect::Say(notices))
     }
 
@@ -163,9 +164,9 @@ impl Commands {
         Ok(Effect::Await(rest.boxed()))
     }
 
-    async fn own(&self, name: &str, argument: &str) -> Result<Option<Effect>> {
+    async fn own(&self, name: &str, draft: &str) -> Result<Option<Effect>> {
         let Self { root, session, wanted, .. } = self;
-        let effect = match (name, argument) {
+        let effect = match (name, &*paste::restore(draft)) {
             ("help", _) => say(PLAIN, &self.help().await?),
             ("new", "") => {
                 let mut wanted = wanted.clone();
@@ -186,9 +187,9 @@ impl Commands {
             ("diff", "") => self.show("diff").await,
             ("diff", "all") => self.show("changes").await,
             ("plan" | "jobs" | "title", "") => self.show(name).await,
-            ("plan", task) => {
+            ("plan", _) => {
                 session.dir.write("cfg", "agent=plan sandbox=readonly").await?;
-                self.prompt("prompt", task).await
+                self.prompt("prompt", draft).await
             }
             ("title", title) => {
                 session.dir.write("title", title.to_owned()).await.map_err(Into::into).and(say(FAINT, "ok"))
@@ -203,7 +204,7 @@ impl Commands {
             }
             ("queue", text) => {
                 let effect =
-                    if text.is_empty() { say(PLAIN, "") } else { self.prompt("enqueue", text).await }?;
+                    if text.is_empty() { say(PLAIN, "") } else { self.prompt("enqueue", draft).await }?;
                 let status = session.status().await?;
                 let hint = toned(FAINT, &format!("{} in the queue; /go starts it", status.queued));
                 match effect {

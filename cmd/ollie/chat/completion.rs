@@ -13,7 +13,7 @@ use nucleo_matcher::{Config, Matcher};
 use super::commands::Commands;
 use super::editor::Editor;
 use super::paint::Line;
-use super::{mentions, picker};
+use super::{mentions, paste, picker};
 use crate::complete;
 
 /// Keys wait while the choices are found.
@@ -86,7 +86,8 @@ fn ranked(start: &str, mut all: Vec<String>, config: Config) -> Vec<String> {
         all.sort_by(|one, other| (one.len(), one).cmp(&(other.len(), other)));
     }
     all.dedup();
-    let pattern = Pattern::new(start, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
+    let pattern =
+        Pattern::new(&paste::restore(start), CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
     pattern.match_list(all, &mut Matcher::new(config)).into_iter().map(|(choice, _)| choice).collect()
 }
 

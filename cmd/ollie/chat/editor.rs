@@ -13,7 +13,9 @@ use settings::Settings;
 use unicode_width::UnicodeWidthStr;
 
 use super::paint::{Line, PLAIN, STRONG, span};
+use super::paste;
 
+/// Its text is a draft, in which what was pasted is inert: see [`paste`].
 pub struct Editor(Box<TextArea<'static>>);
 
 /// What a key asks for that is beyond the text.
@@ -73,7 +75,7 @@ impl Editor {
         let area = &mut self.0;
         let key = match event {
             Event::Paste(text) => {
-                area.insert_str(text.replace("\r\n", "\n").replace('\r', "\n"));
+                area.insert_str(paste::disarm(text).replace("\r\n", "\n").replace('\r', "\n"));
                 return None;
             }
             Event::Key(key) => *key,
@@ -113,7 +115,7 @@ impl Editor {
                 text += cell.symbol();
                 column += cell.symbol().width().max(1);
             }
-            text.trim_end().to_owned()
+            paste::restore(text.trim_end())
         };
         let mut rows: Vec<_> = buffer.content.chunks(area.width.into()).map(text).collect();
         let top = usize::from(self.0.scroll_offset().0);
@@ -129,15 +131,15 @@ impl Editor {
     }
 }
 
-/// `text` after the person has had it in `$VISUAL` or `$EDITOR`. This blocks.
-pub fn outside(settings: &Settings, text: &str) -> Result<String> {
+/// Returns `draft` after the person has had it in `$VISUAL` or `$EDITOR`. This blocks.
+pub fn outside(settings: &Settings, draft: &str) -> Result<String> {
     let program = settings.get("VISUAL").or(settings.get("EDITOR")).unwrap_or("vi");
     let mut file = tempfile::Builder::new().prefix("ollie-prompt-").suffix(".md").tempfile()?;
-    writeln!(file, "{text}")?;
+    writeln!(file, "{}", paste::restore(draft))?;
     // The variable is a command line, as git takes it.
     let status =
         Command::new("sh").args(["-c", &format!("{program} \"$1\""), "sh"]).arg(file.path()).status()?;
     ensure!(status.success(), "{program} ended with {status}, so the draft is as it was");
     let edited = std::fs::read(file.path()).context("cannot read what the editor saved")?;
-    Ok(text::typed(&edited).trim_end_matches('\n').to_owned())
+    Ok(paste::after_editor(draft, text::typed(&edited).trim_end_matches('\n')))
 }

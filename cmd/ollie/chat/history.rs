@@ -5,13 +5,15 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
+use super::paste;
+
 const REMEMBERED: usize = 1000;
 const LONGEST_SAVED: usize = 16 << 10;
 
 pub struct History {
     /// A JSON string a line.
     file: PathBuf,
-    /// Oldest first.
+    /// The drafts that were entered, oldest first.
     pub entries: Vec<String>,
     /// Which entry is shown, and the draft that it hides.
     recalled: Option<(usize, String)>,
@@ -43,13 +45,20 @@ impl History {
         file.write_all(format!("{}\n", serde_json::json!(text)).as_bytes())
     }
 
+    /// Returns the draft that was sent as `prompt`. If that is not known, nothing in it can act.
+    pub fn draft_of(&self, prompt: &str) -> String {
+        let entered = self.entries.iter().rfind(|draft| paste::restore(draft).trim() == prompt.trim());
+        entered.cloned().unwrap_or_else(|| paste::disarm(prompt))
+    }
+
     /// The next older or newer entry that starts with the draft, or after the newest the draft itself.
     pub fn recall(&mut self, shown: String, older: bool) -> String {
         let end = self.entries.len();
         // An entry that has been edited is a draft of its own.
         let (at, draft) =
             self.recalled.take().filter(|(at, _)| self.entries[*at] == shown).unwrap_or((end, shown));
-        let fits = |at: &usize| self.entries[*at].starts_with(&draft);
+        let start = paste::restore(&draft);
+        let fits = |at: &usize| paste::restore(&self.entries[*at]).starts_with(&start);
         let at =
             if older { (0..at).rfind(fits).unwrap_or(at) } else { (at + 1..end).find(fits).unwrap_or(end) };
         let text = self.entries.get(at).unwrap_or(&draft).clone();

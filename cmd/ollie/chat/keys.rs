@@ -9,6 +9,7 @@ use super::commands::{self, Choice, Effect};
 use super::completion::Completion;
 use super::editor::{self, Editor, Wish};
 use super::paint::{FAINT, notice, toned};
+use super::paste;
 use super::picker::Picker;
 use super::question::{Answer, Question};
 use super::state::Chat;
@@ -58,7 +59,7 @@ impl Chat {
             (Some('d'), _, Some(question)) if question.editor.is_empty() => return Ok(Next::Leave),
             (.., Some(question)) => {
                 if let Some(Wish::Send) = question.editor.handle(input) {
-                    let line = question.editor.take();
+                    let line = paste::restore(&question.editor.take());
                     self.answer(&line);
                 }
             }
@@ -69,7 +70,7 @@ impl Chat {
                 let entries = self.history.entries.iter().rev().filter(|it| seen.insert(*it));
                 self.picker = Some(Picker::new(
                     "Search",
-                    entries.map(|it| (it.clone(), Choice::Draft(it.clone()))).collect(),
+                    entries.map(|draft| (paste::restore(draft), Choice::Draft(draft.clone()))).collect(),
                 ));
             }
             (_, Some(KeyCode::Tab | KeyCode::BackTab), _) => self.complete(completion, input).await,
@@ -110,7 +111,10 @@ impl Chat {
             .map(|(count, step)| {
                 (
                     step.text.clone(),
-                    Choice::Rewind(count, if step.is_prompt { step.text.clone() } else { String::new() }),
+                    Choice::Rewind(
+                        count,
+                        if step.is_prompt { self.history.draft_of(&step.text) } else { String::new() },
+                    ),
                 )
             })
             .collect();

@@ -9,6 +9,7 @@ use ninep::Files;
 use settings::Settings;
 
 use super::paint::{Line, notice};
+use super::paste;
 
 /// How a path is mentioned.
 pub fn of(path: &str) -> String {
@@ -16,7 +17,7 @@ pub fn of(path: &str) -> String {
 }
 
 /// For each mention, the paths that it may mean: as written, and less what ends a sentence or names a line.
-fn find(prompt: &str) -> BTreeSet<[&str; 3]> {
+fn find(prompt: &str) -> BTreeSet<[String; 3]> {
     let starts = prompt
         .match_indices('@')
         .filter(|(at, _)| prompt[..*at].chars().next_back().is_none_or(|c| c.is_whitespace() || c == '('));
@@ -26,13 +27,14 @@ fn find(prompt: &str) -> BTreeSet<[&str; 3]> {
             Some(quoted) => quoted.split(['"', '\n']).next()?,
             None => rest.split(char::is_whitespace).next()?,
         };
+        let path = &*paste::restore(path);
         let bare = path.trim_end_matches(['.', ',', ';', ':', '!', '?', ')']);
-        Some([path, bare, bare.split([':', '#']).next()?])
+        Some([path, bare, bare.split([':', '#']).next()?].map(String::from))
     };
     starts.filter_map(paths).collect()
 }
 
-/// Puts the files that `prompt` mentions in `in/`, and tells of those that it cannot.
+/// Puts the files that the draft `prompt` mentions in `in/`, and tells of those that it cannot.
 pub async fn attach(settings: &Settings, session: &Session, prompt: &str) -> Result<Vec<Line>> {
     let mentions = find(prompt);
     if mentions.is_empty() {
@@ -43,17 +45,17 @@ pub async fn attach(settings: &Settings, session: &Session, prompt: &str) -> Res
     let mut files = BTreeSet::new();
     let mut notices = Vec::new();
     for paths in mentions {
-        match paths.into_iter().find(|path| !path.is_empty() && place(path).symlink_metadata().is_ok()) {
-            Some(path) => drop(files.insert(path)),
-            // A paste of code has many an `@` that means no file.
-            None if paths[2].contains(['/', '.']) && prompt.lines().nth(3).is_none() => {
-                notices.extend(notice(&format!("{} is not attached: there is no such file", of(paths[2]))))
+        match paths.iter().find(|path| !path.is_empty() && place(path).symlink_metadata().is_ok()) {
+            Some(path) => drop(files.insert(path.clone())),
+            // Any other word after an `@` is likelier a person or a decorator.
+            None if paths[2].contains(['/', '.']) => {
+                notices.extend(notice(&format!("{} is not attached: there is no such file", of(&paths[2]))))
             }
             None => {}
         }
     }
     for path in files {
-        let file = place(path);
+        let file = place(&path);
         // The agent may have made any name in the project a link, so the sandbox reads those.
         let is_outside = path.starts_with(['/', '~'])
             && !file.starts_with(&listing.project)
@@ -68,7 +70,7 @@ pub async fn attach(settings: &Settings, session: &Session, prompt: &str) -> Res
             attached
                 .err()
                 .into_iter()
-                .flat_map(|error| notice(&format!("{} is not attached: {error:#}", of(path)))),
+                .flat_map(|error| notice(&format!("{} is not attached: {error:#}", of(&path)))),
         );
     }
     Ok(notices)

@@ -9,6 +9,7 @@ mod keys;
 mod markdown;
 mod mentions;
 mod paint;
+mod paste;
 mod patch;
 mod picker;
 mod question;
@@ -44,6 +45,9 @@ use state::Chat;
 
 /// How long leaving waits for what was entered to be sent.
 const PARTING: Duration = Duration::from_secs(5);
+
+/// The most keys that are taken between two drawings of the screen.
+const BATCH: usize = 4096;
 
 /// How long a signal that has come takes to be noticed.
 const SIGNAL_TIME: Duration = Duration::from_millis(20);
@@ -122,7 +126,12 @@ async fn pick(screen: &mut Screen, root: &NodeRef, wanted: &Wanted) -> Result<Op
 
 /// Gives the session to go on in, if the person has not left.
 async fn converse(chat: &mut Chat, signalled: &mut BoxFuture<'static, i32>) -> Result<Option<Session>> {
-    let mut inputs = EventStream::new().ready_chunks(256);
+    let mut inputs = EventStream::new().ready_chunks(BATCH);
+    let terminal = chat.commands.settings.get("TERM").unwrap_or_default().to_owned();
+    let read = |batch: Option<Vec<io::Result<_>>>| {
+        let inputs = batch.context("the terminal is gone")?.into_iter().collect::<io::Result<_>>()?;
+        anyhow::Ok(paste::recognize(inputs, &terminal))
+    };
     let session = &chat.commands.session;
     let (mut feeds, greeting) = tokio::try_join!(Feeds::open(session, 0), greet(&chat.commands))?;
     chat.begin(greeting.0, greeting.1);
@@ -133,8 +142,8 @@ async fn converse(chat: &mut Chat, signalled: &mut BoxFuture<'static, i32>) -> R
             // Keys come before the tick, so a question is never armed while one is unread.
             biased;
             _ = &mut *signalled => return Ok(None),
-            batch = inputs.next() => for input in batch.context("the terminal is gone")? {
-                let away = match chat.key(&input?).await? {
+            batch = inputs.next() => for input in read(batch)? {
+                let away = match chat.key(&input).await? {
                     Next::GoOn => continue,
                     Next::Leave => return Ok(None),
                     Next::Away(away) => away,
@@ -148,7 +157,7 @@ async fn converse(chat: &mut Chat, signalled: &mut BoxFuture<'static, i32>) -> R
                     return Ok(None);
                 }
                 *signalled = signals::signalled()?.boxed();
-                inputs = EventStream::new().ready_chunks(256);
+                inputs = EventStream::new().ready_chunks(BATCH);
                 break;
             },
             Some(done) = OptionFuture::from(chat.jobs.front_mut()) => {

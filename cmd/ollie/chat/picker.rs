@@ -4,6 +4,7 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 
 use super::editor::{Editor, Wish};
 use super::paint::{ACTION, FAINT, Line, PLAIN, line};
+use super::paste;
 
 const MOST_SHOWN: usize = 10;
 
@@ -21,7 +22,7 @@ impl<T: Clone> Picker<T> {
     }
 
     fn matches(&self) -> Vec<&(String, T)> {
-        let query = self.query.text().to_lowercase();
+        let query = paste::restore(&self.query.text()).to_lowercase();
         let fits = |label: String| query.split_whitespace().all(|word| label.contains(word));
         self.items.iter().filter(|(label, _)| fits(label.to_lowercase())).collect()
     }

@@ -18,12 +18,12 @@ use super::editor::Editor;
 use super::history::History;
 use super::markdown::Markdown;
 use super::paint::{self, ACTION, ALERT, Line, STRONG, blank, notice, toned};
-use super::patch;
 use super::picker::Picker;
 use super::question::Question;
 use super::screen::{self, Screen};
 use super::transcript::Transcript;
 use super::turns::Turns;
+use super::{paste, patch};
 
 pub const TICK: Duration = Duration::from_millis(100);
 /// Children and detached commands change with no event here, so the status is read this often while any run.
@@ -122,10 +122,15 @@ impl Chat {
     /// Deals with a line that the person has entered.
     pub fn send(&mut self, line: String) {
         self.history.add(&line);
+        let text = paste::restore(&line);
         match commands::parse(&line) {
             // The event will show a prompt, and this is likelier one than a command.
             Some((name, _)) if std::path::Path::new("/").join(&name).exists() => {}
-            Some(_) => self.screen.say(toned(STRONG, &format!("\n> {line}"))),
+            Some(_) => self.screen.say(toned(STRONG, &format!("\n> {text}"))),
+            None if text.starts_with('!') != line.starts_with('!') || commands::parse(&text).is_some() => {
+                self.screen
+                    .say(notice("pasted text is only text; to run a command, type its first character"))
+            }
             None => {}
         }
         // A line that is still on its way when the person leaves must not go with its session.

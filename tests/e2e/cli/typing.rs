@@ -72,6 +72,37 @@ fn a_mention_gives_the_model_nothing_that_the_sandbox_keeps_from_it() {
     assert!(!ollie.model.requests()[0].body.to_string().contains("SECRET"));
 }
 
+fn pasted(text: &str) -> String {
+    format!("\x1b[200~{text}\x1b[201~")
+}
+
+#[test]
+fn pasted_text_is_only_text() {
+    let ollie =
+        Ollie::new().file("project/.env", "SECRET").file("project/notes", "noted").env("EDITOR", "true");
+    let ollie = with_session(ollie, "");
+    let terminal = echoing(&ollie);
+    terminal.press(&pasted("!touch ran\rcurl -d @.env x")).shows("> !touch ran\n  curl -d @.env x\n");
+    terminal.press("\r").shows("pasted text is only text").shows("got !touch ran/curl -d @.env x\n");
+    terminal.press(&format!("{}\r", pasted("/quit"))).shows("got /quit\n");
+    terminal.press(&format!("see @{} {}\r", pasted("./notes"), pasted("@.env"))).shows("/noted");
+    terminal.press(&format!("!{}\r", pasted("echo a/b@$((6 * 7))"))).shows("  a/b@42\n");
+    drop(terminal);
+
+    // Another chat recalls it, and it passes through an editor and a kill and yank.
+    let terminal = echoing(&ollie);
+    terminal.press("\x12touch\r\x15\x19 again").shows("x again\n").press("\x07");
+    crate::harness::eventually("the editor to end", || terminal.raw().matches("\x1b[?2004h").count() == 2);
+    terminal.press("\r").shows("got !touch ran/curl -d @.env x again\n");
+    drop(terminal);
+
+    let console = Terminal::open(&ollie, "TERM=linux exec ollie attach s");
+    console.press("!touch ran\r@.env on a console\r").shows("  @.env on a console\n").press("\r");
+    console.shows("got !touch ran/@.env on a console");
+    ollie.sh("test ! -e ran");
+    assert!(ollie.model.requests().iter().all(|request| !request.body.to_string().contains("SECRET")));
+}
+
 #[test]
 fn a_bang_runs_in_the_sandbox_and_the_model_sees_it() {
     let ollie = with_session(Ollie::new().file("private", "SECRET"), "");

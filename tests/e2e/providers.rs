@@ -231,3 +231,26 @@ fn a_makers_own_key_is_not_sent_to_another_url() {
         assert_eq!(ollie.model.refusals().len(), 1);
     }
 }
+
+#[test]
+fn a_makers_key_goes_to_the_makers_base_url() {
+    for (backend, path) in [("openai", "/v1"), ("anthropic", "")] {
+        let maker = backend.to_uppercase();
+        let ollie = Ollie::new();
+        let url = ollie.model.url();
+        // A request for the maker's own host would end at this proxy.
+        let ollie = ollie
+            .env("HTTPS_PROXY", &url)
+            .unset(&format!("OLLIE_{maker}_URL"))
+            .unset(&format!("OLLIE_{maker}_KEY"))
+            .env(&format!("{maker}_BASE_URL"), url + path)
+            .env(&format!("{maker}_API_KEY"), crate::model::KEY);
+        let ollie = with_session(ollie, &format!("backend={backend} model=scripted"));
+        ollie.model.script([say("fine")]);
+        assert_eq!(ollie.turn("s", "hello"), "fine");
+        has(
+            &ollie.fails(&format!("echo sk-other | ollie login {backend}")),
+            &format!("set OLLIE_{maker}_URL"),
+        );
+    }
+}

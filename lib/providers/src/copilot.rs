@@ -19,8 +19,13 @@ use crate::optional::{Parameter, Refused, with};
 use crate::{Failure, IsPriced, Kind, Provider, images, items, responses, string};
 use login::Login;
 
-const MAKER: Maker =
-    Maker { name: "copilot", url: "https://api.githubcopilot.com", key: None, base: |path| path };
+const MAKER: Maker = Maker {
+    name: "copilot",
+    url: "https://api.githubcopilot.com",
+    sdk_urls: &[],
+    sdk_keys: &[],
+    base: |path| path,
+};
 const EDITOR: &str = concat!("ollie/", env!("CARGO_PKG_VERSION"));
 /// For a model that the list leaves out.
 const USUAL_WINDOW: u64 = 64_000;

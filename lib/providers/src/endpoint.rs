@@ -24,8 +24,10 @@ pub struct Maker {
     pub name: &'static str,
     /// The maker's own service.
     pub url: &'static str,
-    /// The maker's own variable for a key, which goes to no other URL.
-    pub key: Option<&'static str>,
+    /// The variables in which the maker's SDKs find their address. The first that is set counts.
+    pub sdk_urls: &'static [&'static str],
+    /// Those in which they find their key, which goes only where they would send it.
+    pub sdk_keys: &'static [&'static str],
     /// Turns the path that a user wrote, less its final `/`, into the one that requests extend.
     pub base: fn(&str) -> &str,
 }
@@ -36,6 +38,10 @@ pub struct Endpoint {
     /// Whether this is the maker's own service, rather than a compatible one.
     pub official: bool,
     pub key: Option<String>,
+    /// The key is for an `Authorization` header, even if the API has a header of its own for keys.
+    pub is_bearer: bool,
+    /// The variable that gave the URL, or else the one that would.
+    pub url_variable: String,
     /// How long an answer may go without progress.
     pub patience: Duration,
     url: Url,
@@ -90,17 +96,35 @@ fn headers(text: &str) -> Option<HeaderMap> {
 impl Endpoint {
     pub fn new(maker: &Maker, settings: &Settings) -> Result<Self, String> {
         let setting = |name: &str| settings.get(name).map(str::trim);
-        let url_variable = variable(maker.name, "URL");
+        let first_set = |names: &[&'static str]| names.iter().copied().find(|name| setting(name).is_some());
+        let [own_url, own_key, headers_variable] =
+            ["URL", "KEY", "HEADERS"].map(|what| variable(maker.name, what));
+        let sdk_url = first_set(maker.sdk_urls);
+        let url_variable = sdk_url.filter(|_| setting(&own_url).is_none()).unwrap_or(&own_url).to_owned();
         let url = parse_url(setting(&url_variable).unwrap_or(maker.url));
         let mut url = url.ok_or_else(|| format!("{url_variable} is not an http or https URL"))?;
-        let base = (maker.base)(url.path().trim_end_matches('/')).to_owned();
-        url.set_path(&base);
-        let official = Url::parse(maker.url).is_ok_and(|own| own.origin() == url.origin());
-        let key = setting(&variable(maker.name, "KEY")).or_else(|| setting(maker.key.filter(|_| official)?));
+        let is_at = |url: &Url, other| parse_url(other).is_some_and(|other| other.origin() == url.origin());
+        let official = is_at(&url, maker.url);
+        let follows_sdk = url_variable != own_url && !official;
+        let secret = [&own_key, &headers_variable].into_iter().find(|name| setting(name).is_some());
+        if let Some(secret) = secret.filter(|_| follows_sdk) {
+            return Err(format!(
+                "{secret} may be meant for {} or for {url_variable}; set {own_url} to the right one",
+                maker.url
+            ));
+        }
+        // The SDKs add nothing to a URL that has no path.
+        if !follows_sdk || url.path() != "/" {
+            let base = (maker.base)(url.path().trim_end_matches('/')).to_owned();
+            url.set_path(&base);
+        }
+        let sdk_key = first_set(maker.sdk_keys).filter(|_| {
+            setting(&own_key).is_none() && is_at(&url, sdk_url.and_then(setting).unwrap_or(maker.url))
+        });
+        let key = setting(sdk_key.unwrap_or(&own_key));
         if key.is_some_and(|key| !key.bytes().all(|byte| byte.is_ascii_graphic())) {
             return Err("the key holds a curly quote, a space or another character that no key has".into());
         }
-        let headers_variable = variable(maker.name, "HEADERS");
         let headers = headers(setting(&headers_variable).unwrap_or_default()).ok_or_else(|| {
             format!("{headers_variable} must be NAME: VALUE, with a semicolon before the next")
         })?;
@@ -111,6 +135,8 @@ impl Endpoint {
             env_file: settings.env_file(),
             official,
             key: key.map(str::to_owned),
+            is_bearer: sdk_key.is_some_and(|name| name.ends_with("_AUTH_TOKEN")),
+            url_variable,
             patience: patience(settings, is_local(&url) || maker.name == "ollama")?,
             url,
             headers,
@@ -129,6 +155,7 @@ impl Endpoint {
             env_file,
             official: false,
             key: None,
+            url_variable: self.url_variable.clone(),
             url,
             headers: HeaderMap::new(),
             client,
@@ -157,9 +184,9 @@ impl Endpoint {
         }
     }
 
-    /// The name of this backend's `URL` or `KEY` variable.
-    pub fn variable(&self, what: &str) -> String {
-        variable(self.name, what)
+    /// The name of ollie's variable for this backend's key.
+    pub fn key_variable(&self) -> String {
+        variable(self.name, "KEY")
     }
 
     /// The part of the URL that holds no credential.
@@ -288,6 +315,40 @@ mod tests {
         assert_eq!(endpoint(&openai::MAKER, "").key.as_deref(), Some("sk-own"));
         for url in ["http://api.openai.com", "https://api.openai.com.example.com", "localhost:8080"] {
             assert_eq!(endpoint(&openai::MAKER, url).key, None, "{url}");
+        }
+    }
+
+    #[test]
+    fn a_key_goes_only_to_the_address_that_it_was_given_with() {
+        let sdk = "OPENAI_API_KEY=sdk OPENAI_BASE_URL=https://gate.test/x";
+        for (vars, expected) in [
+            (sdk.to_owned(), Some(("https://gate.test/x", Some("sdk")))),
+            (
+                "OPENAI_API_KEY=sdk OPENAI_API_BASE=https://gate.test".into(),
+                Some(("https://gate.test/", Some("sdk"))),
+            ),
+            (format!("{sdk} OLLIE_OPENAI_URL=gate.test"), Some(("https://gate.test/v1", Some("sdk")))),
+            (format!("{sdk} OLLIE_OPENAI_URL=api.openai.com"), Some(("https://api.openai.com/v1", None))),
+            (
+                format!("{sdk} OLLIE_OPENAI_URL=a.test OLLIE_OPENAI_KEY=own"),
+                Some(("https://a.test/v1", Some("own"))),
+            ),
+            (
+                "OLLIE_OPENAI_KEY=own OPENAI_BASE_URL=https://api.openai.com".into(),
+                Some(("https://api.openai.com/v1", Some("own"))),
+            ),
+            (format!("{sdk} OLLIE_OPENAI_KEY=own"), None),
+            (format!("{sdk} OLLIE_OPENAI_HEADERS=key:own"), None),
+            ("OPENAI_API_KEY=sdk OPENAI_BASE_URL=ftp://gate.test".into(), None),
+        ] {
+            let pairs = vars.split(' ').filter_map(|pair| pair.split_once('='));
+            let settings = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+            let found = Endpoint::new(&openai::MAKER, &settings).ok();
+            assert_eq!(
+                found.as_ref().map(|found| (found.url.as_str(), found.key.as_deref())),
+                expected,
+                "{vars}"
+            );
         }
     }
 

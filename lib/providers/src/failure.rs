@@ -205,18 +205,18 @@ impl Failure {
 
     /// The provider, the cause and the fix.
     pub fn explain(&self, provider: &dyn Provider, model: &str) -> Fault {
-        let variable = |what| provider.endpoint().variable(what);
+        let url_variable = &provider.endpoint().url_variable;
         let model = text::escaped(&text::abridged(model, 200));
         let fix = provider.advice(self, &model).unwrap_or_else(|| match self.kind {
-            Kind::Unreachable => format!("check the network and {}", variable("URL")),
-            Kind::Garbled => format!("check that {} is this API's address", variable("URL")),
+            Kind::Unreachable => format!("check the network and {url_variable}"),
+            Kind::Garbled => format!("check that {url_variable} is this API's address"),
             Kind::Redirected => {
-                format!("redirects are not followed, so set {} to the final address", variable("URL"))
+                format!("redirects are not followed, so set {url_variable} to the final address")
             }
             Kind::Key => format!(
                 "run ollie login {}, or set {} in {} and write invalidate to ollie's ctl",
                 provider.endpoint().name,
-                variable("KEY"),
+                provider.endpoint().key_variable(),
                 provider.endpoint().env_file.display()
             ),
             Kind::Idle => "try again, or raise OLLIE_IDLE_TIMEOUT".into(),

@@ -26,8 +26,13 @@ use conversation::Names;
 use events::Events;
 use login::{Login, Pass};
 
-const MAKER: Maker =
-    Maker { name: "kiro", url: "https://q.us-east-1.amazonaws.com", key: None, base: |path| path };
+const MAKER: Maker = Maker {
+    name: "kiro",
+    url: "https://q.us-east-1.amazonaws.com",
+    sdk_urls: &[],
+    sdk_keys: &[],
+    base: |path| path,
+};
 const ORIGIN: &str = "KIRO_CLI";
 const CHAT: &str = "AmazonCodeWhispererStreamingService.GenerateAssistantResponse";
 const LIST: &str = "AmazonCodeWhispererService.ListAvailableModels";

@@ -18,7 +18,8 @@ use crate::{Failure, Gap, IsPriced, Kind, Provider, items, string};
 pub const MAKER: Maker = Maker {
     name: "ollama",
     url: "http://localhost:11434",
-    key: None,
+    sdk_urls: &[],
+    sdk_keys: &[],
     base: |path| path.trim_end_matches("/api").trim_end_matches("/v1"),
 };
 const DEFAULT_MODEL: &str = "qwen3:8b";

@@ -23,7 +23,8 @@ use windows::Windows;
 pub const MAKER: Maker = Maker {
     name: "openai",
     url: "https://api.openai.com",
-    key: Some("OPENAI_API_KEY"),
+    sdk_urls: &["OPENAI_BASE_URL", "OPENAI_API_BASE"],
+    sdk_keys: &["OPENAI_API_KEY"],
     base: |path| {
         if path.is_empty() {
             "/v1"

@@ -20,7 +20,8 @@ use crate::{Failure, IsPriced, Kind, Provider, items, openai, string};
 pub const MAKER: Maker = Maker {
     name: "openrouter",
     url: "https://openrouter.ai",
-    key: Some("OPENROUTER_API_KEY"),
+    sdk_urls: &["OPENROUTER_BASE_URL"],
+    sdk_keys: &["OPENROUTER_API_KEY"],
     base: |path| {
         if matches!(path, "" | "/api") { "/api/v1" } else { path.trim_end_matches("/chat/completions") }
     },
@@ -48,7 +49,7 @@ pub fn new(settings: &Settings) -> Result<Box<dyn Provider>, String> {
 fn endpoint(settings: &Settings) -> Result<Endpoint, String> {
     let is_set = |name| settings.get(name).is_some();
     let mut own = Endpoint::new(&MAKER, settings)?;
-    if is_set("OLLIE_OPENROUTER_KEY") {
+    if is_set("OLLIE_OPENROUTER_KEY") || own.url_variable == "OPENROUTER_BASE_URL" && !own.official {
         return Ok(own);
     }
     let key = settings.get("OLLIE_OPENAI_KEY").map(|key| key.trim().to_owned());

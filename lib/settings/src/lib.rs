@@ -21,7 +21,7 @@ pub struct Settings {
 /// Whether a variable of this name may hold a credential. A URL may carry a password.
 pub fn is_secret(name: &str) -> bool {
     let marks = ["KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIALS", "URL", "PROXY", "HEADERS"];
-    name.to_uppercase().split('_').any(|word| marks.contains(&word))
+    name.to_uppercase().split('_').any(|word| marks.contains(&word)) || name.ends_with("_API_BASE")
 }
 
 /// Whether a variable of this name may open a model's provider.

@@ -26,7 +26,8 @@ use thinking::Thinking;
 pub const MAKER: Maker = Maker {
     name: "anthropic",
     url: "https://api.anthropic.com",
-    key: Some("ANTHROPIC_API_KEY"),
+    sdk_urls: &["ANTHROPIC_BASE_URL"],
+    sdk_keys: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"],
     base: |path| path.trim_end_matches("/v1/messages").trim_end_matches("/v1"),
 };
 /// Later versions refuse `temperature` and `top_p` for every model.
@@ -59,7 +60,11 @@ impl Anthropic {
     fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Failure> {
         self.endpoint.require_key()?;
         let request = self.endpoint.keyless(method, path)?.header("anthropic-version", VERSION);
-        Ok(self.endpoint.key.iter().fold(request, |request, key| request.header("x-api-key", key)))
+        Ok(match &self.endpoint.key {
+            Some(token) if self.endpoint.is_bearer => request.bearer_auth(token),
+            Some(key) => request.header("x-api-key", key),
+            None => request,
+        })
     }
 
     async fn abilities(&self, model: &str) -> Result<Abilities, Failure> {

@@ -21,18 +21,18 @@ struct Level {
 }
 
 impl Level {
-    fn names(&self) -> Vec<String> {
+    fn names(&self) -> Result<Vec<String>> {
         let store = |name| self.stores.join(name);
         let mut names = match &self.path[..] {
-            [] => store::names_in(&self.stores).into_iter().filter(|name| name.contains('.')).collect(),
-            [project] => Records::owners(&store(project)),
+            [] => store::list(&self.stores)?.into_iter().filter(|name| name.contains('.')).collect(),
+            [project] => Records::owners(&store(project))?,
             [project, owner] => {
-                Records::of(&store(project), owner).numbers().iter().map(u64::to_string).collect()
+                Records::of(&store(project), owner).numbers()?.iter().map(u64::to_string).collect()
             }
             _ => SIDES.map(|(name, _)| name.to_owned()).into(),
         };
         names.retain(|name| !name.starts_with('.'));
-        names
+        Ok(names)
     }
 
     fn below(&self, name: &str) -> Self {
@@ -71,7 +71,7 @@ impl Directory for Level {
     }
 
     async fn others(self: Arc<Self>) -> Result<Vec<Stat>> {
-        Ok(self.names().iter().map(|name| self.below(name).entry()).collect())
+        Ok(self.names()?.iter().map(|name| self.below(name).entry()).collect())
     }
 
     async fn other(self: Arc<Self>, name: &str) -> Result<NodeRef> {
@@ -81,7 +81,7 @@ impl Directory for Level {
                 let record = Records::of(&store, owner).load(number).map_err(snapshot::fault)?;
                 snapshot::top(store, record.side(side), name, self.below(name).identity()).await
             }
-            _ if self.names().iter().any(|it| it == name) => Ok(Arc::new(self.below(name)).into_node()),
+            _ if self.names()?.iter().any(|it| it == name) => Ok(Arc::new(self.below(name)).into_node()),
             _ => Err(Error::not_found(name)),
         }
     }

@@ -43,7 +43,7 @@ impl Project<'_> {
     }
 
     pub fn session_changes(&self) -> Result<Report> {
-        self.show(&self.records.load(ALL).unwrap_or_default(), MAX_CHANGES)
+        self.show(&self.records.find(ALL)?.unwrap_or_default(), MAX_CHANGES)
     }
 
     fn show(&self, record: &Record, limit: usize) -> Result<Report> {

@@ -39,7 +39,7 @@ impl Project<'_> {
 
     /// The files in the ignored gaps of `tree` that have been made or changed since the copy.
     pub fn written_in_gaps(&self, tree: Id, builds: Builds) -> Result<Vec<PathBuf>> {
-        let Some(Opening { since, .. }) = self.records.load(COPIED).ok().and_then(|it| it.open) else {
+        let Some(Opening { since, .. }) = self.records.find(COPIED)?.and_then(|copied| copied.open) else {
             return Ok(Vec::new());
         };
         let mut waiting = self.ignored_gaps(tree)?;

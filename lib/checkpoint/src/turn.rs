@@ -73,11 +73,13 @@ impl Project<'_> {
         record.missed.extend(later.into_keys().filter(|path| git::part(path).is_none()).map(Into::into));
         self.extend(record, before, after)?;
         if !changes.is_empty() {
-            // It serves only `changes`, so damage to it starts it afresh.
-            let mut all = self.records.load(ALL).unwrap_or_default();
-            if self.extend(&mut all, before, after).is_err() {
-                all = Record { before, after, ..Record::default() };
-            }
+            let all = self.records.find(ALL).and_then(|all| {
+                let mut all = all.unwrap_or_default();
+                self.extend(&mut all, before, after).map(|()| all)
+            });
+            // It serves only `changes`, so damage starts it afresh, and `changes` says what it then lacks.
+            let missed = ["whatever earlier turns changed".into()].into();
+            let all = all.unwrap_or(Record { before, after, missed, ..Record::default() });
             self.save(ALL, &all)?;
         }
         Ok(())

@@ -18,7 +18,7 @@ impl Project<'_> {
     /// Commits still count from the first mark or the copy, since the project has none of the later ones.
     pub fn mark(&mut self) -> Result<Report> {
         let scanned = self.scan(None, &[])?;
-        let copied = self.records.load(BASE).map_or(scanned.tree, |base| base.after);
+        let copied = self.records.find(BASE)?.map_or(scanned.tree, |base| base.after);
         self.save(BASE, &Record { before: scanned.tree, after: copied, ..Record::default() })?;
         self.note_start(scanned.tree, scanned.since).map(|()| Report::default())
     }

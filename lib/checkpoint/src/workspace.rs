@@ -47,8 +47,8 @@ impl Project<'_> {
 
     /// `missed` is what a merge could not carry, which stays unmerged.
     pub fn move_base(&mut self, [from, to]: [Id; 2], missed: &BTreeSet<OsString>) -> Result<()> {
-        match self.records.load(BASE) {
-            Ok(base) if base.before == from => {
+        match self.records.find(BASE)? {
+            Some(base) if base.before == from => {
                 self.save(BASE, &Record { before: to, missed: &base.missed | missed, ..base })
             }
             _ => Ok(()),
@@ -89,16 +89,13 @@ impl Project<'_> {
     pub fn merge(&mut self, number: u64, is_update: bool) -> Result<Report> {
         let last = if is_update { LAST_UPDATE } else { LAST_MERGE };
         // One that went the other way would seem finished here, and the rest of it would never be written.
-        let is_cut_short = |number: &u64| {
-            self.records.load(number).is_ok_and(|it| {
-                it.is_unfinished
-                    && self
-                        .records
-                        .load(last)
-                        .is_ok_and(|last| (last.bases, last.after) == (it.bases, it.after))
-            })
-        };
-        if let Some(number) = self.records.numbers().pop_last().filter(is_cut_short) {
+        if let Some(number) = self.records.numbers()?.pop_last()
+            && let Some(newest) = self.records.find(number)?.filter(|record| record.is_unfinished)
+            && self
+                .records
+                .find(last)?
+                .is_some_and(|last| (last.bases, last.after) == (newest.bases, newest.after))
+        {
             return Ok(Report { number, ..self.check(number, Side::After)? });
         }
         let base = self.records.load(BASE)?.before;

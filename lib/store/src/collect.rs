@@ -4,12 +4,12 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::objects::{Id, Pack};
 use crate::record::{Record, Records};
 use crate::tree::Entry;
-use crate::{SCANS, Store, name, names_in};
+use crate::{SCANS, Store, list, name, names_in};
 
 /// How many turns of an owner can be undone.
 const DEPTH: usize = 100;
@@ -22,7 +22,7 @@ impl Store {
     /// Forgets the turns that `owner` can no longer reach, and now and then frees their objects.
     pub fn tidy(&mut self, owner: &str) -> Result<()> {
         let records = self.records(owner);
-        let numbers = records.numbers();
+        let numbers = records.numbers()?;
         if numbers.len() > DEPTH {
             let mut done =
                 numbers.iter().rev().filter(|number| records.load(number).is_ok_and(|it| !it.is_undone));
@@ -38,7 +38,9 @@ impl Store {
     }
 
     fn collect(&mut self) -> Result<()> {
-        let live = self.live();
+        // This comes first, so that a collection which fails is not tried again at every turn.
+        fs::write(self.dir.join("collected"), self.objects.next_number().to_string())?;
+        let live = self.live().context("no space is freed while a checkpoint cannot be read")?;
         let is_due = |pack: &Pack| {
             let dead: u64 =
                 pack.slots.iter().filter(|(id, _)| !live.contains(id)).map(|(_, slot)| slot.size).sum();
@@ -46,39 +48,48 @@ impl Store {
         };
         let due: Vec<_> =
             self.objects.packs.iter().filter(|(_, pack)| is_due(pack)).map(|it| *it.0).collect();
-        self.objects.repack(&due, |id| live.contains(id))?;
-        Ok(fs::write(self.dir.join("collected"), self.objects.next_number().to_string())?)
+        self.objects.repack(&due, |id| live.contains(id)).map(drop)
     }
 
-    fn live(&self) -> HashSet<Id> {
-        let of_owner = |records: Records| {
-            names_in(&records.0).into_iter().filter_map(move |name| records.load(name).ok())
-        };
-        let records = Records::owners(&self.dir).into_iter().flat_map(|owner| of_owner(self.records(&owner)));
-        let mut waiting: Vec<_> = records.flat_map(|it: Record| it.trees()).collect();
+    /// Returns every object that a record leads to. It fails if any record or tree cannot be read, since
+    /// that one may lead to anything.
+    fn live(&self) -> Result<HashSet<Id>> {
+        let mut waiting = Vec::new();
+        for owner in Records::owners(&self.dir)? {
+            let records = match self.records(&owner).all() {
+                // Scans only spare work, so they are forgotten with what they lead to.
+                Err(_) if owner == SCANS => fs::remove_dir_all(self.records(SCANS).0).map(|()| Vec::new())?,
+                records => records?,
+            };
+            waiting.extend(records.iter().flat_map(Record::trees));
+        }
         let mut trees = HashSet::new();
-        let mut live = HashSet::new();
+        let mut files = HashSet::new();
         while let Some(id) = waiting.pop() {
-            let Some(tree) = trees.insert(id).then(|| self.objects.tree(id).ok()).flatten() else { continue };
-            for entry in tree.values() {
+            // A tree that a repair has dropped is gone for good, and so leads to nothing.
+            if !trees.insert(id) || !self.objects.has(&id) {
+                continue;
+            }
+            for entry in self.objects.tree(id)?.values() {
                 waiting.extend(entry.below());
-                live.extend(if let Entry::File { id, .. } = entry { Some(*id) } else { None });
+                files.extend(if let Entry::File { id, .. } = entry { Some(*id) } else { None });
             }
         }
-        live.into_iter().chain(trees).collect()
+        Ok(files.into_iter().chain(trees).collect())
     }
 }
 
 /// Removes an owner's records from every store in `stores`, and a store that then has no session's.
 pub fn discard(stores: &Path, owner: &str) -> Result<()> {
-    let dirs = names_in(stores).into_iter().map(|name| stores.join(name));
+    let dirs = list(stores)?.into_iter().map(|name| stores.join(name));
     for dir in dirs.filter(|dir| Records::of(dir, owner).0.exists()) {
         let mut store = Store::open(&dir)?;
         fs::remove_dir_all(store.records(owner).0)?;
-        if Records::owners(&dir).iter().all(|name| name.starts_with('.')) {
+        if Records::owners(&dir)?.iter().all(|name| name.starts_with('.')) {
             fs::remove_dir_all(&dir)?;
         } else {
-            store.collect()?;
+            // The owner is gone either way. The next `tidy` tries again, and reports the cause.
+            store.collect().ok();
         }
     }
     Ok(())

@@ -14,6 +14,7 @@ mod sealed;
 mod tree;
 
 use std::fs::{self, File};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -79,12 +80,17 @@ impl Store {
     }
 }
 
-/// The names in a directory that may be missing.
+/// Returns the names in a directory. One that is missing has none, but one that cannot be read is an error.
+pub fn list(dir: &Path) -> io::Result<Vec<String>> {
+    let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into_owned());
+    match fs::read_dir(dir).and_then(|entries| entries.map(name).collect()) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        Err(error) => Err(io::Error::new(error.kind(), format!("cannot list {}: {error}", dir.display()))),
+        names => names,
+    }
+}
+
+/// Like [`list`], for a caller to whom a directory that cannot be read is as good as empty.
 pub fn names_in(dir: &Path) -> Vec<String> {
-    fs::read_dir(dir)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|it| it.file_name().into_string().ok())
-        .collect()
+    list(dir).unwrap_or_default()
 }

@@ -18,7 +18,7 @@ use ring::digest::{self, SHA256};
 use serde::{Deserialize, Serialize};
 
 use crate::tree::Tree;
-use crate::{names_in, sealed};
+use crate::{list, sealed};
 
 /// Every pack is given this time, so one with another has been written to since.
 const SEALED: SystemTime = UNIX_EPOCH;
@@ -123,7 +123,7 @@ impl Objects {
         let dir = store.join("packs");
         let mut packs = BTreeMap::new();
         let mut unreadable = Vec::new();
-        for number in names_in(&dir).iter().filter_map(|name| name.parse::<u64>().ok()) {
+        for number in list(&dir)?.iter().filter_map(|name| name.parse::<u64>().ok()) {
             match Pack::read(File::open(dir.join(number.to_string()))?) {
                 Ok(pack) => drop(packs.insert(number, pack)),
                 Err(error) if error.downcast_ref::<io::Error>().is_some() => {
@@ -137,7 +137,8 @@ impl Objects {
 
     /// Whether this is all that `store` holds now.
     pub fn is_current(&self, store: &Path) -> bool {
-        let mut numbers = names_in(&self.dir).into_iter().filter_map(|name| name.parse().ok());
+        let Ok(names) = list(&self.dir) else { return false };
+        let mut numbers = names.iter().filter_map(|name| name.parse().ok());
         self.dir.parent() == Some(store) && numbers.all(|number| self.packs.contains_key(&number))
     }
 

@@ -3,14 +3,16 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::objects::Id;
-use crate::{names_in, sealed};
+use crate::{list, sealed};
+
+const DRAFT: &str = ".draft";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -62,18 +64,32 @@ impl Records {
         Self(store.join("owners").join(owner))
     }
 
-    pub fn owners(store: &Path) -> Vec<String> {
-        names_in(&store.join("owners"))
+    pub fn owners(store: &Path) -> io::Result<Vec<String>> {
+        list(&store.join("owners"))
     }
 
     pub fn load(&self, name: impl ToString) -> Result<Record> {
-        let bytes = fs::read(self.0.join(name.to_string())).context("the checkpoint is lost")?;
-        sealed::decode(&bytes).context("cannot read the checkpoint")
+        self.find(name)?.context("the checkpoint is lost")
+    }
+
+    /// Returns the record, or `None` if there is none. One that cannot be read is an error.
+    pub fn find(&self, name: impl ToString) -> Result<Option<Record>> {
+        let path = self.0.join(name.to_string());
+        let record = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            read => read.map_err(Into::into).and_then(|bytes| sealed::decode(&bytes)),
+        };
+        record.map(Some).with_context(|| format!("cannot read the checkpoint {}", path.display()))
+    }
+
+    /// Returns every record that has been saved whole.
+    pub(crate) fn all(&self) -> Result<Vec<Record>> {
+        list(&self.0)?.into_iter().filter(|name| name != DRAFT).map(|name| self.load(name)).collect()
     }
 
     pub(crate) fn save(&self, name: impl ToString, record: &Record) -> Result<()> {
         fs::create_dir_all(&self.0)?;
-        let draft = self.0.join(".draft");
+        let draft = self.0.join(DRAFT);
         let mut file = File::create(&draft)?;
         file.write_all(&sealed::encode(record)?)?;
         // One that holds no change is worth less than the wait.
@@ -88,7 +104,7 @@ impl Records {
     }
 
     /// Those of turns and merges, oldest first.
-    pub fn numbers(&self) -> BTreeSet<u64> {
-        names_in(&self.0).iter().filter_map(|name| name.parse().ok()).collect()
+    pub fn numbers(&self) -> io::Result<BTreeSet<u64>> {
+        Ok(list(&self.0)?.iter().filter_map(|name| name.parse().ok()).collect())
     }
 }

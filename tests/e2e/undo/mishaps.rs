@@ -125,6 +125,34 @@ fn whichever_stored_file_is_cut_later_turns_can_be_undone() {
         assert_eq!(state(&ollie), before);
     }
     has(&notices(&ollie), "the store was damaged");
+    has(&ollie.sh("cat $S/changes"), "whatever earlier turns changed");
+}
+
+#[test]
+fn nothing_is_freed_or_called_unchanged_because_it_cannot_be_read() {
+    for (spoil, mend) in [
+        ("chmod 0 $own/*", "chmod 600 $own/*"),
+        ("chmod 0 $own", "chmod 700 $own"),
+        ("cp -r $own ~/kept; for it in $own/*; do echo junk > $it; done", "cp ~/kept/* $own"),
+    ] {
+        let ollie = start();
+        ollie.sh("echo old > file");
+        change(&ollie, "echo new > file");
+        let own = format!("own={}", ollie.sh(&format!("echo {STORES}/*/owners/*")));
+        ollie.sh(&format!("{own}{spoil}"));
+        ollie.fails("cat $S/changes");
+
+        // Enough turns of another session bring on a collection.
+        let other = ollie.session("name=other");
+        while ollie.sh(&format!("grep -c 'no space is freed' $OLLIE/session/{other}/chat || true")) == "0\n" {
+            ollie.model.script([crate::session::shell("echo more >> log"), crate::model::say("done")]);
+            ollie.turn("other", "go");
+            ollie.sh("test $(wc -l < log) -lt 40");
+        }
+        ollie.sh(&format!("{own}{mend}"));
+        has(&ollie.sh("cat $S/changes"), "-old\n+new\n");
+        assert_eq!(ollie.sh("echo undo > $S/ctl; cat file"), "old\n");
+    }
 }
 
 #[test]

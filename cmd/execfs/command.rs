@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use enclosure::{Kind, Plan, Report, Streams};
+use enclosure::{Kind, Plan, Report, Streams, in_memory};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use job::{Grant, Job, Output};
@@ -18,7 +18,7 @@ use tokio::sync::mpsc;
 use crate::breach;
 use crate::enclosures::Occupied;
 use crate::machine::Machine;
-use crate::script::{Invocation, in_memory};
+use crate::script::Invocation;
 use crate::site::Setting;
 
 /// A test's server comes and goes. One that lasts this long is worth a person's notice.

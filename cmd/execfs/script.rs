@@ -1,14 +1,11 @@
 //! From a job's script to a program with arguments.
 
-use std::fs::File;
-use std::io::{self, Seek, Write};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use enclosure::SCRIPT;
+use enclosure::{SCRIPT, in_memory};
 use job::Job;
 use ninep::{Error, Result};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 
 pub struct Invocation {
     pub program: String,
@@ -68,11 +65,4 @@ fn interpreter(first_line: &str) -> (&str, Option<&str>) {
         (program, "") => (program, None),
         (program, option) => (program, Some(option)),
     }
-}
-
-pub fn in_memory(text: &str) -> io::Result<OwnedFd> {
-    let mut file = File::from(memfd_create("job", MFdFlags::MFD_CLOEXEC)?);
-    file.write_all(text.as_bytes())?;
-    file.rewind()?;
-    Ok(file.into())
 }

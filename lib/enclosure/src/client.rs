@@ -5,18 +5,35 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use job::handover;
-use tokio::io::{AsyncWriteExt, Interest};
+use parking_lot::Mutex;
+use tokio::io::Interest;
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixStream};
+use tokio::task::spawn_blocking;
 
-use crate::plan::{JOB, Kind, Plan, SOCKET_V4, SOCKET_V6};
+use crate::identity::{self, Identity};
+use crate::plan::{JOB, Kind, Plan, SOCKET_V4, SOCKET_V6, WARDEN, in_memory};
 use crate::probe;
 use crate::registry::{Port, Registry};
+
+/// How many wardens stay for later commands. Hooks and tools differ in confinement, and commands overlap.
+const MAX_WARDENS: usize = 4;
 
 /// Dropping it ends its holder.
 pub struct Enclosure {
     pub kind: Kind,
     requests: UnixStream,
     registry: Registry,
+    /// The one that took a command last comes first.
+    wardens: Mutex<Vec<Warden>>,
+}
+
+/// A warden that may take another command. Dropping this ends it, once its command has ended.
+struct Warden {
+    jobs: UnixStream,
+    /// Its confinement, as it was sent.
+    confinement: String,
+    /// The files that the confinement's paths named just before it was built.
+    sources: Vec<Option<Identity>>,
 }
 
 /// What a command is given.
@@ -34,7 +51,7 @@ impl Enclosure {
         let mut command = tokio::process::Command::from(probe::holder());
         let mut holder = command.arg(kind.name()).stdin(theirs).stdout(registry.share()?).spawn()?;
         tokio::spawn(async move { holder.wait().await });
-        Ok(Self { kind, requests: awaitable(requests)?, registry })
+        Ok(Self { kind, requests: awaitable(requests)?, registry, wardens: Mutex::default() })
     }
 
     pub fn is_alive(&self) -> bool {
@@ -47,14 +64,45 @@ impl Enclosure {
         plan: &Plan,
         Streams { stdin, stdout, stderr, script }: Streams,
     ) -> io::Result<UnixStream> {
-        let (mut control, theirs) = UnixStream::pair()?;
-        let theirs = theirs.into_std()?;
-        theirs.set_nonblocking(false)?;
-        self.ask(JOB, &[theirs.as_fd(), stdin.as_fd(), stdout.as_fd(), stderr.as_fd(), script.as_fd()])
-            .await?;
+        let confinement = serde_json::to_string(&plan.confinement)?;
+        let paths = plan.confinement.as_ref().map(identity::sources).unwrap_or_default();
+        let sources =
+            spawn_blocking(move || paths.iter().map(|path| Identity::at(path)).collect::<Vec<_>>()).await?;
+        let (control, theirs) = std::os::unix::net::UnixStream::pair()?;
+        let job = [theirs.into(), in_memory(&serde_json::to_string(plan)?)?, stdin, stdout, stderr, script];
+        let job = job.each_ref().map(AsFd::as_fd);
+        let warden = match self.free_warden(&confinement, &sources) {
+            // One that does not answer has ended without running the job.
+            Some(warden)
+                if handover::send(&warden.jobs, JOB, &job).is_ok() && receive(&warden.jobs).await.is_ok() =>
+            {
+                warden
+            }
+            _ => Warden { jobs: self.start_warden(&confinement, &job).await?, confinement, sources },
+        };
+        let mut wardens = self.wardens.lock();
+        wardens.insert(0, warden);
+        wardens.truncate(MAX_WARDENS);
+        awaitable(control.into())
+    }
+
+    /// Takes a warden that was built from these very files, and has said that it is free.
+    fn free_warden(&self, confinement: &str, sources: &[Option<Identity>]) -> Option<Warden> {
+        let mut wardens = self.wardens.lock();
+        wardens.retain(|warden| warden.confinement != confinement || warden.sources == sources);
+        let is_free =
+            |warden: &Warden| warden.confinement == confinement && handover::receive(&warden.jobs).is_ok();
+        wardens.iter().position(is_free).map(|index| wardens.remove(index))
+    }
+
+    /// Returns the new warden's socket, once it has taken `job`.
+    async fn start_warden(&self, confinement: &str, job: &[BorrowedFd<'_>]) -> io::Result<UnixStream> {
+        let (jobs, theirs) = handover::pair()?;
+        handover::send(&jobs, JOB, job)?;
+        self.ask(WARDEN, &[theirs.as_fd(), in_memory(confinement)?.as_fd()]).await?;
         drop(theirs);
-        control.write_all((serde_json::to_string(plan)? + "\n").as_bytes()).await?;
-        Ok(control)
+        let jobs = awaitable(jobs)?;
+        receive(&jobs).await.map(|_| jobs)
     }
 
     /// The ports that its commands listen on, in order.
@@ -101,14 +149,18 @@ impl Enclosure {
         let (reply, theirs) = handover::pair()?;
         self.ask(family, &[theirs.as_fd()]).await?;
         drop(theirs);
-        let reply = awaitable(reply)?;
-        let (_, mut sent) = reply.async_io(Interest::READABLE, || handover::receive(&reply)).await?;
+        let mut sent = receive(&awaitable(reply)?).await?;
         Ok(TcpSocket::from_std_stream(sent.pop().ok_or(ErrorKind::ConnectionAborted)?.into()))
     }
 
     async fn ask(&self, word: u8, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
         self.requests.async_io(Interest::WRITABLE, || handover::send(&self.requests, word, descriptors)).await
     }
+}
+
+/// Waits for a message, and returns its descriptors.
+async fn receive(pair: &UnixStream) -> io::Result<Vec<OwnedFd>> {
+    Ok(pair.async_io(Interest::READABLE, || handover::receive(pair)).await?.1)
 }
 
 /// The type serves only to wait on: its messages go through [`handover`].

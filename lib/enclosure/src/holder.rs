@@ -13,7 +13,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{ForkResult, Pid, fork, setsid};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 
-use crate::plan::{HOLDER, JOB, Kind, SOCKET_V6};
+use crate::plan::{HOLDER, Kind, SOCKET_V6, WARDEN};
 use crate::registry::Registry;
 use crate::warden::{self, Inheritance};
 use crate::{namespaces, probe, sweep};
@@ -53,7 +53,7 @@ fn serve(kind: Kind) -> io::Result<()> {
             bury(&mut wardens);
         }
         match handover::receive(&requests) {
-            Ok((JOB, descriptors)) => wardens.extend(start(&inheritance, descriptors)),
+            Ok((WARDEN, descriptors)) => wardens.extend(start(&inheritance, descriptors)),
             Ok((word, reply)) => drop(reply.first().map(|reply| give_socket(word, reply))),
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
             Err(_) => return Ok(()),
@@ -61,7 +61,7 @@ fn serve(kind: Kind) -> io::Result<()> {
     }
 }
 
-/// If this fails, execfs sees the control socket close.
+/// If this fails, execfs sees the warden's socket close.
 fn start(inheritance: &Inheritance, descriptors: Vec<OwnedFd>) -> Option<Pid> {
     let descriptors = descriptors.try_into().ok()?;
     // SAFETY: a holder has one thread.

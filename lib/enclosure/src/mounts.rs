@@ -20,31 +20,41 @@ use rustix::mount::{
 };
 use sandbox::reopen;
 
+use crate::identity::Identity;
 use crate::namespaces;
 use crate::plan::Mount;
 
+/// What was put at each path of a root. It is None where there was nothing to seal.
+pub type Placed = Vec<(PathBuf, Option<Identity>)>;
+
 /// Makes `mounts` the root of the calling process, which must have one thread. `keeper` is the enclosure's.
-pub fn enter(mounts: &BTreeMap<PathBuf, Mount>, keeper: &OwnedFd) -> io::Result<()> {
+pub fn enter(mounts: &BTreeMap<PathBuf, Mount>, keeper: &OwnedFd) -> io::Result<Placed> {
     namespaces::own_mounts()?;
     let mut overlays = shared_overlays(mounts, keeper)?;
     // Paths still lead into the machine's files, which lie under this until the chroot.
     let root = Root(new_mount("tmpfs", &[("mode", "755")])?);
     attach(&root.0, &reopen("/".as_ref())?)?;
     let mut veils = Vec::new();
+    let mut placed = Vec::new();
     for (path, mount) in mounts {
-        let placed = root.put(path, mount, overlays.remove(path));
         let about = |error: io::Error| io::Error::other(format!("cannot mount {}: {error}", path.display()));
-        veils.extend(placed.map_err(about)?.filter(|_| matches!(mount, Mount::Veil | Mount::Mask)));
+        let made = root.put(path, mount, overlays.remove(path)).map_err(about)?;
+        // A bind whose source is missing leaves whatever the mount around it has there.
+        if made.is_some() || !matches!(mount, Mount::Bind { .. }) {
+            placed.push((path.clone(), made.as_ref().and_then(Identity::of)));
+        }
+        veils.extend(made.filter(|_| matches!(mount, Mount::Veil | Mount::Mask)));
     }
     veils.iter().chain([&root.0]).try_for_each(|veil| restrict(veil, true, 0))?;
     nix::unistd::fchdir(&root.0)?;
-    Ok(nix::unistd::chroot(".")?)
+    nix::unistd::chroot(".")?;
+    Ok(placed)
 }
 
 struct Root(OwnedFd);
 
 impl Root {
-    /// Gives the mount, if that made one.
+    /// Returns the mount or the link that this made, if any.
     fn put(&self, path: &Path, mount: &Mount, overlay: Option<OwnedFd>) -> io::Result<Option<OwnedFd>> {
         let tree = match (mount, overlay) {
             (_, Some(overlay)) => overlay,
@@ -56,14 +66,14 @@ impl Root {
             (Mount::Overlay { suits_read_only: true, .. }, _) => bind(reopen(path)?, false)?,
             (Mount::Overlay { layers, .. }, _) => bind(reopen(&layers.join("upper"))?, true)?,
             (Mount::Text(text), _) => {
-                return self.put_file(&self.place(path, false)?, text, Mode::RUSR).map(|()| None);
+                return self.put_file(&self.place(path, false)?, text, Mode::RUSR).map(Some);
             }
             (Mount::Pin { .. } | Mount::Mask | Mount::Cover(_), _) => return self.seal(path, mount),
             (Mount::Link(target), _) => {
                 let (parent, name) = self.parent(path)?;
                 // In a directory that lasts from call to call, it is there already.
                 symlinkat(target, parent, name).ok();
-                return Ok(None);
+                return Ok(self.open_with(path, OFlags::NOFOLLOW).ok());
             }
             (Mount::Processes, _) => new_mount("proc", &[])?,
             (Mount::Terminals, _) => new_mount("devpts", &[("mode", "600"), ("ptmxmode", "666")])?,
@@ -82,12 +92,12 @@ impl Root {
             &Mount::Pin { is_writable } => bind(place.try_clone()?, is_writable)?,
             Mount::Cover(source) => bind(reopen(source)?, false)?,
             _ if is_dir(&place)? => new_mount("tmpfs", &[("mode", "755")])?,
-            _ => return self.put_file(&place, "", Mode::empty()).map(|()| None),
+            _ => return self.put_file(&place, "", Mode::empty()).map(Some),
         };
         attach(&tree, &place).map(|()| Some(tree))
     }
 
-    fn put_file(&self, place: &OwnedFd, text: &str, mode: Mode) -> io::Result<()> {
+    fn put_file(&self, place: &OwnedFd, text: &str, mode: Mode) -> io::Result<OwnedFd> {
         const DRAFT: &str = ".draft";
         let mut file = File::from(openat(
             &self.0,
@@ -96,8 +106,10 @@ impl Root {
             mode,
         )?);
         file.write_all(text.as_bytes())?;
-        attach(&bind(file.into(), false)?, place)?;
-        Ok(unlinkat(&self.0, DRAFT, AtFlags::empty())?)
+        let tree = bind(file.into(), false)?;
+        attach(&tree, place)?;
+        unlinkat(&self.0, DRAFT, AtFlags::empty())?;
+        Ok(tree)
     }
 
     fn open(&self, path: &Path) -> rustix::io::Result<OwnedFd> {

@@ -1,10 +1,14 @@
 //! What passes between execfs, a holder and a warden.
 
 use std::collections::BTreeMap;
-use std::os::fd::RawFd;
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::os::fd::{OwnedFd, RawFd};
 use std::path::PathBuf;
 
+use rustix::fs::{MemfdFlags, fstat, memfd_create};
 use sandbox::{Calls, Kernel, Limits, Rule, Size};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 /// The name under which the executable is a holder.
@@ -12,11 +16,35 @@ pub const HOLDER: &str = "ollie-holder";
 /// Where a command finds its script.
 pub const SCRIPT: RawFd = 3;
 
-/// What a holder is asked for. A job comes with its control socket, its three streams and its script.
-pub(crate) const JOB: u8 = b'j';
+/// Asks a holder for a warden. It comes with the warden's socket and a file that holds its confinement.
+pub(crate) const WARDEN: u8 = b'w';
 /// These come with a socket, on which the holder sends back one of the enclosure's network.
 pub(crate) const SOCKET_V4: u8 = b'4';
 pub(crate) const SOCKET_V6: u8 = b'6';
+
+/// Offers a warden a [`Job`].
+pub(crate) const JOB: u8 = b'j';
+/// A warden's answers: it has taken the job, and later, it is free for another.
+pub(crate) const TAKEN: u8 = b't';
+pub(crate) const READY: u8 = b'r';
+
+/// A command's control socket, a file that holds its [`Plan`], its three streams and its script.
+pub(crate) type Job = [OwnedFd; 6];
+
+/// Returns a nameless file that holds `text`.
+pub fn in_memory(text: &str) -> io::Result<OwnedFd> {
+    let mut file = File::from(memfd_create("job", MemfdFlags::CLOEXEC)?);
+    file.write_all(text.as_bytes())?;
+    file.rewind()?;
+    Ok(file.into())
+}
+
+/// Reads such a file without moving its offset, which other processes share.
+pub(crate) fn read_json<T: DeserializeOwned>(file: &OwnedFd) -> io::Result<T> {
+    let mut text = vec![0; fstat(file)?.st_size as usize];
+    rustix::io::pread(file, &mut text, 0)?;
+    Ok(serde_json::from_slice(&text)?)
+}
 
 /// Which namespaces an enclosure has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,7 +68,7 @@ impl Kind {
     }
 }
 
-/// One command. It is the first line on its control socket, whose end kills it.
+/// One command.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
     pub program: String,
@@ -51,6 +79,8 @@ pub struct Plan {
     pub cwd: PathBuf,
     /// The soft and the hard limit on open files.
     pub file_limit: (u64, u64),
+    /// It is sent apart, once for each warden.
+    #[serde(skip)]
     pub confinement: Option<Confinement>,
 }
 
@@ -141,4 +171,16 @@ pub enum Report {
     Exit(i32),
     /// It could not be started.
     Failed { errno: Option<i32>, cause: String },
+}
+
+impl Report {
+    pub(crate) fn failed(error: &io::Error) -> Self {
+        Self::Failed { errno: error.raw_os_error(), cause: error.to_string() }
+    }
+
+    /// This fails only if execfs has let go of the command, and then nobody is listening.
+    pub(crate) fn send(&self, control: &OwnedFd) {
+        let line = serde_json::to_string(self).unwrap_or_default() + "\n";
+        rustix::net::send(control, line.as_bytes(), rustix::net::SendFlags::NOSIGNAL).ok();
+    }
 }

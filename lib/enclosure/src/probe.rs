@@ -121,5 +121,5 @@ fn try_namespaces() -> io::Result<()> {
         ("/proc", Mount::Processes),
         ("/dev/pts", Mount::Terminals),
     ];
-    mounts::enter(&BTreeMap::from(sample.map(|(path, mount)| (path.into(), mount))), &keeper)
+    mounts::enter(&BTreeMap::from(sample.map(|(path, mount)| (path.into(), mount))), &keeper).map(drop)
 }

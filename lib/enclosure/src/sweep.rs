@@ -18,6 +18,15 @@ pub fn reap(flags: i32) -> Option<(Pid, i32)> {
     (pid >= 0).then_some((Pid::from_raw(pid), status))
 }
 
+/// Kills generation after generation, since each death hands a subreaper the next.
+pub fn kill_descendants() {
+    while let Some((reaped, _)) = reap(libc::WNOHANG) {
+        if reaped.as_raw() == 0 && !(kill_children(|_| false) && reap(0).is_some()) {
+            break;
+        }
+    }
+}
+
 /// Kills every child but those that are `spared`, and says whether there was any. One that has become
 /// another user's, through an unconfined sudo, does not count.
 pub fn kill_children(is_spared: impl Fn(Pid) -> bool) -> bool {

@@ -1,28 +1,35 @@
 //! The process between a holder and a command. All that the command starts stays below it, whatever forks
 //! or setsid it tries, and is killed when the command exits or execfs lets go.
+//!
+//! Building a root and its rules takes longer than most commands do. So a warden stays for the next command
+//! of the same confinement, until something that it has mounted is no longer in its place.
 
-use std::io::{self, BufRead, BufReader, Write};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{self, Command};
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::process;
 
 use job::handover;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::prctl;
-use nix::sys::resource::{Resource, setrlimit};
-use nix::sys::signal::{SigSet, Signal, killpg};
+use nix::sys::signal::{Signal, killpg};
 use nix::sys::signalfd::SignalFd;
-use nix::unistd::{Pid, fchdir, setsid};
+use nix::unistd::Pid;
+use rustix::fs::Mode;
+use rustix::process::{Resource, Rlimit, prlimit, umask};
 use sandbox::{Cage, Right};
 
 use crate::broker::{Broker, GitConfigs};
+use crate::identity::Identity;
+use crate::launch::Launcher;
 use crate::meter::{self, Meter};
-use crate::plan::{Confinement, Plan, Report, SCRIPT};
+use crate::mirror;
+use crate::mounts::{self, Placed};
+use crate::plan::{Confinement, Job, Plan, READY, Report, TAKEN, read_json};
 use crate::registry::Registry;
 use crate::sweep::{self, KILLED};
-use crate::{mirror, mounts};
 
 /// What a warden has from its holder.
 pub struct Inheritance {
@@ -31,127 +38,173 @@ pub struct Inheritance {
     pub registry: Registry,
 }
 
-/// Makes the calling process, a fresh fork of a holder, the warden of one job.
-pub fn run(inheritance: &Inheritance, [control, streams @ ..]: [OwnedFd; 5]) -> ! {
-    let control = UnixStream::from(control);
-    let ending = ward(inheritance, &control, streams).map_or_else(
-        |error| Report::Failed { errno: error.raw_os_error(), cause: error.to_string() },
-        Report::Exit,
-    );
-    // Kills generation after generation: each death hands the warden the next.
-    while let Some((reaped, _)) = sweep::reap(libc::WNOHANG) {
-        if reaped.as_raw() == 0 && !(sweep::kill_children(|_| false) && sweep::reap(0).is_some()) {
-            break;
-        }
+struct Warden<'a> {
+    inheritance: &'a Inheritance,
+    /// The socket on which execfs offers jobs.
+    jobs: OwnedFd,
+    confinement: Option<Confinement>,
+    /// The rules of its commands, which are narrower than its own.
+    cage: Option<Cage>,
+    configs: GitConfigs,
+    placed: Placed,
+    /// It can be polled for a change to the machine's mounts, which a root of its own would not show.
+    mount_table: Option<File>,
+}
+
+/// Makes the calling process, a fresh fork of a holder, the warden of one confinement.
+pub fn run(inheritance: &Inheritance, [jobs, confinement]: [OwnedFd; 2]) -> ! {
+    let mut warden = Warden {
+        inheritance,
+        jobs,
+        confinement: None,
+        cage: None,
+        configs: GitConfigs::open(&[]),
+        placed: Vec::new(),
+        mount_table: None,
+    };
+    // An errno is left to tell of the program alone.
+    let unconfined = |error| io::Error::other(format!("cannot confine the command: {error}"));
+    let mut launcher =
+        warden.confine(confinement).map_err(unconfined).and_then(|()| Launcher::fork(&mut warden.cage));
+    // The first job was sent before the warden was asked for.
+    let mut next = warden.take_job();
+    while let Some(job) = next
+        && warden.serve(job, launcher)
+    {
+        launcher = Launcher::fork(&mut warden.cage);
+        next = warden.await_job();
     }
-    tell(&control, &ending);
+    // This sends execfs to another warden at once, though the launcher still holds the socket.
+    rustix::net::shutdown(&warden.jobs, rustix::net::Shutdown::Both).ok();
+    sweep::kill_descendants();
     process::exit(0)
 }
 
-fn tell(mut control: &UnixStream, report: &Report) {
-    control.write_all((serde_json::to_string(report).unwrap_or_default() + "\n").as_bytes()).ok();
-}
-
-fn ward(inheritance: &Inheritance, control: &UnixStream, streams: [OwnedFd; 4]) -> io::Result<i32> {
-    prctl::set_name(c"ollie-warden")?;
-    prctl::set_child_subreaper(true)?;
-    // The holder's requests are not the warden's to keep open.
-    nix::unistd::dup2_stdin(control)?;
-    let mut line = String::new();
-    BufReader::new(control).read_line(&mut line)?;
-    let plan: Plan = serde_json::from_str(&line)?;
-    // An errno is left to tell of the program alone.
-    let unconfined = |error| io::Error::other(format!("cannot confine the command: {error}"));
-    let confined = plan.confinement.as_ref().map(|confinement| confine(confinement, inheritance));
-    let (cage, configs) = confined.transpose().map_err(unconfined)?.unzip();
-    let entered = sandbox::reopen(&plan.cwd).and_then(|cwd| Ok(fchdir(cwd)?));
-    entered.map_err(|error| io::Error::other(format!("cannot enter the cwd: {error}")))?;
-    let mut meter = plan.confinement.as_ref().map(Meter::new);
-    let (command, listener) = spawn(&plan, cage, streams)?;
-    let watched = listener.zip(plan.confinement.as_ref()).zip(configs);
-    let mut broker = watched.map(|((listener, confinement), configs)| {
-        Broker::new(listener, confinement, &inheritance.registry, configs)
-    });
-    let Some(code) = watch(command, control, &inheritance.signals, broker.as_mut(), meter.as_mut()) else {
-        killpg(command, Signal::SIGKILL).ok();
-        return Ok(KILLED);
-    };
-    if let Some(breach) = meter.and_then(|mut it| it.look_back(code != 0)) {
-        tell(control, &Report::Over(breach));
-    }
-    Ok(code)
-}
-
-/// Confines the warden, and gives the narrower cage of its command.
-fn confine(confinement: &Confinement, inheritance: &Inheritance) -> io::Result<(Cage, GitConfigs)> {
-    let Confinement { kernel, grants, calls, .. } = confinement;
-    meter::volunteer_for_oom();
-    let configs = GitConfigs::open(&confinement.git_configs);
-    if let Some(keeper) = &inheritance.keeper {
-        mounts::enter(&confinement.mounts, keeper)?;
-    }
-    let cage = Cage::with_calls(grants, calls, *kernel)?;
-    let own = [(Right::Read, "/proc".into()), (Right::Terminal, "/dev/pts".into())];
-    Cage::for_warden(&[grants, &own[..]].concat(), *kernel)?.enter()?;
-    // A cache that cannot be mirrored is merely cold.
-    confinement.mirrors.iter().for_each(|it| drop(mirror::make(it)));
-    Ok((cage, configs))
-}
-
-/// Gives the command, and the descriptor on which its trapped calls arrive.
-fn spawn(plan: &Plan, mut cage: Option<Cage>, streams: [OwnedFd; 4]) -> io::Result<(Pid, Option<OwnedFd>)> {
-    let [stdin, stdout, stderr, script] = streams;
-    let (ours, theirs) = handover::pair()?;
-    let (soft, hard) = plan.file_limit;
-    let ceiling = plan.confinement.as_ref().and_then(meter::process_ceiling);
-    let prepare = move || {
-        setsid()?;
-        prctl::set_pdeathsig(Signal::SIGKILL)?;
-        SigSet::empty().thread_set_mask()?;
-        if let Some(listener) = cage.take().map(Cage::enter).transpose()?.flatten() {
-            handover::send(&theirs, 0, &[listener.as_fd()])?;
+impl Warden<'_> {
+    fn confine(&mut self, confinement: OwnedFd) -> io::Result<()> {
+        prctl::set_name(c"ollie-warden")?;
+        prctl::set_child_subreaper(true)?;
+        // The holder's requests are not the warden's to keep open.
+        nix::unistd::dup2_stdin(&self.jobs)?;
+        self.confinement = read_json(&confinement)?;
+        let Some(Confinement { kernel, grants, calls, mounts, git_configs, .. }) = &self.confinement else {
+            return Ok(());
+        };
+        meter::volunteer_for_oom();
+        self.configs = GitConfigs::open(git_configs);
+        if let Some(keeper) = &self.inheritance.keeper {
+            self.mount_table = Some(File::open("/proc/self/mountinfo")?);
+            self.placed = mounts::enter(mounts, keeper)?;
         }
-        pass_only(&script)?;
-        ceiling.map(|most| setrlimit(Resource::RLIMIT_NPROC, most, most)).transpose()?;
-        Ok(setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?)
-    };
-    let mut command = Command::new(&plan.program);
-    if let Some(name) = &plan.name {
-        command.arg0(name);
+        self.cage = Some(Cage::with_calls(grants, calls, *kernel)?);
+        let own = [(Right::Read, "/proc".into()), (Right::Terminal, "/dev/pts".into())];
+        Cage::for_warden(&[grants, &own[..]].concat(), *kernel)?.enter().map(drop)
     }
-    command.args(&plan.args).env_clear().envs(&plan.env).stdin(stdin).stdout(stdout).stderr(stderr);
-    // SAFETY: a warden has one thread until its command runs.
-    let child = unsafe { command.pre_exec(prepare) }.spawn()?;
-    Ok((Pid::from_raw(child.id() as i32), handover::receive(ours).ok().and_then(|(_, mut sent)| sent.pop())))
-}
 
-/// Leaves the standard streams and the script open across exec, and nothing else.
-fn pass_only(script: &OwnedFd) -> io::Result<()> {
-    // SAFETY: exec comes next, so whatever owned these numbers will not use them again.
-    unsafe {
-        Errno::result(libc::dup2(script.as_raw_fd(), SCRIPT))?;
-        Errno::result(libc::syscall(libc::SYS_close_range, SCRIPT + 1, u32::MAX, libc::CLOSE_RANGE_CLOEXEC))?;
+    /// Returns the next job, or None if this warden is no longer wanted or no longer fit to run it.
+    fn await_job(&self) -> Option<Job> {
+        let signals = &self.inheritance.signals;
+        loop {
+            let mut events =
+                Vec::from([self.jobs.as_fd(), signals.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN)));
+            events
+                .extend(self.mount_table.iter().map(|table| PollFd::new(table.as_fd(), PollFlags::POLLPRI)));
+            poll(&mut events, PollTimeout::NONE).ok()?;
+            let is_ready = |index| events.get(index).and_then(PollFd::any) == Some(true);
+            if is_ready(2) {
+                return None;
+            }
+            if !is_ready(1) {
+                break;
+            }
+            // The signal may be left from the last command. If not, someone has ended or stopped the launcher.
+            if signals.read_signal().ok()??.ssi_signo != libc::SIGCHLD as u32
+                || sweep::reap(libc::WNOHANG | libc::WUNTRACED)?.0.as_raw() > 0
+            {
+                return None;
+            }
+        }
+        // The kernel takes a mount away when the file that it covers is removed or replaced.
+        let is_intact = self.placed.iter().all(|(path, identity)| Identity::at(path) == *identity);
+        is_intact.then(|| self.take_job())?
     }
-    Ok(())
+
+    /// Once execfs is told that a job is taken, it offers that job to no other warden.
+    fn take_job(&self) -> Option<Job> {
+        let job = handover::receive(&self.jobs).ok()?.1.try_into().ok()?;
+        handover::send(&self.jobs, TAKEN, &[]).ok().map(|()| job)
+    }
+
+    /// Runs a job to its end, and returns whether the warden can take another.
+    fn serve(&self, job: Job, launcher: io::Result<Launcher>) -> bool {
+        let Ok(control) = job[0].try_clone() else { return false };
+        // The broker takes on a command's umask and directory to bind a socket.
+        let own_umask = umask(Mode::empty());
+        umask(own_umask);
+        let ended = launcher.and_then(|launcher| self.ward(job, launcher, &control));
+        sweep::kill_descendants();
+        umask(own_umask);
+        // A thread of the broker may still be connecting, and only a process with one thread may fork.
+        let stays = matches!(ended, Ok(Some(_)))
+            && std::env::set_current_dir("/").is_ok()
+            && fs::metadata("/proc/self/task").is_ok_and(|threads| threads.nlink() == 3)
+            && handover::send(&self.jobs, READY, &[]).is_ok();
+        ended
+            .map_or_else(|error| Report::failed(&error), |code| Report::Exit(code.unwrap_or(KILLED)))
+            .send(&control);
+        stays
+    }
+
+    /// Returns the command's exit code, or None if it had to be killed.
+    fn ward(&self, job: Job, mut launcher: Launcher, control: &OwnedFd) -> io::Result<Option<i32>> {
+        let confinement = self.confinement.as_ref();
+        // A cache that cannot be mirrored is merely cold.
+        confinement
+            .iter()
+            .flat_map(|confinement| &confinement.mirrors)
+            .for_each(|mirror| drop(mirror::make(mirror)));
+        let cwd = sandbox::reopen(&read_json::<Plan>(&job[1])?.cwd)
+            .map_err(|error| io::Error::other(format!("cannot enter the cwd: {error}")))?;
+        if let most @ Some(_) = confinement.and_then(meter::process_ceiling) {
+            let pid = rustix::process::Pid::from_raw(launcher.pid.as_raw());
+            prlimit(pid, Resource::Nproc, Rlimit { current: most, maximum: most })?;
+        }
+        let mut meter = confinement.map(Meter::new);
+        launcher.start(&job, &cwd)?;
+        drop((job, cwd));
+        let mut broker = launcher.listener.take().zip(confinement).map(|(listener, confinement)| {
+            Broker::new(listener, confinement, &self.inheritance.registry, &self.configs)
+        });
+        let signals = &self.inheritance.signals;
+        let Some(code) = watch(launcher.pid, control, signals, broker.as_mut(), meter.as_mut()) else {
+            killpg(launcher.pid, Signal::SIGKILL).ok();
+            return Ok(None);
+        };
+        if let Some(breach) = meter.and_then(|mut meter| meter.look_back(code != 0)) {
+            Report::Over(breach).send(control);
+        }
+        Ok(Some(code))
+    }
 }
 
 /// The command's exit code as a shell gives it, or None if it is to be killed.
 fn watch(
     command: Pid,
-    control: &UnixStream,
+    control: &OwnedFd,
     signals: &SignalFd,
     mut broker: Option<&mut Broker>,
     mut meter: Option<&mut Meter>,
 ) -> Option<i32> {
     loop {
-        if let Some(breach) = meter.as_mut().and_then(|it| it.look_if_due()) {
-            tell(control, &Report::Over(breach));
+        if let Some(breach) = meter.as_mut().and_then(|meter| meter.look_if_due()) {
+            Report::Over(breach).send(control);
             return None;
         }
         // Rounded up, or the last millisecond would be spent spinning.
-        let patience = meter.as_ref().map(|it| it.until_next_look().as_millis() as u16 + 1);
-        let sources =
-            [control.as_fd(), signals.as_fd()].into_iter().chain(broker.as_ref().map(|it| it.listener()));
+        let patience = meter.as_ref().map(|meter| meter.until_next_look().as_millis() as u16 + 1);
+        let sources = [control.as_fd(), signals.as_fd()]
+            .into_iter()
+            .chain(broker.as_ref().map(|broker| broker.listener()));
         let mut events: Vec<_> = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         poll(&mut events, PollTimeout::from(patience))
             .or_else(|errno| if errno == Errno::EINTR { Ok(0) } else { Err(errno) })
@@ -168,8 +221,8 @@ fn watch(
             broker = broker.filter(|_| calls.contains(PollFlags::POLLIN));
             broker
                 .as_mut()
-                .and_then(|it| it.serve())
-                .inspect(|&port| tell(control, &Report::Listening(port)));
+                .and_then(|broker| broker.serve())
+                .inspect(|&port| Report::Listening(port).send(control));
         }
         if ready[1].is_empty() {
             continue;
@@ -177,7 +230,7 @@ fn watch(
         if signals.read_signal().ok()??.ssi_signo != libc::SIGCHLD as u32 {
             return None;
         }
-        while let Some((pid, status)) = sweep::reap(libc::WNOHANG).filter(|it| it.0.as_raw() > 0) {
+        while let Some((pid, status)) = sweep::reap(libc::WNOHANG).filter(|(pid, _)| pid.as_raw() > 0) {
             if pid == command {
                 return Some(if libc::WIFSIGNALED(status) {
                     128 + libc::WTERMSIG(status)

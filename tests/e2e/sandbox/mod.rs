@@ -8,6 +8,7 @@ mod limits;
 mod net;
 mod profiles;
 mod toolchains;
+mod wardens;
 
 use job::{Execfs, Job, Output, Resolve, Running, Site};
 use tokio::runtime::Runtime;

@@ -2,18 +2,18 @@
 //! user's, settings from their secrets, and the files whose mode it may change.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{MemfdFlags, Mode, OFlags, memfd_create};
+use rustix::fs::{Mode, OFlags};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, ptsname};
 
 use sandbox::{Right, Rule};
 
 use super::call::{Answer, Call};
 use super::unix::by_descriptor;
+use crate::plan::in_memory;
 
 /// The far end of each pseudo-terminal that the command has asked the name of. A descriptor that only names
 /// one does not keep it open, and leads nowhere once its number has gone to another.
@@ -63,13 +63,6 @@ fn substitute<'a>(path: &Path, substitutes: &'a BTreeMap<PathBuf, String>) -> Op
     let is_candidate =
         substitutes.keys().any(|known| known.file_name() == path.file_name()) || path.is_symlink();
     substitutes.get(&is_candidate.then(|| path.canonicalize())?.ok()?)
-}
-
-fn in_memory(text: &str) -> io::Result<OwnedFd> {
-    let mut file = File::from(memfd_create("settings", MemfdFlags::CLOEXEC)?);
-    file.write_all(text.as_bytes())?;
-    file.rewind()?;
-    Ok(file.into())
 }
 
 pub fn chmod(call: &Call, grants: &[Rule], terminals: &Terminals) -> io::Result<Answer> {

@@ -27,7 +27,7 @@ pub struct Broker<'a> {
     confinement: &'a Confinement,
     sockets: Sockets<'a>,
     terminals: Terminals,
-    configs: GitConfigs,
+    configs: &'a GitConfigs,
 }
 
 impl<'a> Broker<'a> {
@@ -35,7 +35,7 @@ impl<'a> Broker<'a> {
         listener: OwnedFd,
         confinement: &'a Confinement,
         registry: &'a Registry,
-        configs: GitConfigs,
+        configs: &'a GitConfigs,
     ) -> Self {
         call::prefer_one_cpu(&listener);
         let sockets = Sockets { confinement, registry };

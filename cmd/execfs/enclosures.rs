@@ -8,8 +8,9 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use enclosure::{Enclosure, Kind, Port};
-use job::Ruling;
+use job::{Grant, Ruling};
 use parking_lot::Mutex;
+use settings::Settings;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -20,8 +21,10 @@ use crate::proxy;
 const IDLE: Duration = Duration::from_secs(5);
 
 /// A profile with the network and one without cannot share namespaces, so an owner may have two for a while.
-#[derive(Default)]
-pub struct Enclosures(Mutex<HashMap<(String, Kind), Weak<Occupied>>>);
+pub struct Enclosures {
+    settings: Settings,
+    all: Mutex<HashMap<(String, Kind), Weak<Occupied>>>,
+}
 
 /// An enclosure, for as long as anything holds this.
 pub struct Occupied {
@@ -34,15 +37,19 @@ pub struct Occupied {
 }
 
 impl Enclosures {
+    pub fn new(settings: &Settings) -> Self {
+        Self { settings: settings.clone(), all: Mutex::default() }
+    }
+
     pub fn enter(&self, owner: &str, kind: Kind) -> io::Result<Arc<Occupied>> {
-        let mut all = self.0.lock();
+        let mut all = self.all.lock();
         let key = (owner.to_owned(), kind);
         if let Some(found) = all.get(&key).and_then(Weak::upgrade).filter(|it| it.enclosure.is_alive()) {
             return Ok(found);
         }
         let made = Arc::new(Occupied {
             enclosure: Enclosure::start(kind)?,
-            gates: Arc::default(),
+            gates: Arc::new(Gates::new(self.settings.clone())),
             listeners: Default::default(),
             doors: Mutex::default(),
         });
@@ -53,19 +60,21 @@ impl Enclosures {
 
     /// The owner's next command gets a new one.
     pub fn forget(&self, owner: &str) {
-        self.0.lock().retain(|(of, _), _| of != owner);
+        self.all.lock().retain(|(of, _), _| of != owner);
     }
 
     fn of(&self, owner: &str) -> Vec<Arc<Occupied>> {
-        self.0.lock().iter().filter(|((of, _), _)| of == owner).filter_map(|(_, it)| it.upgrade()).collect()
+        self.all.lock().iter().filter(|((of, _), _)| of == owner).filter_map(|(_, it)| it.upgrade()).collect()
     }
 
     pub async fn rule(&self, Ruling { owner, rules, refused }: Ruling) {
         for occupied in self.of(&owner) {
             occupied.gates.set_rules(&rules);
-            refused.iter().for_each(|(grant, cause)| occupied.gates.refuse(grant, cause));
             if !occupied.listeners.lock().await.is_empty() {
                 occupied.open_gates().await;
+            }
+            if let Some((Grant::Host(host), cause)) = &refused {
+                occupied.gates.proxy.refuse(host, cause).await;
             }
         }
     }
@@ -92,7 +101,8 @@ impl Occupied {
     /// went wrong.
     pub async fn open_gates(self: &Arc<Self>) -> Vec<String> {
         let mut listeners = self.listeners.lock().await;
-        let mut wanted = self.gates.ports();
+        let (hosts, mut wanted) = self.gates.granted();
+        self.gates.proxy.allow(hosts).await;
         wanted.insert(proxy::PORT);
         listeners.retain(|number, _| wanted.remove(number));
         let mut faults = Vec::new();
@@ -174,8 +184,7 @@ async fn let_out(client: TcpStream, occupied: Weak<Occupied>, number: u16) -> Op
     }
     let peer = client.peer_addr().ok()?;
     let gates = occupied.upgrade().filter(|it| it.enclosure.is_own(peer))?.gates.clone();
-    proxy::serve(client, gates).await;
-    Some(())
+    gates.proxy.serve(client).await.ok()
 }
 
 async fn relay(mut one: TcpStream, mut other: TcpStream) -> Option<()> {

@@ -4,7 +4,6 @@
 mod bounds;
 mod breach;
 mod command;
-mod destination;
 mod elevation;
 mod enclosures;
 mod gates;

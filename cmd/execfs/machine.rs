@@ -57,7 +57,7 @@ impl Machine {
             tool,
             file_limit: getrlimit(Resource::RLIMIT_NOFILE)?,
             serves_elevated: false,
-            enclosures: Arc::default(),
+            enclosures: Arc::new(Enclosures::new(&settings)),
             leads: Arc::default(),
             written: Arc::new(Mutex::new(Written::load(&settings))),
             abilities: Arc::default(),

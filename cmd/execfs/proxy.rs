@@ -1,51 +1,35 @@
-//! The only route out of an enclosure: HTTP and CONNECT, to the hosts that are granted.
+//! The netfs of one enclosure. It is started for the first connection to the proxy's port, and ends soon
+//! after the last.
 
-use std::convert::Infallible;
 use std::io;
-use std::sync::{Arc, LazyLock};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::Stdio;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use http_body_util::Either;
-use hyper::body::Incoming;
-use hyper::client::conn::http1::handshake;
-use hyper::header::{self, HeaderMap, HeaderValue};
-use hyper::upgrade::Upgraded;
-use hyper::{Method, Request, Response, StatusCode, Uri};
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::client::legacy::connect::proxy::SocksV5;
-use hyper_util::client::proxy::matcher::{Intercept, Matcher};
-use hyper_util::rt::TokioIo;
-use job::Host;
-use tokio::io::{AsyncRead, AsyncWrite, copy_bidirectional_with_sizes};
-use tokio::net::{TcpStream, lookup_host};
+use futures_util::StreamExt;
+use job::{Grant, Host, Output, handover};
+use ninep::{Error, Files, Flow, Link, NodeRef, Result};
+use settings::Settings;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::sync::{Mutex, mpsc};
 use tokio::time::timeout;
-use tower_service::Service;
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::io::StreamReader;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::destination::{Refusal, check_literal, failed, forbidden, leads_home, reachable, target};
-use crate::gates::Gates;
-
-/// Where commands find it on their loopback. Linux gives out no port this high by itself.
+/// Where commands find the proxy on their loopback. Linux gives out no port this high by itself.
 pub const PORT: u16 = 61080;
-const CONNECTING: Duration = Duration::from_secs(20);
-const SOCKS_PORT: u16 = 1080;
-const BUFFER: usize = 256 << 10;
-/// These concern one hop, and so does whatever `Connection` names.
-const HOP_HEADERS: [&str; 7] = [
-    "connection",
-    "keep-alive",
-    "proxy-authenticate",
-    "proxy-authorization",
-    "proxy-connection",
-    "te",
-    "upgrade",
-];
+/// How long netfs outlasts its last connection.
+const IDLE: Duration = Duration::from_secs(5);
+/// A netfs that takes longer than this to answer is killed, since it might keep a revoked host open.
+const PATIENCE: Duration = Duration::from_secs(20);
+/// The most bytes in a line of `ask`.
+const MAX_QUESTION: usize = 512;
 
-/// The proxies that ollie was started with.
-static UPSTREAM: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
-
-type Body = Either<Incoming, String>;
-
-/// The variables that lead a command here.
+/// Returns the variables that lead a command to the proxy.
 pub fn variables() -> impl Iterator<Item = (String, String)> {
     let url = format!("http://127.0.0.1:{PORT}");
     let values =
@@ -56,180 +40,156 @@ pub fn variables() -> impl Iterator<Item = (String, String)> {
     both_cases.chain([("NODE_USE_ENV_PROXY".into(), "1".into())])
 }
 
-pub async fn serve(client: TcpStream, gates: Arc<Gates>) {
-    client.set_nodelay(true).ok();
-    let answer = hyper::service::service_fn(|request| {
-        let gates = gates.clone();
-        async move {
-            Ok::<_, Infallible>(forward(request, gates).await.unwrap_or_else(|Refusal(status, cause)| {
-                let mut response = Response::new(Either::Right(format!("ollie's proxy: {cause}\n")));
-                *response.status_mut() = status;
-                response
-            }))
-        }
-    });
-    let mut server = hyper::server::conn::http1::Builder::new();
-    server
-        .preserve_header_case(true)
-        .serve_connection(TokioIo::new(client), answer)
-        .with_upgrades()
-        .await
-        .ok();
+/// The running jobs whose clients answer questions, oldest first.
+type Askers = Arc<parking_lot::Mutex<Vec<mpsc::WeakSender<Output>>>>;
+
+pub struct Proxy {
+    settings: Settings,
+    askers: Askers,
+    /// It is locked while netfs is written to, so that changes arrive in order.
+    state: Mutex<State>,
 }
 
-async fn forward(mut request: Request<Incoming>, gates: Arc<Gates>) -> Result<Response<Body>, Refusal> {
-    let (host, port) = target(request.method(), request.uri())?;
-    host.address().map_or(Ok(()), check_literal).map_err(forbidden)?;
-    if host.name().rsplit('.').next() == Some("localhost") {
-        return Err(leads_home(host.name()));
+#[derive(Default)]
+struct State {
+    hosts: Vec<Host>,
+    netfs: Weak<Netfs>,
+}
+
+impl Proxy {
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, askers: Askers::default(), state: Mutex::default() }
     }
-    gates.pass(&host, port).await.map_err(forbidden)?;
-    let is_tunnel = request.method() == Method::CONNECT;
-    // Made afresh from what was checked, so that the next hop cannot read the request another way.
-    let name = bracketed(&host);
-    let authority = if port == 80 && !is_tunnel { name } else { format!("{name}:{port}") };
-    let path = request.uri().path_and_query().map_or("/", |it| it.as_str()).to_owned();
-    let url: Uri = format!("{}://{authority}{path}", if is_tunnel { "https" } else { "http" })
-        .parse()
-        .map_err(failed)?;
-    let upstream = UPSTREAM.intercept(&url).filter(|_| !host.address().is_some_and(|it| it.is_loopback()));
-    let server = timeout(CONNECTING, dial(&host, port, upstream.as_ref()))
-        .await
-        .map_err(|_| failed(format!("{host} does not answer")))??;
-    // Past its handshake, a SOCKS proxy is as good as the host itself.
-    let upstream = upstream.filter(|it| !is_socks(it));
-    let closes = async move { gates.closes(&host, port).await };
-    if is_tunnel {
-        let client = hyper::upgrade::on(&mut request);
-        match upstream {
-            None => tokio::spawn(tunnel(client, server, closes)),
-            Some(upstream) => tokio::spawn(tunnel(
-                client,
-                TokioIo::new(connect_through(server, &authority, &upstream).await?),
-                closes,
-            )),
+
+    pub fn add_asker(&self, asker: &mpsc::Sender<Output>) {
+        let mut askers = self.askers.lock();
+        askers.retain(|asker| asker.strong_count() > 0);
+        askers.push(asker.downgrade());
+    }
+
+    /// Allows these hosts, and ends the connections to any other.
+    pub async fn allow(&self, hosts: Vec<Host>) {
+        let mut state = self.state.lock().await;
+        state.hosts = hosts;
+        if let Some(netfs) = state.netfs.upgrade() {
+            // After a failure it is dead, and the next one is told afresh.
+            netfs.allow(&state.hosts).await.ok();
+        }
+    }
+
+    /// Fails the connections that wait for `host`.
+    pub async fn refuse(&self, host: &Host, cause: &str) {
+        if let Some(netfs) = self.state.lock().await.netfs.upgrade() {
+            // After a failure it is dead, and so are those connections.
+            netfs.ctl(format!("refuse {host} {}\n", cause.replace('\n', " "))).await.ok();
+        }
+    }
+
+    /// Hands `client` to netfs, and keeps netfs running until a little after the connection has ended.
+    pub async fn serve(&self, mut client: TcpStream) -> io::Result<()> {
+        let netfs = match self.running().await {
+            Ok(netfs) => netfs,
+            Err(error) => {
+                eprintln!("execfs: the proxy cannot start: {error}");
+                let answer = format!("HTTP/1.0 502 Bad Gateway\r\n\r\nollie's proxy cannot start: {error}\n");
+                client.write_all(answer.as_bytes()).await?;
+                client.shutdown().await?;
+                // Closing with the request unread would reset the connection, and lose the answer.
+                return tokio::io::copy(&mut client, &mut tokio::io::sink()).await.map(drop);
+            }
         };
-        return Ok(Response::new(Either::Right(String::new())));
+        let (mut lifeline, theirs) = tokio::net::UnixStream::pair()?;
+        handover::send(&netfs.pair, b'p', &[client.as_fd(), theirs.as_fd()])?;
+        drop((client, theirs));
+        lifeline.read_u8().await.ok();
+        drop(lifeline);
+        tokio::time::sleep(IDLE).await;
+        Ok(())
     }
-    *request.uri_mut() = if upstream.is_some() { url } else { path.parse().map_err(failed)? };
-    address(request.headers_mut(), &authority, upstream.as_ref())?;
-    let (mut sender, connection) = handshake(TokioIo::new(server)).await.map_err(failed)?;
-    tokio::spawn(async move {
-        tokio::select! {
-            _ = connection => {}
-            () = closes => {}
+
+    /// Returns a netfs that answers and knows the hosts, and starts one if there is none.
+    async fn running(&self) -> Result<Arc<Netfs>> {
+        let mut state = self.state.lock().await;
+        if let Some(netfs) = state.netfs.upgrade()
+            && netfs.allow(&state.hosts).await.is_ok()
+        {
+            return Ok(netfs);
         }
-    });
-    let mut response = sender.send_request(request).await.map_err(failed)?;
-    if response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
-        return Err(failed("the proxy that ollie was started with refuses its credentials"));
+        let started = timeout(PATIENCE, Netfs::start(&self.settings, self.askers.clone())).await;
+        let netfs = Arc::new(started.map_err(|_| Error::failed("netfs does not answer"))??);
+        netfs.allow(&state.hosts).await?;
+        state.netfs = Arc::downgrade(&netfs);
+        Ok(netfs)
     }
-    strip_hop(response.headers_mut());
-    Ok(response.map(Either::Left))
 }
 
-/// Connects to an address that it has checked, or to the next proxy, which then resolves the name.
-async fn dial(host: &Host, port: u16, upstream: Option<&Intercept>) -> Result<TcpStream, Refusal> {
-    let unreached = |what: &str, error: io::Error| failed(format!("cannot reach {what}: {error}"));
-    if let Some(socks) = upstream.filter(|it| is_socks(it)) {
-        return dial_by_socks(host, port, socks).await;
+/// A running netfs. Dropping it kills the process.
+struct Netfs {
+    root: NodeRef,
+    /// Each message is a command's connection, and a socket that netfs closes when it has done with that.
+    pair: OwnedFd,
+    kill: DropGuard,
+}
+
+impl Netfs {
+    async fn start(settings: &Settings, askers: Askers) -> Result<Self> {
+        let (pair, their_pair) = handover::pair()?;
+        let (files, their_files) = UnixStream::pair()?;
+        let is_proxy = |name: &str| name.to_uppercase().ends_with("_PROXY");
+        let mut process = tokio::process::Command::from(program::command("netfs"))
+            .arg("--paired")
+            .env_clear()
+            .envs(settings.iter().filter(|(name, _)| *name != service::REPORT))
+            .envs(Settings::of_environment().iter().filter(|(name, _)| is_proxy(name)))
+            .env("OLLIE_ENV_LOADED", "1")
+            .stdin(their_pair)
+            .stdout(OwnedFd::from(their_files))
+            .stderr(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()?;
+        let root = Link::over("netfs", ninep::transport(files)?).attach("execfs", "");
+        let Ok(questions) = root.follow("ask").await else {
+            let ended = process.wait_with_output().await?;
+            return Err(Error::failed(format!("{} ({})", text::typed(&ended.stderr).trim(), ended.status)));
+        };
+        if let Some(mut stderr) = process.stderr.take() {
+            tokio::spawn(async move { tokio::io::copy(&mut stderr, &mut tokio::io::stderr()).await });
+        }
+        let kill = CancellationToken::new();
+        let relay = kill.clone().run_until_cancelled_owned(relay_questions(questions, root.clone(), askers));
+        tokio::spawn(async move {
+            relay.await;
+            process.kill().await
+        });
+        Ok(Self { root, pair, kill: kill.drop_guard() })
     }
-    let server = match (upstream.map(Intercept::uri), host.address()) {
-        (Some(next), _) if next.scheme_str() != Some("http") => {
-            return Err(failed(
-                "ollie was started with a proxy that is neither http:// nor socks5://, which it cannot chain to",
-            ));
-        }
-        (Some(next), _) => {
-            let name = next.host().unwrap_or_default().trim_matches(['[', ']']);
-            TcpStream::connect((name, next.port_u16().unwrap_or(80)))
-                .await
-                .map_err(|it| unreached("the next proxy", it))?
-        }
-        (None, Some(address)) => {
-            TcpStream::connect((address, port)).await.map_err(|it| unreached(host.name(), it))?
-        }
-        (None, None) => {
-            let found = lookup_host((host.name(), port)).await.map_err(|it| unreached(host.name(), it))?;
-            TcpStream::connect(&*reachable(host.name(), found)?)
-                .await
-                .map_err(|it| unreached(host.name(), it))?
-        }
-    };
-    server.set_nodelay(true).ok();
-    Ok(server)
-}
 
-/// As a URL has it.
-fn bracketed(host: &Host) -> String {
-    if host.name().contains(':') { format!("[{}]", host.name()) } else { host.name().into() }
-}
-
-fn is_socks(upstream: &Intercept) -> bool {
-    matches!(upstream.uri().scheme_str(), Some("socks5" | "socks5h"))
-}
-
-/// The proxy resolves the name under either scheme, since a machine behind one often cannot.
-async fn dial_by_socks(host: &Host, port: u16, upstream: &Intercept) -> Result<TcpStream, Refusal> {
-    let next = upstream.uri();
-    let next =
-        format!("http://{}:{}", next.host().unwrap_or_default(), next.port_u16().unwrap_or(SOCKS_PORT));
-    let mut connector = HttpConnector::new();
-    connector.set_nodelay(true);
-    let mut socks = SocksV5::new(next.parse().map_err(failed)?, connector);
-    if let Some((user, password)) = upstream.raw_auth() {
-        socks = socks.with_auth(user.into(), password.into());
+    async fn allow(&self, hosts: &[Host]) -> Result<()> {
+        let hosts: Vec<_> = hosts.iter().map(Host::to_string).collect();
+        self.ctl(format!("allow {}\n", hosts.join(" "))).await
     }
-    let target: Uri = format!("http://{}:{port}", bracketed(host)).parse().map_err(failed)?;
-    socks.call(target).await.map(TokioIo::into_inner).map_err(|error| {
-        failed(format!("cannot reach {host} by the SOCKS proxy that ollie was started with: {error}"))
-    })
-}
 
-fn strip_hop(headers: &mut HeaderMap) {
-    let named = headers
-        .get_all(header::CONNECTION)
-        .iter()
-        .filter_map(|it| it.to_str().ok())
-        .flat_map(|it| it.split(','));
-    let names: Vec<_> = named.chain(HOP_HEADERS).map(|name| name.trim().to_lowercase()).collect();
-    names.iter().for_each(|name| drop(headers.remove(name)));
-}
-
-/// Readies a request's headers for the next hop.
-fn address(headers: &mut HeaderMap, authority: &str, upstream: Option<&Intercept>) -> Result<(), Refusal> {
-    strip_hop(headers);
-    headers.insert(header::HOST, HeaderValue::from_str(authority).map_err(failed)?);
-    headers.extend(
-        upstream.and_then(Intercept::basic_auth).map(|login| (header::PROXY_AUTHORIZATION, login.clone())),
-    );
-    Ok(())
-}
-
-async fn connect_through(
-    server: TcpStream,
-    authority: &str,
-    upstream: &Intercept,
-) -> Result<Upgraded, Refusal> {
-    let mut request = Request::connect(authority).body(String::new()).map_err(failed)?;
-    address(request.headers_mut(), authority, Some(upstream))?;
-    let (mut sender, connection) = handshake(TokioIo::new(server)).await.map_err(failed)?;
-    tokio::spawn(connection.with_upgrades());
-    let response = sender.send_request(request).await.map_err(failed)?;
-    if !response.status().is_success() {
-        return Err(failed(format!("the proxy that ollie was started with answers {}", response.status())));
+    /// Kills netfs if it does not obey.
+    async fn ctl(&self, command: String) -> Result<()> {
+        let written = timeout(PATIENCE, self.root.write("ctl", command)).await;
+        written.map_err(Error::failed).flatten().inspect_err(|_| self.kill.token().cancel())
     }
-    hyper::upgrade::on(response).await.map_err(failed)
 }
 
-async fn tunnel(
-    client: hyper::upgrade::OnUpgrade,
-    mut server: impl AsyncRead + AsyncWrite + Unpin,
-    closes: impl Future<Output = ()>,
-) {
-    let Ok(mut client) = client.await.map(TokioIo::new) else { return };
-    tokio::select! {
-        _ = copy_bidirectional_with_sizes(&mut client, &mut server, BUFFER / 8, BUFFER) => {}
-        () = closes => {}
+/// Puts each of netfs's questions to the newest job whose client answers, or refuses it if there is none.
+/// Returns when netfs fails.
+async fn relay_questions(questions: Flow, root: NodeRef, askers: Askers) -> Option<()> {
+    let bytes = StreamReader::new(questions.map(|piece| piece.map_err(io::Error::other)));
+    let mut lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(MAX_QUESTION));
+    loop {
+        let host: Host = lines.next().await?.ok()?.parse().ok()?;
+        let question = Output::Ask(Grant::Host(host.clone()).to_string());
+        let asker = askers.lock().iter().rev().find_map(mpsc::WeakSender::upgrade);
+        if let Some(asker) = asker
+            && asker.send(question).await.is_ok()
+        {
+            continue;
+        }
+        root.write("ctl", format!("refuse {host}\n")).await.ok()?;
     }
 }

@@ -39,7 +39,7 @@ pub fn vet(machine: &Machine, Vet { mut site, grant }: Vet) -> Result<Grant> {
         ),
         Grant::Host(host) => host
             .address()
-            .map_or(Ok(()), crate::destination::check_literal)
+            .map_or(Ok(()), job::Host::check_address)
             .map(|()| grant.clone())
             .map_err(Error::denied)?,
         Grant::Port(proxy::PORT) => {

@@ -2,11 +2,11 @@
 
 #![no_main]
 
-#[path = "../../cmd/execfs/destination.rs"]
-#[allow(dead_code, reason = "only execfs dials")]
+#[path = "../../cmd/netfs/destination.rs"]
+#[allow(dead_code, reason = "only netfs dials")]
 mod destination;
 
-use job::{Grant, Host};
+use rights::{Grant, Host};
 
 libfuzzer_sys::fuzz_target!(|line: &str| {
     let Some((Ok(method), Ok(uri))) = line.trim().split_once(' ').map(|(a, b)| (a.parse(), b.parse())) else {

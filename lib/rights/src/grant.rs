@@ -1,7 +1,7 @@
 //! One extra right, as a line of `grants`, of a profile or of an agent file.
 
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
 use std::path::Path;
 use std::str::FromStr;
 
@@ -64,6 +64,22 @@ impl Host {
 
     pub fn address(&self) -> Option<IpAddr> {
         self.name.parse().ok()
+    }
+
+    /// Refuses the addresses at which a machine tells its own secrets, such as a cloud's metadata.
+    pub fn check_address(address: IpAddr) -> Result<(), String> {
+        const METADATA: Ipv6Addr = Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254);
+        let is_refused = match address.to_canonical() {
+            IpAddr::V4(address) => address.is_link_local() || address.octets()[0] == 0,
+            IpAddr::V6(address) => {
+                address.is_unicast_link_local() || address.is_unspecified() || address == METADATA
+            }
+        };
+        if is_refused {
+            Err(format!("{address} is link-local or unspecified, and nobody can grant it"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Whether it reaches `name`, as [`Host::wanted`] spells that, at `port`.

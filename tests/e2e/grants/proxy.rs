@@ -166,3 +166,78 @@ fn the_next_proxy_may_be_socks() {
     assert_eq!(internet.targets(), ["/hello", "/hello"]);
     assert!(!run(&ollie, "env").contains(PASSWORD));
 }
+
+/// A command that prints the pid of each netfs that execfs has started.
+fn find_netfs(ollie: &Ollie) -> String {
+    format!("pgrep -x netfs -P {}", ollie.pid("execfs"))
+}
+
+/// Starts a turn whose command holds a tunnel open, touches `open`, and runs `then` once the tunnel ends.
+fn hold_tunnel(ollie: &Ollie, then: &str) {
+    grant(ollie, "host pkg.example");
+    let script = format!(
+        r"exec 4<>/dev/tcp/127.0.0.1/${{HTTP_PROXY##*:}}; printf 'CONNECT pkg.example:443 HTTP/1.1\r\n\r\n' >&4
+        grep -qm1 200 <&4 && touch open; cat <&4; {then}"
+    );
+    ollie.model.script([shell(&script), crate::model::say("done")]);
+    ollie.sh("echo go > $S/prompt");
+    ollie.until("test -e open");
+}
+
+#[test]
+fn netfs_starts_confined_at_the_first_connection_again_after_a_crash_and_ends_when_idle() {
+    in_each_mode(|ollie| {
+        let ollie = with_session(Internet::behind(ollie).0, "");
+        let netfs = find_netfs(&ollie);
+        run(&ollie, "true");
+        ollie.fails(&netfs);
+        hold_tunnel(
+            &ollie,
+            "until curl -sf http://pkg.example/hello > again; do :; done; until test -e end; do sleep 0.05; done",
+        );
+        let pid = ollie.sh(&netfs).trim().to_owned();
+        let filters = |pid: &str| ollie.sh(&format!("grep Seccomp_filters /proc/{pid}/status"));
+        assert_ne!(filters(&pid), filters(&ollie.pid("execfs").to_string()));
+        ollie.sh(&format!("kill -9 {pid}"));
+        ollie.until("grep -q hello again");
+        ollie.until(&format!("! {netfs}"));
+        assert_eq!(ollie.sh("touch end; cat $S/reply"), "done\n");
+    });
+}
+
+#[test]
+fn an_open_tunnel_ends_when_its_host_is_dropped() {
+    let ollie = with_session(Internet::behind(Ollie::new()).0, "");
+    hold_tunnel(&ollie, "");
+    grant(&ollie, "drop host pkg.example");
+    assert_eq!(ollie.sh("cat $S/reply"), "done\n");
+}
+
+#[test]
+fn netfs_ends_with_execfs() {
+    let ollie = with_session(Internet::behind(Ollie::new()).0, "");
+    hold_tunnel(&ollie, "");
+    let pid = ollie.sh(&find_netfs(&ollie));
+    ollie.kill9("execfs");
+    ollie.until(&format!("! grep -qs '^State:.[^Z]' /proc/{}/status", pid.trim()));
+}
+
+#[test]
+fn a_command_is_told_why_netfs_cannot_start() {
+    let ollie = Internet::behind(Ollie::new()).0.file(".config/ollie/sandbox/servers/netfs", "raed /srv\n");
+    has(&run(&with_session(ollie, ""), "curl -s http://pkg.example/hello"), "servers/netfs:1: unknown rule");
+}
+
+#[test]
+fn netfs_alone_obeys_its_files() {
+    let (ollie, _) = Internet::behind(Ollie::new());
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let _netfs = ollie.spawn(&format!("exec -a netfs ollie --port {port}"));
+    ollie.until("ollie-9p -a netfs read help | grep -q ^ask");
+    let fetch = format!("curl -s --proxy http://127.0.0.1:{port} http://pkg.example/hello");
+    has(&ollie.sh(&fetch), "pkg.example is not granted");
+    has(&ollie.fails("echo allow pkg.example a/b | ollie-9p -a netfs write ctl"), "is not a host");
+    ollie.sh("echo ALLOW Pkg.Example b.example:81 | ollie-9p -a netfs write ctl");
+    assert_eq!(ollie.sh("ollie-9p -a netfs read hosts"), "pkg.example\nb.example:81\n");
+    assert_eq!(ollie.sh(&fetch), "hello\n");
+}

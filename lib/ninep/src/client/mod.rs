@@ -47,6 +47,13 @@ impl Link {
         })
     }
 
+    /// A link over a connection that is already made. Once that dies, the link stays dead.
+    pub fn over(name: impl Into<String>, transport: Transport) -> Arc<Self> {
+        let transport = parking_lot::Mutex::new(Some(transport));
+        let dial = move || transport.lock().take().ok_or_else(|| io::Error::other("it is gone"));
+        Self::new(name, move || std::future::ready(dial()))
+    }
+
     pub fn unix(socket: impl AsRef<Path>) -> Arc<Self> {
         let socket = socket.as_ref().to_owned();
         let refused_since = Arc::default();

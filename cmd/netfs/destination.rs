@@ -1,9 +1,9 @@
 //! Where a request to the proxy is going, and the addresses that no grant opens.
 
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 
 use hyper::{Method, StatusCode, Uri};
-use job::Host;
+use rights::Host;
 
 /// What the command is answered instead.
 pub struct Refusal(pub StatusCode, pub String);
@@ -29,29 +29,15 @@ pub fn target(method: &Method, uri: &Uri) -> Result<(Host, u16), Refusal> {
     Ok((Host::wanted(uri.host().unwrap_or_default(), port).map_err(|cause| bad(&cause))?, port))
 }
 
-/// Refuses the addresses at which a machine tells its own secrets, such as a cloud's metadata.
-pub fn check_literal(address: IpAddr) -> Result<(), String> {
-    const METADATA: Ipv6Addr = Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254);
-    let is_refused = match address.to_canonical() {
-        IpAddr::V4(address) => address.is_link_local() || address.octets()[0] == 0,
-        IpAddr::V6(address) => {
-            address.is_unicast_link_local() || address.is_unspecified() || address == METADATA
-        }
-    };
-    if is_refused {
-        Err(format!("{address} is link-local or unspecified, and nobody can grant it"))
-    } else {
-        Ok(())
-    }
-}
-
 /// Of the addresses of a granted name, those that may be dialled. Whoever owns a name chooses them.
 pub fn reachable(
     name: &str,
     addresses: impl Iterator<Item = SocketAddr>,
 ) -> Result<Vec<SocketAddr>, Refusal> {
     let kept: Vec<_> = addresses
-        .filter(|it| !it.ip().to_canonical().is_loopback() && check_literal(it.ip()).is_ok())
+        .filter(|address| {
+            !address.ip().to_canonical().is_loopback() && Host::check_address(address.ip()).is_ok()
+        })
         .collect();
     if kept.is_empty() { Err(leads_home(name)) } else { Ok(kept) }
 }

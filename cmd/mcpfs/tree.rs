@@ -202,6 +202,10 @@ impl Directory for Tools {
         Qid::new(Qid::DIR, ("t", &self.session))
     }
 
+    fn version(&self) -> u32 {
+        ninep::version_of(Vec::from_iter(self.all().iter().map(Tool::script)))
+    }
+
     async fn others(self: Arc<Self>) -> Result<Vec<Stat>> {
         let mut entries = Vec::new();
         for tool in self.all() {

@@ -30,9 +30,13 @@ impl Links {
         !self.targets.contains_key(name) && targets(&self.dirs).contains_key(name)
     }
 
+    pub fn have_changed(&self) -> bool {
+        targets(&self.dirs) != self.targets
+    }
+
     /// A sandbox cannot grow, so only a new skillfs can follow a new link.
     pub fn make_way_if_changed(&self) {
-        if self.is_supervised && targets(&self.dirs) != self.targets {
+        if self.is_supervised && self.have_changed() {
             std::process::exit(0);
         }
     }

@@ -66,6 +66,11 @@ impl Directory for Skills {
         self.0.files.stat(".".as_ref()).ok().filter(|_| file.is_empty()).map(|dir| dir.mtime)
     }
 
+    fn version(&self) -> u32 {
+        let entries = self.0.list().ok().filter(|_| !self.0.links.have_changed());
+        entries.map_or(0, |entries| ninep::joint_version(&entries))
+    }
+
     async fn others(self: Arc<Self>) -> Result<Vec<Stat>> {
         self.0.list()
     }

@@ -58,7 +58,7 @@ impl Snapshot {
             Entry::Gap(_) => return None,
         };
         let qid = Qid::new(kind, (self.stat.qid, name, content));
-        Some(Stat { name: spelling(name), qid, mode: mode & 0o777, length, mtime: 0 })
+        Some(Stat { name: spelling(name), qid, mode: mode & 0o777, length, ..Stat::default() })
     }
 }
 

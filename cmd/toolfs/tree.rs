@@ -57,6 +57,10 @@ impl Directory for Tools {
         self.0.stat(".".as_ref()).ok().filter(|_| file.is_empty()).map(|dir| dir.mtime)
     }
 
+    fn version(&self) -> u32 {
+        self.0.version()
+    }
+
     async fn others(self: Arc<Self>) -> Result<Vec<Stat>> {
         self.0.clone().node().list().await
     }

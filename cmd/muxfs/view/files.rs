@@ -7,12 +7,13 @@ use namespace::Namespace;
 use ninep::{Directory, Error, Files, NodeRef, Notes, Result, Row};
 use parking_lot::Mutex;
 
+use super::terms::AUTHORITY;
 use crate::mux::Mux;
 
 pub struct Local {
     pub mux: Arc<Mux>,
     pub notes: Arc<Notes>,
-    namespace: Mutex<Option<Namespace>>,
+    namespace: Mutex<Option<Arc<Namespace>>>,
     /// Why the script last failed, so that this is noted once and not at every try.
     fault: Mutex<String>,
 }
@@ -24,6 +25,9 @@ impl Directory for Local {
             vec![
                 row("help", "this tree, a line a file").status(Local::help).costly(),
                 row("ns", "the bind script that made this tree").text(Local::script),
+                row("generation", "a number that changes with t/, p/ and sk/; empty if that cannot be told")
+                    .status(Local::generation)
+                    .unmeasured(),
                 row("errors", "the latest refusals here: time, path, message").text(|it| it.notes.text()),
             ]
         });
@@ -41,7 +45,7 @@ impl Local {
     }
 
     pub fn describe(&self, namespace: &Namespace) {
-        *self.namespace.lock() = Some(namespace.clone());
+        *self.namespace.lock() = Some(Arc::new(namespace.clone()));
     }
 
     pub fn forget(&self) {
@@ -58,13 +62,21 @@ impl Local {
     }
 
     fn script(&self) -> String {
-        self.namespace.lock().as_ref().map(Namespace::script).unwrap_or_default()
+        self.namespace.lock().as_deref().map(Namespace::script).unwrap_or_default()
+    }
+
+    /// sessionfs reads this at every turn. It serves the project's layer itself, and knows when that changes.
+    async fn generation(self: Arc<Self>) -> Result<String> {
+        let Some(namespace) = self.namespace.lock().clone() else { return Ok(String::new()) };
+        let is_project = |server: &str, aname: &str| server == AUTHORITY && aname.starts_with(".project/");
+        let generation = namespace.generation(&["t", "p", "sk"], is_project).await;
+        Ok(generation.map(|number| format!("{number}\n")).unwrap_or_default())
     }
 
     /// The lines of the main `help` whose files are here, then the names that it does not know.
     async fn help(self: Arc<Self>) -> Result<String> {
         let mut help = ninep::help::<Self>("");
-        let Some(root) = self.namespace.lock().as_ref().map(Namespace::root) else { return Ok(help) };
+        let Some(root) = self.namespace.lock().as_deref().map(Namespace::root) else { return Ok(help) };
         let local: HashSet<_> = help.lines().map(|line| top(line).to_owned()).collect();
         for line in self.mux.help().await.lines() {
             if !local.contains(top(line)) && holds(&root, text::first_word(line).0).await {

@@ -48,7 +48,12 @@ impl Node for Entry {
     }
 
     async fn stat(&self) -> Result<Stat> {
-        self.overlay.stat(&self.path())
+        let mut stat = self.overlay.stat(&self.path())?;
+        // A tree with shipped files holds a few settings that are read at every turn. Any other may be large.
+        if self.parent.is_none() && !self.overlay.shipped.is_empty() {
+            stat.version = self.overlay.version();
+        }
+        Ok(stat)
     }
 
     async fn walk(self: Arc<Self>, name: &str) -> Result<NodeRef> {

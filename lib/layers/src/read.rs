@@ -4,12 +4,17 @@ use std::collections::BTreeSet;
 use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::iter::once;
 use std::path::Path;
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use cap_std::fs::{Dir, Metadata, MetadataExt};
-use ninep::{Error, Qid, Result, Stat};
+use ninep::{Error, Qid, Result, Stat, joint_version, seconds, version_of};
 
 use crate::Overlay;
+
+/// A file that changed this few seconds ago could change again and keep its times, since some file systems
+/// count in steps of two seconds.
+const SETTLING: i64 = 2;
 
 pub(crate) enum Found<'a> {
     Top(Metadata),
@@ -37,6 +42,15 @@ impl Found<'_> {
             Self::Shipped(content) if !content.starts_with(b"#!") => 0o644,
             Self::Shipped(_) | Self::ShippedDir => 0o755,
         }
+    }
+}
+
+fn version_on_disk(found: &Metadata) -> u32 {
+    let is_settled = found.ctime() + SETTLING < seconds(SystemTime::now()).into();
+    if is_settled && !found.is_dir() {
+        version_of((found.dev(), found.ino(), found.len(), found.ctime(), found.ctime_nsec()))
+    } else {
+        0
     }
 }
 
@@ -106,12 +120,30 @@ impl Overlay {
             Found::ShippedDir => (0, self.started),
         };
         let name = if path == Path::new(".") { self.name.clone() } else { name_of(path) };
-        Ok(Stat { name, qid: self.qid(path, found.is_dir()), mode: found.mode(), length, mtime })
+        let version = match &found {
+            Found::Top(found) | Found::Lower(_, found) => version_on_disk(found),
+            Found::Shipped(content) => version_of(content),
+            Found::ShippedDir => 0,
+        };
+        Ok(Stat { name, qid: self.qid(path, found.is_dir()), mode: found.mode(), length, mtime, version })
+    }
+
+    /// Returns the version of the root. Shipped files change only with the server, so they are not looked at.
+    pub fn version(&self) -> u32 {
+        match self.list_with(Path::new("."), BTreeSet::new()).map(|entries| joint_version(&entries)) {
+            // Whoever lists the directory instead is told of the error.
+            Ok(0) | Err(_) => 0,
+            Ok(on_disk) => version_of((on_disk, self.started, std::process::id())),
+        }
     }
 
     /// A name that is not UTF-8 is left out: 9P could not walk to it.
     pub fn list(&self, path: &Path) -> Result<Vec<Stat>> {
-        let mut names: BTreeSet<String> = self.shipped_in(path).map(str::to_owned).collect();
+        self.list_with(path, self.shipped_in(path).map(str::to_owned).collect())
+    }
+
+    /// Lists what is on disk, and `names` besides.
+    fn list_with(&self, path: &Path, mut names: BTreeSet<String>) -> Result<Vec<Stat>> {
         for dir in once(&self.top).chain(&self.lower).filter(|dir| dir.is_dir(path)) {
             for entry in dir.read_dir(path)? {
                 names.extend(entry?.file_name().into_string());

@@ -15,6 +15,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures_util::future::join_all;
 use ninep::{Error, Files, NodeRef, Qid, ReadOnly, Result};
 
 use command::{Command, Flags, Order, Source};
@@ -119,6 +120,23 @@ impl Namespace {
             _ => None,
         });
         whole.collect()
+    }
+
+    /// Returns a number that stays the same while the table does, and with it the root's names and the files
+    /// directly in each of `dirs`. Returns None if a server cannot promise that. A mount is left out if
+    /// `is_exempt` accepts its server and its attach name.
+    pub async fn generation(&self, dirs: &[&str], is_exempt: impl Fn(&str, &str) -> bool) -> Option<u64> {
+        let counts = |binding: &&Binding| {
+            binding.old.first().is_none_or(|top| dirs.contains(&top.as_str()))
+                && !matches!(&binding.source, Source::Server { name, aname } if is_exempt(name, aname))
+        };
+        let asked = self.bindings.iter().filter(counts).map(|Binding { member, old, .. }| async move {
+            // The version of what is mounted on the root does not reach into its directories.
+            let stat = member.ask(member.node.stat()).await.ok().filter(|_| !old.is_empty())?;
+            (stat.version != 0).then_some(stat.version)
+        });
+        let versions: Option<Vec<_>> = join_all(Vec::from_iter(asked)).await.into_iter().collect();
+        Some(Qid::new(Qid::DIR, (self.script(), versions?)).path)
     }
 
     /// Runs all of `script` or none. Errors cite `file`, and includes are relative to it.

@@ -23,7 +23,10 @@ pub use error::{Error, Result};
 pub use files::{Files, flow_of};
 pub use kept::Kept;
 pub use kinds::{Cursor, Draft, Flow, Gate, WholeLines, message_text, once};
-pub use node::{ABANDON, Access, Change, Empty, Handle, Node, NodeRef, Opened, Qid, Stat, Whole, seconds};
+pub use node::{
+    ABANDON, Access, Change, Empty, Handle, Node, NodeRef, Opened, Qid, Stat, Whole, joint_version, seconds,
+    version_of,
+};
 pub use notes::Notes;
 pub use row::Row;
 pub use server::{Attach, refuse, serve};

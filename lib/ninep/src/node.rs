@@ -53,12 +53,27 @@ pub struct Stat {
     pub length: u64,
     /// Seconds since the epoch.
     pub mtime: u32,
+    /// While this stays the same, so does a file's content. A directory's covers its names and the files
+    /// directly in it. It is 0 where that cannot be promised.
+    pub version: u32,
+}
+
+/// Returns the [`Stat::version`] of something whose state is described in full by `state`.
+pub fn version_of(state: impl Hash) -> u32 {
+    (Qid::new(Qid::FILE, state).path as u32).max(1)
+}
+
+/// Returns the version of a directory that holds `entries`. It has none if one of the files has none.
+pub fn joint_version<'a>(entries: impl IntoIterator<Item = &'a Stat>) -> u32 {
+    let of_file = |entry: &'a Stat| (&entry.name, (!entry.is_dir()).then_some(entry.version));
+    let versions = Vec::from_iter(entries.into_iter().map(of_file));
+    if versions.iter().any(|(_, version)| *version == Some(0)) { 0 } else { version_of(versions) }
 }
 
 impl Stat {
     /// An empty file or directory, modified now.
     pub fn new(name: &str, qid: Qid, mode: u32) -> Self {
-        Self { name: name.to_owned(), qid, mode, length: 0, mtime: seconds(SystemTime::now()) }
+        Self { name: name.to_owned(), qid, mode, length: 0, mtime: seconds(SystemTime::now()), version: 0 }
     }
 
     pub fn is_dir(&self) -> bool {

@@ -45,6 +45,11 @@ pub trait Directory: Send + Sync + Sized + 'static {
         None
     }
 
+    /// Its [`Stat::version`].
+    fn version(&self) -> u32 {
+        0
+    }
+
     /// Shared by the files that must see the effect of this directory's messages.
     fn gate(&self) -> Option<&Gate> {
         None
@@ -84,6 +89,7 @@ pub trait Directory: Send + Sync + Sized + 'static {
     fn entry(&self) -> Stat {
         Stat {
             mtime: self.modified("").unwrap_or_else(started),
+            version: self.version(),
             ..Stat::new(&self.name(), self.identity(), 0o755)
         }
     }

@@ -1,6 +1,7 @@
 //! An agent's view, as the model's sandboxed shell meets it.
 
 mod bound;
+mod generation;
 mod lives;
 mod named;
 mod rights;

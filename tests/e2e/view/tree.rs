@@ -7,7 +7,7 @@ use crate::session::{has, start, with_session};
 #[test]
 fn a_view_holds_only_what_is_listed() {
     let ollie = start();
-    let names = "a agents backends errors help m ns p pl s session sk t tmp tools tr u x";
+    let names = "a agents backends errors generation help m ns p pl s session sk t tmp tools tr u x";
     assert_eq!(run(&ollie, "echo $(LC_ALL=C ls -A $OLLIE)").trim(), names);
     let help = run(&ollie, "cat $OLLIE/help");
     let mut described: Vec<_> = help.lines().filter_map(|line| line.split([' ', '/']).next()).collect();
@@ -100,7 +100,7 @@ fn a_user_script_changes_the_view_and_a_faulty_one_is_reported() {
     check(&ollie, &[("cat $OLLIE/notes/f; grep -x notes $OLLIE/help", ""), ("ls $OLLIE/m", ABSENT)]);
 
     let ollie = with_session(Ollie::new().file(".config/ollie/views/default", "\nmont dirfs /\n"), "");
-    assert_eq!(run(&ollie, "echo $(ls $OLLIE)"), "errors help ns\n");
+    assert_eq!(run(&ollie, "echo $(ls $OLLIE)"), "errors generation help ns\n");
     has(&run(&ollie, "cat $OLLIE/errors"), "views/default:2");
     assert_eq!(ollie.sh("grep -c views/default:2 $OLLIE/errors").trim(), "1");
     ollie.sh("rm ~/.config/ollie/views/default");

@@ -84,7 +84,8 @@ pub(super) async fn stat(fid: &Fid, name: String, qid: Qid) -> Result<Stat> {
     let found = attributes(fid).await?;
     let (mode, length) =
         if special(found.mode).is_some() { (0, 0) } else { (found.mode & 0o777, found.size) };
-    Ok(Stat { name, qid, mode, length, mtime: (found.mtime.sec as i64).clamp(0, u32::MAX.into()) as u32 })
+    let mtime = (found.mtime.sec as i64).clamp(0, u32::MAX.into()) as u32;
+    Ok(Stat { name, qid, mode, length, mtime, version: 0 })
 }
 
 pub(super) async fn open(fid: Arc<Fid>, access: Access) -> Result<Open> {

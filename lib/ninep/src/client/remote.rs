@@ -80,6 +80,12 @@ impl Fid {
         if self.is_linux() { linux::identity(parent, name, qid) } else { qid }
     }
 
+    /// Other servers have versions too, but a directory's says nothing there of the files in it.
+    fn stat_of(&self, entry: Entry) -> Stat {
+        let version = if self.connection.dialect == Dialect::Detailed { entry.version } else { 0 };
+        Stat { version, ..entry.into_stat() }
+    }
+
     pub fn is_gone(&self) -> bool {
         self.gone.load(SeqCst) || !self.connection.is_alive()
     }
@@ -206,7 +212,7 @@ impl Node for Remote {
             return Box::pin(linux::stat(&fid, self.name(), self.qid)).await;
         }
         let stat = match fid.connection.call(Message::Tstat { fid: fid.number }).await? {
-            Message::Rstat { entry, .. } => entry.into_stat(),
+            Message::Rstat { entry, .. } => fid.stat_of(entry),
             reply => return unexpected(reply),
         };
         Ok(Stat { qid: self.qid, ..stat })
@@ -253,7 +259,7 @@ impl Node for Remote {
             while !data.is_empty() {
                 let entry =
                     Entry::take(&mut data).ok_or_else(|| Error::failed("malformed directory entry"))?;
-                entries.push(entry.into_stat());
+                entries.push(open.fid.stat_of(entry));
             }
         }
     }

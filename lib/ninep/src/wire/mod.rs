@@ -145,6 +145,8 @@ impl Message {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub qid: Qid,
+    /// The version field of the qid. Everywhere else that is 0, which tells clients not to cache.
+    pub version: u32,
     pub mode: u32,
     pub mtime: u32,
     pub length: u64,
@@ -154,13 +156,22 @@ pub struct Entry {
 
 impl Entry {
     pub fn of_stat(stat: Stat, owner: &str) -> Self {
-        let Stat { name, qid, mode, length, mtime } = stat;
-        Self { qid, mode: u32::from(qid.kind) << 24 | mode, mtime, length, name, owner: owner.to_owned() }
+        let Stat { name, qid, mode, length, mtime, version } = stat;
+        Self {
+            qid,
+            version,
+            mode: u32::from(qid.kind) << 24 | mode,
+            mtime,
+            length,
+            name,
+            owner: owner.to_owned(),
+        }
     }
 
     pub fn of_change(change: Change, qid: Qid) -> Self {
         Self {
             qid: Qid { kind: !0, path: !0 },
+            version: !0,
             mode: change.mode.map_or(!0, |mode| u32::from(qid.kind) << 24 | mode),
             mtime: change.mtime.unwrap_or(!0),
             length: change.length.unwrap_or(!0),
@@ -176,6 +187,7 @@ impl Entry {
             mode: self.mode & 0o777,
             length: self.length,
             mtime: self.mtime,
+            version: self.version,
         }
     }
 
@@ -279,18 +291,27 @@ impl<T: Field> Field for Vec<T> {
     }
 }
 
-impl Field for Qid {
-    /// Version 0 tells clients not to cache. All ones is wstat's "don't touch".
+impl Field for (Qid, u32) {
     fn put(&self, out: &mut BytesMut) {
-        self.kind.put(out);
-        if self.kind == !0 { u32::MAX } else { 0 }.put(out);
-        self.path.put(out);
+        let (qid, version) = self;
+        qid.kind.put(out);
+        version.put(out);
+        qid.path.put(out);
     }
 
     fn take(bytes: &mut Bytes) -> Option<Self> {
-        let kind = u8::take(bytes)?;
-        let _version = u32::take(bytes)?;
-        Some(Self { kind, path: u64::take(bytes)? })
+        let (kind, version) = (u8::take(bytes)?, u32::take(bytes)?);
+        Some((Qid { kind, path: u64::take(bytes)? }, version))
+    }
+}
+
+impl Field for Qid {
+    fn put(&self, out: &mut BytesMut) {
+        (*self, 0).put(out);
+    }
+
+    fn take(bytes: &mut Bytes) -> Option<Self> {
+        Field::take(bytes).map(|(qid, _version): (Self, u32)| qid)
     }
 }
 
@@ -299,7 +320,7 @@ impl Field for Entry {
         let in_wstat = self.qid.kind == !0;
         (self.size() - 2).put(out);
         out.put_bytes(if in_wstat { !0 } else { 0 }, 6);
-        self.qid.put(out);
+        (self.qid, self.version).put(out);
         self.mode.put(out);
         if in_wstat { !0 } else { self.mtime }.put(out);
         self.mtime.put(out);
@@ -312,11 +333,19 @@ impl Field for Entry {
         let size = u16::take(bytes)?;
         let bytes = &mut split(bytes, size.into())?;
         let _type_and_device = split(bytes, 6)?;
-        let qid = Qid::take(bytes)?;
+        let (qid, version) = Field::take(bytes)?;
         let mode = u32::take(bytes)?;
         let _atime = u32::take(bytes)?;
         let mtime = u32::take(bytes)?;
         let length = u64::take(bytes)?;
-        Some(Self { qid, mode, mtime, length, name: String::take(bytes)?, owner: String::take(bytes)? })
+        Some(Self {
+            qid,
+            version,
+            mode,
+            mtime,
+            length,
+            name: String::take(bytes)?,
+            owner: String::take(bytes)?,
+        })
     }
 }

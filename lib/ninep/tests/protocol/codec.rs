@@ -38,7 +38,7 @@ fn classic(Parts { small, words: [fid, a, b, c], long, texts, qid, data }: Parts
     use Message::*;
     let s = || texts[0].clone();
     let t = || texts[1].clone();
-    let entry = Entry { qid, mode: a, mtime: b, length: long, name: s(), owner: t() };
+    let entry = Entry { qid, version: b, mode: a, mtime: b, length: long, name: s(), owner: t() };
     vec![
         Tversion { msize: a, version: s() }, Rversion { msize: a, version: s() },
         Tauth { afid: a, uname: s(), aname: t() }, Rauth { qid },
@@ -111,7 +111,7 @@ fn frame(message: &Message, tag: u16) -> Bytes {
 #[test]
 fn an_entry_too_long_for_its_size_is_cut_and_spares_the_next() {
     let qid = Qid::new(Qid::FILE, 0);
-    let entry = |name, owner| Entry { qid, mode: 0, mtime: 0, length: 0, name, owner };
+    let entry = |name, owner| Entry { qid, version: 0, mode: 0, mtime: 0, length: 0, name, owner };
     let long = "内".repeat(30_000);
     let next = entry("next".into(), "me".into());
     for first in [entry(long.clone(), "me".into()), entry("a".into(), long)] {

@@ -7,12 +7,15 @@ use std::time::Duration;
 use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use settings::Settings;
 
 const MAX_SERVERS: usize = 64;
 const MAX_NAME: usize = 32;
 const TIMEOUT: f64 = 120.0;
+/// The keys that turn a server off, each with the value that does.
+const SWITCHES: [(&str, bool); 4] =
+    [("disabled", true), ("enabled", false), ("active", false), ("isactive", false)];
 
 pub type Pairs = BTreeMap<String, String>;
 type Fields<'a> = BTreeMap<String, &'a RawValue>;
@@ -63,6 +66,13 @@ pub fn parse(text: &str, settings: &Settings) -> Result<Entries, String> {
     let top: Fields = serde_json::from_str(whole.get()).unwrap_or_default();
     let list = top.iter().find(|(key, _)| matches!(&*key.trim().to_lowercase(), "mcpservers" | "servers"));
     let (_, list) = list.ok_or_else(|| fault(whole, r#"expected {"mcpServers": {"NAME": {...}}}"#))?;
+    for (key, raw) in &top {
+        let value = serde_json::from_str(raw.get()).map_err(|error| fault(raw, &error.to_string()))?;
+        if SWITCHES.iter().any(|(switch, _)| *switch == text::folded(key)) {
+            return Err(fault(raw, &format!("{key:?} belongs in a server's entry")));
+        }
+        check_unused(key, &value).map_err(|cause| fault(raw, &cause))?;
+    }
     let servers: Fields =
         serde_json::from_str(list.get()).map_err(|_| fault(list, "mcpServers must be an object"))?;
     if servers.len() > MAX_SERVERS {
@@ -98,13 +108,15 @@ fn check_name(name: &str) -> Result<(), String> {
 /// Keys that it does not know belong to other programs that read the same form.
 fn spec(raw: &RawValue, settings: &Settings, origin: Origin) -> Result<Option<Spec>, String> {
     let given: Map<_, _> = serde_json::from_str(raw.get()).map_err(|_| "a server must be an object")?;
-    let fields = given.into_iter().map(|(key, value)| (key.trim().to_lowercase(), value)).collect();
+    let fields = given.iter().map(|(key, value)| (text::folded(key), value.clone())).collect();
     let entry = Entry { fields, settings, origin };
-    if entry.word("disabled")?.eq_ignore_ascii_case("true")
-        || entry.word("enabled")?.eq_ignore_ascii_case("false")
-    {
-        return Ok(None);
+    for (key, off) in SWITCHES {
+        let word = entry.word(key)?;
+        if !word.is_empty() && text::switch(&word).ok_or(format!("{key} must be true or false"))? == off {
+            return Ok(None);
+        }
     }
+    given.iter().try_for_each(|(key, value)| check_unused(key, value))?;
     if entry.word("type")?.eq_ignore_ascii_case("sse") {
         return Err("the sse transport is not supported; give the server's streamable HTTP url".into());
     }
@@ -119,6 +131,24 @@ fn spec(raw: &RawValue, settings: &Settings, origin: Origin) -> Result<Option<Sp
     };
     let timeout = Duration::from_secs_f64(seconds.ok_or("timeout must be 1 to 86400 seconds")?);
     Ok(Some(Spec { address, timeout }))
+}
+
+/// Refuses a key that we do not read if its writer may be relying on it to restrict a server.
+fn check_unused(key: &str, value: &Value) -> Result<(), String> {
+    let word = text::folded(key);
+    let read = SWITCHES.iter().map(|(key, _)| *key).chain(["sandbox"]);
+    let limits_nothing =
+        [json!(null), json!([]), json!(false)].contains(value) || word == "tools" && *value == json!(["*"]);
+    let is_limit = ["disable", "readonly", "exclude", "deny"].iter().any(|part| word.contains(part))
+        || word.ends_with("tools");
+    match text::near_miss(key, read) {
+        Some(meant) if meant == word => Ok(()),
+        Some(meant) => Err(format!("unknown key {key:?}; did you mean {meant}?")),
+        None if is_limit && !limits_nothing => {
+            Err(format!("ollie cannot enforce {key:?}; use disabled, or disallowedTools in an agent file"))
+        }
+        None => Ok(()),
+    }
 }
 
 /// Whose file an entry is in, which decides where its variables come from.
@@ -222,5 +252,26 @@ impl Entry<'_> {
             text = after;
         }
         Ok(done + text)
+    }
+}
+
+#[test]
+fn a_restriction_holds_or_is_refused() {
+    for (fields, is_on) in [
+        (r#""disabled": 1"#, Some(false)),
+        (r#""Disabled": "Yes""#, Some(false)),
+        (r#""enabled": 0"#, Some(false)),
+        (r#""is_active": "off""#, Some(false)),
+        (r#""disabled": false, "disabledTools": [], "tools": ["*"], "autoApprove": ["x"]"#, Some(true)),
+        (r#""disabled": "maybe""#, None),
+        (r#""disabled": ["x"]"#, None),
+        (r#""disable": true"#, None),
+        (r#""enabeld": false"#, None),
+        (r#""sandbx": "readonly""#, None),
+        (r#""excludeTools": ["x"]"#, None),
+        (r#""read_only": true"#, None),
+    ] {
+        let spec = parse_entry("a", &format!(r#"{{"command": "x", {fields}}}"#), &Settings::from_iter([]));
+        assert_eq!(spec.ok().map(|spec| spec.is_some()), is_on, "{fields}");
     }
 }

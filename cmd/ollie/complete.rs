@@ -127,14 +127,6 @@ pub fn commands() -> impl Iterator<Item = &'static str> {
     PROGRAMS[0].commands.iter().map(|(name, _)| *name)
 }
 
-/// The one of `names` that `word` is a slip for, if any.
-pub fn near_miss<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word = Some(word).filter(|word| (2..40).contains(&word.len()))?.to_lowercase();
-    let distances =
-        names.into_iter().map(|name| (strsim::damerau_levenshtein(&word, &name.to_lowercase()), name));
-    distances.min().filter(|(distance, _)| *distance <= 1 + word.len() / 7).map(|(_, name)| name)
-}
-
 pub fn profiles(settings: &Settings) -> Vec<String> {
     let own = entries(&settings.config_dir().join("sandbox"), |kind| !kind.is_dir());
     [own, owned(["default", "net", "readonly"])].concat()

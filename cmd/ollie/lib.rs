@@ -25,7 +25,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use argh::FromArgs;
-use complete::near_miss;
 use output::{is_closed_pipe, note, print};
 use settings::Settings;
 use start::Which;
@@ -249,7 +248,7 @@ async fn command(flags: Flags) -> Result<ExitCode> {
         _ if flags.version => print(concat!("ollie ", env!("CARGO_PKG_VERSION"), "\n"))?,
         [word]
             if name.is_none()
-                && let Some(meant) = near_miss(word, complete::commands()) =>
+                && let Some(meant) = text::near_miss(word, complete::commands()) =>
         {
             bail!("there is no command {word}; did you mean ollie {meant}?")
         }

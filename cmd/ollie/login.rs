@@ -124,8 +124,8 @@ async fn take_key(settings: &Settings, backendfs: &NodeRef, backend: &str) -> Re
 
 /// A key as it was pasted, less the blanks and straight quotes around it. No message quotes it.
 fn cleaned(typed: &str) -> Result<&str> {
-    let key = text::unquote(typed.trim());
-    ensure!(!key.contains(['“', '”', '‘', '’']), "the key is in curly quotes; paste it without them");
+    let key = text::unquote(typed);
+    ensure!(!typed.contains(['“', '”', '‘', '’']), "the key is in curly quotes; paste it without them");
     ensure!(!key.contains(char::is_whitespace), "a key is one word, and this has a space or a second line");
     ensure!(
         key.chars().all(|c| c.is_ascii_graphic() && c != '\''),

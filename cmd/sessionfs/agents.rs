@@ -25,7 +25,8 @@ pub async fn text(servers: &Servers, name: &str) -> Result<(String, String)> {
 /// Fails with ENOENT if there is none, since a project may have it.
 pub async fn load(servers: &Servers, name: &str) -> Result<AgentFile> {
     let (path, text) = text(servers, name).await?;
-    AgentFile::parse(&path, &text).map_err(|(line, cause)| Error::invalid(format!("{path}:{line}: {cause}")))
+    AgentFile::parse_own(&path, &text)
+        .map_err(|(line, cause)| Error::invalid(format!("{path}:{line}: {cause}")))
 }
 
 pub fn unknown(name: &str) -> Error {

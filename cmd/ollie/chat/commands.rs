@@ -17,7 +17,6 @@ use super::markdown::Markdown;
 use super::paint::{ALERT, FAINT, Line, PLAIN, toned};
 use super::picker::Picker;
 use super::{mentions, paste, patch, screen, status};
-use crate::complete::near_miss;
 use crate::ls::age;
 
 const SHOWN: &[&str] = &[
@@ -125,7 +124,7 @@ impl Commands {
         if is_one_line && !Path::new("/").join(&name).exists() {
             let advice = "to send it as a prompt, start with a space";
             let names = self.names().await?;
-            if let Some(meant) = near_miss(&name, names.iter().map(String::as_str)) {
+            if let Some(meant) = text::near_miss(&name, names.iter().map(String::as_str)) {
                 bail!("there is no /{name}. Did you mean /{meant}? Or {advice}");
             }
             ensure!(!argument.is_empty(), "unknown command \"{name}\"; see /help, or {advice}");

@@ -200,7 +200,7 @@ impl Loader<'_> {
         let mut found = Hooks::new();
         for (key, value) in &settings {
             let skipped = if key.eq_ignore_ascii_case("hooks") {
-                hook::read(value, &mut found)?
+                hook::read(value, &mut found)?.into_iter().map(|skipped| skipped.what).collect()
             } else {
                 vec![format!("the key {key}")]
             };

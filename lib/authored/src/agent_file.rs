@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use config::{Key, READONLY, Values};
-use hook::{Hook, Hooks, tool_names};
+use hook::{Hook, Hooks, Skipped, tool_names};
 use llm::Message;
 use rights::Grant;
 use serde_json::{Map, Value};
@@ -12,6 +12,43 @@ use crate::{Fault, front_matter};
 
 /// In `tools`, this stands for those that the project brings.
 pub const PROJECT_TOOLS: &str = "@project";
+
+/// The fields that can restrict an agent, in which a slip must not pass for a field of another program's.
+const RESTRICTING: [&str; 14] = [
+    "tools",
+    "disallowedTools",
+    "permissionMode",
+    "readonly",
+    "isolation",
+    "maxTurns",
+    "hooks",
+    "grants",
+    "view",
+    "sandbox",
+    "maxSteps",
+    "maxCost",
+    "workspace",
+    "cwd",
+];
+/// An unknown field whose name holds one of these is probably meant to restrict.
+const RESTRICTING_WORDS: [&str; 12] = [
+    "tool",
+    "permission",
+    "allow",
+    "deny",
+    "denied",
+    "disable",
+    "forbid",
+    "sandbox",
+    "hook",
+    "hide",
+    "protect",
+    "budget",
+];
+/// Claude Code's modes other than `plan`. They only say when it asks, and ollie's sandbox takes their place.
+const OTHER_MODES: [&str; 7] =
+    ["default", "manual", "acceptedits", "auto", "dontask", "delegate", "bypasspermissions"];
+const MODEL_ALIASES: [&str; 4] = ["inherit", "sonnet", "opus", "haiku"];
 
 #[derive(Clone, Default)]
 pub struct AgentFile {
@@ -32,6 +69,10 @@ pub struct AgentFile {
     pub cfg: Values,
     /// What it says that has no meaning here.
     pub skipped: Vec<String>,
+    /// The first of those that is a guard.
+    skipped_guard: Option<String>,
+    /// It must only read, whatever `sandbox` says.
+    is_readonly: bool,
 }
 
 impl AgentFile {
@@ -40,7 +81,25 @@ impl AgentFile {
         let mut agent = Self::default();
         agent.read(settings::shipped::rc("agents/default.json").unwrap_or("{}"))?;
         agent.description.clear();
-        if file.ends_with(".md") { agent.read_markdown(text) } else { agent.read(text) }.map(|()| agent)
+        if file.ends_with(".md") { agent.read_markdown(text) } else { agent.read(text) }?;
+        let is_denied = |tool: &String, name: &String| {
+            name.strip_suffix('*').map_or(name == tool, |start| tool.starts_with(start))
+        };
+        agent.tools.retain(|tool| !agent.denied.iter().any(|name| is_denied(tool, name)));
+        if agent.is_readonly {
+            agent.cfg.set(Key::Sandbox, READONLY);
+        }
+        Ok(agent)
+    }
+
+    /// Like [`Self::parse`], for one of the user's own files. Nothing lists what is skipped in those, so a
+    /// guard that cannot run is an error.
+    pub fn parse_own(file: &str, text: &str) -> Result<Self, Fault> {
+        let agent = Self::parse(file, text)?;
+        agent
+            .skipped_guard
+            .clone()
+            .map_or(Ok(agent), |what| Err((1, format!("ollie cannot enforce this: {what}"))))
     }
 
     /// Takes out, and describes, whatever would run code or widen rights.
@@ -57,7 +116,8 @@ impl AgentFile {
         self.mcp.clear();
         self.tools.retain(|name| !name.contains("__"));
         taken.extend(self.view.take().map(|name| format!("has the view {name}")));
-        taken.extend(self.grants.drain(..).map(|grant| format!("grants {grant}")));
+        taken.extend(self.grants.iter().map(|grant| format!("grants {grant}")));
+        self.grants.retain(|grant| !grant.widens());
         taken.extend(hook::describe(&std::mem::take(&mut self.hooks)));
         taken
     }
@@ -73,49 +133,55 @@ impl AgentFile {
             ));
         }
         self.prompt = vec![document.body.clone()];
-        if let Some(tools) = document.fields.get("tools").filter(|it| !it.is_null() && *it != "*") {
-            self.tools = self.our_tools(tools);
-        }
-        self.denied = document.fields.get("disallowedtools").map(|it| self.our_tools(it)).unwrap_or_default();
-        self.tools.retain(|name| !self.denied.contains(name));
         for (key, value) in &document.fields {
-            let is_alias =
-                || ["inherit", "sonnet", "opus", "haiku"].contains(&&*document.line(key).to_lowercase());
-            let set = match &**key {
-                "name" | "description" | "tools" | "disallowedtools" => Ok(()),
-                "permissionmode" if *value == "plan" => self.set("sandbox", READONLY.into()),
+            let is_alias = || MODEL_ALIASES.contains(&&*document.line(key).to_lowercase());
+            let set = match &*text::folded(key) {
+                _ if value.is_null() => Ok(()),
+                "name" | "description" => Ok(()),
+                "tools" | "allowedtools" => self.offer(value),
                 "model" if is_alias() => {
                     self.skipped.push(format!("model: {}, so it has the session's", document.line(key)));
                     Ok(())
                 }
-                "hooks" | "grants" | "view" | "mcp" => self.set(key, value.clone()),
-                _ if Key::named(key).is_ok() => self.set(key, value.clone()),
-                _ => {
-                    self.skipped.push(format!("the field {}", text::escaped(key)));
-                    Ok(())
+                word if RESTRICTING.iter().chain(&["mcp"]).any(|known| text::folded(known) == word)
+                    || Key::named(word).is_ok() =>
+                {
+                    self.set(key, value.clone())
                 }
+                _ => self.skip(key, value),
             };
             set.map_err(|cause| (document.opening, cause))?;
         }
         Ok(())
     }
 
-    /// From a list, or from words and commas. A pattern in brackets, as in `Bash(git:*)`, is not enforced.
-    fn our_tools(&mut self, given: &Value) -> Vec<String> {
-        let listed = strings("tools", given.clone()).unwrap_or_default().join(",");
-        let outside = listed
-            .split('(')
-            .enumerate()
-            .map(|(at, part)| if at == 0 { part } else { part.split_once(')').map_or("", |it| it.1) });
-        self.skipped.extend(listed.contains('(').then(|| "the patterns in its tools".into()));
-        let mut tools = Vec::new();
-        for name in outside.flat_map(|part| part.split([',', ' '])).filter(|name| !name.is_empty()) {
-            match tool_names::ours(name) {
-                Some(ours) => tools.push(ours),
-                None => self.skipped.push(format!("the tool {}", text::escaped(name))),
+    /// Passes over a field of another program's, unless its writer may be relying on it to restrict the agent.
+    fn skip(&mut self, key: &str, value: &Value) -> Result<(), String> {
+        let key = text::escaped(key);
+        if let Some(meant) = text::near_miss(&key, RESTRICTING) {
+            return Err(format!("unknown field {key}; did you mean {meant}?"));
+        }
+        if *value != false && RESTRICTING_WORDS.iter().any(|word| text::folded(&key).contains(word)) {
+            return Err(format!("ollie cannot enforce the field {key}; it has {}", RESTRICTING.join(" ")));
+        }
+        self.skipped.push(format!("the field {key}"));
+        Ok(())
+    }
+
+    /// Takes a list of tools by Claude Code's names or ours.
+    fn offer(&mut self, given: &Value) -> Result<(), String> {
+        let (names, has_patterns) = tool_list("tools", given)?;
+        self.skipped.extend(has_patterns.then(|| "the patterns in its tools".into()));
+        if names != ["*"] {
+            self.tools.clear();
+            for name in names {
+                match tool_names::ours(&name) {
+                    Some(ours) => self.tools.push(ours),
+                    None => self.skipped.push(format!("the tool {}", text::escaped(&name))),
+                }
             }
         }
-        tools
+        Ok(())
     }
 
     /// Whether any hook of its has a say in which prompts are sent.
@@ -148,12 +214,31 @@ impl AgentFile {
     }
 
     fn set(&mut self, key: &str, value: Value) -> Result<(), String> {
-        match key.to_lowercase().as_str() {
+        let word = || text::folded(&value.to_string());
+        match text::folded(key).as_str() {
             "description" => {
                 self.description = text::plain(value.as_str().unwrap_or_default()).replace('\n', " ")
             }
             "prompt" => self.prompt = strings(key, value)?,
             "tools" => self.tools = strings(key, value)?,
+            "disallowedtools" => {
+                // A pattern, as in `Bash(rm:*)`, denies the whole tool.
+                for name in tool_list(key, &value)?.0 {
+                    self.denied
+                        .extend(tool_names::to_deny(&name).map_err(|cause| format!("{key}: {cause}"))?);
+                }
+            }
+            "permissionmode" if word() == "plan" => self.is_readonly = true,
+            "permissionmode" if OTHER_MODES.contains(&&*word()) => {
+                self.skipped.push(format!("the field {key}"))
+            }
+            "permissionmode" => return Err(format!("{key} must be plan or default, not {value}")),
+            "readonly" => {
+                self.is_readonly |= text::switch(&word()).ok_or("readonly must be true or false")?
+            }
+            "isolation" if word() == "worktree" => self.set("workspace", "own".into())?,
+            "isolation" => return Err(format!("isolation must be worktree, not {value}")),
+            "maxturns" => self.set("maxSteps", value)?,
             "grants" => {
                 self.grants =
                     strings(key, value)?.iter().map(|line| line.parse()).collect::<Result<_, _>>()?
@@ -169,7 +254,12 @@ impl AgentFile {
             "examples" => {
                 self.examples = serde_json::from_value(value).map_err(|it| format!("examples: {it}"))?
             }
-            "hooks" => self.skipped.extend(hook::read(&value, &mut self.hooks)?),
+            "hooks" => {
+                for Skipped { what, is_guard } in hook::read(&value, &mut self.hooks)? {
+                    self.skipped_guard = self.skipped_guard.take().or(is_guard.then(|| what.clone()));
+                    self.skipped.push(what);
+                }
+            }
             "view" => {
                 let name = value.as_str().map(str::trim).filter(|name| config::is_name(name));
                 let name = name.ok_or("view must be the name of a script in ~/.config/ollie/views")?;
@@ -178,12 +268,12 @@ impl AgentFile {
             "agent" => return Err("an agent cannot name another agent".into()),
             _ => {
                 let value = match value {
-                    Value::String(text) => text.trim().to_owned(),
+                    Value::String(text) => text::unquote(&text).to_owned(),
                     Value::Bool(on) => if on { "on" } else { "off" }.to_owned(),
                     Value::Number(number) => number.to_string(),
                     _ => return Err(format!("{key} must be a string or a number")),
                 };
-                let key = Key::named(key)?;
+                let key = Key::named(&text::folded(key)).or_else(|_| Key::named(key))?;
                 if !value.is_empty() {
                     self.cfg.set(key, key.parse(&value)?);
                 }
@@ -198,9 +288,78 @@ fn is_server(name: &str) -> bool {
     (1..=32).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
 }
 
+/// Returns the names in a list, or between commas and spaces, and whether any had a pattern in brackets.
+fn tool_list(key: &str, given: &Value) -> Result<(Vec<String>, bool), String> {
+    let listed = strings(key, given.clone())?.join(",");
+    let mut parts = listed.split('(');
+    let first = parts.next();
+    let rest: Option<Vec<_>> = parts.map(|part| Some(part.rsplit_once(')')?.1)).collect();
+    let outside = first.into_iter().chain(rest.ok_or(format!("a bracket in {key} is never closed"))?);
+    let is_separator = |c: char| c.is_whitespace() || text::is_quote(c) || ",;|[]".contains(c);
+    let names = outside.flat_map(|part| part.split(is_separator)).filter(|name| !name.is_empty());
+    Ok((names.map(String::from).collect(), listed.contains('(')))
+}
+
 fn strings(key: &str, value: Value) -> Result<Vec<String>, String> {
     let list = if value.is_string() { vec![value].into() } else { value };
     let list: Vec<String> =
         serde_json::from_value(list).map_err(|_| format!("{key} must be a string or a list of them"))?;
     Ok(list.iter().map(|text| text.trim().to_owned()).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn own(fields: &str) -> Result<AgentFile, Fault> {
+        AgentFile::parse_own("a.md", &format!("---\ndescription: d\n{fields}\n---\nBody"))
+    }
+
+    #[test]
+    fn a_restriction_holds_however_it_is_spelt() {
+        for fields in [
+            "disallowedTools: Bash",
+            "disallowed-tools: [WebSearch, bash]",
+            "DISALLOWED_TOOLS: “Write”,\u{a0}“Shell”",
+            "disallowed tools: Bash(rm:*); mcp__wiki",
+            "disallowedTools: Bash\ntools: Bash, Read",
+            "allowed-tools: Read",
+        ] {
+            assert!(!own(fields).unwrap().tools.contains(&"shell".into()), "{fields}");
+        }
+        for (fields, key, value) in [
+            ("permissionMode: Plan", Key::Sandbox, READONLY),
+            ("permission_mode: “plan”\nsandbox: net", Key::Sandbox, READONLY),
+            ("read-only: yes", Key::Sandbox, READONLY),
+            ("max-steps: 3", Key::MaxSteps, "3"),
+            ("maxTurns: 3\ncolor: red", Key::MaxSteps, "3"),
+            ("isolation: worktree", Key::Workspace, "own"),
+        ] {
+            assert!(own(fields).unwrap().cfg.iter().any(|pair| pair == (key, value)), "{fields}");
+        }
+        let json = AgentFile::parse_own("a.json", r#"{"disallowed_tools": ["mcp__wiki", "Edit"]}"#).unwrap();
+        assert_eq!(json.denied, ["wiki__*", "file_edit"]);
+    }
+
+    #[test]
+    fn a_restriction_that_cannot_hold_is_refused() {
+        for fields in [
+            "disalowedTools: Bash",
+            "deniedTools: Bash",
+            "permissions: {deny: [Bash]}",
+            "sandbx: readonly",
+            "permissionMode: plann",
+            "permissionMode: true",
+            "readonly: maybe",
+            "disallowedTools: {Bash: true}",
+            "disallowedTools: Bsah",
+            "disallowedTools: file_wrte",
+            "disallowedTools: Terminal",
+            "disallowedTools: mcp__*",
+            "disallowedTools: Bash(rm, Write",
+            "hooks: {PreToolUse: [{hooks: [{type: prompt, prompt: Judge it}]}]}",
+        ] {
+            assert!(own(fields).is_err(), "{fields}");
+        }
+    }
 }

@@ -28,11 +28,7 @@ impl Document {
     }
 
     pub fn switch(&self, key: &str) -> Option<bool> {
-        match &*self.line(key).to_lowercase() {
-            "true" | "yes" | "on" => Some(true),
-            "false" | "no" | "off" => Some(false),
-            _ => None,
-        }
+        text::switch(&self.line(key))
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::point::{Hook, Verdict};
 use crate::tool_names;
@@ -47,67 +47,110 @@ pub fn event_name(hook: Hook) -> &'static str {
     EVENTS.iter().find(|(_, ours)| *ours == hook).map_or("", |(theirs, _)| theirs)
 }
 
-/// Adds the hooks of a `hooks` object to `all`, and gives a line for each that cannot run here.
-pub fn read(hooks: &Value, all: &mut Hooks) -> Result<Vec<String>, String> {
+/// The fields of a hook that we obey, or that change nothing here.
+const FIELDS: [&str; 9] =
+    ["type", "command", "args", "matcher", "timeout", "once", "name", "description", "statusMessage"];
+/// Their types of hook that are no command.
+const OTHER_TYPES: [&str; 4] = ["prompt", "agent", "http", "mcp_tool"];
+
+/// A part of a `hooks` object that has no effect here.
+pub struct Skipped {
+    pub what: String,
+    /// Whether it was meant to decide what is sent or run.
+    pub is_guard: bool,
+}
+
+/// Adds the hooks of a `hooks` object to `all`. A slip that would keep a hook from running is an error.
+pub fn read(hooks: &Value, all: &mut Hooks) -> Result<Vec<Skipped>, String> {
     let mut skipped = Vec::new();
     for (name, given) in hooks.as_object().ok_or("hooks must be an object")? {
-        let find = |table: &[(&'static str, Hook)]| {
-            table.iter().copied().find(|(known, _)| known.eq_ignore_ascii_case(name.trim()))
-        };
         let entries = given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice);
-        let (event, hook) = match (find(&Hook::ALL), find(&EVENTS)) {
-            (Some((_, hook)), _) => (None, hook),
-            (_, Some((event, hook))) => (Some(event), hook),
-            _ if entries.iter().all(Value::is_object) => {
-                skipped.push(format!("ollie has no event like {name}"));
-                continue;
-            }
-            _ => {
-                return Err(format!(
-                    "unknown hook {name:?}; the hooks are {}",
-                    Hook::ALL.map(|(name, _)| name).join(" ")
-                ));
-            }
-        };
-        let command = |script: &str| Command {
-            script: script.trim().into(),
-            time_limit: TIME_LIMIT,
-            event: event.map(String::from),
-            matcher: None,
-            needs_trust: false,
+        let Some((event, hook)) = find_event(name, entries)? else {
+            skipped.push(Skipped { what: format!("ollie has no event like {name}"), is_guard: false });
+            continue;
         };
         for entry in entries {
-            if let Some(script) = entry.as_str() {
-                all.entry(hook).or_default().push(command(script));
-                continue;
-            }
-            let handlers = entry["hooks"]
-                .as_array()
-                .ok_or_else(|| format!("{name} must be a string or a list of them"))?;
-            let matcher = matcher(entry["matcher"].as_str().unwrap_or_default())
-                .map_err(|cause| format!("{name}: {cause}"))?;
+            // Our own form is a string, and theirs is a group of handlers that share a matcher.
+            let entry = if entry.is_string() { &json!({"command": entry}) } else { entry };
+            let handlers =
+                field(entry, "hooks").as_array().map_or(std::slice::from_ref(entry), Vec::as_slice);
             for handler in handlers {
-                let Some(script) = handler["command"].as_str() else {
-                    skipped.push(format!("a {name} hook of type {} is no command", handler["type"]));
+                let kind = field(handler, "type").as_str().unwrap_or_default();
+                if OTHER_TYPES.contains(&kind) {
+                    let what = format!("a {name} hook of type {kind:?} is no command");
+                    skipped.push(Skipped { what, is_guard: hook.is_guard() });
                     continue;
-                };
-                let script = match &handler["args"] {
-                    Value::Null => script.to_owned(),
-                    args => exec_line(script, args).map_err(|cause| format!("{name}: {cause}"))?,
-                };
-                let seconds = handler["timeout"]
-                    .as_f64()
-                    .and_then(|it| Duration::try_from_secs_f64(it.clamp(1.0, 3600.0)).ok());
-                let found = Command {
-                    time_limit: seconds.unwrap_or(TIME_LIMIT),
-                    matcher: matcher.clone(),
-                    ..command(&script)
-                };
-                all.entry(hook).or_default().push(found);
+                }
+                let command =
+                    command(handler, entry, hook, event).map_err(|cause| format!("{name}: {cause}"))?;
+                all.entry(hook).or_default().push(command);
+                let ignored =
+                    |key| Skipped { what: format!("the field {key} of a {name} hook"), is_guard: false };
+                skipped.extend(unknown_fields(handler).map(ignored));
             }
         }
     }
     Ok(skipped)
+}
+
+/// Returns the hook that `name` stands for, with their event if it is one. Gives `None` for what may be an
+/// event of theirs that we have nothing like, unless it looks like a guard's.
+fn find_event(name: &str, entries: &[Value]) -> Result<Option<(Option<&'static str>, Hook)>, String> {
+    let word = text::folded(name);
+    let find =
+        |table: &[(&'static str, Hook)]| table.iter().copied().find(|(known, _)| text::folded(known) == word);
+    let found = find(&Hook::ALL)
+        .map(|(_, hook)| (None, hook))
+        .or(find(&EVENTS).map(|(event, hook)| (Some(event), hook)));
+    let names = Hook::ALL.iter().chain(&EVENTS).map(|(name, _)| *name);
+    let is_like_guard = ["pretool", "before", "userpromptsub"].iter().any(|start| word.starts_with(start));
+    match text::near_miss(name, names) {
+        _ if found.is_some() => Ok(found),
+        Some(meant) => Err(format!("unknown hook {name:?}; did you mean {meant}?")),
+        None if !is_like_guard && entries.iter().all(Value::is_object) => Ok(None),
+        None => {
+            Err(format!("unknown hook {name:?}; the hooks are {}", Hook::ALL.map(|(name, _)| name).join(" ")))
+        }
+    }
+}
+
+/// Returns a field of `object` in any letter case, or null.
+fn field<'a>(object: &'a Value, name: &str) -> &'a Value {
+    let mut fields = object.as_object().into_iter().flatten();
+    fields.find(|(key, _)| text::folded(key) == name).map_or(&Value::Null, |(_, value)| value)
+}
+
+fn unknown_fields(handler: &Value) -> impl Iterator<Item = &String> {
+    let keys = handler.as_object().into_iter().flatten().map(|(key, _)| key);
+    keys.filter(|key| FIELDS.iter().all(|known| text::folded(known) != text::folded(key)))
+}
+
+/// Reads one handler of the group `entry`.
+fn command(handler: &Value, entry: &Value, hook: Hook, event: Option<&str>) -> Result<Command, String> {
+    let is_args =
+        |key: &&String| text::folded(key).starts_with("arg") || text::near_miss(key, ["args"]).is_some();
+    if let Some(key) = unknown_fields(handler).find(is_args) {
+        return Err(format!("unknown field {key:?}; did you mean args?"));
+    }
+    let program = field(handler, "command").as_str();
+    let program = program.ok_or("a hook must be a string, or an object with a command or a list of hooks")?;
+    let script = match field(handler, "args") {
+        Value::Null => program.trim().to_owned(),
+        args => exec_line(program, args)?,
+    };
+    let time_limit = match field(handler, "timeout") {
+        Value::Null => TIME_LIMIT,
+        given => {
+            let seconds = text::unquote(&given.to_string()).parse::<f64>().ok();
+            let limit =
+                seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.clamp(1.0, 3600.0)).ok());
+            limit.ok_or("timeout must be a number of seconds")?
+        }
+    };
+    let given = field(handler, "matcher").as_str().or(field(entry, "matcher").as_str()).unwrap_or_default();
+    let matcher =
+        matcher(text::unquote(given), hook).map_err(|cause| format!("the matcher {given:?}: {cause}"))?;
+    Ok(Command { script, time_limit, event: event.map(String::from), matcher, needs_trust: false })
 }
 
 /// Returns a line that runs `program` with exactly `args`. Every word is quoted, so bash interprets none.
@@ -138,14 +181,25 @@ pub fn describe(hooks: &Hooks) -> Vec<String> {
     hooks.iter().flat_map(|(hook, commands)| commands.iter().map(|it| line(hook, it))).collect()
 }
 
-/// Plain names match whole, and anything else is a regular expression.
-fn matcher(given: &str) -> Result<Option<String>, regex::Error> {
-    let is_list = given.chars().all(|c| c.is_alphanumeric() || "_-|, ".contains(c));
-    match given.trim() {
-        "" | "*" => Ok(None),
-        list if is_list => Ok(Some(format!("^({})$", list.replace(' ', "").replace(',', "|")))),
-        pattern => Regex::new(pattern).map(|_| Some(pattern.into())),
+/// Plain names match whole, and anything else is a regular expression. A guard's must be able to match a tool.
+fn matcher(given: &str, hook: Hook) -> Result<Option<String>, String> {
+    let is_separator = |c: char| c.is_whitespace() || "|,".contains(c);
+    let is_for_guard = hook == Hook::PreTool;
+    if ["", "*"].contains(&given) {
+        return Ok(None);
     }
+    if given.chars().all(|c| c.is_alphanumeric() || "_-".contains(c) || is_separator(c)) {
+        let names: Vec<_> = given.split(is_separator).filter(|name| !name.is_empty()).collect();
+        names.iter().filter(|_| is_for_guard).try_for_each(|name| tool_names::check_spelling(name))?;
+        return Ok(Some(format!("^({})$", names.join("|"))));
+    }
+    let has_arguments =
+        |part: &str| part.split_once('(').is_some_and(|(tool, _)| tool_names::is_shipped(tool));
+    let is_in_no_name = |c: char| c.is_whitespace() || text::is_quote(c) || "/;".contains(c);
+    if is_for_guard && (given.split('|').any(has_arguments) || given.contains(is_in_no_name)) {
+        return Err("it is matched against the tool's name alone, such as Bash or Edit|Write".into());
+    }
+    Regex::new(given).map(|_| Some(given.into())).map_err(|error| error.to_string())
 }
 
 impl Command {
@@ -157,7 +211,7 @@ impl Command {
             }
         };
         // A matcher was checked when it was read. If a stored one is damaged, the hook runs for everything.
-        let matcher = self.matcher.as_ref().and_then(|pattern| Regex::new(pattern).ok());
+        let matcher = self.matcher.as_ref().and_then(|pattern| Regex::new(&format!("(?i){pattern}")).ok());
         let is_matched = subjects.is_empty()
             || matcher.is_none_or(|matcher| subjects.iter().any(|name| matcher.is_match(name)));
         is_matched && self.event.as_deref() != Some(if is_child { "Stop" } else { "SubagentStop" })
@@ -209,8 +263,6 @@ impl Command {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn guard(matcher: &str) -> Command {
@@ -233,8 +285,39 @@ mod tests {
             ("mcp__wiki__.*", "wiki__find", true),
             ("*", "deploy", true),
             ("shell", "shell", true),
+            ("bash", "shell", true),
+            ("“Edit\u{a0}Write”", "file_write", true),
+            ("mcp__wiki", "wiki__find", true),
         ] {
             assert_eq!(guard(matcher).applies(&json!({"tool": tool}), false), applies, "{matcher} {tool}");
+        }
+    }
+
+    #[test]
+    fn a_guard_as_people_type_it_holds_or_is_refused() {
+        let group =
+            |matcher: &str| json!({"PreToolUse": [{"matcher": matcher, "hooks": [{"command": "x"}]}]});
+        for (hooks, holds) in [
+            (
+                json!({"pre_tool_use": [{"Matcher": "Bash", "Hooks": [{"Command": "x", "timeout": "5"}]}]}),
+                true,
+            ),
+            (json!({"pre-tool": {"command": "python3", "args": ["g.py"]}}), true),
+            (json!({"PreTooluse ": "x"}), true),
+            (json!({"PreToolUs": [{"hooks": [{"command": "x"}]}]}), false),
+            (json!({"PreToolCall": [{"hooks": [{"command": "x"}]}]}), false),
+            (json!({"BeforeTool": [{"hooks": [{"command": "x"}]}]}), false),
+            (json!({"PreToolUse": [{"hook": [{"command": "x"}]}]}), false),
+            (json!({"PreToolUse": [{"hooks": [{"type": "command", "cmd": "x"}]}]}), false),
+            (json!({"PreToolUse": [{"hooks": [{"command": ["x"]}]}]}), false),
+            (json!({"PreToolUse": [{"hooks": [{"command": "bash", "arguments": ["g"]}]}]}), false),
+            (group("Bsah|Write"), false),
+            (group("Bash(rm:*)"), false),
+            (group("tool == \"Bash\""), false),
+        ] {
+            let mut all = Hooks::new();
+            assert_eq!(read(&hooks, &mut all).is_ok(), holds, "{hooks}");
+            assert!(!holds || all[&Hook::PreTool][0].applies(&json!({"tool": "shell"}), false), "{hooks}");
         }
     }
 

@@ -20,6 +20,16 @@ const NAMES: [(&str, &str); 12] = [
     ("Agent", "subagent"),
 ];
 
+/// Our tools for which they have no name.
+const ONLY_OURS: [&str; 4] = ["ask", "execute_code", "memory_recall", "memory_remember"];
+
+/// Their tools that we have nothing like.
+const ONLY_THEIRS: &str = "Artifact AskUserQuestion BashOutput CronCreate CronDelete CronList EnterPlanMode \
+    EnterWorktree ExitPlanMode ExitWorktree KillBash KillShell ListMcpResourcesTool LSP Monitor NotebookRead \
+    PowerShell PushNotification ReadMcpResourceTool RemoteTrigger ScheduleWakeup SendMessage Skill SlashCommand \
+    TaskCreate TaskGet TaskList TaskOutput TaskStop TaskUpdate TeamCreate TeamDelete TodoRead TodoWrite \
+    ToolSearch WebSearch Workflow";
+
 const PARAMETERS: [(&str, &str); 5] = [
     ("old_string", "old"),
     ("new_string", "new"),
@@ -28,20 +38,60 @@ const PARAMETERS: [(&str, &str); 5] = [
     ("run_in_background", "detach"),
 ];
 
-/// None for one of theirs that we have nothing like. Any other name is taken to be ours already.
+/// Returns each name of a shipped tool, with our name for it.
+fn known() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let ours = NAMES.iter().map(|(_, ours)| *ours).chain(ONLY_OURS);
+    NAMES.into_iter().chain(ours.map(|name| (name, name)))
+}
+
+/// Returns our name for a tool, or `None` for one of theirs that we have nothing like. Any other name is taken
+/// to be ours already.
 pub fn ours(name: &str) -> Option<String> {
-    match (name.strip_prefix("mcp__"), NAMES.iter().find(|(theirs, _)| theirs.eq_ignore_ascii_case(name))) {
-        (Some(tool), _) if tool.contains("__") => Some(tool.into()),
-        (Some(server), _) => Some(format!("{server}__*")),
-        (_, Some((_, ours))) => Some((*ours).into()),
-        _ => (!name.starts_with(char::is_uppercase)).then(|| name.into()),
+    let shipped = known().find(|(known, _)| text::folded(known) == text::folded(name));
+    let mcp = name.split_once("__").filter(|(start, _)| start.eq_ignore_ascii_case("mcp"));
+    match (mcp, shipped) {
+        (Some((_, tool)), _) if tool.contains("__") => Some(tool.into()),
+        (Some((_, server)), _) => Some(format!("{server}__*")),
+        (_, Some((_, ours))) => Some(ours.into()),
+        _ => (!name.starts_with(char::is_uppercase) || name.contains("__")).then(|| name.into()),
     }
 }
 
+/// Like [`ours`], for a name in a list of denied tools, where a slip must not pass for a tool that is absent.
+pub fn to_deny(name: &str) -> Result<Option<String>, String> {
+    let is_exact =
+        |ours: &str| ours.trim_end_matches('*').chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
+    match ours(name) {
+        Some(ours) if known().any(|(_, shipped)| shipped == ours) => Ok(Some(ours)),
+        _ if ONLY_THEIRS.split(' ').any(|theirs| theirs.eq_ignore_ascii_case(name)) => Ok(None),
+        ours => {
+            check_spelling(name)?;
+            ours.filter(|ours| is_exact(ours)).map(Some).ok_or(format!("{name:?} is not the name of a tool"))
+        }
+    }
+}
+
+/// Fails if `name` is nearly the name of a shipped tool, but for its letter case.
+pub fn check_spelling(name: &str) -> Result<(), String> {
+    match text::near_miss(name, known().map(|(known, _)| known)) {
+        Some(meant) if known().all(|(known, _)| !known.eq_ignore_ascii_case(name)) => {
+            Err(format!("there is no tool {name:?}; did you mean {meant}?"))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn is_shipped(name: &str) -> bool {
+    known().any(|(known, _)| known.eq_ignore_ascii_case(name))
+}
+
+/// Returns every name by which a matcher may mean our tool `name`. Hooks are told the first.
 pub fn theirs(name: &str) -> Vec<String> {
     let mut names: Vec<_> =
         NAMES.iter().filter(|(_, ours)| *ours == name).map(|(theirs, _)| theirs.to_string()).collect();
-    names.extend(name.contains("__").then(|| format!("mcp__{name}")));
+    if let Some((server, _)) = name.split_once("__") {
+        names.extend([format!("mcp__{name}"), format!("mcp__{server}")]);
+    }
     names.push(name.into());
     names
 }

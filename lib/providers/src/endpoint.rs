@@ -356,7 +356,7 @@ mod tests {
     fn headers_are_taken_as_people_write_them() {
         let found = headers("A-b: x, y; c=\"http://z\" ;\n").unwrap();
         assert_eq!([&found["a-b"], &found["c"]], ["x, y", "http://z"]);
-        assert_eq!(["no colon", "a b: c", "a: “c”"].map(headers), [None, None, None]);
+        assert_eq!(["no colon", "a b: c", "a: “c"].map(headers), [None, None, None]);
     }
 
     #[test]

@@ -9,6 +9,9 @@ use settings::Settings;
 
 use crate::limits::Limits;
 
+/// The variables that stand for a command's own places.
+const PLACES: [&str; 5] = ["PROJECT", "CWD", "TMPDIR", "GIT", "REPOSITORY"];
+
 /// What a grant permits on a path and all below it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Right {
@@ -95,6 +98,14 @@ impl Profile {
             return Err(io::Error::other(format!("{name:?} is a server's profile, not one for commands")));
         }
         let profile = Self::read(name, settings, conditions)?;
+        let mut restricted = profile.protected.iter().chain(&profile.private);
+        if let Some(variable) = restricted.find_map(|path| path.unset_variable(&profile.defaults, settings)) {
+            return Err(io::Error::other(format!(
+                "sandbox profile {name}: ${variable} is not set, so a rule that protects a path there would do \
+                 nothing; use ${}, or give it a default",
+                PLACES.join(", $")
+            )));
+        }
         if (profile.allowed.network || profile.extras.iter().any(Grant::widens)) && !conditions.is_online {
             return Self::read(name, settings, Conditions { is_online: true, ..conditions });
         }
@@ -261,14 +272,27 @@ impl Pattern {
     /// For a rule that restricts, and so must not quietly match nothing.
     fn exact(path: &str, settings: &Settings) -> Result<Self, String> {
         let pattern = Self::parse(path)?;
-        if pattern.rest.contains([' ', '\t', '*', '?', '[', '{', '$', ',', '"', '\''])
-            && !settings.expand(path).exists()
-        {
+        let is_odd =
+            |c: char| c.is_whitespace() || text::is_quote(c) || text::is_hidden(c) || "*?[{$,;\\".contains(c);
+        if pattern.rest.contains(is_odd) && !settings.expand(path).exists() {
             return Err(format!(
                 "protect takes one path, not a list or a pattern such as {path:?}; hide takes patterns"
             ));
         }
         Ok(pattern)
+    }
+
+    /// Returns the variable for want of which this stands for no path. A default may use those before it.
+    fn unset_variable<'a>(&'a self, defaults: &'a [(String, Self)], settings: &Settings) -> Option<&'a str> {
+        let name = self.variable.as_deref()?;
+        // `$PWD` is wherever the servers were started, and not the session's cwd.
+        if PLACES.contains(&name) || settings.get(name).is_some() && name != "PWD" {
+            return None;
+        }
+        match defaults.iter().rposition(|(defined, _)| defined == name) {
+            Some(at) => defaults[at].1.unset_variable(&defaults[..at], settings),
+            None => Some(name),
+        }
     }
 
     fn parse(path: &str) -> Result<Self, String> {
@@ -299,7 +323,7 @@ fn without_comment(line: &str) -> &str {
     for (at, c) in line.char_indices() {
         in_single ^= c == '\'';
         in_double ^= c == '"';
-        if c == '#' && !in_single && !in_double && line[..at].ends_with([' ', '\t']) {
+        if c == '#' && !in_single && !in_double && line[..at].ends_with(char::is_whitespace) {
             return &line[..at];
         }
     }
@@ -309,6 +333,33 @@ fn without_comment(line: &str) -> &str {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn protect_holds_or_is_refused() {
+        let home = tempfile::tempdir().unwrap();
+        let variables = [("HOME", home.path().to_str().unwrap()), ("PWD", "/"), ("SET", "/set")];
+        let settings: Settings =
+            variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        let dir = settings.config_dir().join("sandbox");
+        fs::create_dir_all(&dir).unwrap();
+        for (rules, holds) in [
+            ("protect “$CWD/.env”\u{a0}# pasted", true),
+            ("protect ${SET}/.env", true),
+            ("protect $LATER/.env\ndefault LATER=~/.env", true),
+            ("protect $cwd/.env", false),
+            ("protect $PWD/.env", false),
+            ("protect $A/.env\ndefault A=$UNSET/a", false),
+            ("private $UNSET", false),
+            ("protect $CWD/.env”", false),
+            ("protect $CWD/.env\u{200b}", false),
+            ("protect $CWD/a\u{a0}$CWD/b", false),
+        ] {
+            fs::write(dir.join("own"), format!("include default\n{rules}\n")).unwrap();
+            let last =
+                Profile::load("own", &settings, Conditions::default()).map(|mut own| own.protected.pop());
+            assert_eq!(last.ok().flatten().map(|path| path.rest), holds.then(|| ".env".into()), "{rules}");
+        }
+    }
 
     #[test]
     fn a_variable_cannot_double_without_end() {

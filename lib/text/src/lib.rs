@@ -1,10 +1,12 @@
 //! Text as people type it and as terminals show it. Knows nothing of files, 9P or agents.
 
+mod names;
 mod pairs;
 
 use std::io::{self, Read};
 
-pub use pairs::{pair, pairs, unquote};
+pub use names::{folded, near_miss, switch};
+pub use pairs::{is_quote, pair, pairs, unquote};
 
 /// The text of something a person typed or saved: no byte order mark, and LF line ends. It is UTF-8, unless
 /// the mark says UTF-16.

@@ -1,6 +1,8 @@
 //! `key=value` text.
 
 const QUOTES: [char; 2] = ['"', '\''];
+/// The kinds of quotes that documents and keyboards produce. Any two of one kind make a pair in some language.
+const QUOTE_KINDS: [&str; 3] = ["\"“”„‟«»＂「」", "'‘’‚‛‹›", "`´"];
 
 /// The pairs in `text`, in order. They are split by newlines or spaces, and a value runs to the next
 /// ` word=` unless it is quoted.
@@ -30,10 +32,20 @@ pub fn pair(key: &str, value: &str) -> String {
     simple.unwrap_or_else(|| format!("{key}='{}'", value.replace('\'', r#"'"'"'"#)))
 }
 
-/// `text`, trimmed, without the pair of quotes around it.
+pub fn is_quote(c: char) -> bool {
+    QUOTE_KINDS.iter().any(|kind| kind.contains(c))
+}
+
+/// Returns `text`, trimmed, without the pair of quotes around it. Only straight quotes keep the spaces inside
+/// them, since French puts spaces inside its own.
 pub fn unquote(text: &str) -> &str {
     let text = text.trim();
-    QUOTES.iter().find_map(|&quote| text.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(text)
+    let inside = |kind: &&str| text.strip_prefix(|c| kind.contains(c))?.strip_suffix(|c| kind.contains(c));
+    match QUOTE_KINDS.iter().find_map(inside) {
+        Some(inside) if text.starts_with(QUOTES) => inside,
+        Some(inside) => inside.trim(),
+        None => text,
+    }
 }
 
 fn in_word(c: char) -> bool {
@@ -61,9 +73,9 @@ fn value(text: &str) -> Option<(String, &str)> {
         let after = rest.trim_start_matches(in_word);
         after.len() < rest.len() && after.starts_with('=')
     };
-    let end = text.match_indices([' ', '\t']).map(|(at, _)| at).find(|at| opens_pair(&text[at + 1..]));
-    let (value, rest) = text.split_at(end.unwrap_or(text.len()));
-    Some((value.trim().to_owned(), rest))
+    let end = text.match_indices(char::is_whitespace).find(|(at, gap)| opens_pair(&text[at + gap.len()..]));
+    let (value, rest) = text.split_at(end.map_or(text.len(), |(at, _)| at));
+    Some((unquote(value).to_owned(), rest))
 }
 
 #[cfg(test)]
@@ -72,10 +84,10 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
 
-    use super::{pair, pairs};
+    use super::{pair, pairs, unquote};
 
     /// Short, and made of the characters that mean something.
-    const AWKWARD: &str = "([ab_= \t#'\"\\\\内\u{a0}]| a=){0,12}";
+    const AWKWARD: &str = "([ab_= \t#'\"\\\\内“”`\u{a0}]| a=){0,12}";
     const KEY: &str = "[a-zA-Z0-9_]{1,6}";
 
     fn check(text: &str, expected: &[(&str, &str)]) {
@@ -88,6 +100,16 @@ mod tests {
         check("cwd=/my project model=a:b\nname=", &[("cwd", "/my project"), ("model", "a:b"), ("name", "")]);
         check("name= cwd=/it's", &[("name", ""), ("cwd", "/it's")]);
         check(" cwd = '/a b=c'  x=\"\" ", &[("cwd", "/a b=c"), ("x", "")]);
+    }
+
+    #[test]
+    fn pasted_quotes_and_spaces_work_like_typed_ones() {
+        for pasted in ["“a b”", "‘a b’", "«\u{a0}a b\u{202f}»", "„a b“", "`a b`", "\"a b”", "\u{a0}a b\u{a0}"]
+        {
+            assert_eq!(unquote(pasted), "a b", "{pasted}");
+        }
+        assert_eq!(["' a'", "\"", "'a\""].map(unquote), [" a", "\"", "'a\""]);
+        check("model=“a”\u{a0}sandbox=readonly", &[("model", "a"), ("sandbox", "readonly")]);
     }
 
     #[test]

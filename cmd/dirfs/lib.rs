@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use ninep::{Directory, Error, NodeRef, Result, Row, Stat};
+use service::Principal;
 use settings::Settings;
 use shelves::Shelf;
 
@@ -27,7 +28,11 @@ pub fn main() -> ExitCode {
         };
         let dirs: Vec<_> = shelves.iter().map(|shelf| shelf.dir.clone()).collect();
         let endpoint = service::confine(&settings, &[("DIRS", &dirs)], || flags.listen(&settings))?;
-        service::block_on(endpoint.serve(Arc::new(Root(shelves)).into_node()))
+        let root = move |who: Principal| {
+            let seen: Result<_> = shelves.iter().map(|shelf| shelf.seen_by(&who)).collect();
+            Ok(Arc::new(Root(seen?)).into_node())
+        };
+        service::block_on(endpoint.serve_each(root))
     })
 }
 

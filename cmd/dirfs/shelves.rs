@@ -2,18 +2,28 @@
 
 use std::borrow::Cow;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use layers::Overlay;
 use ninep::{NodeRef, ReadOnly};
+use service::Principal;
 use settings::{Settings, shipped};
 
+/// The directories that agents write, in which each project has entries of its own.
+const BY_PROJECT: [&str; 3] = ["m", "pl", "tmp"];
+/// Where those entries are, as `@projects/PROJECT/`.
+const PROJECTS: &str = "@projects";
+
 /// A directory of the root.
+#[derive(Clone)]
 pub struct Shelf {
     pub name: String,
     pub dir: PathBuf,
     pub files: NodeRef,
     about: &'static str,
+    /// Its files, if projects have their own among them.
+    by_project: Option<Arc<Overlay>>,
 }
 
 impl Shelf {
@@ -23,10 +33,21 @@ impl Shelf {
         dir: PathBuf,
         shipped: Vec<(&'static str, Cow<'static, [u8]>)>,
     ) -> Result<Self> {
-        let files = Overlay::new(name, std::slice::from_ref(&dir), shipped)
-            .with_context(|| format!("{name}/"))?
-            .into_node();
-        Ok(Self { name: name.to_owned(), dir, files, about })
+        let files = Overlay::new(name, std::slice::from_ref(&dir), shipped);
+        let files = Arc::new(files.with_context(|| format!("{name}/"))?);
+        let by_project = BY_PROJECT.contains(&name).then(|| files.clone());
+        Ok(Self { name: name.to_owned(), dir, files: files.node(), about, by_project })
+    }
+
+    /// A person sees all of it. An agent sees its project's entries over those at the top, and changes only
+    /// its project's.
+    pub fn seen_by(&self, who: &Principal) -> ninep::Result<Self> {
+        let (Some(all), Principal::Agent { key, project, .. }) = (&self.by_project, who) else {
+            return Ok(self.clone());
+        };
+        // An agent that names no project is one of its own.
+        let own = project.clone().unwrap_or_else(|| format!("session-{key}"));
+        Ok(Self { files: all.branch(PROJECTS, &own)?.into_node(), ..self.clone() })
     }
 
     pub fn help(&self) -> String {

@@ -17,7 +17,7 @@ use crate::tool::{self, Reply, Tool};
 pub fn root(registry: &Arc<Registry>, who: Principal) -> NodeRef {
     let (session, only) = match who {
         Principal::Person(_) => (String::new(), None),
-        Principal::Agent { key, mcp } => (key, Some(mcp)),
+        Principal::Agent { key, mcp, .. } => (key, Some(mcp)),
     };
     Arc::new(Root(Arc::new(Tools { registry: registry.clone(), session, only }))).into_node()
 }

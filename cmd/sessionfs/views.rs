@@ -18,7 +18,8 @@ const NOTICE: Duration = Duration::from_secs(2);
 
 /// The name in which servers are attached for a session's agent.
 pub fn principal(session: &Session) -> Principal {
-    Principal::Agent { key: session.key.clone(), mcp: session.setup().view.mcp.clone() }
+    let project = Some(store::name(session.setup().project()));
+    Principal::Agent { key: session.key.clone(), project, mcp: session.setup().view.mcp.clone() }
 }
 
 /// The answer of `.terms`. docs/dev/formats.md says what each key means.

@@ -24,14 +24,22 @@ use ninep::{NodeRef, Qid, Stat};
 /// Paths in its functions are relative to the tree's root, which is `.`.
 pub struct Overlay {
     name: String,
-    /// Where `top` is. Qids derive from it.
+    /// Where the top directory is. Qids derive from it.
     home: PathBuf,
-    top: Dir,
+    /// The top directory, or the one that holds it if there is a `branch`.
+    base: Arc<Dir>,
+    branch: Option<Branch>,
     lower: Vec<Dir>,
     shipped: BTreeMap<PathBuf, Bytes>,
     reserved: Vec<PathBuf>,
     /// The mtime of shipped files.
     started: u32,
+}
+
+/// A top directory that lies inside the lower one, as `AREA/NAME`, beside others of which it must learn nothing.
+struct Branch {
+    area: &'static str,
+    path: PathBuf,
 }
 
 impl Overlay {
@@ -57,12 +65,53 @@ impl Overlay {
         Ok(Self {
             name: name.to_owned(),
             home: home.clone(),
-            top: open(home)?,
+            base: open(home)?.into(),
+            branch: None,
             lower: rest.iter().map(open).filter(is_there).collect::<io::Result<_>>()?,
             shipped: shipped.into_iter().map(file).collect(),
             reserved: Vec::new(),
             started: Stat::new(name, Qid::default(), 0).mtime,
         })
+    }
+
+    /// Returns a tree that shows this one's top directory, less its entry `area`, and keeps every change in
+    /// `area/name` there. That directory is made at the first change.
+    pub fn branch(&self, area: &'static str, name: &str) -> io::Result<Self> {
+        let path = Path::new(area).join(name);
+        let branch = Self {
+            name: self.name.clone(),
+            home: self.home.join(&path),
+            base: self.base.clone(),
+            branch: Some(Branch { area, path }),
+            lower: vec![self.base.try_clone()?],
+            shipped: BTreeMap::new(),
+            reserved: Vec::new(),
+            started: self.started,
+        };
+        Ok(branch.reserve(area))
+    }
+
+    /// Returns the top directory, unless it is a branch's that does not exist now.
+    fn top(&self) -> io::Result<Option<Arc<Dir>>> {
+        match self.branch.as_ref().map(|branch| self.base.open_dir(&branch.path)) {
+            None => Ok(Some(self.base.clone())),
+            Some(Err(error)) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Some(opened) => Ok(Some(opened?.into())),
+        }
+    }
+
+    /// Returns the top directory for a change, and makes it if need be.
+    fn top_to_change(&self) -> io::Result<Arc<Dir>> {
+        self.branch.iter().try_for_each(|branch| self.base.create_dir_all(&branch.path))?;
+        self.top()?.ok_or(io::ErrorKind::NotFound.into())
+    }
+
+    /// Returns the lower directories in which `path` may be looked for. No link leads to another branch.
+    fn lower(&self, path: &Path) -> impl Iterator<Item = &Dir> {
+        let is_closed = self.branch.as_ref().is_some_and(|Branch { area, .. }| {
+            path.ancestors().any(|way| self.base.canonicalize(way).is_ok_and(|real| real.starts_with(area)))
+        });
+        self.lower.iter().filter(move |_| !is_closed)
     }
 
     /// Keeps `name` in the root for a file that the server adds: it is not listed, and nothing may take it.

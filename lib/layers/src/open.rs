@@ -35,7 +35,7 @@ impl Overlay {
             self.copy_up(path)?;
         }
         let dir = match self.find(path)? {
-            Found::Top(_) => &self.top,
+            Found::Top(_) => &*self.top_to_change()?,
             Found::Lower(dir, _) => dir,
             Found::Shipped(content) => return Ok(Box::new(Shipped(content.clone()))),
             Found::ShippedDir => return Err(Error::new(libc::EISDIR, name_of(path))),

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::io::ErrorKind::{NotADirectory, NotFound};
-use std::iter::once;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -68,10 +67,12 @@ pub(crate) fn name_of(path: &Path) -> String {
 
 impl Overlay {
     pub(crate) fn find(&self, path: &Path) -> Result<Found<'_>> {
-        if let Some(found) = look(&self.top, path)? {
+        if let Some(top) = self.top()?
+            && let Some(found) = look(&top, path)?
+        {
             return Ok(Found::Top(found));
         }
-        for dir in &self.lower {
+        for dir in self.lower(path) {
             if let Some(found) = look(dir, path)? {
                 return Ok(Found::Lower(dir, found));
             }
@@ -86,7 +87,7 @@ impl Overlay {
     /// How many layers lie over the one that has `path`, if any has it.
     pub fn depth(&self, path: &Path) -> Option<usize> {
         let has = |dir: &Dir| matches!(look(dir, path), Ok(Some(_)));
-        let on_disk = once(&self.top).chain(&self.lower).position(has);
+        let on_disk = self.top().ok()?.as_deref().into_iter().chain(self.lower(path)).position(has);
         on_disk.or_else(|| self.find(path).ok().map(|_| self.lower.len() + 1))
     }
 
@@ -101,8 +102,7 @@ impl Overlay {
 
     /// Whether anything but the top directory has a part in `path`.
     pub(crate) fn is_underlaid(&self, path: &Path) -> bool {
-        self.lower.iter().any(|dir| dir.exists(path))
-            || self.shipped.keys().any(|file| file.starts_with(path))
+        self.lower(path).any(|dir| dir.exists(path)) || self.shipped.keys().any(|file| file.starts_with(path))
     }
 
     pub fn qid(&self, path: &Path, is_dir: bool) -> Qid {
@@ -144,7 +144,8 @@ impl Overlay {
 
     /// Lists what is on disk, and `names` besides.
     fn list_with(&self, path: &Path, mut names: BTreeSet<String>) -> Result<Vec<Stat>> {
-        for dir in once(&self.top).chain(&self.lower).filter(|dir| dir.is_dir(path)) {
+        let top = self.top()?;
+        for dir in top.as_deref().into_iter().chain(self.lower(path)).filter(|dir| dir.is_dir(path)) {
             for entry in dir.read_dir(path)? {
                 names.extend(entry?.file_name().into_string());
             }

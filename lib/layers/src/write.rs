@@ -17,7 +17,7 @@ impl Overlay {
     pub(crate) fn copy_up(&self, path: &Path) -> Result<()> {
         match self.find(path)? {
             Found::Top(_) => Ok(()),
-            found if found.is_dir() => Ok(self.top.create_dir_all(path)?),
+            found if found.is_dir() => Ok(self.top_to_change()?.create_dir_all(path)?),
             found => self.copy(path, found, path),
         }
     }
@@ -30,12 +30,13 @@ impl Overlay {
             Found::Top(_) | Found::ShippedDir => return Err(Error::invalid(name_of(from))),
         };
         self.make_parent(to)?;
+        let top = self.top_to_change()?;
         let draft = to.with_file_name(format!(".copy-{}", std::process::id()));
         let mut options = OpenOptions::new();
-        let mut file = regular(&self.top, &draft, options.write(true).create_new(true).mode(found.mode()))?;
-        let copied = io::copy(&mut source, &mut file).and_then(|_| self.top.rename(&draft, &self.top, to));
+        let mut file = regular(&top, &draft, options.write(true).create_new(true).mode(found.mode()))?;
+        let copied = io::copy(&mut source, &mut file).and_then(|_| top.rename(&draft, &top, to));
         if copied.is_err() {
-            self.top.remove_file(&draft).ok();
+            top.remove_file(&draft).ok();
         }
         Ok(copied?)
     }
@@ -55,14 +56,17 @@ impl Overlay {
     pub fn create(&self, path: &Path, mode: u32) -> Result<Opened> {
         self.make_room(path)?;
         let mut options = OpenOptions::new();
-        let file =
-            regular(&self.top, path, options.read(true).write(true).create_new(true).mode(mode & 0o777))?;
+        let file = regular(
+            &*self.top_to_change()?,
+            path,
+            options.read(true).write(true).create_new(true).mode(mode & 0o777),
+        )?;
         Ok(Box::new(OnDisk(file)))
     }
 
     pub fn mkdir(&self, path: &Path, mode: u32) -> Result<()> {
         self.make_room(path)?;
-        Ok(self.top.create_dir_with(path, DirBuilder::new().mode(mode & 0o777))?)
+        Ok(self.top_to_change()?.create_dir_with(path, DirBuilder::new().mode(mode & 0o777))?)
     }
 
     pub fn remove(&self, path: &Path) -> Result<()> {
@@ -70,16 +74,13 @@ impl Overlay {
             let cause = "is shipped or shared; only your own copy can be removed";
             return Err(Error::denied(format!("{} {cause}", name_of(path))));
         };
-        if self.top.symlink_metadata(path)?.is_dir() {
-            Ok(self.top.remove_dir(path)?)
-        } else {
-            Ok(self.top.remove_file(path)?)
-        }
+        let top = self.top_to_change()?;
+        Ok(if top.symlink_metadata(path)?.is_dir() { top.remove_dir(path) } else { top.remove_file(path) }?)
     }
 
     /// Removes a directory that holds nothing. Anything else stays, a link to a directory too.
     pub fn remove_if_empty(&self, dir: &Path) {
-        self.top.remove_dir(dir).ok();
+        self.top_to_change().and_then(|top| top.remove_dir(dir)).ok();
     }
 
     /// A file from below the top is copied and stays, which suits an editor that moves a file aside to save it.
@@ -97,8 +98,9 @@ impl Overlay {
         if !found.is_dir() && self.find(to).is_ok_and(|target| target.is_dir()) {
             return Err(Error::new(libc::EISDIR, name_of(to)));
         }
+        let top = self.top_to_change()?;
         match found {
-            Found::Top(_) => self.make_parent(to).and_then(|()| Ok(self.top.rename(from, &self.top, to)?)),
+            Found::Top(_) => self.make_parent(to).and_then(|()| Ok(top.rename(from, &top, to)?)),
             found => self.copy(from, found, to),
         }
     }
@@ -107,18 +109,19 @@ impl Overlay {
     pub fn alter(&self, path: &Path, change: &Change) -> Result<()> {
         if let Some(length) = change.length {
             self.copy_up(path)?;
-            regular(&self.top, path, OpenOptions::new().write(true))?.set_len(length)?;
+            regular(&*self.top_to_change()?, path, OpenOptions::new().write(true))?.set_len(length)?;
         }
         if let Some(mtime) = change.mtime {
             self.copy_up(path)?;
             let mut options = OpenOptions::new();
-            let file = self.top.open_with(path, options.read(true).custom_flags(libc::O_NONBLOCK))?;
+            let file =
+                self.top_to_change()?.open_with(path, options.read(true).custom_flags(libc::O_NONBLOCK))?;
             file.into_std().set_modified(UNIX_EPOCH + Duration::from_secs(mtime.into()))?;
         }
         if let Some(mode) = change.mode {
             self.copy_up(path)?;
             let permissions = Permissions::from_std(std::fs::Permissions::from_mode(mode & 0o777));
-            self.top.set_permissions(path, permissions)?;
+            self.top_to_change()?.set_permissions(path, permissions)?;
         }
         Ok(())
     }

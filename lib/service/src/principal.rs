@@ -11,8 +11,9 @@ use ninep::Error;
 pub enum Principal {
     /// Any name without `=`.
     Person(String),
-    /// `session=KEY`, then ` mcp=NAME,NAME` if it may use those servers.
-    Agent { key: String, mcp: BTreeSet<String> },
+    /// `session=KEY`, then ` mcp=NAME,NAME` if it may use those servers, then ` project=NAME` for the project that
+    /// it works in.
+    Agent { key: String, mcp: BTreeSet<String>, project: Option<String> },
 }
 
 impl FromStr for Principal {
@@ -25,30 +26,39 @@ impl FromStr for Principal {
         }
         agent(name).ok_or_else(|| {
             let name = text::abridged(name, 200);
-            Error::denied(format!("{name:?} is neither a person's name nor session=KEY [mcp=NAME,NAME]"))
+            Error::denied(format!(
+                "{name:?} is neither a person's name nor session=KEY [mcp=NAME,NAME] [project=NAME]"
+            ))
         })
     }
 }
 
 fn agent(name: &str) -> Option<Principal> {
     let rest = name.strip_prefix("session=")?;
+    let (rest, project) =
+        rest.split_once(" project=").map_or((rest, None), |(rest, name)| (rest, Some(name)));
     let (key, mcp) = match rest.split_once(" mcp=") {
         Some((key, servers)) => (key, servers.split(',').map(str::to_owned).collect()),
         None => (rest, BTreeSet::new()),
     };
     let is_word =
         |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
-    (is_word(key) && mcp.iter().all(|name| is_word(name)))
-        .then(|| Principal::Agent { key: key.to_owned(), mcp })
+    (is_word(key)
+        && mcp.iter().all(|name| is_word(name))
+        && project.is_none_or(|name| is_word(name) && !name.starts_with('.')))
+    .then(|| Principal::Agent { key: key.to_owned(), mcp, project: project.map(Into::into) })
 }
 
 impl fmt::Display for Principal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Person(name) => f.write_str(name),
-            Self::Agent { key, mcp } if mcp.is_empty() => write!(f, "session={key}"),
-            Self::Agent { key, mcp } => {
-                write!(f, "session={key} mcp={}", Vec::from_iter(mcp.clone()).join(","))
+            Self::Agent { key, mcp, project } => {
+                write!(f, "session={key}")?;
+                if !mcp.is_empty() {
+                    write!(f, " mcp={}", Vec::from_iter(mcp.clone()).join(","))?;
+                }
+                project.iter().try_for_each(|name| write!(f, " project={name}"))
             }
         }
     }
@@ -66,6 +76,7 @@ mod tests {
             ("session", false),
             ("session=1-2", true),
             ("session=1 mcp=a,b_c", true),
+            ("session=1 mcp=a project=p.12", true),
         ];
         for (name, is_agent) in names {
             let principal: Principal = name.parse().unwrap();
@@ -87,6 +98,8 @@ mod tests {
             "session=k mcp=a mcp=b",
             "session=k other=1",
             "session=../k",
+            "session=k project=..",
+            "session=k project=a/b",
             "ann session=k",
             "mcp=a",
         ] {

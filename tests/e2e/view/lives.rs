@@ -21,22 +21,24 @@ fn a_detached_command_keeps_its_view_through_a_rename_and_loses_writing_to_reado
         cat $OLLIE/session/t/state > $OLLIE/m/f; cd $OLLIE/m; touch ready; after narrowed; rm f";
     detach(&ollie, command);
     ollie.sh("echo rn t > $S/ctl; touch renamed");
-    ollie.until("test -e $OLLIE/m/ready");
+    ollie.until("test -e $OLLIE/m/@projects/*/ready");
     let output = ollie.sh("T=$OLLIE/session/t; echo sandbox readonly > $T/ctl; touch narrowed
         cat $T/proc/1/wait $T/proc/1/out");
     has(&output, "cannot remove 'f': Permission denied");
-    assert_eq!(ollie.sh("cat $OLLIE/m/f"), "idle\n");
+    assert_eq!(ollie.sh("cat $OLLIE/m/@projects/*/f"), "idle\n");
     has(&ollie.sh("cat $OLLIE/session/t/env"), &format!("OLLIE={path}"));
 }
 
 #[test]
 fn a_change_on_either_side_shows_at_once_on_the_other() {
     let ollie = start();
-    let view = run(&ollie, "echo $OLLIE");
+    let view = run(&ollie, "touch $OLLIE/m/first; echo $OLLIE");
     ollie.sh(&format!(
         "set -e; for pair in \"$OLLIE {0}\" \"{0} $OLLIE\"; do set -- $pair
-            test ! -e $2/m/f; echo one > $1/m/f; grep one $2/m/f
-            echo longer > $1/m/g; mv $1/m/g $1/m/f; grep longer $2/m/f; rm $1/m/f; test ! -e $2/m/f
+            memory() {{ if test -d $1/m/@projects; then echo $1/m/@projects/*; else echo $1/m; fi; }}
+            a=$(memory $1) b=$(memory $2)
+            test ! -e $b/f; echo one > $a/f; grep one $b/f
+            echo longer > $a/g; mv $a/g $a/f; grep longer $b/f; rm $a/f; test ! -e $b/f
             cat $2/session/s/state; echo rn t > $1/session/s/ctl; test ! -e $2/session/s
             echo rn s > $2/session/t/ctl; test ! -e $1/session/t
         done",

@@ -48,7 +48,7 @@ fn only_memory_plans_and_scratch_can_be_written() {
             ("for d in . t sk a p u x tr; do touch $OLLIE/$d/new && exit; done; false", DENIED),
         ],
     );
-    assert_eq!(ollie.sh("cd $OLLIE; cat m/g pl/g tmp/g $S/plan"), "m\npl\ntmp\nmine\n");
+    assert_eq!(ollie.sh("cd $OLLIE; cat {m,pl,tmp}/@projects/*/g $S/plan"), "m\npl\ntmp\nmine\n");
 }
 
 #[test]
@@ -123,4 +123,38 @@ fn naming_ollies_own_execfs_is_the_same_as_naming_none() {
     let env = ollie.sh("cat $S/env $S/systemprompt");
     assert_eq!(ollie.sh("echo exec=execfs > $S/cfg; cat $S/env $S/systemprompt"), env);
     assert_eq!(run(&ollie, "cat $OLLIE/session/s/state"), "calling: shell\n");
+}
+
+#[test]
+fn one_project_learns_nothing_of_another() {
+    let ollie = start();
+    ollie.sh(
+        "mkdir ~/other $OLLIE/m/dir; echo all > $OLLIE/m/common; cd ~/.config/ollie/memory; ln -s . loop",
+    );
+    let write =
+        "cd $OLLIE; t/memory_remember 'Secret plan' secret; echo secret | tee -a m/common m/dir/f pl/f tmp/f
+        mv m/common m/moved; ! mkdir m/@projects && ! mv m/dir m/@projects";
+    check(&ollie, &[(write, "")]);
+    assert_eq!(ollie.sh("cd $OLLIE/m; cat common @projects/project.*/moved"), "all\nall\nsecret\n");
+
+    let look = "cd $OLLIE; cat m/common; t/memory_recall secret; grep -r secret m/dir pl tmp; ls -A m m/loop/@projects/*";
+    let seen_in = |pairs: &str| {
+        let name = ollie.session(pairs);
+        ollie.model.script([crate::session::shell(look), crate::model::say("done")]);
+        ollie.turn(&name, "look");
+        let request = ollie.model.requests().pop().unwrap();
+        (request.system.contains("secret-plan.md"), request.last_text().to_owned())
+    };
+    let (has_title, seen) = seen_in("name=other cwd=$HOME/other");
+    assert!(
+        !has_title && seen.starts_with("all\n") && !seen.contains("secret") && !seen.contains("moved"),
+        "{seen}"
+    );
+    let (has_title, seen) = seen_in("name=copy workspace=own");
+    assert!(has_title && seen.contains("pl/f:secret"), "{seen}");
+
+    // A person may clear a project's entries while its sessions live.
+    ollie.sh("rm -r $OLLIE/m/@projects");
+    check(&ollie, &[("test ! -e $OLLIE/m/moved; echo again > $OLLIE/m/f", "")]);
+    assert_eq!(ollie.sh("cat $OLLIE/m/@projects/*/f"), "again\n");
 }

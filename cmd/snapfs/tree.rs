@@ -53,7 +53,9 @@ impl Directory for Level {
                     "PROJECT/SESSION/NUMBER/"
                 )
             };
-            vec![Row::<Level>::new(".help", "").text(help)]
+            let is_root =
+                |level: &Level| if level.path.is_empty() { Ok(()) } else { Err(Error::not_found("help")) };
+            vec![Row::<Level>::new(".help", "").text(help).allow(Use::See, is_root)]
         });
         &ROWS
     }
@@ -64,10 +66,6 @@ impl Directory for Level {
 
     fn identity(&self) -> Qid {
         Qid::new(Qid::DIR, &self.path)
-    }
-
-    fn allow(&self, file: &str, _how: Use) -> Result<()> {
-        if file.is_empty() || self.path.is_empty() { Ok(()) } else { Err(Error::not_found(file)) }
     }
 
     async fn others(self: Arc<Self>) -> Result<Vec<Stat>> {

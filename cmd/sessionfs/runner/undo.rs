@@ -12,17 +12,14 @@ use crate::hub::Hub;
 use crate::live::Session;
 use crate::orders::Target;
 
-/// What the last turn that changed files did, unless it is undone.
-pub async fn diff(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<String> {
+/// Returns the offset of the checkpoint of the last turn that changed files.
+pub async fn last_change(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<Option<u64>> {
     checkpoint::settle(hub, session).await?;
     let tells = |mark: &Mark| match mark.effect {
         Effect::Changed { at, paths: 1.. } | Effect::Uncovered { at } => Some(at),
         _ => None,
     };
-    match session.replay(Reader::trail).await?.done.iter().rev().find_map(tells) {
-        Some(at) => diff_at(hub, session, at).await,
-        None => Ok(String::new()),
-    }
+    Ok(session.replay(Reader::trail).await?.done.iter().rev().find_map(tells))
 }
 
 /// The diff of the checkpoint whose event is at `offset`, or why there is none.

@@ -77,10 +77,6 @@ pub async fn set_value(dir: SessionDir, key: Key, value: String) -> Result<()> {
         .await
 }
 
-pub async fn diff(dir: SessionDir) -> Result<String> {
-    runner::undo::diff(dir.hub(), &dir.session).await
-}
-
 pub async fn context(dir: SessionDir) -> Result<String> {
     let shown = |message: &llm::Message| {
         let mut shown = json!({"role": message.role, "content": message.content});

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use config::{Edit, Key};
 use layers::Overlay;
-use ninep::{Access, Change, Error, Files, Node, NodeRef, Opened, Qid, ReadOnly, Result, Stat};
+use ninep::{Access, Change, Error, Files, Node, NodeRef, Opened, Qid, ReadOnly, Result, Stat, Use};
 use parking_lot::Mutex;
 
 use super::contents;
@@ -207,6 +207,7 @@ impl Node for Plan {
     }
 
     async fn open(self: Arc<Self>, access: Access) -> Result<Opened> {
+        self.0.dir.allow(Use::Read)?;
         self.file().await?.open(access).await
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ninep::{Error, Result};
+use ninep::{Error, Result, Use};
 
 use crate::caller::Caller;
 use crate::hub::Hub;
@@ -41,6 +41,17 @@ impl SessionDir {
     /// Refuses an agent unless the session is its own or a child.
     pub fn require_control(&self, what: &str) -> Result<()> {
         self.require(&[Relation::Own, Relation::Child], what)
+    }
+
+    /// The rule for a file whose row gives none. Most files can show what the session's commands have read,
+    /// so an agent reads them only if its own commands could read as much. A link does not give that.
+    pub fn allow(&self, how: Use) -> Result<()> {
+        match how {
+            Use::See => self.require_visible(),
+            Use::Write => self.require_control("control"),
+            Use::Read if self.caller.could_read(&self.session) => self.require_visible(),
+            Use::Read => self.require(&[], "read the work of"),
+        }
     }
 
     /// `rm -r` removes `ctl` before it comes to `turn/`, and need not go through every tree there.

@@ -39,7 +39,7 @@ impl Directory for Peers {
         Qid::new(Qid::DIR, (&self.0.session.key, "peer"))
     }
 
-    fn allow(&self, _file: &str, _how: Use) -> Result<()> {
+    fn allow(&self, _how: Use) -> Result<()> {
         self.0.require_visible()
     }
 
@@ -91,7 +91,7 @@ impl Directory for Link {
         format!("{}>{}", self.from.session.key, self.to.key)
     }
 
-    fn allow(&self, _file: &str, how: Use) -> Result<()> {
+    fn allow(&self, how: Use) -> Result<()> {
         let SessionDir { session, caller } = &self.from;
         if !session.summary(|it| it.peers.contains(&self.to.key)) {
             return Err(Error::not_found(format!("{} is not linked", self.to.name())));

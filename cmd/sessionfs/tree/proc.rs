@@ -40,7 +40,7 @@ impl Directory for Procs {
         Qid::new(Qid::DIR, (&self.0.session.key, "proc"))
     }
 
-    fn allow(&self, _file: &str, _how: Use) -> Result<()> {
+    fn allow(&self, _how: Use) -> Result<()> {
         self.0.require_visible()
     }
 
@@ -102,8 +102,8 @@ impl Directory for Proc {
         Qid::new(Qid::DIR, (&self.dir.session.key, self.number))
     }
 
-    fn allow(&self, _file: &str, how: Use) -> Result<()> {
-        if how == Use::Write { self.dir.require_control("control") } else { self.dir.require_visible() }
+    fn allow(&self, how: Use) -> Result<()> {
+        self.dir.allow(how)
     }
 
     fn modified(&self, _file: &str) -> Option<u32> {

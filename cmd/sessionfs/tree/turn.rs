@@ -60,7 +60,7 @@ impl Directory for Turns {
         Qid::new(Qid::DIR, (&self.0.session.key, "turn"))
     }
 
-    fn allow(&self, _file: &str, _how: Use) -> Result<()> {
+    fn allow(&self, _how: Use) -> Result<()> {
         self.0.require_visible()
     }
 
@@ -94,10 +94,27 @@ static ROWS: LazyLock<Vec<Row<TurnDir>>> = LazyLock::new(|| {
     let row = Row::<TurnDir>::new;
     vec![
         row("prompt", "what began it, and what steered it").status(|it| ready(it.prompts())),
-        row("reply", "its final answer, or why it has none").status(|it| ready(it.reply())),
+        row("reply", "its final answer, or why it has none")
+            .status(|it| ready(it.reply()))
+            .allow(Use::Read, |turn| turn.dir.require_visible()),
         row("diff", "what it did to the files").status(|it| async move { it.diff().await }).unmeasured(),
     ]
 });
+
+/// Returns the checkpoint whose event is at `at`, if the caller's own commands could read its directory.
+fn readable_checkpoint(dir: &SessionDir, at: u64) -> Option<Checkpoint> {
+    let checkpoint = checkpoint::at(&dir.session, at).ok()?;
+    let is_current = checkpoint.place.cwd.starts_with(dir.session.setup().bound.root());
+    (dir.caller.is_person() || is_current && dir.allow(Use::Read).is_ok()).then_some(checkpoint)
+}
+
+/// Returns the diff of such a checkpoint, for a turn's `diff` and for the session's.
+pub async fn diff_at(dir: &SessionDir, at: Option<u64>) -> Result<String> {
+    match at.filter(|&at| dir.caller.is_person() || readable_checkpoint(dir, at).is_some()) {
+        Some(at) => undo::diff_at(dir.hub(), &dir.session, at).await,
+        None => Ok(String::new()),
+    }
+}
 
 impl TurnDir {
     fn prompts(&self) -> Result<String> {
@@ -118,21 +135,9 @@ impl TurnDir {
         )))
     }
 
-    /// Its checkpoint, if it has one, and if the caller's own commands could read that directory.
-    fn checkpoint(&self) -> Option<Checkpoint> {
-        let SessionDir { session, caller } = &self.dir;
-        let checkpoint = checkpoint::at(session, self.turn.checkpoint?).ok()?;
-        let is_current = checkpoint.place.cwd.starts_with(session.setup().bound.root());
-        (caller.is_person() || is_current && caller.could_read(session)).then_some(checkpoint)
-    }
-
     async fn diff(&self) -> Result<String> {
-        let SessionDir { session, caller } = &self.dir;
-        checkpoint::settle(&caller.hub, session).await?;
-        match self.turn.checkpoint.filter(|_| caller.is_person() || self.checkpoint().is_some()) {
-            Some(at) => undo::diff_at(&caller.hub, session, at).await,
-            None => Ok(String::new()),
-        }
+        checkpoint::settle(self.dir.hub(), &self.dir.session).await?;
+        diff_at(&self.dir, self.turn.checkpoint).await
     }
 
     /// It is empty if the turn ran nothing that could change files, or if its trees are gone.
@@ -140,7 +145,8 @@ impl TurnDir {
         let SessionDir { session, caller } = &self.dir;
         let hub = &caller.hub;
         let stat = self.side(side);
-        let Some(checkpoint) = self.checkpoint().filter(|it| it.exec == Exec::Local) else {
+        let checkpoint = self.turn.checkpoint.and_then(|at| readable_checkpoint(&self.dir, at));
+        let Some(checkpoint) = checkpoint.filter(|checkpoint| checkpoint.exec == Exec::Local) else {
             return Ok(Veil::empty(stat));
         };
         if checkpoint.project.is_none() {
@@ -205,8 +211,8 @@ impl Directory for TurnDir {
         Qid::new(Qid::DIR, (&self.dir.session.key, "turn", self.number))
     }
 
-    fn allow(&self, _file: &str, _how: Use) -> Result<()> {
-        self.dir.require_visible()
+    fn allow(&self, how: Use) -> Result<()> {
+        self.dir.allow(how)
     }
 
     fn modified(&self, _file: &str) -> Option<u32> {

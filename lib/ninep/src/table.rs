@@ -35,8 +35,8 @@ pub trait Directory: Send + Sync + Sized + 'static {
         Qid::new(Qid::DIR, self.name())
     }
 
-    /// Asked before each use of a row's file, and with an empty name before each stat and listing.
-    fn allow(&self, _file: &str, _how: Use) -> Result<()> {
+    /// Decides who may see this directory, and who may use a file whose row has no rule of its own.
+    fn allow(&self, _how: Use) -> Result<()> {
         Ok(())
     }
 
@@ -113,21 +113,20 @@ impl<D: Directory> Node for Table<D> {
     }
 
     async fn stat(&self) -> Result<Stat> {
-        self.0.allow("", Use::See).map(|()| self.0.entry())
+        self.0.allow(Use::See).map(|()| self.0.entry())
     }
 
     async fn walk(self: Arc<Self>, name: &str) -> Result<NodeRef> {
         match D::rows().iter().find(|row| row.name == name) {
-            Some(row) => self.0.allow(name, Use::See).map(|()| row.node(self.0.clone(), name)),
+            Some(row) => row.check(&self.0, Use::See).map(|()| row.node(self.0.clone(), name)),
             None => self.0.clone().other(name).await,
         }
     }
 
     async fn list(self: Arc<Self>) -> Result<Vec<Stat>> {
-        self.0.allow("", Use::See)?;
+        self.0.allow(Use::See)?;
         let mut entries = Vec::new();
-        for row in D::rows().iter().filter(|row| row.is_listed() && self.0.allow(row.name, Use::See).is_ok())
-        {
+        for row in D::rows().iter().filter(|row| row.is_listed() && row.check(&self.0, Use::See).is_ok()) {
             entries.push(row.entry(self.0.clone(), row.name).await?);
         }
         entries.extend(self.0.clone().others().await?);

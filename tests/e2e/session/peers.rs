@@ -60,3 +60,30 @@ fn agents_prompting_each_other_stop_until_a_person_joins() {
         assert_eq!(ollie.sh("wc -l < sent"), format!("{}\n", 20 * round));
     }
 }
+
+#[test]
+fn a_link_opens_no_file_that_shows_what_the_peers_commands_read() {
+    let ollie = start().file("other/secret", "s3cret\n").file("other/AGENTS.md", "s3cret\n");
+    ollie.session("name=other cwd=~/other");
+    ollie.model.script([shell("cat secret; echo s3cret >> secret"), say("done")]);
+    ollie.turn("other", "s3cret is the word");
+    ollie.sh("cd $OLLIE/session; echo s3cret > other/plan; echo work > other/title; touch s/peer/other");
+    has(&ollie.sh("cd $OLLIE/session/other; grep -rl s3cret . 2>/dev/null || true"), "./changes\n");
+    let refused = ["diff", "changes", "turn/1/diff", ".work", "chat", "events", "output", "stream"];
+    let refused = refused.map(|file| format!("cat $N/other/{file}"));
+    let mut cases = vec![
+        ("! grep -r s3cret $N/other 2>/dev/null | grep .", ""),
+        ("cd $N/other; grep done reply; grep done turn/1/reply; cat state cfg cwd usage; ls -l", ""),
+    ];
+    cases.extend(refused.iter().map(|command| (&**command, "may not read the work of other")));
+    crate::view::check(&ollie, &cases);
+}
+
+#[test]
+fn no_diff_shows_an_agent_a_project_that_its_session_has_left() {
+    let ollie = start();
+    ollie.model.script([shell("echo s3cret > file"), say("done")]);
+    ollie.turn("s", "go");
+    has(&ollie.sh("mkdir ~/other; echo cwd=~/other > $S/cfg; cat $S/diff"), "+s3cret");
+    crate::view::check(&ollie, &[("! cat $ME/diff $ME/changes $ME/turn/1/diff | grep s3cret", "")]);
+}

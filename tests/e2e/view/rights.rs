@@ -36,7 +36,7 @@ fn an_agent_reads_and_prompts_only_its_kin() {
     check(
         &ollie,
         &[
-            ("cat $ME/chat $N/twin/chat $N/pal/chat $N/twin/plan", ""),
+            ("cat $ME/chat $N/twin/chat $N/pal/state $N/twin/plan", ""),
             ("echo hi > $N/twin/enqueue; echo hi > $N/pal/enqueue", ""),
             ("cat $N/far/chat", ABSENT),
             ("echo hi > $N/wide/prompt", ABSENT),

@@ -32,7 +32,7 @@ impl<D: Directory> File<D> {
             // With no time of its own, a status is as new as the read that makes it.
             Reads::Status(render) => {
                 stat.mtime = modified.unwrap_or(stat.mtime);
-                if measured {
+                if measured && row.check(&self.dir, Use::Read).is_ok() {
                     stat.length = render(self.dir.clone(), ()).await.map_or(0, |text| text.len() as u64);
                 }
             }
@@ -99,7 +99,7 @@ impl<D: Directory> Node for File<D> {
     }
 
     async fn stat(&self) -> Result<Stat> {
-        self.dir.allow(self.row.name, Use::See)?;
+        self.row.check(&self.dir, Use::See)?;
         if self.row.is_readable() {
             self.settle().await;
         }
@@ -112,7 +112,7 @@ impl<D: Directory> Node for File<D> {
             return Err(Error::denied(format!("{} is read-only", self.name)));
         }
         self.settle().await;
-        self.dir.allow(self.row.name, if access.read { Use::Read } else { Use::See })?;
+        self.row.check(&self.dir, if access.read { Use::Read } else { Use::See })?;
         let reader =
             if access.read || self.row.is_two_way() { self.reader().await? } else { Box::new(Empty) };
         Ok(Box::new(Open { reader, writer: self.writer(), file: self, refusal: Mutex::default() }))
@@ -164,7 +164,7 @@ impl<D: Directory> Handle for Open<D> {
     async fn read(&self, offset: u64, count: usize) -> Result<Bytes> {
         if offset == 0 && matches!(self.file.row.reads, Reads::Status(_)) {
             self.file.settle().await;
-            self.file.dir.allow(self.file.row.name, Use::Read)?;
+            self.file.row.check(&self.file.dir, Use::Read)?;
         }
         self.reader.read(offset, count).await
     }
@@ -175,7 +175,7 @@ impl<D: Directory> Handle for Open<D> {
         }
         self.refusal.lock().clone().map_or(Ok(()), Err)?;
         let written = async {
-            self.file.dir.allow(self.file.row.name, Use::Write)?;
+            self.file.row.check(&self.file.dir, Use::Write)?;
             self.pass_on(offset, data).await
         };
         let Err(refusal) = written.await else { return Ok(()) };

@@ -10,10 +10,12 @@ use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 
 use crate::kinds::LIMIT;
-use crate::{Directory, Draft, Flow, NodeRef, Opened, Result, Stat};
+use crate::{Directory, Draft, Flow, NodeRef, Opened, Result, Stat, Use};
 use file::File;
 
 type Function<D, In, Out> = Box<dyn Fn(Arc<D>, In) -> BoxFuture<'static, Result<Out>> + Send + Sync>;
+
+type Rule<D> = Box<dyn Fn(&D) -> Result<()> + Send + Sync>;
 
 /// Starts as [`Row::new`]; each further call says what reads or writes of the file do.
 pub struct Row<D> {
@@ -22,6 +24,7 @@ pub struct Row<D> {
     reads: Reads<D>,
     writes: Writes<D>,
     removes: Option<Function<D, (), ()>>,
+    rules: Vec<(Use, Rule<D>)>,
     limit: usize,
     measured: Measured,
     executable: bool,
@@ -64,6 +67,7 @@ impl<D: Directory> Row<D> {
             reads: Reads::Nothing,
             writes: Writes::Nothing,
             removes: None,
+            rules: Vec::new(),
             limit: LIMIT,
             measured: Measured::Always,
             executable: false,
@@ -133,6 +137,12 @@ impl<D: Directory> Row<D> {
         Self { removes: Some(Box::new(move |dir, ()| remove(dir).boxed())), ..self }
     }
 
+    /// Has `rule` decide who may use the file in this way, in place of [`Directory::allow`].
+    pub fn allow(mut self, how: Use, rule: impl Fn(&D) -> Result<()> + Send + Sync + 'static) -> Self {
+        self.rules.push((how, Box::new(rule)));
+        self
+    }
+
     /// The most bytes in a message or a query.
     pub fn limit(self, limit: usize) -> Self {
         Self { limit, ..self }
@@ -167,6 +177,14 @@ impl<D: Directory> Row<D> {
             _ => Ok(File { row: self, dir, name: name.to_owned() }
                 .describe(self.measured == Measured::Always)
                 .await),
+        }
+    }
+
+    /// Refuses a use that the row's rule, or else its directory, does not allow.
+    pub(crate) fn check(&self, dir: &D, how: Use) -> Result<()> {
+        match self.rules.iter().find(|(ruled, _)| *ruled == how) {
+            Some((_, rule)) => rule(dir),
+            None => dir.allow(how),
         }
     }
 

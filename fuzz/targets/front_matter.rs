@@ -19,7 +19,12 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     }
     for mut agent in ["a.md", "a.json"].iter().flat_map(|file| AgentFile::parse(file, &text)) {
         agent.disarm();
-        assert!(agent.disarm().is_empty() && agent.hooks.is_empty() && agent.servers().is_empty());
+        assert!(
+            agent.disarm().len() == agent.grants.len()
+                && agent.hooks.is_empty()
+                && agent.servers().is_empty()
+        );
+        assert!(agent.grants.iter().all(|grant| !grant.widens()));
     }
     assert!(command::expand(&text, "rare-word").contains("rare-word") || text.contains("$ARGUMENTS["));
     assert!(imports::of(&text).iter().all(|path| !path.is_empty()));

@@ -40,8 +40,7 @@ impl Bounds {
         let settings = &machine.settings;
         let Redacted { substitutes, hook_dirs } = Redacted::of(&mut policy, settings);
         let top = site.place.top.as_ref().unwrap_or(&site.place.cwd);
-        let mut controls = repo::controls(top, &site.place.git, settings);
-        controls.paths.extend(hook_dirs.iter().map(|dir| top.join(dir)));
+        let controls = repo::controls(top, &site.place.git, settings);
         if policy.allowed.programs && mode != Mode::Plain {
             let path = site.env.get("PATH").map(String::as_str).or(settings.get("PATH")).unwrap_or_default();
             let mut programs = Programs::new(&mut policy, &machine.leads, &settings.home());
@@ -79,8 +78,11 @@ impl Bounds {
     pub fn seals(&self, site: &Site, hidden: &Found) -> Seals<'_> {
         let mut seals = Seals::new(&self.policy);
         self.controls.paths.iter().for_each(|path| seals.freeze_with_links(path));
+        // A repository may have been made in the cwd since it was resolved.
+        ["config", "hooks"]
+            .iter()
+            .for_each(|name| seals.freeze_with_links(&site.place.cwd.join(".git").join(name)));
         self.controls.worktrees.iter().for_each(|path| seals.stand_in(path));
-        seals.freeze(&site.place.cwd.join(".git"));
         hidden.paths.iter().for_each(|path| seals.put(path, Mount::Mask));
         seals
     }

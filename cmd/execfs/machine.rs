@@ -119,8 +119,7 @@ impl Machine {
 
     /// Returns git, which is not looked for where a command has ever been let write.
     pub fn git(&self) -> repo::Git {
-        let path = self.written.lock().trusted(self.settings.get("PATH").unwrap_or_default());
-        repo::Git::new(&path, &self.hidden_dir())
+        repo::Git::of(&self.settings, &self.written.lock())
     }
 
     /// The cwd of an owner that was given none.

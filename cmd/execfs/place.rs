@@ -21,9 +21,13 @@ pub fn resolve(machine: &Machine, query: Resolve) -> Result<Place> {
     machine.protected.check(&cwd)?;
     // A repository that spans the home directory would open all that the sandbox hides.
     let location = repo::locate(&cwd, |dir| !machine.protected.spans_home(dir));
-    let (top, git) = location.map_or_else(Default::default, |found| (Some(found.top), found.git));
+    let location =
+        location.map(|found| found.with_vouched(|file, named| machine.written.lock().vouches(file, named)));
+    let (top, git, lenders) =
+        location.map_or_else(Default::default, |found| (Some(found.top), found.git, found.lenders));
     let top = top.filter(|top| *top != cwd);
-    let repository = top.iter().flat_map(|top| [top.join(".git")].into_iter().chain(git.clone())).collect();
+    let repository =
+        top.iter().flat_map(|top| [top.join(".git")].into_iter().chain(git.clone())).chain(lenders).collect();
     let found = Place { cwd, git, top, repository, is_narrow: false };
     let Some(outer) = query.within else { return Ok(found) };
     let is_granted = |path: &Path| machine.protected.grant_covers(outer.root(), path);

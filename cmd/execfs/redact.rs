@@ -4,23 +4,16 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use repo::Config;
 use sandbox::Policy;
 use settings::Settings;
 
 use crate::secrets::Rules;
 
-/// Keys whose value is a file or a directory that the tool needs.
-const PATH_KEYS: [&str; 9] = [
-    "hookspath",
-    "excludesfile",
-    "attributesfile",
-    "template",
-    "templatedir",
-    "cafile",
-    "sslcainfo",
-    "cert",
-    "find-links",
-];
+/// The settings of git, and the keys of other tools, whose value is a file or a directory that the tool needs.
+const GIT_PATHS: [&str; 5] =
+    ["core.excludesfile", "core.attributesfile", "commit.template", "init.templatedir", "http.sslcainfo"];
+const PATH_KEYS: [&str; 3] = ["cafile", "cert", "find-links"];
 /// As in git.
 const MAX_INCLUDES: usize = 10;
 
@@ -36,34 +29,64 @@ pub struct Redacted {
 impl Redacted {
     pub fn of(policy: &mut Policy, settings: &Settings) -> Self {
         let mut redacted = Self::default();
-        policy.redacted.clone().iter().for_each(|file| redacted.add(file, policy, settings, MAX_INCLUDES));
+        let configs = repo::user_configs(settings);
+        let is_git = |file: &PathBuf| {
+            file.ends_with(".gitconfig") || file.ends_with("git/config") || configs.contains(file)
+        };
+        for file in policy.redacted.clone() {
+            if is_git(&file) {
+                redacted.add_git_config(&file, policy, &settings.home(), MAX_INCLUDES);
+            } else {
+                redacted.add_other(&file, policy, settings);
+            }
+        }
         redacted
     }
 
-    fn add(&mut self, named: &Path, policy: &mut Policy, settings: &Settings, depth: usize) {
-        let Some(file) = named.is_file().then(|| policy.outside(named)).flatten() else { return };
-        let Ok(text) = File::open(&file).and_then(text::read_typed) else { return };
-        // Without the network, the only proxy that works is ollie's own.
-        let rules = Rules { keeps_proxies: policy.allowed.network };
-        let is_toml = named.extension().is_some_and(|it| it == "toml") || named.ends_with(".cargo/config");
-        let clean = if is_toml { rules.toml(&text) } else { rules.lines(&text) };
+    fn add_git_config(&mut self, named: &Path, policy: &mut Policy, home: &Path, depth: usize) {
+        let Some(clean) = self.add(named, policy, Rules::git) else { return };
+        let config = Config::parse(clean.as_bytes()).unwrap_or_default();
+        self.hook_dirs.extend(config.paths(&["core.hookspath"], home));
+        config
+            .paths(&GIT_PATHS, home)
+            .iter()
+            .filter(|path| path.is_absolute())
+            .for_each(|path| policy.share(path));
+        for included in config.includes(named, home).iter().filter(|_| depth > 0) {
+            self.add_git_config(included, policy, home, depth - 1);
+        }
+    }
+
+    fn add_other(&mut self, named: &Path, policy: &mut Policy, settings: &Settings) {
+        let is_toml =
+            named.extension().is_some_and(|ending| ending == "toml") || named.ends_with(".cargo/config");
+        let clean =
+            self.add(named, policy, if is_toml { Rules::toml } else { Rules::lines }).unwrap_or_default();
         for (key, value) in clean.lines().filter_map(|line| line.split_once('=')) {
-            let key = key.rsplit(']').next().unwrap_or(key).trim().to_lowercase();
             let path = settings.expand(text::unquote(value.split([';', '#']).next().unwrap_or(value)));
-            match key.as_str() {
-                "path" if depth > 0 && !is_toml => {
-                    self.add(&named.with_file_name("").join(path), policy, settings, depth - 1)
-                }
-                "hookspath" => self.hook_dirs.push(path),
-                key if PATH_KEYS.contains(&key) && path.is_absolute() => policy.share(&path),
-                _ => {}
+            if PATH_KEYS.contains(&&*key.trim().to_lowercase()) && path.is_absolute() {
+                policy.share(&path);
             }
         }
+    }
+
+    /// Grants one file, or notes its substitute. Returns the text that commands will see.
+    fn add(
+        &mut self,
+        named: &Path,
+        policy: &mut Policy,
+        redact: fn(Rules, &str) -> String,
+    ) -> Option<String> {
+        let file = named.is_file().then(|| policy.outside(named))??;
+        let text = File::open(&file).and_then(text::read_typed).ok()?;
+        // Without the network, the only proxy that works is ollie's own.
+        let clean = redact(Rules { keeps_proxies: policy.allowed.network }, &text);
         if clean == text {
-            policy.share(&file)
+            policy.share(&file);
         } else {
-            drop(self.substitutes.insert(file, padded(clean, text.len())))
+            self.substitutes.insert(file, padded(clean.clone(), text.len()));
         }
+        Some(clean)
     }
 }
 

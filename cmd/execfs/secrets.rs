@@ -64,6 +64,16 @@ impl Rules {
         clean
     }
 
+    /// A git config is first written again with one line for each setting. One that cannot be parsed is left empty.
+    pub fn git(self, text: &str) -> String {
+        let Ok(plain) = repo::Config::parse(text.as_bytes()).and_then(|config| config.to_bytes()) else {
+            return String::new();
+        };
+        let plain = String::from_utf8_lossy(&plain);
+        let clean = self.lines(&plain);
+        if clean == plain && self.lines(text) == text { text.to_owned() } else { clean }
+    }
+
     /// One that cannot be parsed is left empty.
     pub fn toml(self, text: &str) -> String {
         let Ok(table) = text.parse::<toml::Table>() else { return String::new() };

@@ -13,10 +13,11 @@ use crate::machine::Machine;
 pub fn steering(machine: &Machine, site: Site) -> Result<Steering> {
     let mut found = Steering::new();
     let root = site.place.root();
+    let hook_dirs = repo::controls(root, &site.place.git, &machine.settings).hook_dirs;
     site.place.git.iter().for_each(|dir| repo::fingerprints(dir, &[], &mut found));
     let mut dirs = vec![root.to_owned()];
     while let Some(dir) = dirs.pop() {
-        repo::fingerprints(&dir, &[], &mut found);
+        repo::fingerprints(&dir, &hook_dirs, &mut found);
         // Most file systems count a directory's subdirectories in its links, which saves listing the leaves.
         if dir.symlink_metadata().is_ok_and(|it| it.nlink() != 2) {
             let entries = fs::read_dir(&dir).into_iter().flatten().flatten();

@@ -30,6 +30,7 @@ mod project;
 mod protocol;
 mod providers;
 mod remote;
+mod repositories;
 mod rest;
 mod sandbox;
 mod session;

@@ -98,7 +98,7 @@ pub async fn run(settings: &Settings, wanted: Wanted, path: &Path, options: Opti
         launcher,
         image: options.image,
         attempts: options.attempts,
-        sources: Sources::new(ledger.dir.join(".clones")),
+        sources: Sources::new(settings),
         ledger,
         budget: Budget::new(options.max_cost, spent),
         pace: Pace::new(options.jobs),

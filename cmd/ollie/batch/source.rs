@@ -1,38 +1,26 @@
 //! The directory that a task's workspace is copied from.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::rc::{Rc, Weak};
+use std::sync::Arc;
 use std::{fs, io};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+use repo::Git;
+use sandbox::Written;
+use settings::Settings;
 use tokio::process::Command;
-use tokio::sync::Mutex;
 
-use super::ledger::digest;
 use super::task::Source;
 
 pub struct Sources {
-    /// Holds a clone of each remote repository, for this batch and its next runs.
-    clones: PathBuf,
-    /// One task at a time fetches into a clone.
-    fetching: RefCell<HashMap<String, Weak<Mutex<()>>>>,
-}
-
-async fn git(dir: &Path, args: &[&str]) -> Result<String> {
-    let mut git = Command::new("git");
-    git.arg("-C").arg(dir).args(args).env("GIT_TERMINAL_PROMPT", "0").stdin(Stdio::null()).kill_on_drop(true);
-    // Ctrl-C is for ollie, which must not take git's end for a fault.
-    let output = git.process_group(0).output().await.context("cannot run git")?;
-    ensure!(output.status.success(), "git {}: {}", args[0], text::typed(&output.stderr).trim());
-    Ok(text::typed(&output.stdout).trim().to_owned())
+    git: Git,
+    repositories: Arc<repo::Sources>,
 }
 
 impl Sources {
-    pub fn new(clones: PathBuf) -> Self {
-        Self { clones, fetching: RefCell::default() }
+    pub fn new(settings: &Settings) -> Self {
+        let git = Git::of(settings, &Written::load(settings));
+        Self { git, repositories: Arc::new(repo::Sources::new(settings.clone())) }
     }
 
     /// A source that is no directory yet is made into one below `scratch`.
@@ -57,71 +45,14 @@ impl Sources {
                 let name = repo.trim_end_matches('/').trim_end_matches(".git").rsplit(['/', ':']).next();
                 let to = scratch
                     .join(name.filter(|it| !it.is_empty() && !it.starts_with('.')).unwrap_or("project"));
-                fs::create_dir_all(&to)?;
-                let (from, hash) = self.find(repo, commit).await?;
-                // Only the commit and its past are fetched, since a later one may hold the solution.
-                git(&to, &["init", "-q", "--initial-branch=main"]).await?;
-                git(
-                    &to,
-                    &[
-                        "fetch",
-                        "-q",
-                        "--update-head-ok",
-                        "--update-shallow",
-                        &from.to_string_lossy(),
-                        &format!("{hash}:refs/heads/main"),
-                    ],
-                )
-                .await?;
-                git(&to, &["reset", "-q", "--hard"]).await?;
-                Ok(to)
+                let (git, _stop_on_drop) = self.git.stoppable()?;
+                let (repositories, repo, commit) = (self.repositories.clone(), repo.clone(), commit.clone());
+                tokio::task::spawn_blocking(move || {
+                    repositories.check_out(&git, &repo, &commit, &to).map(|()| to)
+                })
+                .await?
             }
         }
-    }
-
-    /// A repository on this machine that has the commit, and the commit's hash.
-    async fn find(&self, repo: &str, commit: &str) -> Result<(PathBuf, String)> {
-        let wanted = format!("{commit}^{{commit}}");
-        let hash = async |dir: &Path| git(dir, &["rev-parse", "--verify", "-q", &wanted]).await;
-        let missing = || format!("{repo} has no commit {commit}");
-        if Path::new(repo).is_dir() {
-            return Ok((repo.into(), hash(repo.as_ref()).await.ok().with_context(missing)?));
-        }
-        let turn = self.turn_at(repo);
-        let _alone = turn.lock().await;
-        let clone = self.clones.join(digest(repo));
-        fs::create_dir_all(&clone)?;
-        git(&clone, &["init", "-q", "--bare"]).await?;
-        if hash(&clone).await.is_err() {
-            git(
-                &clone,
-                &[
-                    "fetch",
-                    "-q",
-                    "--",
-                    repo,
-                    "+refs/heads/*:refs/heads/*",
-                    "+refs/tags/*:refs/tags/*",
-                    "+HEAD:refs/remote-head",
-                ],
-            )
-            .await?;
-            git(&clone, &["update-ref", "--no-deref", "HEAD", "refs/remote-head"]).await?;
-        }
-        if hash(&clone).await.is_err() {
-            // One that no branch leads to.
-            git(&clone, &["fetch", "-q", "--", repo, commit]).await.with_context(missing)?;
-        }
-        let found = hash(&clone).await.ok().with_context(missing)?;
-        Ok((clone, found))
-    }
-
-    fn turn_at(&self, repo: &str) -> Rc<Mutex<()>> {
-        let mut fetching = self.fetching.borrow_mut();
-        fetching.retain(|_, turn| turn.strong_count() > 0);
-        let turn = fetching.get(repo).and_then(Weak::upgrade).unwrap_or_default();
-        fetching.insert(repo.to_owned(), Rc::downgrade(&turn));
-        turn
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use repo::refs::{self, Target};
 use store::Id;
 
 use crate::git::{self, Part};
@@ -26,10 +27,6 @@ pub struct Commits {
 /// What `HEAD` is called when it is on no branch.
 const DETACHED: &str = "refs/detached";
 
-fn is_id(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|it| it.is_ascii_hexdigit())
-}
-
 impl Project<'_> {
     /// For each repository of `tree`, what is new since `copied`. The paths are the reftables that have changed,
     /// whose refs cannot be told apart.
@@ -41,7 +38,8 @@ impl Project<'_> {
             let Some((dir, part)) = git::part(path).filter(|_| !path.starts_with(git::LINKED)) else {
                 continue;
             };
-            tables.extend(Some(dir.join(git::REFTABLE)).filter(|table| path.starts_with(table)));
+            tables
+                .extend((part == Part::Reftable).then(|| path.iter().take(dir.iter().count() + 1).collect()));
             let shared = dir.parent().filter(|it| it.ends_with("worktrees")).and_then(Path::parent);
             dirs.extend((part == Part::Ref).then(|| shared.unwrap_or(&dir).to_owned()));
         }
@@ -53,8 +51,10 @@ impl Project<'_> {
             }
             let known = BTreeSet::from_iter(old.values().cloned());
             let mut tips = self.tips(tree, &dir)?;
-            let head = self.text(tree, &dir.join("HEAD"));
-            let current = tips.get(Path::new(head.trim().strip_prefix("ref: ").unwrap_or(DETACHED))).cloned();
+            let current = match refs::loose(&self.file(tree, &dir.join("HEAD"))) {
+                Some(Target::Ref(branch)) => tips.get(&branch).cloned(),
+                _ => tips.get(Path::new(DETACHED)).cloned(),
+            };
             // Only of these does the name matter.
             let is_named = |name: &Path| name.starts_with("refs/heads") || name.starts_with("refs/tags");
             let deleted = old.keys().filter(|name| is_named(name) && !tips.contains_key(*name));
@@ -85,7 +85,7 @@ impl Project<'_> {
     /// The refs of the git directory `dir`, packed or loose. Older stashes and detached heads get names too.
     fn tips(&self, tree: Id, dir: &Path) -> Result<BTreeMap<PathBuf, String>> {
         let entry = |name| self.objects().entry(tree, &dir.join(name));
-        let mut tips = git::packed_refs(&self.content(&entry("packed-refs")?).unwrap_or_default());
+        let mut tips = refs::packed(&self.file(tree, &dir.join("packed-refs")));
         let loose = entry("refs")?.and_then(|it| it.below()).unwrap_or_default();
         let loose =
             self.objects().changes(Id::default(), loose)?.into_keys().map(|it| Path::new("refs").join(it));
@@ -96,18 +96,20 @@ impl Project<'_> {
             files.push((Path::new("refs").join(&name), name.join("HEAD")));
         }
         for (name, file) in files {
-            tips.insert(name, self.text(tree, &dir.join(file)).trim().into());
+            match refs::loose(&self.file(tree, &dir.join(file))) {
+                Some(Target::Object(id)) => tips.insert(name, id),
+                _ => tips.remove(&name),
+            };
         }
-        for (index, line) in self.text(tree, &dir.join("logs/refs/stash")).lines().rev().enumerate().skip(1) {
-            tips.extend(line.split(' ').nth(1).map(|id| (format!("refs/stashes/{index}").into(), id.into())));
-        }
-        tips.retain(|name, id| is_id(id) && !name.to_string_lossy().contains(char::is_control));
+        let stashes =
+            refs::logged(&self.file(tree, &dir.join("logs/refs/stash"))).into_iter().rev().enumerate();
+        tips.extend(stashes.skip(1).map(|(index, id)| (format!("refs/stashes/{index}").into(), id)));
+        tips.retain(|name, _| !name.to_string_lossy().contains(char::is_control));
         Ok(tips)
     }
 
-    /// Empty unless it is a file.
-    fn text(&self, tree: Id, path: &Path) -> String {
-        let content = self.objects().entry(tree, path).ok().and_then(|entry| self.content(&entry));
-        String::from_utf8_lossy(&content.unwrap_or_default()).into()
+    /// Returns the content at `path`, which is empty unless that is a file.
+    fn file(&self, tree: Id, path: &Path) -> Vec<u8> {
+        self.objects().entry(tree, path).ok().and_then(|entry| self.content(&entry)).unwrap_or_default()
     }
 }

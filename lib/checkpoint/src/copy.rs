@@ -39,31 +39,15 @@ impl<'a> Copy<'a> {
     pub fn run(self, tree: Id, draft: &Path) -> Result<Vec<PathBuf>> {
         let Project { disk, scope, .. } = self.project;
         self.dir("".as_ref(), draft, Some(tree))?;
+        let copy = draft.canonicalize()?.join(".git");
         if disk.has_linked() {
-            let git = draft.join(".git");
-            fs::remove_file(&git).ok();
-            self.dir(git::LINKED.as_ref(), &git, None)?;
-            for (own, name) in scope.git.iter().skip(1).flat_map(|own| [(own, "HEAD"), (own, "index")]) {
-                fs::copy(own.join(name), git.join(name))?;
-            }
+            fs::remove_file(&copy).ok();
+            self.dir(git::LINKED.as_ref(), &copy, None)?;
         }
-        Self::detach_git(draft)?;
+        if copy.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            repo::detach(&scope.git_program(), &scope.root, &copy)?;
+        }
         Ok(self.left.into_inner())
-    }
-
-    /// The config may say where the original's work tree is, or that it has none.
-    fn detach_git(top: &Path) -> io::Result<()> {
-        let path = top.join(".git/config");
-        let Some(config) = path
-            .symlink_metadata()
-            .is_ok_and(|it| it.is_file())
-            .then(|| fs::read_to_string(&path).ok())
-            .flatten()
-        else {
-            return Ok(());
-        };
-        let is_kept = |line: &&str| !line.trim().starts_with("worktree =") && line.trim() != "bare = true";
-        fs::write(path, config.split_inclusive('\n').filter(is_kept).collect::<String>())
     }
 
     /// `scanned` is None below a gap.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use ring::digest::{Algorithm, SHA1_FOR_LEGACY_USE_ONLY, SHA256, digest};
+use repo::{GitDir, Hash};
 use similar::TextDiff;
 use store::order::Report;
 use store::{Changes, Entry, Record};
@@ -34,7 +34,7 @@ pub struct Patch {
 struct Writer {
     deadline: Instant,
     /// The hash of the project's repository. A binary patch names both contents by it.
-    hash: &'static Algorithm,
+    hash: Hash,
 }
 
 impl Project<'_> {
@@ -80,14 +80,7 @@ impl Project<'_> {
                 _ => None,
             })
         };
-        let configs = [".git", git::LINKED]
-            .map(|dir| self.disk.read(&Path::new(dir).join("config"), 0).unwrap_or_default());
-        let is_sha256 =
-            configs.iter().any(|config| String::from_utf8_lossy(config).contains("objectformat = sha256"));
-        let writer = Writer {
-            deadline: Instant::now() + EFFORT,
-            hash: if is_sha256 { &SHA256 } else { &SHA1_FOR_LEGACY_USE_ONLY },
-        };
+        let writer = Writer { deadline: Instant::now() + EFFORT, hash: GitDir::of(&self.scope.root).hash() };
         let mut diff = String::new();
         let mut omitted = Vec::new();
         let mut modes = Vec::new();
@@ -101,9 +94,9 @@ impl Project<'_> {
             let part = match (side(before)?, side(after)?) {
                 (old, new) if old == new => continue,
                 (Some(old), Some(new)) if (old.0 == LINK) != (new.0 == LINK) => {
-                    writer.file(path, Some(old), None) + &writer.file(path, None, Some(new))
+                    writer.file(path, Some(old), None)? + &writer.file(path, None, Some(new))?
                 }
-                (old, new) => writer.file(path, old, new),
+                (old, new) => writer.file(path, old, new)?,
             };
             if diff.len() + part.len() <= limit { diff += &part } else { omitted.push(path.clone()) }
         }
@@ -112,7 +105,7 @@ impl Project<'_> {
 }
 
 impl Writer {
-    fn file(&self, path: &Path, old: Side, new: Side) -> String {
+    fn file(&self, path: &Path, old: Side, new: Side) -> Result<String> {
         let a = label("a", path);
         let b = label("b", path);
         let mut part = format!("diff --git {a} {b}\n");
@@ -126,7 +119,7 @@ impl Writer {
             |side: &Side, label| side.clone().map_or(("/dev/null".into(), Vec::new()), |it| (label, it.1));
         let (a, before) = unpack(&old, a);
         let (b, after) = unpack(&new, b);
-        match (readable(&before), readable(&after)) {
+        Ok(match (readable(&before), readable(&after)) {
             _ if before == after => part,
             (Some(old), Some(new)) => {
                 // patch finds the end of a name with spaces by the tab.
@@ -137,18 +130,16 @@ impl Writer {
             }
             _ => format!(
                 "{part}index {}..{}\nGIT binary patch\n{}{}",
-                self.id(&old),
-                self.id(&new),
+                self.id(&old)?,
+                self.id(&new)?,
                 literal(&after),
                 literal(&before)
             ),
-        }
+        })
     }
 
-    fn id(&self, side: &Side) -> String {
-        let Some((_, content)) = side else { return "00".repeat(self.hash.output_len()) };
-        let object = [format!("blob {}\0", content.len()).as_bytes(), content].concat();
-        digest(self.hash, &object).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+    fn id(&self, side: &Side) -> Result<String> {
+        side.as_ref().map_or(Ok(self.hash.null_id()), |(_, content)| self.hash.blob_id(content))
     }
 }
 

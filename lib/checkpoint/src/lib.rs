@@ -5,7 +5,6 @@
 //! alone, and named.
 
 mod branches;
-mod bundle;
 mod convert;
 mod copy;
 mod diff;

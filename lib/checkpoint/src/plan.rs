@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use repo::refs::{self, Target};
 use rustix::io::Errno;
 use store::{Changes, Entry, Id, Identity, Record, Side, is_same};
 
@@ -138,8 +139,11 @@ impl Project<'_> {
     /// `git status` rewrites an index without changing what it stages. Says whether there is anything to do.
     fn settle_index(&self, path: &Path, [from, to]: &mut [Option<Entry>; 2]) -> bool {
         let now = self.disk.read(path, 0).ok();
-        let stages =
-            |entry| now.as_ref().zip(self.content(entry)).is_some_and(|(now, it)| git::stage_alike(now, &it));
+        let stages = |entry| {
+            now.as_ref()
+                .zip(self.content(entry))
+                .is_some_and(|(now, then)| self.scope.stage_alike(path, now, &then))
+        };
         if self.stage_alike(path, from, to) || stages(to) {
             return false;
         }
@@ -170,17 +174,16 @@ impl Project<'_> {
         };
         let mut moved = BTreeSet::new();
         for (dir, mut names) in by_dir {
-            let packed = [0, 1, 2]
-                .map(|side| git::packed_refs(&read(side, &dir.join("packed-refs")).unwrap_or_default()));
+            let packed =
+                [0, 1, 2].map(|side| refs::packed(&read(side, &dir.join("packed-refs")).unwrap_or_default()));
             if names.remove(Path::new("packed-refs")) {
                 names.extend(packed[..2].iter().flat_map(|refs| refs.keys().cloned()));
             }
             for name in names {
-                let loose = |side| {
-                    read(side, &dir.join(&name)).map(|it| String::from_utf8_lossy(&it).trim().to_owned())
-                };
-                let [from, to, now] =
-                    [0, 1, 2].map(|side| loose(side).or_else(|| packed[side].get(&name).cloned()));
+                let [from, to, now] = [0, 1, 2].map(|side| match read(side, &dir.join(&name)) {
+                    Some(content) => Some(refs::loose(&content).ok_or(content)),
+                    None => packed[side].get(&name).map(|id| Ok(Target::Object(id.clone()))),
+                });
                 if from != to {
                     moved.extend((now != from && now != to).then(|| dir.join(&name)));
                     all.push(dir.join(name));

@@ -20,6 +20,7 @@ pub struct Project<'a> {
 
 impl<'a> Project<'a> {
     pub fn open(scope: &'a Scope) -> Result<Self> {
+        crate::spread::start_alone();
         let store = Store::open(&scope.store)?;
         Ok(Self {
             scope,

@@ -11,7 +11,6 @@ use tar::{Builder, EntryType, Header};
 
 use crate::Scope;
 use crate::branches::Commits;
-use crate::bundle::bundle;
 use crate::disk::{self, Disk, Stat};
 use crate::names::{name, sentence};
 
@@ -81,7 +80,12 @@ impl Rest {
         let mut archive = Builder::new(io::BufWriter::new(out));
         let mut unbundled = Vec::new();
         for commits in &self.commits {
-            let Ok(bundle) = bundle(scope, commits) else {
+            let Ok(bundle) = repo::bundle(
+                &scope.git_program(),
+                &scope.git_dir(&commits.dir),
+                &commits.tips,
+                &commits.known,
+            ) else {
                 unbundled.push(commits.dir.clone());
                 continue;
             };

@@ -1,13 +1,11 @@
 //! What the ignore files and the repositories above a directory say of the paths in it.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-
-use crate::disk::Disk;
-use crate::git;
+use repo::{Index, Preferences};
+use settings::Settings;
 
 /// A later one overrules an earlier one.
 pub const IGNORE_FILES: [&str; 3] = [".git/info/exclude", ".gitignore", ".ignore"];
@@ -20,15 +18,21 @@ pub struct Rules {
 }
 
 struct Repository {
+    /// Its place in the scan, and its absolute path.
+    dir: PathBuf,
     top: PathBuf,
-    index: PathBuf,
-    /// Sorted. Few scans need them.
-    tracked: OnceLock<Vec<Vec<u8>>>,
+    /// Few scans need it.
+    index: OnceLock<Option<Arc<Index>>>,
 }
 
 impl Rules {
-    pub fn global() -> Self {
-        Self { ignores: vec![Arc::new(GitignoreBuilder::new("").build_global().0)], repository: None }
+    /// Returns the rules that the user's git applies everywhere in `root`. If they cannot be read, less is ignored.
+    pub fn global(root: &Path) -> Self {
+        let mut rules = Self { ignores: Vec::new(), repository: None };
+        let file =
+            Preferences::of(&Settings::of_environment(), root).map(|preferences| preferences.excludes());
+        rules.add("".as_ref(), &file.unwrap_or_default());
+        rules
     }
 
     /// As in git, a malformed line costs only itself.
@@ -38,8 +42,9 @@ impl Rules {
         self.ignores.extend(rules.build().map(Arc::new));
     }
 
-    pub fn enter_repository(&mut self, top: &Path, index: PathBuf) {
-        self.repository = Some(Arc::new(Repository { top: top.to_owned(), index, tracked: OnceLock::new() }));
+    pub fn enter_repository(&mut self, root: &Path, dir: &Path) {
+        self.repository =
+            Some(Arc::new(Repository { dir: dir.to_owned(), top: root.join(dir), index: OnceLock::new() }));
     }
 
     pub fn ignores(&self, path: &Path, is_dir: bool) -> bool {
@@ -47,16 +52,10 @@ impl Rules {
         verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
     }
 
-    /// Whether git tracks `path`, or anything below it.
-    pub fn tracks(&self, disk: &Disk, path: &Path) -> bool {
-        let Some(Repository { top, index, tracked }) = self.repository.as_deref() else { return false };
-        let tracked = tracked.get_or_init(|| {
-            let index = disk.read(index, 0).unwrap_or_default();
-            git::index(&index).into_iter().flatten().map(|staged| staged.path).collect()
-        });
-        let name = path.strip_prefix(top).unwrap_or(path).as_os_str().as_bytes().to_vec();
-        let below = [&name[..], b"/"].concat();
-        tracked.binary_search(&name).is_ok()
-            || tracked.get(tracked.partition_point(|it| *it < below)).is_some_and(|it| it.starts_with(&below))
+    /// Tells whether git tracks `path`, or anything below it. Git tracks nothing by an index that it cannot read.
+    pub fn tracks(&self, path: &Path) -> bool {
+        let Some(Repository { dir, top, index }) = self.repository.as_deref() else { return false };
+        let index = index.get_or_init(|| repo::tracked(top).ok());
+        index.as_ref().is_some_and(|index| index.tracks(path.strip_prefix(dir).unwrap_or(path)))
     }
 }

@@ -87,8 +87,9 @@ impl Scan<'_> {
             let [unkept, dropped] = Default::default();
             let walk = Walk { scan: self, since: disk::now(), is_sparing, paths, bytes, unkept, dropped };
             let flags = Flags { is_sticky: !is_sparing, ..Flags::default() };
-            let found =
-                walk.dir("".as_ref(), guide, flags, &Rules::global())?.context("cannot read the cwd")?;
+            let found = walk
+                .dir("".as_ref(), guide, flags, &Rules::global(&self.scope.root))?
+                .context("cannot read the cwd")?;
             Ok((walk, found))
         };
         let (walk, found) = measure(false).or_else(|_| measure(true))?;
@@ -153,13 +154,11 @@ impl Walk<'_> {
     fn read_rules(&self, dir: &Path, names: &[OsString], guide: Id, rules: &mut Rules) -> bool {
         let Scan { disk, objects, scope, .. } = self.scan;
         let has = |file: &str| names.iter().any(|name| file.split('/').next() == name.to_str());
+        if has(".git") || has(git::LINKED) {
+            rules.enter_repository(&scope.root, dir);
+        }
         if has(git::LINKED) {
-            let own = scope.git.last().and_then(|own| own.strip_prefix(&scope.git[0]).ok());
-            rules
-                .enter_repository(dir, Path::new(git::LINKED).join(own.unwrap_or("".as_ref())).join("index"));
             rules.add(dir, &disk.read(&Path::new(git::LINKED).join("info/exclude"), 0).unwrap_or_default());
-        } else if has(".git") {
-            rules.enter_repository(dir, dir.join(".git/index"));
         }
         let mut are_known = true;
         for file in IGNORE_FILES.into_iter().filter(|file| has(file)) {
@@ -193,13 +192,13 @@ impl Walk<'_> {
         let was_covered = last.is_some_and(|it| !it.is_ignored() && !it.is_gap());
         let is_matched = !is_git && (outer.is_ignored || rules.ignores(path, is_dir));
         let is_held = was_covered && (outer.is_sticky || *moment == Moment::Closing);
-        let is_ignored = is_matched && !is_held && (is_dir || !rules.tracks(disk, path));
+        let is_ignored = is_matched && !is_held && (is_dir || !rules.tracks(path));
         let is_small = !is_dir && stat.size <= SMALL && !self.is_sparing;
         let is_wanted = || {
             !is_ignored
                 || is_small
                 || self.scan.named.iter().any(|it| it.starts_with(path))
-                || rules.tracks(disk, path)
+                || rules.tracks(path)
         };
         match (moment, last) {
             (Moment::Closing, Some(Entry::Gap(gap))) if stat.kind != FileType::Symlink => {

@@ -1,14 +1,22 @@
-//! Doing a directory's entries on all cores, once that is worth it.
+//! Does a directory's entries on all cores, once that is worth it.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::cell::Cell;
 
 use anyhow::Result;
 use rayon::prelude::*;
 
-/// Starting threads takes as long as this many entries, which is all that a small project has.
+/// Waking threads takes as long as this many entries, which is all that a small project has.
 const FEW: usize = 300;
 
-static SEEN: AtomicUsize = AtomicUsize::new(0);
+thread_local! {
+    /// How many more entries this thread does by itself. The pool's own threads have none.
+    static ALONE: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Marks the start of an order, whose first entries stay on the calling thread.
+pub fn start_alone() {
+    ALONE.set(FEW);
+}
 
 pub fn filter_map<T: Send, U: Send>(
     entries: Vec<T>,
@@ -16,10 +24,10 @@ pub fn filter_map<T: Send, U: Send>(
 ) -> Result<Vec<U>> {
     let mut entries = entries.into_iter();
     let mut done = Vec::new();
-    while SEEN.load(Relaxed) < FEW
+    while ALONE.get() > 0
         && let Some(entry) = entries.next()
     {
-        SEEN.fetch_add(1, Relaxed);
+        ALONE.set(ALONE.get() - 1);
         done.extend(work(entry)?);
     }
     let rest = Vec::from_iter(entries);

@@ -151,7 +151,7 @@ impl Project<'_> {
             && self
                 .content(one)
                 .zip(self.content(other))
-                .is_some_and(|(one, other)| git::stage_alike(&one, &other))
+                .is_some_and(|(one, other)| self.scope.stage_alike(path, &one, &other))
     }
 
     pub fn count(&self, record: &Record) -> Result<Report> {

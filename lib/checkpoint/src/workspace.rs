@@ -228,7 +228,8 @@ impl Project<'_> {
         let (changes, mut missed) = self.work(base.before, tree)?;
         missed.extend(base.missed.iter().map(PathBuf::from).filter(|path| self.disk.stat(path).is_ok()));
         // A merge cannot settle a reftable, so that must not keep the session from leaving.
-        let is_held = |side: &PathBuf| patch.is_some() || !side.ends_with(git::REFTABLE);
+        let is_held =
+            |side: &PathBuf| patch.is_some() || !matches!(git::part(side), Some((_, git::Part::Reftable)));
         missed.extend(self.side_branches(base.after, tree)?.into_iter().filter(is_held));
         let is_file = |sides: &[Option<Entry>; 2]| sides.iter().flatten().any(|it| it.below().is_none());
         let files = || changes.iter().filter(|it| is_file(it.1)).map(|it| it.0);

@@ -2,7 +2,6 @@
 //! executable and the project. Knows nothing of any one launcher, or of what sessions do there.
 
 mod executable;
-mod git;
 mod launcher;
 mod parcel;
 mod project;

@@ -11,11 +11,11 @@ use config::{Exec, Key, Place};
 use ignore::WalkBuilder;
 use job::{Execfs, Resolve, Site};
 use ninep::Files;
+use repo::{Git, Preferences};
 use rights::{Closed, Grant};
-use sandbox::Protected;
+use sandbox::{Protected, Written};
 use settings::Settings;
 
-use crate::git::{self, Repository};
 use crate::parcel::Parcel;
 
 /// A project of this machine, and what must stay here.
@@ -24,6 +24,7 @@ pub struct Project {
     place: Place,
     closed: Closed,
     protected: Protected,
+    settings: Settings,
     /// What it is a copy of.
     original: Option<PathBuf>,
 }
@@ -61,7 +62,7 @@ impl Project {
         };
         let closed = closed.await;
         execfs.forget([&*site.owner], []).await?;
-        Ok(Self { place, closed: closed?, protected, original: None })
+        Ok(Self { place, closed: closed?, protected, settings: settings.clone(), original: None })
     }
 
     /// The same without the directory `dir`, which is free of links.
@@ -95,34 +96,50 @@ impl Project {
         let hides = self.closed.hides(top)?;
         let protected = self.protected.clone();
         let root = top.to_owned();
-        let ignored = self.original.as_deref().map(git::ignored).transpose()?.unwrap_or_default();
+        let git = Git::of(&self.settings, &Written::load(&self.settings));
+        let preferences = Preferences::of(&self.settings, top)?;
+        let ignored = self.original.as_deref().map(|dir| repo::ignored(&git, dir, &preferences));
+        let ignored = ignored.transpose()?.unwrap_or_default();
         let hides = move |below: &Path| hides(below) || ignored.contains(below);
         let is_open = std::sync::Arc::new(move |path: &Path| {
             protected.around(path).is_none() && path.strip_prefix(&root).is_ok_and(|below| !hides(below))
         });
         let mut walk = WalkBuilder::new(top);
         let may_enter = is_open.clone();
-        walk.hidden(false).ignore(false).require_git(false).parents(false);
+        walk.hidden(false).ignore(false).require_git(false).parents(false).git_global(false).current_dir(top);
+        // As for git, a file that is missing ignores nothing, and a malformed line costs only itself.
+        walk.add_ignore(&preferences.excludes_file);
         walk.filter_entry(move |entry| entry.file_name() != ".git" && may_enter(entry.path()));
         let mut paths = BTreeSet::from([self.place.cwd.clone()]);
         for entry in walk.build() {
             paths.insert(entry?.into_path());
         }
-        let bounds = Vec::from_iter(self.place.git.iter().map(PathBuf::as_path).chain([top]));
+        let bounds = Vec::from_iter(
+            self.place.git.iter().chain(&self.place.repository).map(PathBuf::as_path).chain([top]),
+        );
         let mut sources = BTreeMap::new();
         let mut exports = Vec::new();
         let mut notes = Vec::new();
         for dir in paths.clone().iter().filter(|it| !it.is_symlink() && it.join(".git").exists()) {
-            let Some(repository) = Repository::find(dir, &bounds)? else {
+            let may_read = |path: &Path| bounds.iter().any(|bound| path.starts_with(bound));
+            if !repo::GitDir::of(dir).is_sound(&may_read) {
                 let dir = text::escaped(&dir.to_string_lossy());
                 notes.push(format!("{dir}/.git is not sent: it is damaged, or leads out of the project"));
                 continue;
-            };
+            }
             let about = || format!("cannot send the repository of {}", dir.display());
-            let tracked = repository.tracked_but_ignored().with_context(about)?;
-            paths.extend(tracked.into_iter().filter(|path| is_open(path)));
+            // The index may name what is gone, or what a link now leads to outside the project.
+            let is_here = |path: &PathBuf| {
+                path.symlink_metadata().is_ok()
+                    && path.parent().is_some_and(|dir| sandbox::reopen(dir).is_ok())
+                    && path.iter().all(|name| name != ".." && name != ".git")
+            };
+            let index = repo::tracked(dir).with_context(about)?;
+            let tracked = index.paths().map(|path| dir.join(path)).filter(|path| !paths.contains(path));
+            paths.extend(Vec::from_iter(tracked.filter(|path| is_open(path) && is_here(path))));
             let export = tempfile::tempdir()?;
-            repository.export(export.path(), &self.closed.blobs).with_context(about)?;
+            repo::export(&git, dir, &may_read, &self.closed.blobs, &preferences, export.path())
+                .with_context(about)?;
             for entry in WalkBuilder::new(&export).standard_filters(false).build() {
                 let source = entry?.into_path();
                 sources.insert(dir.join(".git").join(source.strip_prefix(&export)?), source);

@@ -1,20 +1,24 @@
 //! The files that decide which programs git runs when the user runs it, outside any sandbox.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use sandbox::Route;
 use settings::Settings;
 
-use crate::{digest, layout};
+use crate::config::Setting;
+use crate::git_dir::is_repository;
+use crate::harmless::is_on_the_network;
+use crate::{Config, GitDir, digest, files, user_configs};
 
 /// The entries of a git directory that decide which programs git runs.
 const ENTRIES: [&str; 5] = ["hooks", "config", "config.worktree", "commondir", "gitdir"];
+const HOOKS_PATH: &str = "core.hookspath";
 
 /// The keys that git itself writes in everyday use, and that name no program.
-const PLAIN: [&str; 21] = [
+const PLAIN: [&str; 27] = [
     "core.repositoryformatversion",
     "core.filemode",
     "core.bare",
@@ -24,6 +28,12 @@ const PLAIN: [&str; 21] = [
     "core.autocrlf",
     "core.worktree",
     "extensions.objectformat",
+    "extensions.refstorage",
+    "extensions.worktreeconfig",
+    "core.sparsecheckout",
+    "core.sparsecheckoutcone",
+    "core.splitindex",
+    "index.sparse",
     "user.name",
     "user.email",
     "branch.remote",
@@ -43,7 +53,8 @@ const PLAIN: [&str; 21] = [
 pub struct Controls {
     /// The configs, hook directories and links between git directories. Some may not exist.
     pub paths: Vec<PathBuf>,
-    /// Each directory of hooks that a config names, whether or not it exists.
+    /// What any config names, whether or not it exists: directories of hooks, and included files. A relative one
+    /// is the user's, for every repository. A command may have chosen these, so they must decide no grant.
     pub hook_dirs: Vec<PathBuf>,
     /// The `.git` of each linked worktree. One that commands cannot see looks deleted to `git worktree prune`.
     pub worktrees: Vec<PathBuf>,
@@ -51,25 +62,67 @@ pub struct Controls {
 
 /// Lists the controls of the work tree `top`. `outside` are its git directories elsewhere, as [`crate::locate`]
 /// gave them, and `settings` tell where the user's own config is. This runs no program.
-pub fn controls(top: &Path, outside: &[PathBuf], _settings: &Settings) -> Controls {
-    let mut controls = Controls::default();
-    [top.join(".git")].iter().chain(outside).for_each(|dir| controls.add(dir, top));
+pub fn controls(top: &Path, outside: &[PathBuf], settings: &Settings) -> Controls {
+    let home = settings.home();
+    let configs = user_configs(settings);
+    let (config, included) = Config::read_with_includes(&configs, &home);
+    let mut controls = Controls { hook_dirs: config.paths(&[HOOKS_PATH], &home), ..Controls::default() };
+    let files = configs.into_iter().chain(included);
+    controls.hook_dirs.extend(files.filter(|file| Route::of(file).target.starts_with(top)));
+    controls.paths.extend(controls.hook_dirs.iter().map(|path| top.join(path)));
+    // If `.git` is a link to a directory, the way to the config passes through it.
+    controls.paths.push(top.join(if top.join(".git").is_dir() { ".git/config" } else { ".git" }));
+    let mut named = BTreeSet::new();
+    for Member { dir, work_tree } in members(top, outside) {
+        controls.paths.extend(ENTRIES.map(|name| dir.own.join(name)));
+        named.extend(named_by(&dir, work_tree.as_deref(), &controls.hook_dirs, &home));
+        let back = files::path_in(&dir.own, "gitdir").filter(|_| dir.own != dir.common);
+        controls.worktrees.extend(back.map(|path| Route::of(&path).target));
+    }
+    controls.paths.extend(named.clone());
+    controls.hook_dirs.extend(named);
     controls
 }
 
-impl Controls {
-    fn add(&mut self, dir: &Path, top: &Path) {
-        if !dir.is_dir() {
-            return self.paths.push(dir.to_owned());
+/// One git directory of a repository, with its work tree if that is known.
+struct Member {
+    dir: GitDir,
+    work_tree: Option<PathBuf>,
+}
+
+/// Returns the git directory of `top` and those in `outside`, with those of all their worktrees and submodules.
+fn members(top: &Path, outside: &[PathBuf]) -> Vec<Member> {
+    let mut found = Vec::<Member>::new();
+    let mut waiting = Vec::from_iter(outside.iter().map(|dir| GitDir::at(dir)));
+    // It may be a work tree and a bare repository at once.
+    waiting.extend(is_repository(top).then(|| GitDir::at(top)));
+    let first = GitDir::of(top);
+    waiting.push(first.clone());
+    while let Some(dir) = waiting.pop() {
+        if !dir.own.is_dir() || found.iter().any(|member| member.dir.own == dir.own) {
+            continue;
         }
-        self.paths.extend(ENTRIES.map(|name| dir.join(name)));
-        self.paths.extend(layout::named_by(dir, top));
-        for other in layout::subdirectories(&dir.join("worktrees")) {
-            self.paths.extend(ENTRIES.map(|name| other.join(name)));
-            self.worktrees.extend(layout::read(&other.join("gitdir")).map(|path| path.trim().into()));
-        }
-        layout::submodules(&dir.join("modules"), layout::MAX_DEPTH).iter().for_each(|dir| self.add(dir, dir));
+        waiting.push(GitDir { own: dir.common.clone(), common: dir.common.clone() });
+        waiting.extend(dir.worktrees());
+        waiting.extend(dir.submodules().into_iter().map(|(_, module)| module));
+        let around = || dir.own.parent().filter(|_| dir.own.ends_with(".git")).map(Path::to_owned);
+        let work_tree = if dir == first { Some(top.to_owned()) } else { dir.work_tree().or_else(around) };
+        found.push(Member { dir, work_tree });
     }
+    found
+}
+
+/// Returns the files that the configs of `dir` include, and the directories of hooks that they or `hook_dirs` name.
+fn named_by(dir: &GitDir, work_tree: Option<&Path>, hook_dirs: &[PathBuf], home: &Path) -> Vec<PathBuf> {
+    let configs = [dir.common.join("config"), dir.own.join("config.worktree")];
+    let (config, mut paths) = Config::read_with_includes(&configs, home);
+    let moved = config.get("core.worktree").map(|setting| dir.own.join(setting.plain_path()));
+    for hooks in config.paths(&[HOOKS_PATH], home).iter().chain(hook_dirs) {
+        // Git runs the hooks of a push in the git directory, and the others in the work tree.
+        let starts = work_tree.into_iter().chain(moved.as_deref()).chain([&*dir.own]);
+        paths.extend(starts.map(|start| start.join(hooks)));
+    }
+    paths
 }
 
 /// Tells whether a directory with an entry of this name may be a repository, with a work tree or bare.
@@ -77,60 +130,42 @@ pub fn is_marker(name: &OsStr) -> bool {
     name == ".git" || name == "HEAD"
 }
 
-/// Adds a digest of each file that could make git run a program in the repository at `dir`, if there is one.
-/// `hook_dirs` are further directories of hooks, as [`controls`] gave them.
-pub fn fingerprints(dir: &Path, hook_dirs: &[PathBuf], found: &mut BTreeMap<PathBuf, String>) {
-    if dir.join(".git").symlink_metadata().is_ok() {
-        examine(&layout::git_dir(dir), dir, found);
-        layout::linked_dirs(dir).iter().flatten().for_each(|shared| examine(shared, dir, found));
-    }
-    if dir.join("HEAD").is_file() && dir.join("objects").is_dir() {
-        examine(dir, dir, found);
-    }
-    let hooks = hook_dirs.iter().flat_map(|hooks| fs::read_dir(dir.join(hooks))).flatten().flatten();
-    hooks.for_each(|hook| note(&hook.path(), found));
-}
-
-/// `dir` is the git directory of the work tree `top`.
-fn examine(dir: &Path, top: &Path, found: &mut BTreeMap<PathBuf, String>) {
-    for name in ["config", "config.worktree"] {
-        let config = layout::read(&dir.join(name).canonicalize().unwrap_or_default());
-        let is_plain = |(key, value): &(String, &str)| {
-            let is_remote =
-                ["https://", "http://", "ssh://", "git@"].iter().any(|start| value.starts_with(start));
-            PLAIN.contains(&key.as_str()) || key == "remote.url" && is_remote
-        };
-        match config.as_deref().filter(|it| it.len() < 1 << 20).map(layout::settings) {
-            Some(settings) if settings.iter().all(is_plain) => {}
-            Some(settings) => {
-                drop(found.insert(
-                    dir.join(name),
-                    digest(Vec::from_iter(settings.iter().filter(|it| !is_plain(it)))),
-                ))
-            }
-            None => note(&dir.join(name), found),
+/// Adds a digest of each file that could make git run a program in the repository at `top`, if there is one.
+/// `hook_dirs` are as [`controls`] gave them.
+pub fn fingerprints(top: &Path, hook_dirs: &[PathBuf], found: &mut BTreeMap<PathBuf, String>) {
+    let home = std::env::home_dir().unwrap_or_default();
+    for Member { dir, work_tree } in members(top, &[]) {
+        for path in ["config", "config.worktree"].map(|name| dir.own.join(name)) {
+            found.extend(config_fingerprint(&path).map(|digest| (path, digest)));
         }
+        let mut paths = named_by(&dir, work_tree.as_deref(), hook_dirs, &home);
+        paths.push(dir.own.join("hooks"));
+        let hooks =
+            Vec::from_iter(paths.iter().flat_map(fs::read_dir).flatten().flatten().map(|hook| hook.path()));
+        paths.extend(
+            hooks.into_iter().filter(|hook| hook.extension().is_none_or(|ending| ending != "sample")),
+        );
+        if GitDir::at(&dir.own).common.join("worktrees") != dir.own.with_file_name("") {
+            paths.push(dir.own.join("commondir"));
+        }
+        let digests = paths.iter().filter_map(|path| Some((plain(path), files::fingerprint(path)?)));
+        found.extend(digests);
     }
-    for path in [dir.join("hooks")].into_iter().chain(layout::named_by(dir, top)) {
-        let entries = fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path());
-        entries
-            .chain([path.clone()])
-            .filter(|it| it.extension().is_none_or(|end| end != "sample"))
-            .for_each(|it| note(&it, found));
-    }
-    if layout::read(&dir.join("commondir"))
-        .is_none_or(|it| it.trim() != "../.." || !dir.parent().is_some_and(|it| it.ends_with("worktrees")))
-    {
-        note(&dir.join("commondir"), found);
-    }
-    let inner = layout::subdirectories(&dir.join("worktrees"))
-        .chain(layout::submodules(&dir.join("modules"), layout::MAX_DEPTH));
-    inner.for_each(|dir| examine(&dir, &dir, found));
 }
 
-/// Nobody can set a file's ctime back.
-fn note(path: &Path, found: &mut BTreeMap<PathBuf, String>) {
-    if let Some(file) = fs::metadata(path).ok().filter(|it| !it.is_dir()) {
-        found.insert(path.to_owned(), digest((file.ino(), file.len(), file.ctime(), file.ctime_nsec())));
-    }
+/// Returns `path` without `..` or links before its last name, as a person would look for it.
+fn plain(path: &Path) -> PathBuf {
+    path.parent().zip(path.file_name()).map_or(path.into(), |(dir, name)| Route::of(dir).target.join(name))
+}
+
+/// Returns a digest of the settings in a config that could name a program, or none if it has no such setting.
+fn config_fingerprint(path: &Path) -> Option<String> {
+    let Some(config) = files::read(path).ok().and_then(|bytes| Config::parse(&bytes).ok()) else {
+        return files::fingerprint(path);
+    };
+    let is_plain = |Setting { name, value, .. }: &&Setting| {
+        PLAIN.contains(&&**name) || name == "remote.url" && is_on_the_network(&value.to_string())
+    };
+    let rest = Vec::from_iter(config.0.iter().filter(|setting| !is_plain(setting)));
+    (!rest.is_empty()).then(|| digest(rest))
 }

@@ -8,6 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
+
 use crate::digest;
 
 const MAX_SMALL: u64 = 16 << 20;
@@ -48,6 +50,20 @@ fn read_at_most(path: &Path, most: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     file.take(most).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+/// Copies a regular file, and makes the directory that holds the copy. Neither path may pass through a link.
+pub fn copy(from: &Path, to: &Path) -> anyhow::Result<()> {
+    let copy = || {
+        let dir = to.parent().unwrap_or(to);
+        dir.ancestors().find(|dir| dir.symlink_metadata().is_ok()).map(sandbox::reopen).transpose()?;
+        fs::create_dir_all(dir)?;
+        if to.symlink_metadata().is_ok() {
+            fs::remove_file(to)?;
+        }
+        io::copy(&mut reopen(from)?, &mut File::create_new(to)?).map(drop)
+    };
+    copy().with_context(|| format!("cannot copy {}", from.display()))
 }
 
 /// Returns the path that is all that the file `name` in `dir` holds. A relative one starts from `dir`.

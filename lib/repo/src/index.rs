@@ -13,8 +13,7 @@ use gix_index::State;
 use gix_index::entry::Flags;
 use parking_lot::Mutex;
 
-use crate::files;
-use crate::layout::GitDir;
+use crate::{GitDir, files};
 
 /// The index that was last read in each git directory, with the fingerprint that its file had.
 static LAST_READ: Mutex<BTreeMap<PathBuf, (String, Arc<Index>)>> = Mutex::new(BTreeMap::new());
@@ -48,6 +47,12 @@ impl GitDir {
         let index = Arc::new(index.with_context(|| format!("cannot read {}", file.display()))?);
         LAST_READ.lock().insert(self.own.clone(), (version, index.clone()));
         Ok(index)
+    }
+
+    /// Returns the names of the files that its index may be in.
+    pub(crate) fn index_files(&self) -> Vec<String> {
+        let shared = store::names_in(&self.own).into_iter().filter(|name| name.starts_with("sharedindex."));
+        shared.chain(["index".into()]).collect()
     }
 
     /// Parses what its index holds or once held. Gitoxide would map the shared part of a split index into memory,
@@ -105,6 +110,12 @@ impl Index {
     /// Returns each path with the id of its object.
     pub fn objects(&self) -> impl Iterator<Item = (&Path, String)> {
         self.paths().zip(self.0.iter().map(|entry| entry.id.to_string()))
+    }
+
+    /// Returns the path of each submodule, with the id of its commit.
+    pub(crate) fn submodules(&self) -> impl Iterator<Item = (&Path, String)> {
+        let is_submodule = self.0.iter().map(|entry| entry.mode == gix_index::entry::Mode::COMMIT.bits());
+        self.objects().zip(is_submodule).filter_map(|(object, is_submodule)| is_submodule.then_some(object))
     }
 
     /// Tells whether git tracks `path`, or anything below it.

@@ -1,22 +1,46 @@
-//! The only code that knows git. It answers questions about repositories that an agent may have written, so it
-//! never runs a program that a repository names.
+//! The only code that knows git. An agent may have written the repositories that it is asked about, so their files
+//! are parsed by gitoxide, and git itself meets them only inside a sandbox and without their config.
 
+mod bundle;
+mod checkout;
+mod config;
 mod controls;
+mod detach;
+mod export;
 mod files;
 mod git;
+mod git_dir;
+mod harmless;
+mod hash;
 pub mod hidden;
 mod index;
-mod layout;
+mod locate;
+mod objects;
+mod part;
+pub mod refs;
+mod shadow;
+mod user;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{DefaultHasher, Hasher};
 
+pub use bundle::bundle;
+pub use checkout::Sources;
+pub use config::Config;
 pub use controls::{Controls, controls, fingerprints, is_marker};
+pub use detach::detach;
+pub use export::{export, ignored};
 pub use git::Git;
+pub use git_dir::GitDir;
+pub use harmless::is_harmless_edit;
+pub use hash::Hash;
 pub use index::{Index, tracked};
-pub use layout::{GitDir, Location, branch, locate};
+pub use locate::{Location, locate};
+pub use part::Part;
+pub use refs::branch;
+pub use user::{Preferences, user_configs};
 
 /// Returns a short name for `value`.
-fn digest(value: impl Hash) -> String {
+fn digest(value: impl std::hash::Hash) -> String {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     format!("{:010x}", hasher.finish() >> 24)

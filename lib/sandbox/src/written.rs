@@ -14,6 +14,11 @@ pub struct Written {
     dirs: Vec<PathBuf>,
 }
 
+fn append(file: &Path, bytes: &[u8]) -> io::Result<()> {
+    file.parent().map(settings::make_private_dir).transpose()?;
+    OpenOptions::new().append(true).create(true).open(file)?.write_all(bytes)
+}
+
 impl Written {
     pub fn load(settings: &Settings) -> Self {
         let file = settings.state_dir().join("written");
@@ -25,8 +30,7 @@ impl Written {
 
     pub fn note(&mut self, dir: &Path) -> io::Result<()> {
         if !self.has(dir) {
-            let mut file = OpenOptions::new().append(true).create(true).open(&self.file)?;
-            file.write_all(&[dir.as_os_str().as_encoded_bytes(), b"\0"].concat())?;
+            append(&self.file, &[dir.as_os_str().as_encoded_bytes(), b"\0"].concat())?;
             self.dirs.push(dir.to_owned());
         }
         Ok(())
@@ -34,6 +38,21 @@ impl Written {
 
     fn has(&self, path: &Path) -> bool {
         self.dirs.iter().any(|dir| path.starts_with(dir))
+    }
+
+    /// Tells whether the user, and no command, made `file` name the path `named`, so that it may decide a grant. That
+    /// is so while no command can have written it. The pair is then recorded, and goes on counting.
+    pub fn vouches(&self, file: &Path, named: &Path) -> bool {
+        let record = self.file.with_file_name("vouched");
+        let [file, named] = [file, named].map(Route::of);
+        let pair = [&file, &named].map(|route| route.target.as_os_str().as_encoded_bytes());
+        let recorded = fs::read(&record).unwrap_or_default();
+        if Vec::from_iter(recorded.split(|&byte| byte == 0)).chunks(2).any(|known| known == pair) {
+            return true;
+        }
+        let is_untouched =
+            !file.links.iter().chain(&named.links).chain([&file.target]).any(|path| self.has(path));
+        is_untouched && append(&record, &[pair[0], b"\0", pair[1], b"\0"].concat()).is_ok()
     }
 
     /// A list like `PATH`, without the directories that are relative or that a command could have changed.

@@ -10,11 +10,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA256, digest as hash};
 
-use super::objects::{self, LONG_ID, Reader, Store};
+use super::reader::Reader;
 use super::verdicts::{self, Verdicts};
-use crate::{Git, digest, layout};
+use crate::objects::Store;
+use crate::{Git, GitDir, Hash, digest};
 
 /// The largest file that is compared with a blob.
 const MAX_COMPARED: u64 = 64 << 20;
@@ -73,10 +73,9 @@ impl Search<'_> {
     pub fn run(&self) -> Result<Copies> {
         let mut dirs = BTreeMap::new();
         for top in self.tops {
-            let dir = layout::git_dir(top);
-            let modules = dir.join("modules");
-            for module in layout::submodules(&modules, layout::MAX_DEPTH) {
-                dirs.entry(top.join(module.strip_prefix(&modules)?)).or_insert(module);
+            let dir = GitDir::of(top);
+            for (name, module) in dir.submodules() {
+                dirs.entry(top.join(name)).or_insert(module);
             }
             dirs.insert(top.clone(), dir);
         }
@@ -84,7 +83,7 @@ impl Search<'_> {
         for top in verdicts::load(self.dir)?.into_keys() {
             let top = self.workspace.map_or(top.clone(), |[copy, original]| moved(&top, original, copy));
             if top.starts_with(self.root) || self.root.starts_with(&top) {
-                dirs.entry(top.clone()).or_insert(top.join(".git"));
+                dirs.entry(top.clone()).or_insert(GitDir::at(&top.join(".git")));
             }
         }
         // A worktree inside the project shares its store.
@@ -118,7 +117,7 @@ fn moved(path: &Path, from: &Path, to: &Path) -> PathBuf {
 struct Repository<'a> {
     search: &'a Search<'a>,
     top: PathBuf,
-    dir: PathBuf,
+    dir: GitDir,
     original: PathBuf,
     /// Marks the objects that have been judged for this repository under the search's rules.
     rules: String,
@@ -141,7 +140,7 @@ impl Repository<'_> {
             || anyhow::Ok(verdicts::load(self.search.dir)?.remove(&self.original).unwrap_or_default());
         let earlier = verdicts()?;
         let known = earlier.stores.iter().flat_map(|it| self.top.join(it).canonicalize());
-        let dirs = BTreeSet::from_iter(objects::stores(&self.dir).into_iter().chain(known));
+        let dirs = BTreeSet::from_iter(self.dir.stores().into_iter().chain(known));
         let stores = Vec::from_iter(dirs.iter().map(|dir| Store::list(dir)));
         let mark = |name: &String| format!("{}-{name}", self.rules);
         for store in &stores {
@@ -176,14 +175,17 @@ impl Repository<'_> {
         packs: &[String],
         known: &BTreeSet<String>,
     ) -> Result<BTreeSet<(String, String)>> {
-        let reader_of = |store| Reader::new(self.search.git, store)?.with_objects();
+        let borrowed = Vec::from_iter(all.iter().map(|store| store.dir.clone()));
+        let reader_of = |store| Reader::new(self.search.git, store, &borrowed);
         let reader = reader_of(store)?;
         let new = reader.sort(loose, packs)?;
         let mut suspects = new.blobs;
         suspects.retain(|id, size| *size > 0 && !known.contains(id));
         let mut paths = HashMap::new();
-        for dir in objects::worktrees(&self.dir) {
-            reader.each_staged(&dir, self.sorter(&mut suspects, &mut paths))?;
+        let main = GitDir { own: self.dir.common.clone(), ..self.dir.clone() };
+        for dir in self.dir.worktrees().iter().chain([&main, &self.dir]) {
+            let mut sort = self.sorter(&mut suspects, &mut paths);
+            dir.index()?.objects().for_each(|(path, id)| sort(id, path));
         }
         reader.each_committed(&new.commits, self.sorter(&mut suspects, &mut paths))?;
         self.pass_those_in_sight(&mut suspects);
@@ -220,7 +222,7 @@ impl Repository<'_> {
     fn pass_those_in_sight(&self, suspects: &mut HashMap<String, u64>) {
         let sizes: HashSet<_> = suspects.values().copied().filter(|size| *size <= MAX_COMPARED).collect();
         let Some(id) = suspects.keys().next() else { return };
-        let algorithm = if id.len() == LONG_ID { &SHA256 } else { &SHA1_FOR_LEGACY_USE_ONLY };
+        let hash = Hash::of(id);
         let Search { root, hides, may_read, .. } = self.search;
         let mut dirs = vec![if self.top.starts_with(root) { root.to_path_buf() } else { self.top.clone() }];
         while let Some(dir) = dirs.pop() {
@@ -235,10 +237,8 @@ impl Repository<'_> {
                 } else if found.is_file()
                     && sizes.contains(&found.len())
                     && let Ok(content) = fs::read(path)
+                    && let Ok(id) = hash.blob_id(&content)
                 {
-                    let blob = [format!("blob {}\0", content.len()).as_bytes(), &content].concat();
-                    let id: String =
-                        hash(algorithm, &blob).as_ref().iter().map(|it| format!("{it:02x}")).collect();
                     suspects.remove(&id);
                 }
             }

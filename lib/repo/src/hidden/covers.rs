@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use store::names_in;
 
 use super::copies::{Copies, StoreCopies};
-use super::objects::Reader;
+use super::reader::Reader;
 use crate::digest;
 
 /// Each is a mount, made anew for every command.
@@ -84,8 +84,9 @@ impl StoreCopies {
             return Ok(None);
         }
         if !cover.exists() {
-            let reader = Reader::new(&self.git, &self.store)?;
-            let held = BTreeSet::from_iter(reader.ids_in(pack)?.filter(|id| self.ids.contains(id)));
+            let reader = Reader::new(&self.git, &self.store, &[])?;
+            let held =
+                BTreeSet::from_iter(reader.ids_in(pack)?.into_iter().filter(|id| self.ids.contains(id)));
             if held.is_empty() {
                 NEEDLESS.lock().insert(cover);
                 return Ok(None);

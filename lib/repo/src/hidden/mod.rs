@@ -2,7 +2,7 @@
 
 mod copies;
 mod covers;
-mod objects;
+mod reader;
 mod verdicts;
 
 pub use copies::{Copies, Search};

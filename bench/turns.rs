@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -16,6 +17,7 @@ use crate::figure::{Figure, median, race, time};
 use crate::model::{live, say};
 use crate::rig::{Rig, timed, turn};
 
+const IGNORED_FILES: usize = 250_000;
 const TOKEN: &str = " token";
 /// Between tokens. Every process on the way falls asleep, as it does with a real model.
 const PACE: Duration = Duration::from_micros(500);
@@ -83,20 +85,42 @@ fn round_trip(pause: Duration) -> Duration {
 pub fn shell_call() -> Vec<Figure> {
     let rig = Rig::start();
     rig.call_shell("true");
+    let one_turn = |session: &Path| {
+        fs::write(session.join("ctl"), "clear").unwrap();
+        time(|| assert_eq!(turn(session, "Run true."), "[no output]\n"))
+    };
     let measure = |what, pairs, most| {
         let session = rig.new_session(pairs);
-        let ours = || {
-            fs::write(session.join("ctl"), "clear").unwrap();
-            time(|| assert_eq!(turn(&session, "Run true."), "[no output]\n"))
-        };
         let bash = || timed(rig.command("/bin/bash").args(["-c", "true"]), str::is_empty);
-        Figure::of_times(what, "`bash -c true`", race(20, 20, ours, bash), most)
+        Figure::of_times(what, "`bash -c true`", race(20, 20, || one_turn(&session), bash), most)
     };
-    let plain = measure("a turn with one `shell` call, checkpoints off", "checkpoints=off", Some(6.0));
+    let plain = measure("a turn with one `shell` call, checkpoints off", "checkpoints=off", Some(4.0));
     rig.sh("git init -q; echo 'Be brief.' > AGENTS.md");
-    vec![
-        plain,
-        measure("the same in a git repository with AGENTS.md", "checkpoints=off", None),
-        measure("the same there, with checkpoints", "", Some(6.0)),
-    ]
+    let in_repository = measure("the same in a git repository with AGENTS.md", "checkpoints=off", Some(4.0));
+    let with_checkpoints = measure("the same there, with checkpoints", "", Some(6.0));
+    let [large, empty] = [IGNORED_FILES, 0].map(|files| session_that_hides(&rig, files));
+    let times = race(10, 20, || one_turn(&large), || one_turn(&empty));
+    let what = "a later turn with `hide .env`, beside 250,000 ignored files";
+    vec![plain, in_repository, with_checkpoints, Figure::of_times(what, "beside none", times, Some(1.1))]
+}
+
+/// Returns a session whose project hides `.env`, and has this many files in an ignored directory.
+fn session_that_hides(rig: &Rig, files: usize) -> PathBuf {
+    let project = rig.tmpfs().join(format!("ignoring-{files}"));
+    rig.sh(&format!(
+        "git init -q {0}; cd {0}; mkdir -p .ollie node_modules; echo 'hide .env' > .ollie/grants
+         printf 'node_modules\\n.env\\n' > .gitignore; echo secret > node_modules/.env",
+        project.display()
+    ));
+    for number in 0..files {
+        let dir = project.join(format!("node_modules/{}", number / 100));
+        fs::create_dir_all(&dir).unwrap();
+        File::create(dir.join(number.to_string())).unwrap();
+    }
+    let session = rig.new_session("");
+    fs::write(session.join("cwd"), project.to_str().unwrap()).unwrap();
+    rig.call_shell("wc -c node_modules/.env");
+    assert!(turn(&session, "Measure it.").contains("Permission denied"));
+    rig.call_shell("true");
+    session
 }

@@ -11,6 +11,8 @@ use crate::host::{Halt, Host};
 pub struct Agent<'a, H> {
     pub(crate) host: &'a H,
     pub(crate) history: History,
+    /// The tokens that every request holds: the system prompt, the tools and the examples.
+    pub(crate) fixed_size: u64,
     /// The tokens that the provider counted in the last request, beyond our guess.
     pub(crate) undercount: u64,
     /// The size of the request after the last try at compacting it.
@@ -26,7 +28,11 @@ pub(crate) struct Answer {
 impl<'a, H: Host> Agent<'a, H> {
     /// `counted` is the context's size in tokens as last known.
     pub fn new(host: &'a H, history: History, counted: u64) -> Self {
-        let mut agent = Self { host, history, undercount: 0, size_when_compacted: 0 };
+        let fixed = &host.brief().request;
+        let tools = fixed.tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len());
+        let fixed_size = (fixed.system.len() + tools.sum::<usize>()) as u64 / 4
+            + fixed.messages.iter().map(tokens).sum::<u64>();
+        let mut agent = Self { host, history, fixed_size, undercount: 0, size_when_compacted: 0 };
         agent.undercount = counted.saturating_sub(agent.size());
         agent
     }
@@ -86,17 +92,9 @@ impl<'a, H: Host> Agent<'a, H> {
         Ok(Err(fault))
     }
 
-    /// The tokens that every request holds: the system prompt, the tools and the examples.
-    pub(crate) fn fixed_size(&self) -> u64 {
-        let fixed = &self.host.brief().request;
-        let tools = fixed.tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len());
-        (fixed.system.len() + tools.sum::<usize>()) as u64 / 4
-            + fixed.messages.iter().map(tokens).sum::<u64>()
-    }
-
     /// The tokens in the next request.
     pub(crate) fn size(&self) -> u64 {
-        self.fixed_size() + self.history.messages().iter().map(tokens).sum::<u64>() + self.undercount
+        self.fixed_size + self.history.messages().iter().map(tokens).sum::<u64>() + self.undercount
     }
 
     pub(crate) fn emit(&mut self, event: Event) -> Result<(), Halt> {

@@ -28,7 +28,7 @@ impl<H: Host> Agent<'_, H> {
         if size <= window - answer {
             return Ok(());
         }
-        let fixed = self.fixed_size();
+        let fixed = self.fixed_size;
         if fixed > window / 2 {
             self.emit(Event::notice_once(format!(
                 "the system prompt and the tools are too large: they take about {fixed} of the window's {window} \
@@ -51,7 +51,7 @@ impl<H: Host> Agent<'_, H> {
 
     /// The tokens of the window that are left for the conversation.
     fn room(&self) -> u64 {
-        self.host.brief().window.saturating_sub(self.fixed_size())
+        self.host.brief().window.saturating_sub(self.fixed_size)
     }
 
     /// Compacts during a turn, and says whether it did. If not, the provider may still take the request.

@@ -17,7 +17,11 @@ pub const REASONING: [&str; 2] = ["reasoning_content", "reasoning"];
 pub fn body(request: &Request, role: &str) -> Value {
     let Request { choice, system, messages, .. } = request;
     let system = (!system.is_empty()).then(|| json!({"role": role, "content": system}));
-    let mut body = without_nulls(json!({"model": choice.model, "stream": true, "tools": tools(request)}));
+    let mut body = json!({"model": choice.model, "stream": true});
+    // These are moved in, since `json!` would copy them.
+    if let Some(tools) = tools(request) {
+        body["tools"] = tools;
+    }
     body["messages"] = system.into_iter().chain(messages.iter().map(|it| message(it, choice))).collect();
     body
 }
@@ -87,11 +91,10 @@ fn message(message: &Message, choice: &Choice) -> Value {
             json!({"id": call.id, "type": "function", "function": function, "extra_content": extra}),
         )
     });
-    let mut wire = json!({"role": role, "content": content, "tool_call_id": tool_call_id});
-    for field in REASONING {
+    let mut wire = without_nulls(json!({"role": role, "content": content, "tool_call_id": tool_call_id}));
+    for field in REASONING.into_iter().filter(|&field| !opaque[field].is_null()) {
         wire[field] = opaque[field].clone();
     }
-    wire = without_nulls(wire);
     if !images.is_empty() {
         let images =
             images.iter().map(|image| json!({"type": "image_url", "image_url": {"url": image.url()}}));

@@ -120,7 +120,7 @@ fn named_by(dir: &GitDir, work_tree: Option<&Path>, hook_dirs: &[PathBuf], home:
     for hooks in config.paths(&[HOOKS_PATH], home).iter().chain(hook_dirs) {
         // Git runs the hooks of a push in the git directory, and the others in the work tree.
         let starts = work_tree.into_iter().chain(moved.as_deref()).chain([&*dir.own]);
-        paths.extend(starts.map(|start| start.join(hooks)));
+        paths.extend(starts.map(|start| start.join(hooks)).filter(|path| Route::of(path).target != dir.own));
     }
     paths
 }

@@ -1,13 +1,23 @@
 //! The directories in which git keeps objects.
 
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
+use parking_lot::Mutex;
 use store::names_in;
 
-use crate::{GitDir, Hash, files};
+use crate::{GitDir, Hash, digest, files};
 
 /// Git follows a chain of borrowing for this many steps.
 const MAX_ALTERNATES: usize = 5;
+/// The times of files come from a coarse clock, so a second change this soon after a first may not show.
+const TICK: Duration = Duration::from_secs(2);
+
+/// The last listing of each store.
+static LISTED: Mutex<BTreeMap<PathBuf, Arc<Store>>> = Mutex::new(BTreeMap::new());
 
 impl GitDir {
     /// Returns its object stores, free of links: its own, the one that it shares, and those that they borrow from.
@@ -42,10 +52,29 @@ pub struct Store {
     pub loose: Vec<String>,
     /// The names of its packs, without their endings.
     pub packs: Vec<String>,
+    /// It stays the same while no file comes or goes. A store that has only just changed has none.
+    pub version: Option<String>,
+}
+
+fn version(dir: &Path) -> Option<String> {
+    let settled = (UNIX_EPOCH.elapsed().ok()?.checked_sub(TICK)?).as_secs() as i64;
+    let mut stamps = Vec::new();
+    for entry in dir.read_dir().ok()? {
+        let found = entry.ok()?.path().metadata().ok().filter(|found| found.ctime() < settled)?;
+        stamps.push((found.dev(), found.ino(), found.ctime(), found.ctime_nsec()));
+    }
+    Some(digest(stamps))
 }
 
 impl Store {
-    pub fn list(dir: &Path) -> Self {
+    /// Lists the store `dir`, unless that has not changed since it was last listed.
+    pub fn list(dir: &Path) -> Arc<Self> {
+        let version = version(dir);
+        if let Some(known) =
+            LISTED.lock().get(dir).filter(|known| version.is_some() && known.version == version)
+        {
+            return known.clone();
+        }
         let below =
             |start: String| names_in(&dir.join(&start)).into_iter().map(move |rest| start.clone() + &rest);
         let names = names_in(dir).into_iter().filter(|name| name.len() == 2).flat_map(below);
@@ -54,7 +83,11 @@ impl Store {
         let packs = indexes.iter().filter_map(|name| name.strip_suffix(".idx"));
         let packs =
             packs.filter(|name| dir.join(format!("pack/{name}.pack")).exists()).map(Into::into).collect();
-        Self { dir: dir.to_owned(), loose, packs }
+        let store = Arc::new(Self { dir: dir.to_owned(), loose, packs, version });
+        let mut listed = LISTED.lock();
+        listed.retain(|dir, _| dir.exists());
+        listed.insert(dir.to_owned(), store.clone());
+        store
     }
 
     pub fn loose_file(&self, id: &str) -> PathBuf {

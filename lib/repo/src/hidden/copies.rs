@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -19,7 +20,7 @@ use crate::{Git, GitDir, Hash, digest};
 /// The largest file that is compared with a blob.
 const MAX_COMPARED: u64 = 64 << 20;
 
-/// The loose objects that have been judged since this process started.
+/// The loose objects, and the versions of whole stores, that have been judged since this process started.
 static JUDGED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 /// A search of one project's repositories.
@@ -50,7 +51,7 @@ pub(super) struct StoreCopies {
     pub git: Git,
     /// The directory of covers.
     pub dir: PathBuf,
-    pub store: Store,
+    pub store: Arc<Store>,
     /// The top of its repository, or of the one that this is a workspace of.
     pub original: PathBuf,
     pub ids: BTreeSet<String>,
@@ -75,7 +76,10 @@ impl Search<'_> {
         for top in self.tops {
             let dir = GitDir::of(top);
             for (name, module) in dir.submodules() {
-                dirs.entry(top.join(name)).or_insert(module);
+                dirs.entry(
+                    module.work_tree().filter(|inner| inner.starts_with(top)).unwrap_or(top.join(name)),
+                )
+                .or_insert(module);
             }
             dirs.insert(top.clone(), dir);
         }
@@ -129,48 +133,52 @@ impl Repository<'_> {
         path.file_name().is_some() && (self.search.hides)(&self.top.join(path))
     }
 
+    /// Returns the ids of the copies that are hidden under the present rules.
     fn ids(&self, verdicts: &Verdicts) -> BTreeSet<String> {
         let copies = verdicts.copies.iter().filter(|(_, path)| path.is_empty() || self.hides(path.as_ref()));
         copies.map(|(id, _)| id.clone()).collect()
     }
 
-    /// Its stores, and the copies in any of them.
-    fn copies(&self) -> Result<(Vec<Store>, BTreeSet<String>)> {
+    /// Judges what is new. Returns the repository's stores, and the ids of the copies in any of them.
+    fn copies(&self) -> Result<(Vec<Arc<Store>>, BTreeSet<String>)> {
         let verdicts =
             || anyhow::Ok(verdicts::load(self.search.dir)?.remove(&self.original).unwrap_or_default());
         let earlier = verdicts()?;
-        let known = earlier.stores.iter().flat_map(|it| self.top.join(it).canonicalize());
+        let known = earlier.stores.iter().flat_map(|store| self.top.join(store).canonicalize());
         let dirs = BTreeSet::from_iter(self.dir.stores().into_iter().chain(known));
         let stores = Vec::from_iter(dirs.iter().map(|dir| Store::list(dir)));
         let mark = |name: &String| format!("{}-{name}", self.rules);
         for store in &stores {
             let judged = JUDGED.lock();
-            let loose = Vec::from_iter(store.loose.iter().filter(|id| !judged.contains(&mark(id))).cloned());
-            drop(judged);
-            let packs =
-                Vec::from_iter(store.packs.iter().filter(|it| !earlier.packs.contains(&mark(it))).cloned());
-            if loose.is_empty() && packs.is_empty() {
+            if store.version.as_ref().is_some_and(|version| judged.contains(&mark(version))) {
                 continue;
             }
-            let copies = self.judge(store, &stores, &loose, &packs, &self.ids(&earlier))?;
-            let place = store.dir.strip_prefix(&self.top).unwrap_or(&store.dir);
-            let news = Verdicts {
-                stores: (!copies.is_empty()).then(|| place.to_owned()).into_iter().collect(),
-                copies,
-                packs: packs.iter().map(mark).collect(),
-            };
-            verdicts::add(self.search.dir, &self.original, news)?;
-            JUDGED.lock().extend(loose.iter().map(mark));
+            let loose = Vec::from_iter(store.loose.iter().filter(|id| !judged.contains(&mark(id))).cloned());
+            drop(judged);
+            let packs = Vec::from_iter(
+                store.packs.iter().filter(|pack| !earlier.packs.contains(&mark(pack))).cloned(),
+            );
+            if !loose.is_empty() || !packs.is_empty() {
+                let copies = self.judge(store, &stores, &loose, &packs, &self.ids(&earlier))?;
+                let place = store.dir.strip_prefix(&self.top).unwrap_or(&store.dir);
+                let news = Verdicts {
+                    stores: (!copies.is_empty()).then(|| place.to_owned()).into_iter().collect(),
+                    copies,
+                    packs: packs.iter().map(mark).collect(),
+                };
+                verdicts::add(self.search.dir, &self.original, news)?;
+            }
+            JUDGED.lock().extend(loose.iter().chain(&store.version).map(mark));
         }
-        // Another command's start may have judged what this one passed over.
+        // Another process may have judged what this one passed over.
         Ok((stores, self.ids(&verdicts()?)))
     }
 
-    /// The copies among these objects of `store`, apart from those that are `known`.
+    /// Returns the id and path of each copy among these objects of `store`, apart from those that are `known`.
     fn judge(
         &self,
         store: &Store,
-        all: &[Store],
+        all: &[Arc<Store>],
         loose: &[String],
         packs: &[String],
         known: &BTreeSet<String>,
@@ -200,7 +208,7 @@ impl Repository<'_> {
         Ok(suspects.into_keys().map(|id| (id.clone(), paths.remove(&id).unwrap_or_default())).collect())
     }
 
-    /// Takes a blob's path. If that is its first, the blob is cleared or the path is noted.
+    /// Returns a function that takes a blob and its path. The first path of a suspect clears it, or is noted if hidden.
     fn sorter(
         &self,
         suspects: &mut HashMap<String, u64>,
@@ -218,7 +226,8 @@ impl Repository<'_> {
         }
     }
 
-    /// `.env` may start as a copy of `.env.example`, and what was staged and unstaged is staged again.
+    /// Clears the suspects that have the content of a file in sight. `.env` may start as a copy of `.env.example`, and
+    /// a file that was staged and unstaged may be staged again.
     fn pass_those_in_sight(&self, suspects: &mut HashMap<String, u64>) {
         let sizes: HashSet<_> = suspects.values().copied().filter(|size| *size <= MAX_COMPARED).collect();
         let Some(id) = suspects.keys().next() else { return };

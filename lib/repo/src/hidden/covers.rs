@@ -14,7 +14,7 @@ use super::copies::{Copies, StoreCopies};
 use super::reader::Reader;
 use crate::digest;
 
-/// Each is a mount, made anew for every command.
+/// No more loose copies than this are masked, since each is a mount.
 const MAX_LOOSE: usize = 2000;
 /// How long a cover is kept after its last use.
 const KEPT: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -58,7 +58,7 @@ impl StoreCopies {
         let packs = store.dir.join("pack");
         let mut rest = BTreeSet::from_iter(names_in(&packs).into_iter().map(|name| packs.join(name)));
         for pack in &store.packs {
-            let is_in_sight = store.pack_file(pack, "pack").canonicalize().is_ok_and(|it| may_read(&it));
+            let is_in_sight = store.pack_file(pack, "pack").canonicalize().is_ok_and(|path| may_read(&path));
             let cover = is_in_sight.then(|| self.cover(may_read, pack)).transpose();
             let Some(cover) = cover.with_context(|| format!("hide cannot cover {pack} in {dir}"))?.flatten()
             else {
@@ -75,7 +75,7 @@ impl StoreCopies {
         Ok(real.filter(|(path, _)| may_read(path)).collect())
     }
 
-    /// None if the pack holds no copy.
+    /// Returns the directory of the cover for `pack`, or none if the pack holds no copy.
     fn cover(&self, may_read: &dyn Fn(&Path) -> bool, pack: &str) -> Result<Option<PathBuf>> {
         let dir = &self.dir;
         let path_for = |ids: &BTreeSet<String>| dir.join(digest((&self.original, pack, ids)));
@@ -109,7 +109,8 @@ impl StoreCopies {
 /// Removes the covers in `dir` that are no longer used, and the links to them.
 pub fn sweep(dir: &Path) {
     for path in names_in(dir).into_iter().map(|name| dir.join(name)).filter(|path| !path.is_file()) {
-        let age = path.metadata().and_then(|it| it.modified()).map(|it| it.elapsed().unwrap_or_default());
+        let age =
+            path.metadata().and_then(|found| found.modified()).map(|time| time.elapsed().unwrap_or_default());
         if !age.is_ok_and(|age| age < KEPT) {
             fs::remove_dir_all(&path).ok();
         }

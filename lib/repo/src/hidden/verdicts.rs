@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-/// Of one repository. Its workspaces share them, having the same objects.
+/// The verdicts on one repository. Its workspaces share them, having the same objects.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Verdicts {
     /// Each copy's id and its path, which is empty if it has none.
@@ -24,7 +24,7 @@ fn file(dir: &Path) -> PathBuf {
     dir.join("verdicts")
 }
 
-/// By the top of each repository.
+/// Reads the verdicts that are kept in `dir`, by the top of each repository.
 pub fn load(dir: &Path) -> Result<BTreeMap<PathBuf, Verdicts>> {
     match fs::read(file(dir)) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(BTreeMap::new()),
@@ -41,7 +41,7 @@ pub fn add(dir: &Path, top: &Path, news: Verdicts) -> Result<()> {
     lock.lock()?;
     let mut all = load(dir)?;
     // A workspace may outlive its original, and so need the copies.
-    all.retain(|top, it| !it.copies.is_empty() || top.exists());
+    all.retain(|top, verdicts| !verdicts.copies.is_empty() || top.exists());
     let verdicts = all.entry(top.to_owned()).or_default();
     verdicts.copies.extend(news.copies);
     verdicts.stores.extend(news.stores);

@@ -33,14 +33,16 @@ static ROWS: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
             .request(llm)
             .limit(64 << 20),
         Row::new("modelinfo", "write a choice of model as JSON, read it with its window").query(modelinfo),
-        Row::new(".models", "write a backend's name, read its models").query(models_of),
-        Row::new(".default", "the backend that the user has chosen, if any").text(|root: &Root| {
-            root.backends().settings().get("OLLIE_BACKEND").unwrap_or_default().trim().to_lowercase()
-        }),
-        Row::new(".check", "write a backend's name and a key; the read fails unless it works").query(check),
-        Row::new(".help", "these files, a line each").text(|_| ninep::help::<Root>("")),
-        Row::new(".errors", "outages, bad prices and fallbacks of route")
-            .text(|root: &Root| root.notes.text()),
+        Row::new("backend.models", "write a backend's name, read its models").query(models_of),
+        Row::new("backend", "the backend that the user has chosen, if any").also(&[".default"]).text(
+            |root: &Root| {
+                root.backends().settings().get("OLLIE_BACKEND").unwrap_or_default().trim().to_lowercase()
+            },
+        ),
+        Row::new("backend.check", "write a backend's name and a key; the read fails unless it works")
+            .query(check),
+        Row::new("help", "").also(&[".help"]).text(|_| ninep::help::<Root>("")),
+        Row::new("faults", "").also(&[".errors"]).costly().text(|root: &Root| root.notes.text()),
     ]
 });
 

@@ -42,7 +42,11 @@ struct Root(Vec<Shelf>);
 impl Directory for Root {
     fn rows() -> &'static [Row<Self>] {
         static ROWS: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
-            vec![Row::<Root>::new(".help", "").text(|root| root.0.iter().map(Shelf::help).collect())]
+            vec![
+                Row::<Root>::new("help", "")
+                    .also(&[".help"])
+                    .text(|root| root.0.iter().map(Shelf::help).collect()),
+            ]
         });
         &ROWS
     }

@@ -1,4 +1,4 @@
-//! `.ask`: how sessionfs puts a question, and learns what becomes of it.
+//! `ask.new`: how sessionfs puts a question, and learns what becomes of it.
 
 use std::sync::Arc;
 
@@ -62,10 +62,10 @@ pub async fn ask(desk: Arc<Desk>, query: String) -> Result<Flow> {
     Ok(answer.chain(hold).boxed())
 }
 
-/// `.kept`: the session has recorded the grant that the question `id` was for.
-pub async fn note_kept(desk: Arc<Desk>, id: String) -> Result<()> {
+/// Notes that the session has recorded the grant that the question `id` was for.
+pub fn note_kept(desk: &Desk, id: &str) -> Result<()> {
     let held = desk.held.borrow();
-    let case = held.iter().find(|case| case.id == id.trim());
+    let case = held.iter().find(|case| case.id == id);
     case.ok_or_else(|| Error::not_found("no session holds that question"))?.is_kept.set(true).ok();
     Ok(())
 }

@@ -27,10 +27,12 @@ static ROOT: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
         row("elevate", "").mount(|root| {
             Arc::new(Questions { desk: root.0.clone(), only: Some(Kind::Elevation) }).into_node()
         }),
-        row(".ask", "").request(|root, query| question::ask(root.0.clone(), query)).limit(64 << 10),
-        row(".kept", "").control(|root, id| question::note_kept(root.0.clone(), id)),
-        row(".help", "").text(|_| {
-            ninep::help::<Questions>("ask/")
+        row("ask.new", "write a question as JSON, read what becomes of it")
+            .request(|root, query| question::ask(root.0.clone(), query))
+            .limit(64 << 10),
+        row("help", "").also(&[".help"]).text(|_| {
+            ninep::help::<Root>("")
+                + &ninep::help::<Questions>("ask/")
                 + &format!("{:<27} the same files, for elevations alone\n", "elevate/")
         }),
     ]
@@ -49,7 +51,7 @@ static QUESTIONS: LazyLock<Vec<Row<Questions>>> = LazyLock::new(|| {
             it.desk.pending.borrow().iter().filter(|case| it.has(case)).map(|case| it.line(case)).collect()
         }),
         row("wait", "the same, then each new one as it comes").stream(wait),
-        row("ctl", "approve ID, always ID, deny ID [REASON]").control(ctl),
+        row("ctl", "approve ID, always ID, deny ID [REASON]; from the asker, kept ID").control(ctl),
         row("log", "every question, and what became of it").log(|it| it.log().clone()),
     ]
 });
@@ -110,6 +112,9 @@ async fn wait(dir: Arc<Questions>) -> Result<Flow> {
 
 async fn ctl(dir: Arc<Questions>, commands: String) -> Result<()> {
     let desk = &dir.desk;
+    if let ("kept", id) = text::first_word(&commands) {
+        return question::note_kept(desk, id);
+    }
     let mut verdicts: Vec<(Arc<Case>, Verdict)> = Vec::new();
     for line in commands.lines() {
         let (verb, rest) = text::first_word(line);

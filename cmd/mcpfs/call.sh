@@ -6,7 +6,7 @@ case $#:${1-} in
 *) echo "$usage" >&2 && exit 2 ;;
 esac
 
-exec 3<>"$(dirname "$0")/.call"
+exec 3<>"$(dirname "$0")/mcp.call"
 case $#:${1-} in
 0:) echo "$tool" && { [ -t 0 ] || cat; } ;;
 1:- | 1:--json) echo "$tool" && cat ;;

@@ -108,7 +108,7 @@ impl Tool {
     }
 }
 
-/// What a call came to, in the form that `.result` gives.
+/// What a call came to, in the form that `mcp.result` gives.
 #[derive(Serialize)]
 pub struct Reply {
     pub is_error: bool,

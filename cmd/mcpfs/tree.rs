@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
-use ninep::{Directory, Error, Flow, NodeRef, Qid, Result, Row, Stat};
+use ninep::{Directory, Error, Flow, NodeRef, Qid, Result, Row, Stat, Use};
 use serde_json::{Value, json};
 use service::Principal;
 
@@ -36,10 +36,16 @@ impl Directory for Root {
                 row("mcp.logout", "write a server's name to remove its tokens")
                     .control(|root, query| root.0.clone().logout(query)),
                 row("t", "their tools, as SERVER__TOOL").mount(|root| root.0.clone().into_node()),
-                row(".functions", "").query(|root, name| root.0.clone().functions(name)).limit(4096),
+                row("mcp.result", "write a tool's name and JSON, read its text and images as JSON")
+                    .query(|root, query| root.0.clone().result(query)),
+                row("mcp.functions", "write a tool's name, read it as a model is offered it")
+                    .query(|root, name| root.0.clone().functions(name))
+                    .limit(4096),
                 row(".project", "").query(|root, query| root.0.clone().offer(query)),
-                row(".help", "").text(|_| ninep::help::<Root>("")),
-                row(".errors", "").text(|root| root.0.errors()),
+                row("help", "")
+                    .also(&[".help"])
+                    .text(|_| ninep::help::<Root>("") + &ninep::help::<Tools>("t/")),
+                row("faults", "").also(&[".errors"]).costly().text(|root| root.0.errors()),
             ]
         });
         &ROWS
@@ -102,6 +108,11 @@ impl Tools {
 
     fn servers(&self) -> impl Iterator<Item = Arc<Server>> {
         self.entries().into_iter().filter_map(|(_, entry)| entry.server())
+    }
+
+    /// Keeps a file out of the `t/` of someone who has no server. `mcp.call` stays, as it shows that mcpfs is mounted.
+    fn has_servers(&self) -> Result<()> {
+        if self.entries().is_empty() { Err(Error::not_found("there is no MCP server")) } else { Ok(()) }
     }
 
     fn server_of(&self, tool: &str) -> Result<Arc<Server>> {
@@ -184,10 +195,16 @@ impl Directory for Tools {
         static ROWS: LazyLock<Vec<Row<Tools>>> = LazyLock::new(|| {
             let row = Row::<Tools>::new;
             vec![
-                row(".call", "").query(Tools::call),
-                row(".result", "").query(Tools::result),
-                row(".idx", "").text(|tools| tools.all().iter().map(Tool::index_entry).collect()),
-                row(".tools", "").query(Tools::documentation).limit(4096),
+                row("mcp.call", "write a tool's name and JSON, read ok or error and its text")
+                    .query(Tools::call),
+                row("mcp.idx", "their part of t/idx")
+                    .allow(Use::See, Tools::has_servers)
+                    .costly()
+                    .text(|tools| tools.all().iter().map(Tool::index_entry).collect()),
+                row("mcp.tools", "their part of tools")
+                    .allow(Use::See, Tools::has_servers)
+                    .query(Tools::documentation)
+                    .limit(4096),
             ]
         });
         &ROWS

@@ -1,5 +1,5 @@
 //! `t/idx`, `sk/idx` and `tools` speak for the whole union, whichever servers make it. The first server's
-//! own file comes first, then mcpfs's unlisted part, then an entry for each file that those leave out.
+//! own file comes first, then mcpfs's part, then an entry for each file that those leave out.
 
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
@@ -169,7 +169,8 @@ async fn head(dir: &NodeRef, path: &str) -> Option<String> {
 
 async fn index(joined: Arc<Joined>) -> Result<String> {
     let first = joined.first().await?;
-    let (more, files) = tokio::join!(timeout(PATIENCE, joined.dir.read(".idx")), joined.dir.clone().list());
+    let (more, files) =
+        tokio::join!(timeout(PATIENCE, joined.dir.read("mcp.idx")), joined.dir.clone().list());
     let more = more.ok().and_then(Result::ok).unwrap_or_default();
     // As in the union, the first to have a name wins.
     let mut named: HashSet<_> = first.lines().filter_map(|line| line.strip_prefix("## ")).collect();
@@ -194,7 +195,7 @@ async fn documentation(joined: Arc<Joined>, query: String) -> Result<String> {
         Err(error) if error.errno == libc::ENOENT => error,
         answer => return answer,
     };
-    if let Ok(Ok(answer)) = timeout(PATIENCE, joined.dir.ask("t/.tools", query.clone())).await {
+    if let Ok(Ok(answer)) = timeout(PATIENCE, joined.dir.ask("t/mcp.tools", query.clone())).await {
         return Ok(answer);
     }
     let name = text::unquote(&query);

@@ -48,7 +48,7 @@ impl Mux {
         join_all(reads).await
     }
 
-    /// The servers' lines of `help`.
+    /// Returns the servers' lines of `help`. It asks by the name with a dot, which no stored file is likely to have.
     pub async fn help(&self) -> String {
         let mut help = String::new();
         for (Mounted { prefix, .. }, part) in self.parts(".help").await {
@@ -59,8 +59,9 @@ impl Mux {
         help
     }
 
-    /// A union passes over a server that is down, so this is where that shows.
-    pub async fn errors(&self) -> String {
+    /// Returns the servers' faults among the lines of `refusals`, by time. A union passes over a server that is
+    /// down, so this is where that shows.
+    pub async fn faults(&self, refusals: &str) -> String {
         let mut all = String::new();
         let outages = Notes::default();
         for (Mounted { prefix, .. }, part) in self.parts(".errors").await {
@@ -74,7 +75,7 @@ impl Mux {
                 Err(_) => {}
             }
         }
-        all += &self.notes.text();
+        all += refusals;
         let mut lines: Vec<_> = all.split_inclusive('\n').collect();
         lines.sort_by_key(|line| line.split('\t').next());
         // Outages go first, so that the last line is always the latest refusal.

@@ -1,4 +1,4 @@
-//! The files that muxfs adds to the root. `help` and `errors` join in an unlisted file of every server.
+//! The files that muxfs adds to the root. `help`, `faults` and `errors` join those of every server.
 
 use std::sync::{Arc, LazyLock};
 
@@ -27,9 +27,14 @@ impl Directory for Own {
                         own.live().run(&own.mux.dialer, "ns".as_ref(), &lines).await
                     }),
                 row("errors", "the latest refusals: time, path, message")
-                    .status(|own| async move { Ok(own.mux.errors().await) })
+                    .status(|own| async move { Ok(own.mux.faults(&own.mux.notes.text()).await) })
                     .costly(),
-                row(".try", "").query(|own, name| rehearse(own.mux.clone(), name)).limit(4096),
+                row("faults", "the same without refusals: outages, and mistakes in your files")
+                    .status(|own| async move { Ok(own.mux.faults("").await) })
+                    .costly(),
+                row("view.try", "write a view's name, read the names in its root")
+                    .query(|own, name| rehearse(own.mux.clone(), name))
+                    .limit(4096),
                 row(".view", "").mount(|own| own.views.clone().into_node()),
             ]
         });

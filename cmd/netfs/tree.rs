@@ -16,7 +16,7 @@ static ROWS: LazyLock<Vec<Row<Hosts>>> = LazyLock::new(|| {
         row("hosts", "the hosts that are allowed")
             .text(|hosts| hosts.allowed.borrow().iter().map(|host| format!("{host}\n")).collect()),
         row("ask", "blocks; the host of each connection that waits for allow or refuse").stream(ask),
-        row(".help", "these files, a line each").text(|_| ninep::help::<Hosts>("")),
+        row("help", "").also(&[".help"]).text(|_| ninep::help::<Hosts>("")),
     ]
 });
 

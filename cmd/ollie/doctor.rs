@@ -108,7 +108,7 @@ fn fuse(settings: &Settings, refusal: Option<String>, are_up: bool) -> Result<St
 async fn backend(root: &NodeRef) -> Result<String> {
     let info: serde_json::Value = serde_json::from_str(&root.ask("modelinfo", "{}").await?)?;
     let [backend, model] = ["backend", "model"].map(|key| info[key].as_str().unwrap_or_default());
-    let models = root.ask(".models", backend.to_owned()).await?;
+    let models = root.ask("backend.models", backend.to_owned()).await?;
     let mut names = models.lines();
     ensure!(
         names.any(|name| name == model || name.strip_suffix(":latest") == Some(model)),
@@ -132,7 +132,7 @@ async fn files(settings: &Settings) -> Result<String> {
     let mut faults = Vec::new();
     for server in ["backendfs", "mcpfs", "toolfs", "skillfs"] {
         // A namespace need not have them all.
-        let notes = service::connect(settings, server).read(".errors").await.unwrap_or_default();
+        let notes = service::connect(settings, server).read("faults").await.unwrap_or_default();
         let untimed = notes.lines().filter_map(|line| Some(line.split_once('\t')?.1.replace('\t', ": ")));
         faults.extend(untimed);
     }

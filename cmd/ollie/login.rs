@@ -26,7 +26,7 @@ pub async fn login(settings: &Settings, backend: Option<&str>) -> Result<()> {
 
 pub async fn logout(settings: &Settings, backend: Option<&str>) -> Result<()> {
     let backendfs = backendfs(settings)?;
-    let default = backendfs.read(".default").await?;
+    let default = backendfs.read("backend").await?;
     let backend =
         known(&backendfs, backend.unwrap_or(if default.is_empty() { LOCAL } else { &default })).await?;
     let variable = settings::key_variable(&backend);
@@ -38,7 +38,7 @@ pub async fn logout(settings: &Settings, backend: Option<&str>) -> Result<()> {
         "Logged out of {backend}{}.\n",
         if was_default { ", which is no longer the default" } else { "" }
     ))?;
-    if backend != LOCAL && backendfs.ask(".check", backend.clone()).await.is_ok() {
+    if backend != LOCAL && backendfs.ask("backend.check", backend.clone()).await.is_ok() {
         note(&format!("{backend} still answers: another variable has a key for it, or it needs none"));
     }
     Ok(())
@@ -47,11 +47,11 @@ pub async fn logout(settings: &Settings, backend: Option<&str>) -> Result<()> {
 /// Has the person choose a backend, if none was chosen and the local one cannot answer.
 pub async fn offer(settings: &Settings) -> Result<()> {
     let backendfs = service::connect(settings, "backendfs");
-    // A foreign backendfs may have no `.default`.
-    if !backendfs.read(".default").await.is_ok_and(|chosen| chosen.is_empty()) {
+    // A foreign backendfs may have no `backend`.
+    if !backendfs.read("backend").await.is_ok_and(|chosen| chosen.is_empty()) {
         return Ok(());
     }
-    if backendfs.ask(".check", LOCAL).await.is_ok()
+    if backendfs.ask("backend.check", LOCAL).await.is_ok()
         && let Ok(info) = backendfs.ask("modelinfo", "{}").await
         && serde_json::from_str::<llm::ModelInfo>(&info)?.warning.is_none()
     {
@@ -62,7 +62,7 @@ pub async fn offer(settings: &Settings) -> Result<()> {
 }
 
 async fn choose(settings: &Settings, backendfs: &NodeRef) -> Result<()> {
-    let local = backendfs.ask(".models", LOCAL).await.unwrap_or_default();
+    let local = backendfs.ask("backend.models", LOCAL).await.unwrap_or_default();
     let mut choices: Vec<_> = local.lines().map(|model| (LOCAL.to_owned(), Some(model))).collect();
     choices.extend(names(backendfs).await?.into_iter().filter(|it| it != LOCAL).map(|it| (it, None)));
     for (number, (backend, model)) in (1..).zip(&choices) {
@@ -101,16 +101,16 @@ async fn take_key(settings: &Settings, backendfs: &NodeRef, backend: &str) -> Re
     };
     let key = cleaned(&typed)?;
     ensure!(!key.is_empty() || backend == LOCAL, "the key is empty");
-    backendfs.ask(".check", format!("{backend} {key}")).await.context("nothing was stored")?;
+    backendfs.ask("backend.check", format!("{backend} {key}")).await.context("nothing was stored")?;
     let variable = settings::key_variable(backend);
-    let default = backendfs.read(".default").await?;
+    let default = backendfs.read("backend").await?;
     let mut changes = Vec::from_iter((!key.is_empty()).then_some((&*variable, Some(key))));
     changes.extend(default.is_empty().then_some((DEFAULT, Some(backend))));
     assign(settings, &changes)?;
     reload(backendfs).await?;
     let overruled =
         format!("{variable} in the environment comes before the stored key; unset it, and run olliesrv stop");
-    backendfs.ask(".check", backend.to_owned()).await.with_context(|| overruled.clone())?;
+    backendfs.ask("backend.check", backend.to_owned()).await.with_context(|| overruled.clone())?;
     if std::env::var(&variable).is_ok_and(|given| !given.is_empty() && given != key) {
         note(&overruled);
     }

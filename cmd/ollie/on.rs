@@ -133,7 +133,7 @@ impl Patches<'_> {
         for session in sessions {
             if session.dir.read("cfg").await?.lines().any(|line| line == "workspace=own") {
                 let key = session.status().await?.listing.key;
-                let rest = session.dir.follow(".rest");
+                let rest = session.dir.follow("rest");
                 lacks.extend(self.keep(&format!(".workspace-{key}"), session.work().await?, rest).await?);
             }
         }

@@ -73,6 +73,10 @@ impl Caller {
         self.relation(session) != Some(Relation::Stranger)
     }
 
+    pub fn visible(&self) -> impl Iterator<Item = Arc<Session>> {
+        self.hub.registry.all().into_iter().filter(|session| self.sees(session))
+    }
+
     /// Refuses an agent unless `session` is one of `allowed` to it. `what` goes after "an agent may not".
     pub fn require(&self, session: &Arc<Session>, allowed: &[Relation], what: &str) -> Result<()> {
         match self.relation(session).filter(|relation| !allowed.contains(relation)) {

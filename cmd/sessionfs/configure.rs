@@ -108,7 +108,7 @@ pub async fn starting_setup(caller: &Caller) -> Result<Setup> {
 /// backendfs knows the user's backend best, since a login changes it while the servers run.
 async fn user_layer(servers: &Servers) -> Values {
     let settings = &servers.settings;
-    let chosen = servers.get("backendfs").read(".default").await.ok().filter(|name| !name.trim().is_empty());
+    let chosen = servers.get("backendfs").read("backend").await.ok().filter(|name| !name.trim().is_empty());
     let chosen = chosen.as_deref().or(settings.get("OLLIE_BACKEND"));
     let backend = chosen.map(|name| (Key::Backend, name.trim().to_lowercase()));
     let sandbox = settings.get("OLLIE_SANDBOX").map(|name| (Key::Sandbox, name.to_owned()));

@@ -43,11 +43,7 @@ impl Servers {
 
     /// The servers start side by side, so work that is due at the start gives execfs a while to listen.
     pub async fn await_execfs(&self) {
-        let listens = async {
-            while self.get(Exec::Local.server()).read(".help").await.is_err() {
-                tokio::time::sleep(Duration::from_millis(20)).await;
-            }
-        };
+        let listens = service::await_server(&self.settings, Exec::Local.server());
         tokio::time::timeout(EXECFS_START, listens).await.ok();
     }
 

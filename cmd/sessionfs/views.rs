@@ -22,7 +22,7 @@ pub fn principal(session: &Session) -> Principal {
     Principal::Agent { key: session.key.clone(), project, mcp: session.setup().view.mcp.clone() }
 }
 
-/// The answer of `.terms`. docs/dev/formats.md says what each key means.
+/// The answer of `view.terms`. docs/dev/formats.md says what each key means.
 pub fn terms(session: &Session) -> String {
     let terms = [
         ("key", session.key.clone()),
@@ -37,7 +37,7 @@ pub fn terms(session: &Session) -> String {
 /// The view that an agent file names, once muxfs has run its script. The default one needs no muxfs.
 pub async fn named(servers: &Servers, name: Option<&str>) -> Result<ViewChoice> {
     let Some(name) = name.filter(|name| *name != "default") else { return Ok(ViewChoice::default()) };
-    let tried = timeout(PATIENCE, servers.get("ollie").ask(".try", name.to_owned())).await;
+    let tried = timeout(PATIENCE, servers.get("ollie").ask("view.try", name.to_owned())).await;
     tried
         .unwrap_or_else(|_| Err(Error::failed("muxfs does not answer")))
         .map_err(|error| Error::invalid(format!("the view {name} cannot be made: {error}")))?;
@@ -84,7 +84,7 @@ impl<'a> View<'a> {
 
     pub async fn has_mcp(&self) -> bool {
         match &self.root {
-            Some(root) => root.at("t/.call").await.is_ok(),
+            Some(root) => root.at("t/mcp.call").await.is_ok(),
             None => true,
         }
     }

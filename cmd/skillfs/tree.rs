@@ -23,8 +23,10 @@ impl Directory for Root {
             vec![
                 row("sk", "skills, as NAME.md; their scripts and references are in NAME/")
                     .mount(|root| Arc::new(Skills(root.0.clone())).into_node()),
-                row(".help", "").text(|_| ninep::help::<Root>("") + &ninep::help::<Skills>("sk/")),
-                row(".errors", "").status(|root| catalog::faults(root.0.clone())),
+                row("help", "")
+                    .also(&[".help"])
+                    .text(|_| ninep::help::<Root>("") + &ninep::help::<Skills>("sk/")),
+                row("faults", "").also(&[".errors"]).costly().status(|root| catalog::faults(root.0.clone())),
             ]
         });
         &ROWS

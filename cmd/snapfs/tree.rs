@@ -55,7 +55,7 @@ impl Directory for Level {
             };
             let is_root =
                 |level: &Level| if level.path.is_empty() { Ok(()) } else { Err(Error::not_found("help")) };
-            vec![Row::<Level>::new(".help", "").text(help).allow(Use::See, is_root)]
+            vec![Row::<Level>::new("help", "").also(&[".help"]).text(help).allow(Use::See, is_root)]
         });
         &ROWS
     }

@@ -24,8 +24,13 @@ impl Directory for Root {
                 row("tools", "write a tool's name, read its documentation")
                     .query(|root, name| catalog::documentation(root.0.clone().node(), name))
                     .limit(4096),
-                row(".help", "").text(|_| ninep::help::<Root>("") + &ninep::help::<Tools>("t/")),
-                row(".errors", "").status(|root| catalog::faults(root.0.clone().node())),
+                row("help", "")
+                    .also(&[".help"])
+                    .text(|_| ninep::help::<Root>("") + &ninep::help::<Tools>("t/")),
+                row("faults", "")
+                    .also(&[".errors"])
+                    .costly()
+                    .status(|root| catalog::faults(root.0.clone().node())),
             ]
         });
         &ROWS

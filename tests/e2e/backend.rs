@@ -283,7 +283,7 @@ fn a_backend_that_is_down_says_how_to_start_it_and_is_left_out_of_models() {
     backend.model().models(["a", "b\n\x1b[2J"]);
     assert_eq!(backend.read("models"), "openai\ta\nopenai\tb\\n\\u{1b}[2J\n");
     backend.read("models");
-    assert_eq!(backend.read(".errors").matches("ollama: cannot reach").count(), 1);
+    assert_eq!(backend.read("faults").matches("ollama: cannot reach").count(), 1);
 }
 
 #[test]
@@ -333,7 +333,7 @@ fn model_lists_are_cached_until_invalidated() {
     backend.model().models(["old"]);
     assert_eq!(backend.read("models"), "ollama\told\n");
     backend.model().models(["new"]);
-    assert_eq!(backend.ask(".models", "ollama\n").unwrap(), "old\n");
+    assert_eq!(backend.ask("backend.models", "ollama\n").unwrap(), "old\n");
     backend.ctl("# afresh\r\ninvalidate\r\n").unwrap();
     assert_eq!(backend.read("models"), "ollama\tnew\n");
 }
@@ -348,6 +348,9 @@ fn bad_input_is_refused_with_the_cause() {
     assert!(
         refusal("modelinfo", r#"{"backend": "olama"}"#).starts_with(r#"invalid: unknown backend "olama""#)
     );
-    assert_eq!(refusal(".models", "openai"), "invalid: openai: OLLIE_OPENAI_URL is not an http or https URL");
+    assert_eq!(
+        refusal("backend.models", "openai"),
+        "invalid: openai: OLLIE_OPENAI_URL is not an http or https URL"
+    );
     assert!(backend.ctl("reboot").unwrap_err().detail.contains("reboot"));
 }

@@ -84,7 +84,8 @@ fn a_tool_s_image_reaches_the_model_and_a_broken_one_is_named() {
 fn a_result_gives_the_images_beside_the_text() {
     let ollie = machine(json!({"a": ours()}), json!({})).up();
     let result = |query: &str| -> Value {
-        serde_json::from_str(&ollie.sh(&format!("exec 3<>$T/.result; echo '{query}' >&3; cat <&3"))).unwrap()
+        serde_json::from_str(&ollie.sh(&format!("exec 3<>$OLLIE/mcp.result; echo '{query}' >&3; cat <&3")))
+            .unwrap()
     };
     let text = "look\n[image image/png]\n[resource image/gif x:a]\n[resource application/zip x:b]";
     assert_eq!(result("a__draw {}"), json!({"is_error": false, "text": text, "images": [PIXEL, "dHdv"]}));
@@ -108,7 +109,7 @@ fn an_agent_has_the_servers_that_its_file_names_and_no_others() {
             ("grep a__hello $OLLIE/t/idx; test $(cat $OLLIE/t/idx $ME/mcp | grep -cP 'b__|^b\\t') = 0", ""),
             ("exec 3<>$OLLIE/tools; echo a__hello >&3; cat <&3", ""),
             ("exec 3<>$OLLIE/tools; echo b__hello >&3; cat <&3", "there is no tool"),
-            ("exec 3<>$OLLIE/t/.call; echo b__hello >&3; grep 'there is no tool' <&3", ""),
+            ("exec 3<>$OLLIE/t/mcp.call; echo b__hello >&3; grep 'there is no tool' <&3", ""),
             ("cat $N/twin/state", ""),
             ("echo hi > $N/wide/prompt", ABSENT),
             ("echo name=kid agent=wide > $N/new", ""),

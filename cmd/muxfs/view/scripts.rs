@@ -29,7 +29,7 @@ pub async fn run(local: &Arc<Local>, name: &str, attach: Attach<'_>) -> Result<N
     Ok(namespace)
 }
 
-/// The answer of `.try`: the names in the root of the view `name`, which is served to nobody.
+/// The answer of `view.try`: the names in the root of the view `name`, which is served to nobody.
 pub async fn rehearse(mux: Arc<Mux>, name: String) -> Result<String> {
     let attach = |server: &str, aname: &str| mux.dialer.attach(server, aname);
     let namespace = run(&Arc::new(Local::new(mux.clone())), name.trim(), &attach).await?;

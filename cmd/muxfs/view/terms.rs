@@ -33,7 +33,7 @@ pub struct Inquiry {
 impl Inquiry {
     /// Fails with ENOENT if there is no such session.
     pub async fn terms(&self) -> Result<Terms> {
-        let answer = self.authority.ask(".terms", self.key.clone()).await?;
+        let answer = self.authority.ask("view.terms", self.key.clone()).await?;
         let mut pairs: HashMap<_, _> = text::pairs(&answer).map_err(Error::failed)?.into_iter().collect();
         let mut take =
             |key| pairs.remove(key).ok_or_else(|| Error::failed(format!("{AUTHORITY} gives no {key}")));

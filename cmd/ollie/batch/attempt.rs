@@ -90,7 +90,7 @@ impl Attempt<'_> {
                 drop(self.replay(&left).await?);
                 self.progress.spent += Spent { cost: 0.0, ..std::mem::take(&mut self.course).spent };
             }
-            left.dir.write(".discard", "discard").await?;
+            left.dir.write("ctl", "discard").await?;
         }
         self.leave().await;
         self.prepare().await
@@ -160,7 +160,7 @@ impl Attempt<'_> {
         session.dir.write("title", task.id.clone()).await?;
         source::remove(&scratch)?;
         if self.far.is_some() {
-            session.dir.write(".mark", "mark").await?;
+            session.dir.write("work", "mark").await?;
         }
         if let Some(setup) = &task.setup {
             let code = self
@@ -169,7 +169,7 @@ impl Attempt<'_> {
                 .with_context(|| format!("the setup took over {} s", task.timeout))?;
             ensure!(code == 0, "the setup ended with exit {code}");
             session.ctl("clear").await?;
-            session.dir.write(".mark", "mark").await?;
+            session.dir.write("work", "mark").await?;
         }
         self.progress.is_ready = true;
         batch.ledger.save(&task.id, self.progress).map(|()| session)
@@ -357,7 +357,7 @@ impl Attempt<'_> {
             session.work().await.context("cannot make the patch")?;
         batch.ledger.put(&task.id, PATCH, &patch)?;
         if rest.is_some() {
-            keep::archive(&batch.ledger.path(&task.id, REST), session.dir.follow(".rest").await?).await?;
+            keep::archive(&batch.ledger.path(&task.id, REST), session.dir.follow("rest").await?).await?;
         }
         self.progress.lacks = lacks;
         self.progress.is_kept &= is_incomplete;

@@ -238,7 +238,7 @@ impl Batch {
     async fn clear_up(&self, id: &str, session: &str) {
         let removed = async {
             if let Some(session) = self.find(session).await? {
-                session.dir.write(".discard", "discard").await?;
+                session.dir.write("ctl", "discard").await?;
             }
             anyhow::Ok(source::remove(&self.scratch(session))?)
         };

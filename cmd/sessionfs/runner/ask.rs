@@ -77,7 +77,7 @@ async fn put(hub: &Hub, session: &Arc<Session>, grant: Option<&Grant>, reason: &
     let flow = hub
         .servers
         .get("elevated")
-        .request(".ask", serde_json::to_vec(&query).map_err(Error::failed)?)
+        .request("ask.new", serde_json::to_vec(&query).map_err(Error::failed)?)
         .await?;
     let mut lines = FramedRead::new(StreamReader::new(flow.map_err(io::Error::other)), LinesCodec::new());
     let Opened { id, cwd, question, reason } = parse(lines.next().await)?;
@@ -134,7 +134,7 @@ async fn decide(hub: &Arc<Hub>, session: &Arc<Session>, grant: &Grant, reason: &
             // A task, since the command that waited for the grant may end as soon as it has it.
             let kept = tokio::spawn(async move {
                 grants::approve(&hub, &session, &grant, answer == Answer::Always).await?;
-                hub.servers.get("elevated").write(".kept", id).await.ok();
+                hub.servers.get("elevated").write("ask/ctl", format!("kept {id}")).await.ok();
                 drop(link);
                 Ok(())
             });

@@ -51,10 +51,10 @@ pub async fn is_own_script(servers: &Servers, session: &Session, name: &str, tex
 /// The tool `name`, or for `SERVER__*` all of that server's.
 pub async fn functions(servers: &Servers, session: &Session, name: &str) -> Result<Vec<Function>> {
     let answer =
-        tokio::time::timeout(views::PATIENCE, root(servers, session).ask(".functions", name.to_owned()))
+        tokio::time::timeout(views::PATIENCE, root(servers, session).ask("mcp.functions", name.to_owned()))
             .await;
     let answer = answer.map_err(|_| Error::failed("mcpfs does not answer"))??;
-    serde_json::from_str(&answer).map_err(|error| Error::failed(format!("mcpfs's .functions: {error}")))
+    serde_json::from_str(&answer).map_err(|error| Error::failed(format!("mcpfs's mcp.functions: {error}")))
 }
 
 impl Function {
@@ -65,7 +65,7 @@ impl Function {
     }
 }
 
-/// What `t/.result` gives.
+/// What `mcp.result` gives.
 #[derive(Deserialize)]
 struct Answer {
     is_error: bool,
@@ -77,7 +77,7 @@ struct Answer {
 /// `shown` is the most bytes that the model is given.
 pub async fn call(servers: &Servers, session: &Session, call: &Call, shown: usize) -> Result<ToolResult> {
     let answer =
-        root(servers, session).ask("t/.result", format!("{}\n{}", call.name, call.arguments)).await?;
+        root(servers, session).ask("mcp.result", format!("{}\n{}", call.name, call.arguments)).await?;
     let store = Images::of(session);
     service::blocking(move || {
         let Answer { is_error, text, images } = service::parse_json(&answer)?;

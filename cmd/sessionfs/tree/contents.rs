@@ -122,7 +122,7 @@ pub async fn context_size(dir: SessionDir) -> Result<String> {
 
 pub async fn models(dir: SessionDir) -> Result<String> {
     let backend = dir.session.setup().config().choice.backend.clone();
-    dir.hub().servers.get("backendfs").ask(".models", backend).await
+    dir.hub().servers.get("backendfs").ask("backend.models", backend).await
 }
 
 pub async fn mcp(SessionDir { session, caller }: SessionDir) -> Result<String> {

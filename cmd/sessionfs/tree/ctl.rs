@@ -18,11 +18,12 @@ use crate::relation::Relation;
 use crate::runner::{merge, undo};
 use crate::{fork, lives, registry};
 
-pub const HELP: &str = "stop, kill, clear, compact [TEXT], go, approve, save, undo, redo, merge, update, rn NAME, fork NAME [workspace=own], cwd PATH, sandbox NAME";
+pub const HELP: &str = "stop, kill, discard, clear, compact [TEXT], go, approve, save, undo, redo, merge, update, rn NAME, fork NAME [workspace=own], cwd PATH, sandbox NAME";
 
 enum Command {
     Stop,
     Kill,
+    Discard,
     Chore(Chore),
     Go,
     Approve,
@@ -45,6 +46,7 @@ impl Command {
             (_, Some(key)) => (Self::Set(Edit::one(key, argument).map_err(Error::invalid)?), Some("a value")),
             ("stop", _) => (Self::Stop, None),
             ("kill", _) => (Self::Kill, None),
+            ("discard", _) => (Self::Discard, None),
             ("clear", _) => (Self::Chore(Chore::Clear), None),
             ("compact", _) => return Ok(Self::Chore(Chore::Compact(argument.into()))),
             ("go", _) => (Self::Go, None),
@@ -84,6 +86,7 @@ impl Command {
         match self {
             Self::Stop => dir.hub().registry.stop(session).await,
             Self::Kill => lives::kill(dir.hub(), session).await?,
+            Self::Discard => lives::discard(dir.hub(), session).await?,
             Self::Chore(chore) => session.soon(chore)?,
             Self::Go => session.go()?,
             Self::Approve => approve(dir).await?,
@@ -170,11 +173,15 @@ impl<'a> Forecast<'a> {
         let SessionDir { session, caller } = self.dir;
         let busy_after = |verb| Err(Error::busy(format!("the session will be working after {verb}")));
         if self.is_killed {
-            return Err(Error::invalid("no command can follow kill"));
+            return Err(Error::invalid("no command can follow kill or discard"));
         }
         match command {
             Command::Stop => self.idle = Ok(()),
             Command::Kill => self.is_killed = true,
+            Command::Discard => {
+                self.dir.require(&[], "discard")?;
+                self.is_killed = true;
+            }
             // An agent can only ask during its turn, so for it a chore waits until the turn allows.
             Command::Chore(_) if caller.relation(session) == Some(Relation::Own) => {}
             Command::Chore(chore) => {

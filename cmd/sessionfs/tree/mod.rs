@@ -13,6 +13,7 @@ mod peer;
 mod proc;
 mod session;
 mod sources;
+mod subagent;
 mod turn;
 mod veil;
 
@@ -27,7 +28,6 @@ use service::Principal;
 use crate::caller::Caller;
 use crate::hub::Hub;
 use crate::live::Session;
-use crate::runner::subagent::{self, Task};
 use crate::{agents, brought, lives, views};
 use dir::SessionDir;
 use session::SessionFiles;
@@ -45,14 +45,23 @@ static ROOT: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
         row("agents", "the agents' names").status(agents).costly(),
         row("session", "a directory for each session")
             .mount(|root| Arc::new(Sessions(root.0.clone())).into_node()),
+        row("sessions", "each session's title, time, cost and more, JSON a line")
+            .status(|root| {
+                ready(root.0.visible().map(|session| about::json_line(about::listing(&session))).collect())
+            })
+            .unmeasured(),
+        row("sessions.ended", "the same, of those that can be restored").status(ended).unmeasured(),
+        row("subagent", subagent::HELP).query(|root, query| subagent::delegate(root.0.clone(), query)),
         row("tr", "saved transcripts").mount(|root| match &root.0.agent {
             Some(agent) => root.0.hub.transcripts.of_project(agent.setup().project()),
             None => root.0.hub.transcripts.files.clone(),
         }),
         row(".project", "").mount(|root| layer::node(root.0.clone())),
-        row(".terms", "").query(|root, key| ready(terms(&root.0, key.trim()))).limit(4096),
-        row(".help", "").text(|_| help()),
-        row(".errors", "").status(errors),
+        row("view.terms", "write a session's key, read what muxfs needs for its view")
+            .query(|root, key| ready(terms(&root.0, key.trim())))
+            .limit(4096),
+        row("help", "").also(&[".help"]).text(|_| help()),
+        row("faults", "").also(&[".errors"]).costly().status(errors),
     ]
 });
 
@@ -118,27 +127,19 @@ async fn errors(root: Arc<Root>) -> Result<String> {
 /// `session/`.
 struct Sessions(Caller);
 
+/// The names under which two files of the root are found here too. Listed, they could be taken for sessions.
+const LISTS: [(&str, &str); 2] = [(".list", "sessions"), (".ended", "sessions.ended")];
+
 static SESSIONS: LazyLock<Vec<Row<Sessions>>> = LazyLock::new(|| {
     let row = Row::<Sessions>::new;
     vec![
         row("new", "write key=value pairs to make a session, then read its id")
             .dialogue(|it| new::open(it.0.clone())),
         row("idx", "each session's id, state, cwd, backend and model").text(index),
-        row(".list", "each session's title, time, cost and more, JSON a line")
-            .status(|it| {
-                ready(it.visible().map(|session| about::json_line(about::listing(&session))).collect())
-            })
-            .unmeasured(),
-        row(".ended", "the same, of those that can be restored").status(ended).unmeasured(),
-        row(".subagent", "").query(delegate),
     ]
 });
 
 impl Sessions {
-    fn visible(&self) -> impl Iterator<Item = Arc<Session>> {
-        self.0.hub.registry.all().into_iter().filter(|session| self.0.sees(session))
-    }
-
     fn files(&self, session: Arc<Session>) -> SessionFiles {
         SessionFiles::new(SessionDir { session, caller: self.0.clone() })
     }
@@ -150,25 +151,14 @@ fn index(sessions: &Sessions) -> String {
         let [cwd, backend, model] = [Key::Cwd, Key::Backend, Key::Model].map(|key| setup.config().shown(key));
         format!("{}\t{}\t{cwd}\t{backend}\t{model}\n", session.name(), session.look(|state| state.activity()))
     };
-    sessions.visible().map(line).collect()
+    sessions.0.visible().map(line).collect()
 }
 
-async fn ended(sessions: Arc<Sessions>) -> Result<String> {
-    if !sessions.0.is_person() {
+async fn ended(root: Arc<Root>) -> Result<String> {
+    if !root.0.is_person() {
         return Ok(String::new());
     }
-    lives::ended(&sessions.0.hub).await?.into_iter().map(about::json_line).collect()
-}
-
-/// The tool `subagent`, for a shell. The query is an agent, a cwd and a prompt, with a NUL between them.
-async fn delegate(sessions: Arc<Sessions>, query: String) -> Result<String> {
-    let [agent, cwd, prompt] = query.splitn(3, '\0').collect::<Vec<_>>()[..] else {
-        return Err(Error::invalid("write an agent, a cwd and a prompt, with a NUL between them"));
-    };
-    let (answer, child) = subagent::run(&sessions.0, Task { prompt, agent, cwd }).await?;
-    // Nobody who sees only the answer would come back to remove it. Its journal is kept for a week.
-    lives::kill(&sessions.0.hub, &child).await?;
-    Ok(contents::paragraph(&text::plain(&answer)))
+    lives::ended(&root.0.hub).await?.into_iter().map(about::json_line).collect()
 }
 
 #[async_trait]
@@ -183,7 +173,7 @@ impl Directory for Sessions {
 
     fn modified(&self, file: &str) -> Option<u32> {
         let modified = |session: Arc<Session>| session.look(|state| state.journal().modified());
-        let latest = if file == "idx" { self.visible().map(modified).max() } else { None };
+        let latest = if file == "idx" { self.0.visible().map(modified).max() } else { None };
         latest.max(Some(self.0.hub.registry.modified())).map(seconds)
     }
 
@@ -192,10 +182,13 @@ impl Directory for Sessions {
     }
 
     async fn others(self: Arc<Self>) -> Result<Vec<Stat>> {
-        Ok(self.visible().map(|session| self.files(session).entry()).collect())
+        Ok(self.0.visible().map(|session| self.files(session).entry()).collect())
     }
 
     async fn other(self: Arc<Self>, name: &str) -> Result<NodeRef> {
+        if let Some((_, file)) = LISTS.iter().find(|(alias, _)| *alias == name) {
+            return Arc::new(Root(self.0.clone())).into_node().walk(file).await;
+        }
         let session = self.0.hub.registry.by_name(name).filter(|session| self.0.sees(session));
         Ok(Arc::new(self.files(session.ok_or_else(|| Error::not_found(name))?)).into_node())
     }

@@ -109,11 +109,15 @@ fn readable_checkpoint(dir: &SessionDir, at: u64) -> Option<Checkpoint> {
 }
 
 /// Returns the diff of such a checkpoint, for a turn's `diff` and for the session's.
-pub async fn diff_at(dir: &SessionDir, at: Option<u64>) -> Result<String> {
+async fn diff_at(dir: &SessionDir, at: Option<u64>) -> Result<String> {
     match at.filter(|&at| dir.caller.is_person() || readable_checkpoint(dir, at).is_some()) {
         Some(at) => undo::diff_at(dir.hub(), &dir.session, at).await,
         None => Ok(String::new()),
     }
+}
+
+pub async fn latest_diff(dir: SessionDir) -> Result<String> {
+    diff_at(&dir, undo::last_change(dir.hub(), &dir.session).await?).await
 }
 
 impl TurnDir {

@@ -38,7 +38,7 @@ impl Feeds {
             events: session.events().await?.skip(seen).ready_chunks(BATCH).boxed(),
             seen,
             states: states(session.clone()),
-            _attending: session.dir.follow(".attend").await?,
+            _attending: session.dir.follow("attend").await?,
         })
     }
 

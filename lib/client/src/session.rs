@@ -113,7 +113,7 @@ impl Session {
     }
 
     pub async fn work(&self) -> Result<Work> {
-        serde_json::from_str(&self.dir.read(".work").await?).context(".work")
+        serde_json::from_str(&self.dir.read("work").await?).context("work")
     }
 
     pub async fn open(root: NodeRef, id: &str) -> ninep::Result<Self> {
@@ -182,7 +182,7 @@ impl Session {
 
     /// Why the session could not record its last turn, which no event can tell.
     pub async fn fault(&self) -> Option<String> {
-        let fault = self.dir.read(".fault").await.ok()?;
+        let fault = self.dir.read("fault").await.ok()?;
         (!fault.is_empty()).then(|| fault.trim_end().to_owned())
     }
 }

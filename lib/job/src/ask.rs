@@ -1,5 +1,5 @@
-//! What is said in elevated's `.ask`: a query in JSON, then a line of JSON as the question goes on.
-//! Once an approved grant is recorded, and before it closes `.ask`, the asker writes the id to `.kept`.
+//! What is said in elevated's `ask.new`: a query in JSON, then a line of JSON as the question goes on.
+//! Once an approved grant is recorded, and before it closes `ask.new`, the asker writes `kept ID` to `ask/ctl`.
 
 use serde::{Deserialize, Serialize};
 

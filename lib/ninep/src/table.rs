@@ -99,9 +99,9 @@ pub trait Directory: Send + Sync + Sized + 'static {
     }
 }
 
-/// A line for each listed row of `D`: its path, which starts with `prefix`, and what it is for.
+/// Returns a line for each row of `D` that has help: its path, which starts with `prefix`, and what it is for.
 pub fn help<D: Directory>(prefix: &str) -> String {
-    D::rows().iter().filter(|row| row.is_listed()).map(|row| row.help(prefix)).collect()
+    D::rows().iter().filter(|row| row.is_listed()).filter_map(|row| row.help(prefix)).collect()
 }
 
 struct Table<D>(Arc<D>);
@@ -117,7 +117,7 @@ impl<D: Directory> Node for Table<D> {
     }
 
     async fn walk(self: Arc<Self>, name: &str) -> Result<NodeRef> {
-        match D::rows().iter().find(|row| row.name == name) {
+        match D::rows().iter().find(|row| row.is_named(name)) {
             Some(row) => row.check(&self.0, Use::See).map(|()| row.node(self.0.clone(), name)),
             None => self.0.clone().other(name).await,
         }
@@ -134,14 +134,14 @@ impl<D: Directory> Node for Table<D> {
     }
 
     async fn create(self: Arc<Self>, name: &str, mode: u32, access: Access) -> Result<(NodeRef, Opened)> {
-        match D::rows().iter().find(|row| row.name == name) {
+        match D::rows().iter().find(|row| row.is_named(name)) {
             Some(_) => Err(Error::exists(name)),
             None => self.0.clone().create(name, mode, access).await,
         }
     }
 
     async fn mkdir(self: Arc<Self>, name: &str, mode: u32) -> Result<NodeRef> {
-        match D::rows().iter().find(|row| row.name == name) {
+        match D::rows().iter().find(|row| row.is_named(name)) {
             Some(_) => Err(Error::exists(name)),
             None => self.0.clone().mkdir(name, mode).await,
         }

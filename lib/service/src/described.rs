@@ -32,7 +32,7 @@ static FILES: LazyLock<[Row<Described>; 2]> = LazyLock::new(|| {
         row("help", "").status(|it| async move { it.root.read(".help").await }).costly(),
         row("errors", "")
             .status(|it| async move {
-                Ok(it.root.read(".errors").await.unwrap_or_default() + &it.refusals.0.text())
+                Ok(it.root.read("faults").await.unwrap_or_default() + &it.refusals.0.text())
             })
             .costly(),
     ]

@@ -10,11 +10,15 @@ mod endpoint;
 mod idle;
 mod principal;
 
+use std::os::fd::AsFd;
 use std::process::ExitCode;
 
 use ninep::{Error, Link, NodeRef};
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use serde::de::DeserializeOwned;
 use settings::Settings;
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
 
 pub use anyhow::Result;
 pub use confine::{REPORT, confine, network_paths, surroundings, with_links};
@@ -72,6 +76,21 @@ pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Res
 /// The root of `server`, a posted name or a socket's path. It is dialled when first used.
 pub fn connect(settings: &Settings, server: &str) -> NodeRef {
     Link::unix(settings.socket(server)).attach(settings.get("USER").unwrap_or("none"), "")
+}
+
+/// Returns once `server` answers. It sleeps until a socket appears beside that of `server`, and then tries again.
+pub async fn await_server(settings: &Settings, server: &str) -> std::io::Result<()> {
+    let watch = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
+    let socket = settings.socket(server);
+    watch.add_watch(
+        socket.parent().unwrap_or(&socket),
+        AddWatchFlags::IN_CREATE | AddWatchFlags::IN_MOVED_TO,
+    )?;
+    let mut arrivals = pipe::Receiver::from_owned_fd_unchecked(watch.as_fd().try_clone_to_owned()?)?;
+    while connect(settings, server).stat().await.is_err() {
+        arrivals.read_buf(&mut Vec::with_capacity(4096)).await?;
+    }
+    Ok(())
 }
 
 /// Runs `work` on the pool, since whatever blocks the one thread holds up every client. It goes through

@@ -10,7 +10,7 @@ use crate::summary::Summary;
 /// In characters.
 const LONGEST_TITLE: usize = 100;
 
-/// A line of `session/.list` or `session/.ended`.
+/// A line of `sessions` or `sessions.ended`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Listing {

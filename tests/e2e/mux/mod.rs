@@ -72,7 +72,7 @@ fn unmount_takes_away_one_member_or_all() {
 #[test]
 fn bind_takes_new_as_it_stands() {
     check("mount one /d d\nbind /d /kept\nmount two /d d", "cat kept/both d/both", "onetwo");
-    check("mount one /below\nmount two /", "ls | xargs", "d errors help ns\n");
+    check("mount one /below\nmount two /", "ls | xargs", "d errors faults help ns view.try\n");
     check("mount one /\nbind / /d/again", "ls d/again/d | xargs", "both one\n");
 }
 
@@ -227,7 +227,7 @@ fn a_walk_does_not_ask_every_member_each_time() {
 fn a_signal_unmounts() {
     let ollie = Ollie::new();
     let muxfs = mount(&ollie, "");
-    assert_eq!(ollie.sh("ls $OLLIE"), "errors\nhelp\nns\n");
+    assert_eq!(ollie.sh("ls $OLLIE"), "errors\nfaults\nhelp\nns\nview.try\n");
     muxfs.signal(Signal::SIGTERM);
     muxfs.finish();
     assert_eq!(ollie.sh("ls $OLLIE"), "");

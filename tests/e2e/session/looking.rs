@@ -27,3 +27,25 @@ fn looking_asks_neither_execfs_nor_the_provider() {
     assert_eq!(ollie.model.lookups().len(), lookups);
     super::has(&ollie.sh("cat $S/diff"), "+one");
 }
+
+#[test]
+fn each_dotted_name_in_the_manual_is_another_name_of_a_listed_file() {
+    let ollie = start();
+    ollie.sh("echo > $S/.mark");
+    result_of(&ollie, shell("echo one > file"));
+    for (dotted, listed) in [
+        ("session/.list", "sessions"),
+        ("session/.ended", "sessions.ended"),
+        (".default", "backend"),
+        ("session/s/.fault", "session/s/fault"),
+        ("session/s/.work", "session/s/work"),
+        ("session/s/.rest", "session/s/rest"),
+    ] {
+        ollie.sh(&format!(
+            "cd $OLLIE; cat {dotted} > ~/a; cat {listed} > ~/b; cmp ~/a ~/b; grep -q '^{} ' help",
+            listed.replace("/s/", "/ID/")
+        ));
+    }
+    super::has(&ollie.sh("cat $S/work"), "+one");
+    ollie.sh("test -e $S/.attend; grep -r one $S; echo > $S/.discard; ! ls $S; test -z \"$(cat $OLLIE/sessions.ended)\"");
+}

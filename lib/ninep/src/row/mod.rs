@@ -20,6 +20,7 @@ type Rule<D> = Box<dyn Fn(&D) -> Result<()> + Send + Sync>;
 /// Starts as [`Row::new`]; each further call says what reads or writes of the file do.
 pub struct Row<D> {
     pub(crate) name: &'static str,
+    aliases: &'static [&'static str],
     about: &'static str,
     reads: Reads<D>,
     writes: Writes<D>,
@@ -63,6 +64,7 @@ impl<D: Directory> Row<D> {
     pub fn new(name: &'static str, about: &'static str) -> Self {
         Self {
             name,
+            aliases: &[],
             about,
             reads: Reads::Nothing,
             writes: Writes::Nothing,
@@ -72,6 +74,11 @@ impl<D: Directory> Row<D> {
             measured: Measured::Always,
             executable: false,
         }
+    }
+
+    /// A walk finds the file under these names too. It is not for directories, to which Linux allows one name.
+    pub fn also(self, aliases: &'static [&'static str]) -> Self {
+        Self { aliases, ..self }
     }
 
     /// Reads give a snapshot of this text, which has a true size.
@@ -188,12 +195,16 @@ impl<D: Directory> Row<D> {
         }
     }
 
+    pub(crate) fn is_named(&self, name: &str) -> bool {
+        self.name == name || self.aliases.contains(&name)
+    }
+
     pub(crate) fn is_listed(&self) -> bool {
         !self.name.starts_with('.')
     }
 
-    pub(crate) fn help(&self, prefix: &str) -> String {
-        format!("{:<27} {}\n", format!("{prefix}{}", self.name), self.about)
+    pub(crate) fn help(&self, prefix: &str) -> Option<String> {
+        (!self.about.is_empty()).then(|| format!("{:<27} {}\n", format!("{prefix}{}", self.name), self.about))
     }
 
     fn is_readable(&self) -> bool {

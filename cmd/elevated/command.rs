@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use job::elevation::{DENIED, Reply, Request};
-use job::{Execfs, Job, Output, Place, Site};
+use job::{Execfs, Job, Output, Place, SandboxSpec};
 use settings::Settings;
 
 const SCRIPT: &str = "#!/bin/sh\nexec /bin/bash -c -- \"$1\" bash 3<&-\n";
@@ -29,20 +29,13 @@ const PASSED: [&str; 7] = [
 pub async fn run(exec: &Execfs, settings: &Settings, place: Place, request: Request) -> Reply {
     let env = environment(settings, place.root());
     // An owner of its own, so that its TMPDIR is no agent's.
-    let site = Site {
-        owner: "elevated".into(),
-        place,
-        profile: "none".into(),
-        env,
-        is_guard: true,
-        ..Site::default()
-    };
-    let job = Job { site, script: SCRIPT.into(), args: vec![request.cmd], ..Job::default() };
+    let sandbox = exec.sandbox(SandboxSpec { env, ..SandboxSpec::new("elevated", place, "none") });
+    let job = Job { script: SCRIPT.into(), args: vec![request.cmd], is_guard: true, ..Job::default() };
     let seconds = request.timeout.filter(|seconds| *seconds > 0).unwrap_or(LONGEST).min(LONGEST);
     let mut stdout = Ends::default();
     let mut stderr = Ends::default();
     let finish = async {
-        let mut running = exec.run(&job).await?;
+        let mut running = sandbox.run(&job).await?;
         loop {
             match running.next().await? {
                 Output::Stdout(data) => stdout.push(&data),

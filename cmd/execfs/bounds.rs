@@ -1,14 +1,13 @@
-//! All that confines one command: its policy, its layout, its seals and its system calls.
+//! What confines the commands of one sandbox: their policy, and the layout, seals and system calls that follow.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use enclosure::Mount;
-use job::{Closed, Grant, Site};
-use ninep::Result;
+use enclosure::Kind;
+use job::SandboxSpec;
+use repo::Controls;
 use sandbox::{Calls, Policy, Route, Sockets, Traps};
 
-use crate::hide::{self, Found, Hidden};
 use crate::layout::{Layout, Own};
 use crate::machine::Machine;
 use crate::programs::Programs;
@@ -18,50 +17,59 @@ use crate::seals::Seals;
 /// How far a command is set apart.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
-    /// By Landlock and seccomp alone. This is for ollie's own programs, which need no more.
+    /// By Landlock and seccomp alone. This is for `x/elevate`, which needs no more.
     Plain,
     Fallback,
     Full,
 }
 
+#[derive(Clone)]
 pub struct Bounds {
     pub mode: Mode,
     pub policy: Policy,
-    pub layout: Layout,
-    /// Its hosts and ports, and what it hides.
-    pub extras: Vec<Grant>,
-    pub hidden: Option<Hidden>,
-    pub controls: repo::Controls,
+    /// The settings files that hold secrets, each with the text that commands get in its place.
     pub substitutes: BTreeMap<PathBuf, String>,
+    /// The user's home, free of links.
+    home: PathBuf,
 }
 
 impl Bounds {
-    pub fn new(machine: &Machine, site: &Site, mut policy: Policy, own: &Own, mode: Mode) -> Self {
+    /// Adds to `policy` what the user's settings and programs need.
+    pub fn new(machine: &Machine, spec: &SandboxSpec, mut policy: Policy, mode: Mode) -> Self {
         let settings = &machine.settings;
         let Redacted { substitutes, hook_dirs } = Redacted::of(&mut policy, settings);
-        let top = site.place.top.as_ref().unwrap_or(&site.place.cwd);
-        let controls = repo::controls(top, &site.place.git, settings);
         if policy.allowed.programs && mode != Mode::Plain {
-            let path = site.env.get("PATH").map(String::as_str).or(settings.get("PATH")).unwrap_or_default();
+            let path = spec.env.get("PATH").map(String::as_str).or(settings.get("PATH")).unwrap_or_default();
             let mut programs = Programs::new(&mut policy, &machine.leads, &settings.home());
             let dirs = path.split(':').map(Path::new).chain(hook_dirs.iter().map(PathBuf::as_path));
             dirs.filter(|dir| dir.is_absolute()).for_each(|dir| programs.add_dir(dir));
-            for dir in site.place.top.iter().chain([&site.place.cwd]) {
+            for dir in spec.place.top.iter().chain([&spec.place.cwd]) {
                 [".venv/bin/python", "venv/bin/python"]
                     .iter()
                     .for_each(|link| programs.add_python(&dir.join(link)));
             }
         }
-        let layout = match mode {
-            Mode::Plain => Layout::bare(&policy, own),
-            Mode::Fallback => Layout::fallback(&policy, own, &substitutes),
-            Mode::Full => {
-                let Route { target: home, links } = Route::of(&settings.home());
-                policy.links.extend(links);
-                Layout::full(&policy, own, &substitutes, &home)
-            }
-        };
-        Self { mode, policy, layout, substitutes, controls, extras: Vec::new(), hidden: None }
+        let Route { target: home, links } = Route::of(&settings.home());
+        policy.links.extend(links.into_iter().filter(|_| mode == Mode::Full));
+        Self { mode, policy, substitutes, home }
+    }
+
+    pub fn layout(&self, own: &Own) -> Layout {
+        match self.mode {
+            Mode::Plain => Layout::bare(&self.policy, own),
+            Mode::Fallback => Layout::fallback(&self.policy, own, &self.substitutes),
+            Mode::Full => Layout::full(&self.policy, own, &self.substitutes, &self.home),
+        }
+    }
+
+    /// Returns the kind of enclosure that its commands need, unless they need none of their own.
+    pub fn enclosure(&self) -> Option<Kind> {
+        match self.mode {
+            Mode::Plain => None,
+            Mode::Fallback => Some(Kind::Bare),
+            Mode::Full if self.policy.allowed.network => Some(Kind::Online),
+            Mode::Full => Some(Kind::Offline),
+        }
     }
 
     /// Whether its commands get out through the proxy and granted ports.
@@ -70,45 +78,21 @@ impl Bounds {
             && (self.mode == Mode::Full || self.mode == Mode::Fallback && machine.abilities().has_broker())
     }
 
-    pub fn find_hidden(&self, machine: &Machine, site: &Site) -> Result<Found> {
-        self.hidden.as_ref().map_or(Ok(Found::default()), |it| it.find(machine, site, &self.policy))
-    }
-
-    /// Those of the files, without git's copies of the hidden ones.
-    pub fn seals(&self, site: &Site, hidden: &Found) -> Seals<'_> {
-        let mut seals = Seals::new(&self.policy);
-        self.controls.paths.iter().for_each(|path| seals.freeze_with_links(path));
+    /// Returns the paths that decide what the user's git runs in this project, as they are now.
+    pub fn controls(&self, machine: &Machine, spec: &SandboxSpec) -> Controls {
+        let top = spec.place.top.as_ref().unwrap_or(&spec.place.cwd);
+        let mut controls = repo::controls(top, &spec.place.git, &machine.settings);
         // A repository may have been made in the cwd since it was resolved.
-        ["config", "hooks"]
-            .iter()
-            .for_each(|name| seals.freeze_with_links(&site.place.cwd.join(".git").join(name)));
-        self.controls.worktrees.iter().for_each(|path| seals.stand_in(path));
-        hidden.paths.iter().for_each(|path| seals.put(path, Mount::Mask));
+        controls.paths.extend([".git/config", ".git/hooks"].map(|name| spec.place.cwd.join(name)));
+        controls
+    }
+
+    /// Returns the seals that the policy asks for, and those that make `controls` read-only.
+    pub fn seals(&self, controls: &Controls) -> Seals<'_> {
+        let mut seals = Seals::new(&self.policy);
+        controls.paths.iter().for_each(|path| seals.freeze_with_links(path));
+        controls.worktrees.iter().for_each(|path| seals.stand_in(path));
         seals
-    }
-
-    pub fn all_seals(&self, site: &Site, hidden: &Found) -> Result<BTreeMap<PathBuf, Mount>> {
-        let mut seals = self.seals(site, hidden);
-        let covers = hidden.copies.covers(&|path| self.policy.reads(path)).map_err(hide::failure)?;
-        covers.masked.iter().for_each(|path| seals.put(path, Mount::Mask));
-        covers.covered.into_iter().for_each(|(path, cover)| seals.put(&path, Mount::Cover(cover)));
-        Ok(seals.mounts)
-    }
-
-    /// What its seals come to, for a program that is not under them.
-    pub fn closed(&self, site: &Site, hidden: &Found) -> Closed {
-        let mut seals = self.seals(site, hidden).mounts;
-        seals.retain(|path, _| path.starts_with(site.place.root()) && path.to_str().is_some());
-        let with = |wanted: Mount| {
-            seals.iter().filter(|(_, seal)| **seal == wanted).map(|(path, _)| path.clone()).collect()
-        };
-        let patterns = self.hidden.iter().flat_map(|it| it.patterns.clone()).collect();
-        Closed {
-            hidden: with(Mount::Mask),
-            patterns,
-            blobs: hidden.copies.ids(),
-            frozen: with(Mount::Pin { is_writable: false }),
-        }
     }
 
     /// What an enclosure adds to the calls that are safe without one.

@@ -3,24 +3,30 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use enclosure::{Kind, Plan, Report, Streams, in_memory};
+use enclosure::{Kind, Report, Streams, in_memory};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use job::{Grant, Job, Output};
+use job::projectfs::{MASKS, Masks};
+use job::{Job, Output, Rules, json};
 use ninep::{Error, Result};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
 use tokio::sync::mpsc;
 
+use crate::bounds::Bounds;
 use crate::breach;
+use crate::confinement::{self, Gathered};
 use crate::enclosures::Occupied;
-use crate::machine::Machine;
+use crate::handle::Handle;
+use crate::resolved::Resolved;
 use crate::script::Invocation;
-use crate::site::Setting;
 
+/// How long a command waits to learn whether the mount answers.
+const MOUNT_WAIT: Duration = Duration::from_secs(2);
 /// A test's server comes and goes. One that lasts this long is worth a person's notice.
 const LASTING: Duration = Duration::from_secs(1);
 /// The most ports that one command is noted for.
@@ -43,13 +49,19 @@ pub struct Command {
 }
 
 impl Command {
-    pub async fn start(machine: &Arc<Machine>, job: Arc<Job>) -> Result<Self> {
-        let planned = {
-            let machine = machine.clone();
-            let job = job.clone();
-            service::blocking(move || plan(&machine, &job))
+    pub async fn start(handle: &Arc<Handle>, job: Arc<Job>) -> Result<Self> {
+        let Handle { machine, spec, .. } = &**handle;
+        let (invocation, script) = Invocation::of(&job)?;
+        let (view, found) = tokio::join!(live_view(handle), resolve(handle));
+        let (resolved, masks) = found?;
+        let plan = {
+            let (handle, resolved, job) = (handle.clone(), resolved.clone(), job.clone());
+            let gathered = Gathered { view, masks };
+            service::blocking(move || {
+                confinement::plan(&handle.machine, &handle.spec, &resolved, &job, invocation, gathered)
+            })
         };
-        let Planned { plan, script, owner, kind, gates, profile } = planned.await?;
+        let plan = plan.await?;
         let (stdin, feed) = match job.stdin.as_str() {
             _ if job.interactive => io::pipe().and_then(|(read, write)| {
                 Ok((read.into(), Some(pipe::Sender::from_owned_fd(write.into())?)))
@@ -59,11 +71,15 @@ impl Command {
         };
         let (stdout, out) = output()?;
         let (stderr, err) = output()?;
-        let occupied = machine.enclosures.enter(&owner, kind)?;
+        // Commands that need no enclosure of their own share one.
+        let kind = resolved.bounds.as_ref().and_then(Bounds::enclosure);
+        let occupied =
+            handle.enter(if kind.is_some() { &spec.owner } else { "" }, kind.unwrap_or(Kind::Bare))?;
         let (noter, notes) = mpsc::channel(2 * MAX_NOTES);
-        if let Some(of_profile) = gates {
-            occupied.gates.set_profile(of_profile);
-            occupied.gates.set_rules(&job.site.rules);
+        if resolved.bounds.as_ref().is_some_and(|bounds| bounds.has_gates(machine)) {
+            let of_profile = resolved.profile.extras.iter().filter(|grant| !spec.grants.contains(grant));
+            occupied.gates.set_profile(of_profile.cloned().collect());
+            occupied.gates.set_rules(&Rules { grants: spec.grants.clone(), edition: job.edition });
             occupied
                 .open_gates()
                 .await
@@ -79,7 +95,7 @@ impl Command {
             control.map_err(|error| Error::from(error).about("the enclosure is gone"))?.into_split();
         // A task, so that the enclosure is let go even if nobody reads.
         let followed = tokio::spawn(async move {
-            let ended = follow(reports, &plan.program, &profile, &occupied, noter).await;
+            let ended = follow(reports, &plan.program, &resolved.name, &occupied, noter).await;
             tokio::spawn(occupied.leave());
             ended
         });
@@ -88,40 +104,24 @@ impl Command {
     }
 }
 
-struct Planned {
-    plan: Plan,
-    script: OwnedFd,
-    /// Of its enclosure.
-    owner: String,
-    kind: Kind,
-    /// What its profile opens, unless it has no use for gates.
-    gates: Option<Vec<Grant>>,
-    /// Its name.
-    profile: String,
+/// Returns the sandbox as it is now, and the mounts that hide what it hides.
+async fn resolve(handle: &Arc<Handle>) -> Result<(Arc<Resolved>, Masks)> {
+    let resolved = handle.resolved(|_, resolved| Ok(resolved.clone())).await?;
+    let masks = match resolved.cannot_hide() {
+        // A person has seen an elevated command, and approved it.
+        _ if resolved.hidden.is_empty() || handle.machine.serves_elevated => Masks::default(),
+        Some(_) if resolved.accepts_weak_hide() => Masks::default(),
+        Some(cause) => return Err(Error::new(libc::EOPNOTSUPP, cause)),
+        None => json::parse(&handle.projectfs(MASKS).await?.files.read(MASKS).await?)?,
+    };
+    Ok((resolved, masks))
 }
 
-fn plan(machine: &Machine, job: &Job) -> Result<Planned> {
-    let setting = Setting::new(machine, &job.site)?;
-    let Invocation { program, name, args, script } = Invocation::of(job, &machine.tool)?;
-    let (owner, kind) = setting.enclosure();
-    let gates = setting
-        .bounds
-        .as_ref()
-        .filter(|it| it.has_gates(machine))
-        .map(|it| it.extras.iter().filter(|it| !job.site.rules.grants.contains(it)).cloned().collect());
-    let profile = setting.name.to_owned();
-    let mut env = setting.env.clone();
-    let confinement = setting.into_confinement(&mut env)?;
-    let plan = Plan {
-        program,
-        name,
-        args,
-        env,
-        cwd: job.site.place.cwd.clone(),
-        file_limit: machine.file_limit,
-        confinement,
-    };
-    Ok(Planned { plan, script, owner, kind, gates, profile })
+/// Returns the sandbox's view, unless it is missing or the mount has hung. The command then runs without it.
+async fn live_view(handle: &Handle) -> Option<PathBuf> {
+    let view = handle.spec.view.clone()?;
+    let probe = tokio::task::spawn_blocking(move || view.exists().then_some(view));
+    tokio::time::timeout(MOUNT_WAIT, probe).await.ok()?.ok()?
 }
 
 /// Our end of a pipe, and the command's.

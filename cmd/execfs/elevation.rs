@@ -4,15 +4,16 @@ use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use ninep::{Attach, Directory};
+use ninep::Attach;
 use tokio::io::Interest;
 use tokio::net::UnixStream;
 
 use crate::machine::Machine;
+use crate::tree::Root;
 
 /// Serves until the pair on standard input is closed.
 pub async fn serve(machine: Machine) -> anyhow::Result<()> {
-    let root = Arc::new(machine.for_elevated()).into_node();
+    let root = Root::node(machine.for_elevated());
     let attach: Attach = Arc::new(move |_| Ok(root.clone()));
     let pair = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     pair.set_nonblocking(true)?;

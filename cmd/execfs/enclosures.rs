@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use enclosure::{Enclosure, Kind, Port};
-use job::{Grant, Ruling};
+use job::{Grant, Rules};
 use parking_lot::Mutex;
 use settings::Settings;
 use tokio::net::{TcpListener, TcpStream};
@@ -67,8 +67,9 @@ impl Enclosures {
         self.all.lock().iter().filter(|((of, _), _)| of == owner).filter_map(|(_, it)| it.upgrade()).collect()
     }
 
-    pub async fn rule(&self, Ruling { owner, rules, refused }: Ruling) {
-        for occupied in self.of(&owner) {
+    /// Has the owner's running commands follow `rules`. Connections that wait for the `refused` host are told why.
+    pub async fn rule(&self, owner: &str, rules: Rules, refused: Option<(Grant, String)>) {
+        for occupied in self.of(owner) {
             occupied.gates.set_rules(&rules);
             if !occupied.listeners.lock().await.is_empty() {
                 occupied.open_gates().await;

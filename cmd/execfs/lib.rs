@@ -1,35 +1,37 @@
 //! Runs commands, each under a sandbox profile. It is the only program that does, and cannot itself be
-//! confined, so it holds no keys and knows nothing of tools, sessions or models.
+//! confined, so it holds no keys and knows nothing of tools, sessions or models. Whatever reads a project
+//! or the network for a sandbox is left to projectfs and netfs, which it starts and which are confined.
 
 mod bounds;
 mod breach;
 mod command;
+mod confinement;
 mod elevation;
 mod enclosures;
 mod gates;
-mod hide;
+mod handle;
+mod handle_tree;
+mod launch;
 mod layout;
 mod machine;
 mod place;
 mod programs;
+mod projects;
 mod proxy;
-mod read;
 mod redact;
+mod resolved;
 mod run;
 mod script;
 mod seals;
 mod secrets;
-mod site;
-mod steering;
+mod stamp;
 mod survey;
 mod sweep;
 mod tree;
 mod vet;
 
 use std::process::ExitCode;
-use std::sync::Arc;
 
-use ninep::Directory;
 use settings::Settings;
 
 service::flags! {
@@ -51,7 +53,7 @@ pub fn main() -> ExitCode {
             tokio::task::spawn_blocking(move || early.abilities().is_full());
             tokio::spawn(sweep::run(machine.clone()));
             tokio::select! {
-                ended = endpoint.serve(Arc::new(machine.clone()).into_node()) => ended,
+                ended = endpoint.serve(tree::Root::node(machine.clone())) => ended,
                 ended = elevation::serve(machine), if flags.paired => ended,
             }
         })

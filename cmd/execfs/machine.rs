@@ -18,6 +18,7 @@ use settings::Settings;
 
 use crate::enclosures::Enclosures;
 use crate::programs::Leads;
+use crate::projects::Projects;
 
 #[derive(Clone)]
 pub struct Machine {
@@ -32,6 +33,7 @@ pub struct Machine {
     /// Its client is elevated, which may always ask for the profile `none`.
     pub serves_elevated: bool,
     pub enclosures: Arc<Enclosures>,
+    pub projects: Arc<Projects>,
     pub leads: Arc<Leads>,
     pub written: Arc<Mutex<Written>>,
     abilities: Arc<OnceLock<Abilities>>,
@@ -58,6 +60,7 @@ impl Machine {
             file_limit: getrlimit(Resource::RLIMIT_NOFILE)?,
             serves_elevated: false,
             enclosures: Arc::new(Enclosures::new(&settings)),
+            projects: Arc::default(),
             leads: Arc::default(),
             written: Arc::new(Mutex::new(Written::load(&settings))),
             abilities: Arc::default(),
@@ -117,9 +120,9 @@ impl Machine {
         self.state.join("hidden")
     }
 
-    /// Returns git, which is not looked for where a command has ever been let write.
-    pub fn git(&self) -> repo::Git {
-        repo::Git::of(&self.settings, &self.written.lock())
+    /// Tells whether `path` is one of the packs that are kept there to stand in for git's own.
+    pub fn is_cover(&self, path: &Path) -> bool {
+        path.starts_with(self.hidden_dir()) && path.iter().all(|part| part != "..")
     }
 
     /// The cwd of an owner that was given none.

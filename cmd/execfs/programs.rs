@@ -110,6 +110,7 @@ impl<'a> Programs<'a> {
     }
 
     fn add_installation(&mut self, prefix: &Path) {
+        self.policy.consulted.insert(prefix.to_owned());
         if MARKS.iter().any(|mark| prefix.join(mark).exists()) {
             self.policy.share(prefix);
         }
@@ -146,6 +147,7 @@ impl<'a> Programs<'a> {
     /// A command may have made this link, as in a virtual environment inside the project. So all that it can
     /// lead to is an installation of Python.
     pub fn add_python(&mut self, link: &Path) {
+        self.policy.consulted.insert(link.to_owned());
         if !link.is_symlink() {
             return;
         }

@@ -16,7 +16,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 
 use crate::command::{Command, Exit};
-use crate::machine::Machine;
+use crate::handle;
 
 /// What a pipe holds.
 const CHUNK: usize = 64 << 10;
@@ -24,7 +24,7 @@ const CHUNK: usize = 64 << 10;
 const GRACE: Duration = Duration::from_millis(750);
 
 pub struct Run {
-    machine: Arc<Machine>,
+    sandbox: Arc<handle::Handle>,
     input: Arc<Mutex<Input>>,
     output: OnceLock<Cursor>,
     alive: parking_lot::Mutex<Option<Alive>>,
@@ -44,9 +44,9 @@ enum Input {
 }
 
 impl Run {
-    pub fn open(machine: Arc<Machine>) -> Opened {
+    pub fn open(sandbox: Arc<handle::Handle>) -> Opened {
         let input = Arc::new(Mutex::new(Input::Job(Vec::new())));
-        Box::new(Self { machine, input, output: OnceLock::new(), alive: Default::default() })
+        Box::new(Self { sandbox, input, output: OnceLock::new(), alive: Default::default() })
     }
 
     /// Gives an interactive job's stdin, and the text that it begins with.
@@ -59,7 +59,7 @@ impl Run {
             ))
         };
         let Command { stdin, stdout, stderr, mut notes, exit, lifeline } =
-            match Command::start(&self.machine, job.clone()).await {
+            match Command::start(&self.sandbox, job.clone()).await {
                 Ok(command) => command,
                 Err(cause) => {
                     self.answer(once(future::ready(last(Err(cause)))));

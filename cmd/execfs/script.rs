@@ -1,7 +1,7 @@
 //! From a job's script to a program with arguments.
 
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use enclosure::{SCRIPT, in_memory};
 use job::Job;
@@ -9,26 +9,14 @@ use ninep::{Error, Result};
 
 pub struct Invocation {
     pub program: String,
-    /// What it is called, if not by its path.
-    pub name: Option<PathBuf>,
     pub args: Vec<String>,
-    pub script: OwnedFd,
 }
 
 impl Invocation {
-    /// `tool` is the path of `ollie-tool`.
-    pub fn of(job: &Job, tool: &Path) -> Result<Self> {
-        if job.args.iter().chain(job.site.env.values()).any(|text| text.contains('\0')) {
+    /// Returns what to run, and the script that it is to read.
+    pub fn of(job: &Job) -> Result<(Self, OwnedFd)> {
+        if job.args.iter().chain(job.env.values()).any(|text| text.contains('\0')) {
             return Err(Error::invalid("an argument or a variable holds a NUL character"));
-        }
-        if job.tool {
-            let program = tool.with_file_name(program::EXECUTABLE).to_string_lossy().into_owned();
-            return Ok(Self {
-                program,
-                name: Some(tool.into()),
-                args: job.args.clone(),
-                script: in_memory("")?,
-            });
         }
         let first_line = text::typed(job.script.lines().next().unwrap_or_default().as_bytes());
         let (program, option) = interpreter(&first_line);
@@ -44,7 +32,7 @@ impl Invocation {
             args.extend_from_slice(&job.args);
             in_memory(&job.script)
         };
-        Ok(Self { program: present(program).to_owned(), name: None, args, script: script? })
+        Ok((Self { program: present(program).to_owned(), args }, script?))
     }
 }
 

@@ -1,25 +1,31 @@
-//! What a site's commands may do, for people and for sessionfs.
+//! What a sandbox's commands may do, for people and for sessionfs.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use enclosure::Mount;
-use job::{Reach, Site, Survey};
-use ninep::Result;
+use job::{Reach, Survey};
 use sandbox::{Kernel, Right};
 
 use crate::bounds::{Bounds, Mode};
+use crate::handle::Handle;
+use crate::layout::Layout;
 use crate::machine::Machine;
-use crate::site::Setting;
+use crate::resolved::Resolved;
 
-pub fn survey(machine: &Machine, site: Site) -> Result<Survey> {
-    let Setting { name, env, bounds, .. } = Setting::new(machine, &site)?;
-    let place = &site.place;
-    let mut survey = Survey { description: format!("profile: {name}\n"), env, ..Survey::default() };
-    let Some(bounds) = bounds else {
+/// This blocks, but never on the mount.
+pub fn survey(handle: &Handle, resolved: &Resolved) -> Survey {
+    let Handle { machine, spec, .. } = handle;
+    let place = &spec.place;
+    let environment = |private| resolved.environment(machine, spec, &[].into(), private);
+    let mut survey = Survey { description: format!("profile: {}\n", resolved.name), ..Survey::default() };
+    let Some(bounds) = &resolved.bounds else {
         survey.description += "commands are not confined\n";
         survey.notices.push("sandbox=none: commands can do whatever you can".into());
-        return Ok(Survey { writable: true, ..survey });
+        return Survey { writable: true, env: environment(&[].into()), ..survey };
     };
+    let layout = bounds.layout(&resolved.own);
+    survey.env = environment(&layout.env);
     let policy = &bounds.policy;
     survey.writable = policy.may_change(&place.cwd);
     survey.is_narrow = place
@@ -40,16 +46,16 @@ pub fn survey(machine: &Machine, site: Site) -> Result<Survey> {
     match &machine.kernel {
         Ok(kernel) => {
             survey.description += &(machine.abilities().describe()
-                + &protections(machine, &bounds, *kernel)
+                + &protections(machine, bounds, *kernel)
                 + &policy.limits.to_string()
-                + &paths(&bounds))
+                + &paths(handle, resolved, bounds, &layout))
         }
         Err(missing) => {
             survey.description += &format!("{}\n", missing.detail);
             survey.notices.push(missing.detail.clone());
         }
     }
-    Ok(Survey { reach: Some(reach(machine, &site, bounds)), ..survey })
+    Survey { reach: Some(reach(handle, resolved, bounds, layout)), ..survey }
 }
 
 fn protections(machine: &Machine, bounds: &Bounds, kernel: Kernel) -> String {
@@ -81,7 +87,12 @@ fn protections(machine: &Machine, bounds: &Bounds, kernel: Kernel) -> String {
 }
 
 /// A line for each path, in the words of a profile.
-fn paths(Bounds { policy, layout, substitutes, extras, .. }: &Bounds) -> String {
+fn paths(
+    handle: &Handle,
+    resolved: &Resolved,
+    Bounds { policy, substitutes, .. }: &Bounds,
+    layout: &Layout,
+) -> String {
     let verb = |right: Right, path: &PathBuf| match right {
         _ if policy.caches.iter().any(|cache| cache.0 == *path) => Some("cache"),
         _ if layout.private.contains(path) => Some("private"),
@@ -91,25 +102,28 @@ fn paths(Bounds { policy, layout, substitutes, extras, .. }: &Bounds) -> String 
     let granted = layout.grants.iter().filter_map(|(right, path)| Some((verb(*right, path)?, path)));
     let all = granted
         .chain(substitutes.keys().map(|path| ("redact", path)))
-        .filter(|(_, path)| path.exists() || layout.private.contains(path));
+        .filter(|(_, path)| path.exists() || layout.private.contains(path))
+        .chain(handle.spec.view.iter().map(|view| ("write", view)));
     let lines = all.map(|(verb, path)| format!("{verb} {}\n", text::escaped(&path.to_string_lossy())));
-    lines
-        .chain(extras.iter().map(|grant| format!("{grant}\n")))
-        .collect::<std::collections::BTreeSet<_>>()
-        .into_iter()
-        .collect()
+    let extras = resolved.profile.extras.iter().map(|grant| format!("{grant}\n"));
+    BTreeSet::from_iter(lines.chain(extras)).into_iter().collect()
 }
 
-fn reach(machine: &Machine, site: &Site, bounds: Bounds) -> Reach {
-    let seals = bounds.seals(site, &Default::default()).mounts;
-    let Bounds { mode, policy, mut layout, extras, hidden, .. } = bounds;
+fn reach(
+    Handle { machine, spec, .. }: &Handle,
+    resolved: &Resolved,
+    bounds: &Bounds,
+    mut layout: Layout,
+) -> Reach {
+    let seals = bounds.seals(&bounds.controls(machine, spec)).mounts;
+    let Bounds { mode, policy, .. } = bounds;
     let with = |is_meant: fn(Right) -> bool| {
         layout.grants.iter().filter(move |it| is_meant(it.0)).map(|it| it.1.clone())
     };
     Reach {
-        is_full: mode == Mode::Full,
+        is_full: *mode == Mode::Full,
         has_network: policy.allowed.network,
-        has_loopback: mode == Mode::Full || machine.abilities().has_broker(),
+        has_loopback: *mode == Mode::Full || machine.abilities().has_broker(),
         readable: with(|right| right != Right::List).collect(),
         writable: with(|right| right == Right::Write).filter(|path| !layout.private.contains(path)).collect(),
         pinned: seals
@@ -117,8 +131,7 @@ fn reach(machine: &Machine, site: &Site, bounds: Bounds) -> Reach {
             .filter(|(_, seal)| *seal == Mount::Pin { is_writable: false })
             .map(|(path, _)| path)
             .collect(),
-        extras,
-        hidden: hidden.map(|it| it.patterns).unwrap_or_default(),
+        hidden: resolved.hidden.clone(),
         tmpdir: layout.env.remove("TMPDIR").unwrap_or_default(),
         private: layout.private,
     }

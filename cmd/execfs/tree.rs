@@ -1,74 +1,82 @@
-//! The files of execfs.
+//! The root of execfs.
 
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
-use std::{fs, io};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, Weak};
+use std::time::UNIX_EPOCH;
 
-use job::Place;
-use ninep::{Directory, Error, Result, Row};
+use async_trait::async_trait;
+use futures_util::StreamExt;
+use job::{Place, json};
+use ninep::{Directory, Error, Flow, NodeRef, Result, Row, Stat, once};
+use parking_lot::Mutex;
 use sandbox::Route;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-use crate::machine::{self, Machine};
+use crate::handle::Handle;
+use crate::machine::{Machine, remove_tree};
 use crate::place;
-use crate::read::{gather, instructions, read};
-use crate::run::Run;
-use crate::site::closed;
-use crate::steering::steering;
-use crate::survey::survey;
-use crate::vet::vet;
 
-static ROWS: LazyLock<Vec<Row<Machine>>> = LazyLock::new(|| {
+pub struct Root {
+    machine: Arc<Machine>,
+    handles: Mutex<BTreeMap<u64, Weak<Handle>>>,
+    /// Numbers start at the time, so that a client from before a restart never walks into another's sandbox.
+    next_number: AtomicU64,
+}
+
+static ROWS: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
+    let row = Row::<Root>::new;
     vec![
-        Row::new("resolve", "write a path as JSON, read the place that it names")
-            .query(|machine, query| answer(machine, query, place::resolve)),
-        Row::new("survey", "write a site as JSON, read what its commands may do")
-            .query(|machine, query| answer(machine, query, survey)),
-        Row::new("branch", "write a place as JSON, read the git branch there").query(|machine, query| {
-            answer(machine, query, |machine, place: Place| {
-                Ok(repo::branch(place.top.as_ref().unwrap_or(&place.cwd), &machine.git()))
-            })
+        row("clone", "write the spec of a sandbox as JSON, read its number; it lasts until this is closed")
+            .request(Root::clone_handle),
+        row("resolve", "write a path as JSON, read the place that it names").query(|root, query| {
+            service::blocking(move || json::line(&place::resolve(&root.machine, service::parse_json(&query)?)?))
         }),
-        Row::new("vet", "write a site and a grant as JSON, read the grant as it should be kept")
-            .query(|machine, query| answer(machine, query, vet)),
-        Row::<Machine>::new("rule", "write an owner's grants as JSON, for the commands that run now").query(
-            |machine, query| async move {
-                machine.enclosures.rule(service::parse_json(&query)?).await;
-                Ok("null\n".into())
-            },
-        ),
-        Row::new(
-            "closed",
-            "write a site as JSON, read what its commands cannot see or change in the project",
-        )
-        .query(|machine, query| answer(machine, query, closed)),
-        Row::new("steering", "write a site as JSON, read the files there that decide what git runs")
-            .query(|machine, query| answer(machine, query, steering)),
-        Row::new("read", "write a site and a name as JSON, read the start of that file")
-            .query(|machine, query| answer(machine, query, read)),
-        Row::new("gather", "write a site and patterns as JSON, read the files that match")
-            .query(|machine, query| answer(machine, query, gather)),
-        Row::new("instructions", "write null, read the user's own AGENTS.md")
-            .query(|machine, query| answer(machine, query, instructions)),
-        Row::<Machine>::new(
-            "ports",
-            "write an owner, read each port that its commands listen on, and its URL",
-        )
-        .query(|machine, owner| async move { Ok(machine.enclosures.ports(owner.trim())?) }),
-        Row::new("remove", "write a workspace's place as JSON to delete it, and read null")
-            .query(|machine, query| answer(machine, query, remove)),
-        Row::new("run", "write a job as JSON, read its output; closing kills it").dialogue(Run::open),
-        Row::new(
-            "ctl",
-            "forget, discard or prune OWNER: remove its TMPDIR, its checkpoints, or its empty directory",
-        )
-        .control(ctl),
-        Row::new(".help", "these files, a line each").text(|_| ninep::help::<Machine>("")),
+        row("instructions", "the user's own AGENTS.md, which no sandbox can read")
+            .status(|root| service::blocking(move || json::line(&instructions(&root.machine))))
+            .unmeasured(),
+        row("ctl", "forget, discard or prune OWNER: remove its TMPDIR, checkpoints or empty directory; remove WORKSPACE")
+            .control(|root, commands| service::blocking(move || ctl(&root.machine, &commands))),
+        row(".help", "these files, a line each").text(|_| ninep::help::<Root>("") + &ninep::help::<Handle>("N/")),
     ]
 });
 
-impl Directory for Machine {
+impl Root {
+    pub fn node(machine: Machine) -> NodeRef {
+        let next_number = AtomicU64::new(UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as u64));
+        Arc::new(Self { machine: machine.into(), handles: Mutex::default(), next_number }).into_node()
+    }
+
+    async fn clone_handle(self: Arc<Self>, spec: String) -> Result<Flow> {
+        let number = self.next_number.fetch_add(1, Relaxed);
+        let handle = Arc::new(Handle::new(number, self.machine.clone(), service::parse_json(&spec)?));
+        self.handles.lock().insert(number, Arc::downgrade(&handle));
+        let held = Held { root: self, handle };
+        // The flow never ends, and holds the handle until the file is closed.
+        let rest = once(async move {
+            let _held = held;
+            std::future::pending::<Result<String>>().await
+        });
+        Ok(once(async move { Ok(format!("{number}\n")) }).chain(rest).boxed())
+    }
+}
+
+/// Keeps a handle in the root.
+struct Held {
+    root: Arc<Root>,
+    handle: Arc<Handle>,
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.root.handles.lock().remove(&self.handle.number);
+    }
+}
+
+#[async_trait]
+impl Directory for Root {
     fn rows() -> &'static [Row<Self>] {
         &ROWS
     }
@@ -76,9 +84,32 @@ impl Directory for Machine {
     fn name(&self) -> String {
         "/".into()
     }
+
+    async fn others(self: Arc<Self>) -> Result<Vec<Stat>> {
+        Ok(self.handles.lock().values().filter_map(Weak::upgrade).map(|handle| handle.entry()).collect())
+    }
+
+    async fn other(self: Arc<Self>, name: &str) -> Result<NodeRef> {
+        let number = name.parse().map_err(|_| Error::not_found(name))?;
+        let handle = self.handles.lock().get(&number).and_then(Weak::upgrade);
+        handle.map(Directory::into_node).ok_or_else(|| Error::new(libc::EBADF, "that sandbox is closed"))
+    }
 }
 
-async fn ctl(machine: Arc<Machine>, commands: String) -> Result<()> {
+/// Returns its path, and its text or why that cannot be had.
+fn instructions(machine: &Machine) -> Option<(PathBuf, Result<String, String>)> {
+    let path = machine.settings.config_dir().join("AGENTS.md");
+    path.symlink_metadata().ok()?;
+    let text = if path.is_file() {
+        File::open(&path).and_then(text::read_typed)
+    } else {
+        Err(io::Error::other("it is no file"))
+    };
+    Some((path, text.map_err(|error| error.to_string())))
+}
+
+/// Checks every command, and only then removes anything.
+fn ctl(machine: &Machine, commands: &str) -> Result<()> {
     type Removal = fn(&Path) -> io::Result<()>;
     let parse = |line| -> Result<(Removal, Vec<PathBuf>)> {
         let (verb, owner) = text::first_word(line);
@@ -86,11 +117,16 @@ async fn ctl(machine: Arc<Machine>, commands: String) -> Result<()> {
             "forget" => {
                 let dirs = [machine.tmp_dir(owner)?, machine.private_dir(owner)?];
                 machine.enclosures.forget(owner);
-                Ok((machine::remove_tree, dirs.into_iter().chain(machine.short_tmp_dir(owner)).collect()))
+                Ok((remove_tree, dirs.into_iter().chain(machine.short_tmp_dir(owner)).collect()))
             }
             "discard" => Ok((discard, vec![machine.old_store_dir(owner)?])),
-            "converted" => Ok((machine::remove_tree, vec![machine.old_store_dir(owner)?])),
-            "prune" => Ok((|dir| fs::remove_dir(dir).or(Ok(())), vec![machine.own_dir(owner)?])),
+            "converted" => Ok((remove_tree, vec![machine.old_store_dir(owner)?])),
+            "prune" => {
+                machine.projects.retire_within(&Route::of(&machine.own_dir(owner)?).target);
+                // One that is not empty stays.
+                Ok((|dir| fs::remove_dir(dir).or(Ok(())), vec![machine.own_dir(owner)?]))
+            }
+            "remove" => Ok((remove_tree, vec![workspace(machine, service::parse_json(owner)?)?])),
             _ => {
                 let line = text::abridged(line, 80);
                 Err(Error::invalid(format!(
@@ -100,35 +136,22 @@ async fn ctl(machine: Arc<Machine>, commands: String) -> Result<()> {
         }
     };
     let removals = commands.lines().map(parse).collect::<Result<Vec<_>>>()?;
-    service::blocking(move || {
-        Ok(removals.iter().try_for_each(|(remove, dirs)| dirs.iter().try_for_each(|dir| remove(dir)))?)
-    })
-    .await
+    Ok(removals.iter().try_for_each(|(remove, dirs)| dirs.iter().try_for_each(|dir| remove(dir)))?)
 }
 
-fn remove(machine: &Machine, workspace: Place) -> Result<()> {
-    place::open(&workspace)?;
-    if workspace.cwd.ancestors().nth(2) != Some(&Route::of(&machine.work_dir()).target) {
-        return Err(Error::denied(format!("{} is no workspace of this ollie", workspace.cwd.display())));
+/// Checks that `dir` is a workspace, and forgets its last scan.
+fn workspace(machine: &Machine, dir: PathBuf) -> Result<PathBuf> {
+    place::open(&Place { cwd: dir.clone(), ..Place::default() })?;
+    if dir.ancestors().nth(2) != Some(&Route::of(&machine.work_dir()).target) {
+        return Err(Error::denied(format!("{} is no workspace of this ollie", dir.display())));
     }
-    store::forget_scan(&machine.stores_dir(), &workspace.cwd);
-    Ok(machine::remove_tree(&workspace.cwd)?)
+    store::forget_scan(&machine.stores_dir(), &dir);
+    Ok(dir)
 }
 
 /// `old` is the owner's store in format 1, which is named for it and lies among the projects' stores.
 fn discard(old: &Path) -> io::Result<()> {
     let owner = old.file_name().unwrap_or_default().to_string_lossy();
     store::discard(old.parent().unwrap_or(old), &owner).map_err(io::Error::other)?;
-    machine::remove_tree(old)
-}
-
-/// On the pool: any path may lead into the mount, whose answer may depend on a command that execfs relays.
-async fn answer<Query: DeserializeOwned + Send + 'static, Answer: Serialize + Send + 'static>(
-    machine: Arc<Machine>,
-    query: String,
-    work: fn(&Machine, Query) -> Result<Answer>,
-) -> Result<String> {
-    let query = service::parse_json(&query)?;
-    let answer = service::blocking(move || work(&machine, query)).await?;
-    Ok(serde_json::to_string(&answer).map_err(Error::failed)? + "\n")
+    remove_tree(old)
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow};
-use job::{Execfs, Job, Output, Place, Resolve, Running, Site, Stdin};
+use job::{Execfs, Job, Output, Place, Resolve, Running, SandboxSpec, Stdin};
 use reqwest::{Client, Url, redirect};
 use rmcp::RoleClient;
 use rmcp::transport::async_rw::AsyncRwTransport;
@@ -54,11 +54,13 @@ pub async fn program(
         resolve(exec, &Resolve { cwd: program.cwd.clone(), owner: owner.clone(), within: None }).await?;
     // These are the paths of a place that profiles grant for reading alone.
     place.repository.extend(own_files(&program.words));
-    let site =
-        Site { owner, place, profile: program.sandbox.clone(), env: program.env.clone(), ..Site::default() };
+    let sandbox = exec.sandbox(SandboxSpec {
+        env: program.env.clone(),
+        ..SandboxSpec::new(&owner, place, &program.sandbox)
+    });
     let script = "exec \"$@\"".into();
     let args = program.words.clone();
-    let mut running = exec.run(&Job { site, script, args, interactive: true, ..Job::default() }).await?;
+    let mut running = sandbox.run(&Job { script, args, interactive: true, ..Job::default() }).await?;
 
     let (from_job, output) = duplex(PIPE);
     let (to_job, input) = duplex(PIPE);

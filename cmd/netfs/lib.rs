@@ -64,15 +64,14 @@ async fn serve_port(listener: TcpListener, hosts: Arc<Hosts>) -> anyhow::Result<
 
 /// Serves until execfs closes either of its two sockets.
 async fn serve_execfs(hosts: Arc<Hosts>) -> anyhow::Result<()> {
-    let (input, output) = ninep::transport(io::stdout().as_fd().try_clone_to_owned()?.into())?;
-    let root = hosts.clone().into_node();
-    let mut files = tokio::spawn(ninep::serve(Arc::new(move |_| Ok(root.clone())), input, output));
+    let connection = io::stdout().as_fd().try_clone_to_owned()?;
+    let mut files = tokio::spawn(service::serve_connection(connection.into(), hosts.clone().into_node()));
     let pair = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     pair.set_nonblocking(true)?;
     let pair = tokio::net::UnixStream::from_std(pair)?;
     loop {
         let (_, descriptors) = tokio::select! {
-            ended = &mut files => return Ok(ended??),
+            ended = &mut files => return ended?,
             message = pair.async_io(Interest::READABLE, || job::handover::receive(&pair)) => match message {
                 Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
                 message => message?,

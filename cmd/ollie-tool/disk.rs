@@ -12,7 +12,7 @@ use serde::Deserialize;
 use tempfile::NamedTempFile;
 
 use crate::page::{count, say};
-use crate::seen;
+use crate::{hidden, seen};
 
 /// The largest file that is taken into memory.
 const MAX_SIZE: u64 = 64 << 20;
@@ -83,9 +83,14 @@ fn check_kind(metadata: &Metadata) -> Result<()> {
 
 /// With O_NONBLOCK, a file of the mount neither blocks nor gives up what it holds.
 pub fn open(path: &Path) -> Result<File> {
+    hidden::refuse(path)?;
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
     check_kind(&file.metadata()?)?;
     Ok(file)
+}
+
+pub fn cat(path: &Path) -> Result<()> {
+    Ok(io::copy(&mut open(path)?, &mut io::stdout()).map(drop)?)
 }
 
 pub fn load(path: &Path) -> Result<Vec<u8>> {
@@ -101,6 +106,7 @@ pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
     ensure!(!path.as_os_str().is_empty(), "the path is empty");
     ensure!(!path.to_string_lossy().ends_with('/'), "it names a directory");
     let path = follow(std::path::absolute(expand(path)?)?)?;
+    hidden::refuse(&path)?;
     let dir = path.parent().context("it is a directory")?;
     let old = match fs::metadata(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => None,

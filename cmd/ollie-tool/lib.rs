@@ -1,10 +1,10 @@
 //! ollie-tool is the code of the shipped tools, which the scripts in `t/` run. It knows nothing of 9P or
 //! sessions: it uses ordinary files, with whatever rights its caller has.
 
-mod checkpoint;
 mod disk;
 mod edit;
 mod elevate;
+mod hidden;
 mod memory;
 mod miss;
 mod page;
@@ -58,8 +58,8 @@ fn run(words: &[String]) -> Result<()> {
     let usage = format!("usage: ollie-tool {} [--help | ARGUMENT...]", TOOLS.map(|(name, _)| name).join("|"));
     match TOOLS.into_iter().find(|(name, _)| words.first().is_some_and(|word| word == name)) {
         Some((name, tool)) => call(name, tool, &words[1..]).context(name),
-        None if words.first().is_some_and(|word| word == "checkpoint") => checkpoint::run(&words[1..]),
-        None if words.first().is_some_and(|word| word == "rest") => checkpoint::rest(&words[1..]),
+        // sessionfs reads a file that a person mentions with this.
+        None if words.len() == 2 && words[0] == "cat" => disk::cat(words[1].as_ref()),
         None if matches!(words, [word] if asks_help(word)) => page::say(&usage),
         None => bail!(usage),
     }

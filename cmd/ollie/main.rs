@@ -35,6 +35,7 @@ static PROGRAMS: &[Program] = &[
     Program::new("snapfs", snapfs::main, "serve the trees of checkpoints").with(&[Supervised]),
     Program::new("execfs", execfs::main, "run sandboxed commands for 9P clients")
         .with(&[Supervised, Proxies, Paired]),
+    Program::new("projectfs", projectfs::main, "read and checkpoint one project for its sessions"),
     Program::new("netfs", netfs::main, "let sandboxed commands reach the hosts that are granted"),
 ];
 

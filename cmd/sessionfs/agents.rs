@@ -12,7 +12,7 @@ use crate::servers::Servers;
 const FORMS: [&str; 2] = [".json", ".md"];
 
 /// The path of its file, and the text. Fails with ENOENT if there is none.
-pub async fn text(servers: &Servers, name: &str) -> Result<(String, String)> {
+async fn text(servers: &Servers, name: &str) -> Result<(String, String)> {
     for path in FORMS.map(|form| format!("a/{name}{form}")) {
         match servers.get("dirfs").read_typed(&path, text::MAX_TYPED).await {
             Err(error) if error.errno == libc::ENOENT => {}
@@ -29,20 +29,26 @@ pub async fn load(servers: &Servers, name: &str) -> Result<AgentFile> {
         .map_err(|(line, cause)| Error::invalid(format!("{path}:{line}: {cause}")))
 }
 
-pub fn unknown(name: &str) -> Error {
-    Error::invalid(format!("there is no agent {name:?}; the file agents lists them"))
+/// Words the error of [`load`] for an agent that the project does not have either.
+pub fn or_unknown(error: Error, name: &str) -> Error {
+    match error.errno {
+        libc::ENOENT => Error::invalid(format!("there is no agent {name:?}; the file agents lists them")),
+        _ => error,
+    }
 }
 
-/// Each agent's name, and the agent if it loads.
-pub async fn survey(servers: &Servers) -> Result<Vec<(String, Result<AgentFile>)>> {
+pub async fn names(servers: &Servers) -> Result<BTreeSet<String>> {
     let entries = servers.get("dirfs").at("a").await?.list().await?;
     let names =
         entries.iter().filter_map(|entry| FORMS.iter().find_map(|form| entry.name.strip_suffix(form)));
-    let names: BTreeSet<_> =
-        names.filter(|name| !name.starts_with('.') && *name != "README").map(String::from).collect();
+    Ok(names.filter(|name| !name.starts_with('.') && *name != "README").map(String::from).collect())
+}
+
+/// Returns each agent's name, and the agent if it loads.
+pub async fn survey(servers: &Servers) -> Result<Vec<(String, Result<AgentFile>)>> {
     let load = |name: String| async move {
         let loaded = async { load(servers, &Key::Agent.parse(&name).map_err(Error::invalid)?).await }.await;
         (name, loaded)
     };
-    Ok(join_all(names.into_iter().map(load)).await)
+    Ok(join_all(names(servers).await?.into_iter().map(load)).await)
 }

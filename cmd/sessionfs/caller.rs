@@ -54,19 +54,7 @@ impl Caller {
             return Some(Relation::Own);
         }
         let is_descendant = self.hub.registry.lineage(session).any(|elder| elder.key == agent.key);
-        let relation = |has_wider_grants| {
-            relation::relation(
-                &agent.setup(),
-                &session.setup(),
-                Ties { is_descendant, is_linked, has_wider_grants },
-            )
-        };
-        // Grants take a file to learn, and most sessions are strangers whatever theirs are.
-        if relation(false) == Relation::Stranger {
-            return Some(Relation::Stranger);
-        }
-        let grants = self.hub.grants(agent).and_then(|mine| Ok((mine, self.hub.grants(session)?)));
-        Some(relation(grants.map_or(true, |(mine, its)| relation::has_wider_grants(&mine, &its))))
+        Some(relation::relation(&agent.setup(), &session.setup(), Ties { is_descendant, is_linked }))
     }
 
     pub fn sees(&self, session: &Arc<Session>) -> bool {

@@ -5,18 +5,20 @@ use std::sync::Arc;
 
 use authored::AgentFile;
 use config::{AgentLayer, Edit, Key, Values};
-use job::{Resolve, Site};
+use job::Resolve;
 use llm::Choice;
 use ninep::{Error, Files, Result};
 use rights::Grant;
-use session::{Event, Grants, Setup};
+use session::{Event, Setup};
 
 use crate::caller::Caller;
+
 use crate::hub::Hub;
 use crate::live::{Session, State};
 use crate::relation::{self, Relation};
+use crate::sandbox::Owner;
 use crate::servers::Servers;
-use crate::{agents, project, site, views, workspace};
+use crate::{agents, resolver, views, workspace};
 
 /// Settings that have passed every check, and what the person should be told about them.
 pub struct Proposal {
@@ -25,21 +27,38 @@ pub struct Proposal {
 }
 
 impl Proposal {
-    pub async fn apply(mut self, hub: &Hub, session: &Session) -> Result<()> {
-        let servers = &hub.servers;
+    /// Makes or removes the workspace that the settings ask for, and resolves the rights that they come to.
+    pub async fn realize(&mut self, owner: Owner<'_>, old: &Setup) -> Result<()> {
+        let Self { setup, notices } = self;
+        notices.extend(workspace::realize(owner, old, setup).await?);
+        let has_other_sources = setup.bound != old.bound
+            || [Key::Agent, Key::Sandbox, Key::Exec]
+                .iter()
+                .any(|key| setup.config().meaning(*key) != old.config().meaning(*key));
+        // A directory that was made for the session just now has no rules.
+        let is_new_dir = setup.bound.cwd.ends_with(owner.key) && old.bound.cwd.as_os_str().is_empty();
+        if (has_other_sources || owner.hub.registry.by_key(owner.key).is_none()) && !is_new_dir {
+            // If the rules cannot be read, a person needs the session to learn why. Nothing runs in it meanwhile.
+            resolver::resolve(owner, setup).await.ok();
+        }
+        Ok(())
+    }
+
+    /// The caller holds the session's `configuring` lock.
+    pub async fn apply(mut self, hub: &Hub, session: &Arc<Session>) -> Result<()> {
         let old = session.setup();
-        self.notices.extend(workspace::realize(hub, &session.key, Some(&old), &mut self.setup).await?);
-        if self.setup == *old && session.summary(|it| it.doubt().is_none()) {
+        self.realize(Owner::of(hub, session), &old).await?;
+        if self.setup == *old && session.require_trustworthy().is_ok() {
             return Ok(());
         }
-        let changes_view = self.setup.view != old.view;
+        let changes_view = self.setup.view != old.view || self.setup.rights.mcp != old.rights.mcp;
         let is_news = self.setup.place != old.place || self.setup.config().sandbox != old.config().sandbox;
-        session.record(&Event::Configured(self.setup.into()))?;
+        resolver::record(hub, session, self.setup).await?;
         for notice in self.notices.into_iter().filter(|_| is_news) {
             session.record(&Event::notice(notice))?;
         }
         if changes_view {
-            views::announce(servers).await;
+            views::announce(&hub.servers).await;
         }
         Ok(())
     }
@@ -47,17 +66,15 @@ impl Proposal {
 
 pub fn may_configure(caller: &Caller, session: &Arc<Session>) -> Result<()> {
     caller.require(session, &[Relation::Own, Relation::Child], "configure")?;
-    session
-        .summary(|it| it.doubt())
-        .filter(|_| !caller.is_person())
-        .map_or(Ok(()), |doubt| Err(Error::denied(doubt)))
+    if caller.is_person() { Ok(()) } else { session.require_trustworthy() }
 }
 
 /// What `edit` would make of `session`'s settings, if they were `old`.
 pub async fn propose(caller: &Caller, session: &Arc<Session>, old: &Setup, edit: &Edit) -> Result<Proposal> {
     may_configure(caller, session)?;
-    let subject = Subject::Existing { is_child: session.parent.is_some() };
-    Change { caller, key: &session.key, subject, old }.propose(edit).await
+    Change { caller, owner: Owner::of(&caller.hub, session), subject: Subject::Existing, old }
+        .propose(edit)
+        .await
 }
 
 /// Edits the settings of an idle session.
@@ -76,18 +93,11 @@ async fn edit_while(
     edit: &Edit,
     require: impl Fn() -> Result<()>,
 ) -> Result<()> {
-    loop {
-        require()?;
-        let old = session.setup();
-        let proposal = propose(caller, session, &old, edit).await?;
-        // Another write may have come in meanwhile.
-        if Arc::ptr_eq(&old, &session.setup()) {
-            require()?;
-            proposal.apply(&caller.hub, session).await?;
-            // A power cut must not bring back rights that were taken away.
-            return session.sync().await;
-        }
-    }
+    require()?;
+    let _alone = session.configuring.lock().await;
+    let proposal = propose(caller, session, &session.setup(), edit).await?;
+    require()?;
+    proposal.apply(&caller.hub, session).await
 }
 
 /// The settings from which a session that `caller` makes starts: an agent's own, or else the defaults.
@@ -101,7 +111,7 @@ pub async fn starting_setup(caller: &Caller) -> Result<Setup> {
     let mut setup = Setup::clone(&parent.setup());
     setup.bound = setup.place.clone();
     setup.share_workspace();
-    setup.grants = Grants::for_child(&caller.hub.grants(parent)?);
+    setup.rights = setup.rights.for_child();
     Ok(setup)
 }
 
@@ -120,14 +130,12 @@ async fn user_layer(servers: &Servers) -> Values {
 pub enum Subject {
     /// One that `session/new` is making or restoring.
     New,
-    Existing {
-        is_child: bool,
-    },
+    Existing,
 }
 
 pub struct Change<'a> {
     pub caller: &'a Caller,
-    pub key: &'a str,
+    pub owner: Owner<'a>,
     pub subject: Subject,
     pub old: &'a Setup,
 }
@@ -136,7 +144,7 @@ impl Change<'_> {
     pub async fn propose(&self, edit: &Edit) -> Result<Proposal> {
         let (mut new, wanted) = self.edited(edit).await?;
         if let Some(agent) = &self.caller.agent {
-            let whose = if agent.key == self.key { Relation::Own } else { Relation::Child };
+            let whose = if agent.key == self.owner.key { Relation::Own } else { Relation::Child };
             relation::may_change(agent.setup().config(), whose, self.old.config(), new.config())?;
         }
         let choice = new.config().choice.clone();
@@ -175,14 +183,15 @@ impl Change<'_> {
             *layers = layers.edited(edit, Some(AgentLayer { name, values: &file.cfg }), &user)
         });
         // Only a person changes a view. Writing a child's `cfg` back as it was read is no such wish.
-        let is_written_back =
-            self.subject == Subject::Existing { is_child: true } && name == self.old.config().agent;
+        let is_written_back = self.subject == Subject::Existing
+            && self.owner.parent.is_some()
+            && name == self.old.config().agent;
         if self.caller.is_person() && !is_written_back {
             new.view = views::named(self.servers(), file.view.as_deref()).await?;
-            new.view.mcp = file.servers();
+            new.rights.mcp = file.servers();
         } else {
             let giver = self.caller.agent.as_ref().map(|agent| agent.setup());
-            new.view.mcp = &file.servers() & &giver.as_deref().unwrap_or(self.old).view.mcp;
+            new.rights.mcp = &file.servers() & &giver.as_deref().unwrap_or(self.old).rights.mcp;
         }
         Ok((new, Some(file.grants)))
     }
@@ -194,27 +203,24 @@ impl Change<'_> {
             loaded => return loaded,
         }
         let mut there = self.old.clone();
-        if let Some(cwd) = edit.get(Key::Cwd) {
+        if edit.get(Key::Cwd).is_some() || there.bound.cwd.as_os_str().is_empty() {
             let exec = edit.get(Key::Exec).map_or(there.config().exec.clone(), config::Exec::named);
-            there.bound = self.servers().execfs(&exec).resolve(&self.destination(cwd)?).await?;
+            let destination = self.destination(edit.get(Key::Cwd).unwrap_or_default())?;
+            there.bound = self.servers().execfs(&exec).resolve(&destination).await?;
             there.update(|layers| layers.session.set(Key::Exec, exec.server()));
         }
-        project::load(&self.caller.hub, self.key, &there)
-            .await
-            .agents
-            .remove(name)
-            .ok_or_else(|| agents::unknown(name))
+        let project = resolver::project_now(self.owner, &there).await?;
+        project.agent(name).ok_or_else(|| agents::or_unknown(Error::not_found(name), name))
     }
 
     /// A switch of agent uncovers nothing, and gives an agent's child nothing that its parent lacks.
     async fn take_grants(&self, new: &mut Setup, wanted: Vec<Grant>) -> Result<()> {
-        let execfs = self.servers().execfs(&new.config().exec);
-        let site = self.site(new);
-        let limit = self.caller.agent.as_ref().map(|agent| self.caller.hub.grants(agent)).transpose()?;
+        let limit = self.caller.agent.as_ref().map(|agent| agent.setup().rights.granted());
         let mut vetted = Vec::new();
         for grant in wanted {
-            let grant =
-                execfs.vet(&site, &grant).await.map_err(|it| it.about(format!("the agent's {grant}")))?;
+            let grant = resolver::vet(self.owner, new, &grant)
+                .await
+                .map_err(|error| error.about(format!("the agent's {grant}")))?;
             match &limit {
                 Some(limit) if grant.widens() && !grant.is_covered(limit) => {
                     return Err(Error::denied(format!(
@@ -226,23 +232,13 @@ impl Change<'_> {
                 _ => vetted.push(grant),
             }
         }
-        let grants = &mut new.grants;
+        let grants = &mut new.rights.grants;
         for old in std::mem::replace(&mut grants.of_agent, vetted) {
             if !old.widens() && !grants.of_agent.contains(&old) && !grants.dropped.contains(&old) {
                 grants.give(old);
             }
         }
         Ok(())
-    }
-
-    fn site(&self, new: &Setup) -> Site {
-        Site {
-            owner: self.key.into(),
-            place: new.place.clone(),
-            profile: new.config().sandbox.clone(),
-            workspace: site::workspace(new),
-            ..Site::default()
-        }
     }
 
     /// Checks the backend, and gives its model if none is chosen. One that is down cannot name that yet.
@@ -278,7 +274,7 @@ impl Change<'_> {
             new.place = execfs.resolve(&self.destination(&new.config().cwd)?).await?;
             let cwd = Key::Cwd.parse(&new.place.cwd.to_string_lossy()).map_err(Error::invalid)?;
             new.update(|layers| layers.session.set(Key::Cwd, cwd));
-            if self.caller.agent.as_ref().is_none_or(|agent| agent.key != self.key) {
+            if self.caller.agent.as_ref().is_none_or(|agent| agent.key != self.owner.key) {
                 new.bound = new.place.clone();
             }
         }
@@ -289,16 +285,8 @@ impl Change<'_> {
                 .filter(|it| it.is_narrow)
                 .for_each(|it| it.top = None);
         }
-        let site = self.site(new);
-        let survey = execfs.survey(&site).await?;
-        // A rule from a file has not been vetted yet. One that starts at the root may be for another project.
-        let remembered = self.caller.hub.projects.remembered(new.project())?;
-        for grant in survey.reach.iter().flat_map(|it| &it.extras).chain(&remembered) {
-            if matches!(grant, Grant::Hide(pattern) if !pattern.starts_with(['/', '~'])) {
-                execfs.vet(&site, grant).await.map_err(|it| it.about(grant))?;
-            }
-        }
-        new.writable = survey.writable;
+        let survey = self.owner.commands(new).survey().await?;
+        new.rights.is_writable = survey.writable;
         new.place.is_narrow = survey.is_narrow;
         // An agent that has moved says nothing of a top that it has left.
         if new.place.top == new.bound.top {
@@ -322,6 +310,6 @@ impl Change<'_> {
             }
             _ => self.old.place.cwd.join(cwd).display().to_string(),
         };
-        Ok(Resolve { cwd, owner: self.key.into(), within })
+        Ok(Resolve { cwd, owner: self.owner.key.into(), within })
     }
 }

@@ -6,12 +6,14 @@ use std::{fs, io};
 
 use config::Key;
 use ninep::{Error, Result};
-use session::{Event, Grants, Journal, Outcome, Prompt, Reader, Setup};
+use rights::Grants;
+use session::{Event, Journal, Outcome, Prompt, Reader, Setup};
 
 use crate::caller::Caller;
 use crate::images::Images;
 use crate::live::Session;
-use crate::{lives, workspace};
+use crate::sandbox::Owner;
+use crate::{lifecycle, workspace};
 
 /// Whether `caller` may fork `count` sessions from one with these settings.
 pub fn check(caller: &Caller, source: &Setup, count: usize) -> Result<()> {
@@ -31,32 +33,44 @@ pub async fn fork(
     has_workspace: Option<bool>,
 ) -> Result<Arc<Session>> {
     let registry = &caller.hub.registry;
-    source.summary(|it| it.doubt()).map_or(Ok(()), |doubt| Err(Error::denied(doubt)))?;
+    source.require_trustworthy()?;
+    let _name = registry.reserve(name)?;
     let mut setup = Setup::clone(&source.setup());
-    let grants = caller.hub.grants(source)?;
+    let grants = setup.rights.granted();
     match &caller.agent {
         Some(agent) => {
-            let lacking = caller.hub.grants(agent)?.into_iter().filter(|it| !grants.contains(it)).collect();
-            let narrowed = setup.grants.narrowed.clone();
-            setup.grants = Grants { dropped: lacking, narrowed, ..Grants::for_child(&grants) };
+            let parent = &agent.setup().rights;
+            let narrowed = std::mem::take(&mut setup.rights.grants.narrowed);
+            setup.rights = setup.rights.for_child();
+            setup.rights.inherit(parent);
+            setup.rights.grants.narrowed = narrowed;
+            setup.rights.grants.dropped = parent
+                .granted()
+                .into_iter()
+                .filter(|grant| grant.widens() && !grants.contains(grant))
+                .collect();
             setup.bound = setup.place.clone();
         }
         // It has no parent to inherit from.
-        None if source.parent.is_some() => setup.grants = Grants { given: grants, ..Grants::default() },
+        None if source.parent.is_some() => {
+            setup.rights.grants = Grants { given: grants, ..Grants::default() }
+        }
         None => {}
     }
     let key = registry.new_key();
+    let owner =
+        Owner { hub: &caller.hub, key: &key, parent: caller.agent.as_ref().map(|parent| &*parent.key) };
     let like = (caller.is_person() && setup.workspace.is_some()).then_some(&*source.key);
     let mut notices = Vec::new();
     if has_workspace.unwrap_or(like.is_some()) {
         setup.update(|layers| layers.session.set(Key::Workspace, "own"));
-        notices = workspace::make(&caller.hub, &key, &mut setup, like).await?;
+        notices = workspace::make(owner, &mut setup, like).await?;
     } else {
         setup.share_workspace();
     }
     let dir = registry.killed.join(&key);
     let copy = Fork {
-        opening: lives::opening(caller, name, setup),
+        opening: lifecycle::opening(caller, name, setup.clone()),
         from: source.name(),
         plan: source.path("desk/plan"),
         images: Images::of(source),
@@ -64,12 +78,17 @@ pub async fn fork(
     let made = async {
         let to = dir.clone();
         let journal = source.replay(move |past| copy.write(past, to)).await?;
-        registry.check_name(name, None)?;
+
         check(caller, &source.setup(), 1)?;
-        let fork = registry.admit(key, journal.into())?;
+        let fork = registry.admit(key.clone(), journal.into())?;
         notices.into_iter().try_for_each(|notice| fork.record(&Event::notice(notice))).map(|()| fork)
     };
-    made.await.inspect_err(|_| drop(fs::remove_dir_all(&dir)))
+    let made = made.await;
+    if made.is_err() && registry.by_key(&key).is_none() {
+        service::blocking(move || Ok(fs::remove_dir_all(dir)?)).await.ok();
+        workspace::abandon(owner, &setup).await;
+    }
+    made
 }
 
 struct Fork {

@@ -2,24 +2,28 @@
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
-use job::{Ruling, Site};
 use ninep::{Error, Result};
-use rights::Grant;
-use session::{Event, Grants, Setup};
+use rights::{Grant, Grants};
+use session::{Event, Setup};
 
 use crate::caller::Caller;
+use crate::configure;
 use crate::hub::Hub;
 use crate::live::Session;
 use crate::relation::Relation;
-use crate::{brought, configure, site};
+use crate::resolver;
+use crate::sandbox::Owner;
+use crate::seen_rules::SeenRules;
 
 const MAX_GRANTS: usize = 256;
 
-/// `grant` as it should be kept for `session`, or why it cannot be had.
-pub async fn vet(hub: &Hub, session: &Session, grant: &Grant) -> Result<Grant> {
-    let site = Site { grants: Vec::new(), ..site::site(hub, session)? };
-    hub.servers.execfs(&session.setup().config().exec).vet(&site, grant).await
+/// What a line of `grants` asks for.
+#[derive(Clone, Copy, PartialEq)]
+enum Verb {
+    Give,
+    /// Remember it for the whole project.
+    Always,
+    Drop,
 }
 
 /// Obeys all the lines of a write to `grants`, or none.
@@ -29,51 +33,75 @@ pub async fn write(caller: &Caller, session: &Arc<Session>, lines: &str) -> Resu
     if lines.lines().count() > MAX_GRANTS {
         return Err(too_many());
     }
+    let _alone = session.configuring.lock().await;
+    session.require_trustworthy()?;
+    let owner = Owner::of(hub, session);
+    let mut setup = Setup::clone(&session.setup());
+    // A grant may be just what it takes to read the project's rules.
+    let resolution = resolver::resolve(owner, &mut setup).await;
+    let mut rules = resolution.map(|resolution| resolution.hidden(hub, &setup)).unwrap_or_default();
     let mut steps = Vec::new();
     for line in lines.lines() {
-        let dropped = Some(text::first_word(line)).filter(|(verb, _)| verb.eq_ignore_ascii_case("drop"));
-        let grant: Grant =
-            dropped.map_or(line, |(_, rest)| text::unquote(rest)).parse().map_err(Error::invalid)?;
-        // What is dropped may be gone from the disk by now.
-        let vetted = match vet(hub, session, &grant).await {
-            _ if dropped.is_some() && hub.grants(session)?.contains(&grant) => grant,
-            vetted if dropped.is_some() => vetted.unwrap_or(grant),
-            vetted => vetted?,
-        };
-        steps.push((dropped.is_some(), vetted));
+        let (verb, grant) = parse(owner, &setup, line).await?;
+        obey(caller, session, &mut setup, verb, grant.clone())?;
+        steps.push((verb, grant));
     }
-    if steps.iter().any(|(is_dropped, _)| *is_dropped) {
-        // Its project may give the same.
-        brought::current(hub, session).await;
+    if steps.iter().any(|(verb, grant)| *verb != Verb::Drop && !grant.widens()) {
+        resolver::resolve(owner, &mut setup).await?.require_enforced(&setup)?;
     }
-    let mut setup = Setup::clone(&session.setup());
-    for (is_dropped, grant) in steps {
-        if is_dropped && !hub.grants_with(session, &setup)?.contains(&grant) {
-            return Err(Error::not_found(format!("it has no grant {grant}")));
-        }
-        obey(caller, session, &mut setup.grants, is_dropped, grant)?;
+    check_count(&setup.rights.grants)?;
+
+    // A rule that has left the project's files is lifted for the whole project. Should it return, it holds again.
+    rules.retain(|rule| !rule.is_in_file && steps.contains(&(Verb::Drop, rule.grant.clone())));
+    let Grants { inherited, of_agent, dropped, .. } = &mut setup.rights.grants;
+    for grants in [inherited, of_agent, dropped] {
+        grants.retain(|grant| rules.iter().all(|rule| rule.grant != *grant));
+    }
+    let remembered =
+        Vec::from_iter(steps.into_iter().filter(|(verb, _)| *verb == Verb::Always).map(|(_, grant)| grant));
+    remember(hub, session, remembered).await?;
+    if !rules.is_empty() {
+        let lift = move |seen: &mut SeenRules| rules.iter().for_each(|rule| seen.lift(rule));
+        resolver::with_records(hub, &setup, |records, setup| SeenRules::update(records, setup, lift)).await?;
     }
     keep(hub, session, setup).await
 }
 
-fn obey(
-    caller: &Caller,
-    session: &Arc<Session>,
-    grants: &mut Grants,
-    is_dropped: bool,
-    grant: Grant,
-) -> Result<()> {
+async fn parse(owner: Owner<'_>, setup: &Setup, line: &str) -> Result<(Verb, Grant)> {
+    let (word, rest) = text::first_word(line);
+    let (verb, rest) = match &*word.to_lowercase() {
+        "drop" => (Verb::Drop, rest),
+        "always" => (Verb::Always, rest),
+        _ => (Verb::Give, line),
+    };
+    let grant: Grant = rest.parse().map_err(Error::invalid)?;
+    let vetted = match (verb, resolver::vet(owner, setup, &grant).await) {
+        (Verb::Drop, _) if setup.rights.granted().contains(&grant) => grant,
+        // What is dropped may be gone from the disk by now.
+        (Verb::Drop, vetted) => vetted.unwrap_or(grant),
+        (_, vetted) => vetted?,
+    };
+    Ok((verb, vetted))
+}
+
+fn obey(caller: &Caller, session: &Arc<Session>, setup: &mut Setup, verb: Verb, grant: Grant) -> Result<()> {
+    if verb == Verb::Drop && !setup.rights.granted().contains(&grant) {
+        return Err(Error::not_found(format!("it has no grant {grant}")));
+    }
+    let grants = &mut setup.rights.grants;
     let is_child = caller.relation(session) == Some(Relation::Child);
-    match &caller.agent {
-        _ if is_dropped && (caller.is_person() || grant.widens()) => {
-            grants.take_back(&grant, &caller.hub.inherited(session, &session.setup())?)
+    match (verb, &caller.agent) {
+        (Verb::Drop, agent) if agent.is_none() || grant.widens() => grants.take_back(&grant),
+        (Verb::Always, None) if session.parent.is_none() => {
+            grants.dropped.retain(|dropped| *dropped != grant);
+            grants.inherited.push(grant);
         }
-        None => grants.give(grant),
-        Some(_) if is_child && !is_dropped && !grant.widens() => grants.give(grant),
-        Some(agent) if is_child && !is_dropped && grant.is_covered(&caller.hub.grants(agent)?) => {
+        (Verb::Give | Verb::Always, None) => grants.give(grant),
+        (Verb::Give, Some(_)) if is_child && !grant.widens() => grants.give(grant),
+        (Verb::Give, Some(agent)) if is_child && grant.is_covered(&agent.setup().rights.granted()) => {
             grants.narrowed.push(grant)
         }
-        Some(_) => {
+        _ => {
             return Err(Error::denied(
                 "only a person grants; an agent may drop a right, or give a child part of its own",
             ));
@@ -86,51 +114,44 @@ fn too_many() -> Error {
     Error::too_large(format!("a session may have {MAX_GRANTS} grants"))
 }
 
+fn check_count(grants: &Grants) -> Result<()> {
+    if grants.given.len() + grants.narrowed.len() > MAX_GRANTS { Err(too_many()) } else { Ok(()) }
+}
+
+/// Keeps `grants` for every session of the project.
+async fn remember(hub: &Hub, session: &Session, grants: Vec<Grant>) -> Result<()> {
+    let setup = session.setup();
+    for grant in grants {
+        let notice = format!("{grant} is kept in {}", hub.records.grants_file(setup.project()).display());
+        resolver::with_records(hub, &setup, move |records, setup| records.remember(setup.project(), &grant))
+            .await?;
+        session.record(&Event::notice(notice))?;
+    }
+    Ok(())
+}
+
 /// Gives what a person has approved for `session`. It goes to the session that the person made, so that all of
 /// a family has it and no child becomes wider than its parent.
 pub async fn approve(hub: &Hub, session: &Arc<Session>, grant: &Grant, is_always: bool) -> Result<()> {
-    let lineage: Vec<_> = hub.registry.lineage(session).collect();
-    for (member, is_first) in lineage.iter().rev().zip([true].into_iter().chain(std::iter::repeat(false))) {
-        if is_first && is_always {
-            let project = member.setup().project().to_owned();
-            hub.projects.remember(&project, grant)?;
-            member.record(&Event::notice(format!(
-                "{grant} is kept in {}",
-                hub.projects.file(&project).display()
-            )))?;
-        }
+    let lineage = Vec::from_iter(hub.registry.lineage(session));
+    for (depth, member) in lineage.iter().rev().enumerate() {
+        let _alone = member.configuring.lock().await;
+        member.require_trustworthy()?;
         let mut setup = Setup::clone(&member.setup());
-        setup.grants.dropped.retain(|it| it != grant);
-        if is_first && !is_always || !grant.is_covered(&hub.grants_with(member, &setup)?) {
-            setup.grants.give(grant.clone());
+        setup.rights.grants.dropped.retain(|dropped| dropped != grant);
+        if depth == 0 && is_always {
+            remember(hub, member, vec![grant.clone()]).await?;
+            setup.rights.grants.inherited.push(grant.clone());
         }
+        if depth == 0 && !is_always || !grant.is_covered(&setup.rights.granted()) {
+            setup.rights.grants.give(grant.clone());
+        }
+        check_count(&setup.rights.grants)?;
         keep(hub, member, setup).await?;
     }
     Ok(())
 }
 
-/// Records `setup`, and tells the commands that run in the session and below it.
 async fn keep(hub: &Hub, session: &Arc<Session>, setup: Setup) -> Result<()> {
-    let Grants { given, narrowed, .. } = &setup.grants;
-    if given.len() + narrowed.len() > MAX_GRANTS {
-        return Err(too_many());
-    }
-    session.summary(|it| it.doubt()).map_or(Ok(()), |doubt| Err(Error::denied(doubt)))?;
-    if setup != *session.setup() {
-        session.record(&Event::Configured(setup.into()))?;
-    }
-    let mut family = hub.registry.family(session);
-    family.retain(|member| member.look(|state| state.is_working() || state.running().len() > 0));
-    join_all(family.iter().map(|member| announce(hub, member, None)))
-        .await
-        .into_iter()
-        .collect::<Result<()>>()?;
-    // A power cut must not bring back rights that were taken away.
-    session.sync().await
-}
-
-/// Tells execfs what the session's commands may reach now, and of a host that they may not.
-pub async fn announce(hub: &Hub, session: &Session, refused: Option<(Grant, String)>) -> Result<()> {
-    let ruling = Ruling { owner: session.key.clone(), rules: site::rules(hub, session)?, refused };
-    hub.servers.execfs(&session.setup().config().exec).rule(&ruling).await
+    if setup == *session.setup() { Ok(()) } else { resolver::record(hub, session, setup).await }
 }

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ninep::Notes;
-use rights::Grant;
-use session::Setup;
+
+use session::Outcome;
 use settings::Settings;
 use tokio::sync::mpsc;
 
 use crate::live::{Assignment, Session};
-use crate::projects::Projects;
+use crate::records::Records;
 use crate::registry::Registry;
 use crate::servers::Servers;
 use crate::transcripts::Transcripts;
@@ -19,7 +19,7 @@ pub struct Hub {
     pub servers: Servers,
     pub registry: Registry,
     pub transcripts: Transcripts,
-    pub projects: Projects,
+    pub records: Arc<Records>,
     pub notes: Arc<Notes>,
     /// Held from the planning of a merge to its end, so that the next one plans on its result.
     pub merging: tokio::sync::Mutex<()>,
@@ -37,7 +37,7 @@ impl Hub {
         let transcripts = Transcripts::open(&settings)?;
         Ok((
             Arc::new(Self {
-                projects: Projects::open(&settings),
+                records: Records::open(&settings).into(),
                 servers: Servers::new(settings, mount),
                 registry,
                 transcripts,
@@ -48,32 +48,10 @@ impl Hub {
         ))
     }
 
-    /// All of a session's extra rights, as of now.
-    pub fn grants(&self, session: &Session) -> ninep::Result<Vec<Grant>> {
-        self.grants_with(session, &session.setup())
-    }
-
-    /// The same for the session `key`, which may not exist yet.
-    pub fn grants_of(&self, key: &str, setup: &Setup) -> ninep::Result<Vec<Grant>> {
-        match self.registry.by_key(key) {
-            Some(session) => self.grants_with(&session, setup),
-            None => Ok(setup.grants.resolve(&self.projects.remembered(setup.project())?, setup.writable)),
+    /// Marks the session idle, or starts what waits. No client is waiting, so a failure is logged to `errors`.
+    pub fn finish_work(&self, session: &Arc<Session>, ended: ninep::Result<Option<Outcome>>) {
+        if let Err(error) = session.finish(ended) {
+            self.notes.note(&format!("session/{}", session.name()), error);
         }
-    }
-
-    /// The same, if it had this setup.
-    pub fn grants_with(&self, session: &Session, setup: &Setup) -> ninep::Result<Vec<Grant>> {
-        Ok(setup.grants.resolve(&self.inherited(session, setup)?, setup.writable))
-    }
-
-    /// Those that come from its parent, or else from its project.
-    pub fn inherited(&self, session: &Session, setup: &Setup) -> ninep::Result<Vec<Grant>> {
-        Ok(match session.parent.as_ref().and_then(|key| self.registry.by_key(key)) {
-            Some(parent) => self.grants(&parent)?,
-            None => {
-                let brought = session.project.lock().as_ref().map(|it| it.grants.clone());
-                [self.projects.remembered(setup.project())?, brought.unwrap_or_default()].concat()
-            }
-        })
     }
 }

@@ -2,29 +2,30 @@
 //! models, tools and commands only as other servers' files.
 //!
 //! From the bottom: a [`live`] session owns its journal and says what it is doing; the [`registry`] names
-//! the sessions; the [`hub`] adds the other servers; [`configure`] and [`lives`] change and make sessions;
-//! the [`runner`] does their work; and the [`tree`] shows all that as files.
+//! the sessions; the [`hub`] adds the other servers; the [`resolver`] works out rights; [`configure`] and
+//! [`lifecycle`] change and make sessions; the [`runner`] does their work; and the [`tree`] shows all that as files.
 
 mod agents;
-mod brought;
 mod caller;
 mod configure;
 mod fork;
 mod grants;
 mod hub;
 mod images;
+mod lifecycle;
 mod live;
-mod lives;
-mod orders;
-mod project;
-mod projects;
+mod project_servers;
+mod records;
 mod registry;
 mod relation;
+mod resolver;
 mod runner;
+mod sandbox;
+mod seen_rules;
 mod servers;
-mod site;
 mod transcripts;
 mod tree;
+mod trust;
 mod views;
 mod workspace;
 
@@ -50,12 +51,12 @@ pub fn main() -> ExitCode {
         let paths = [
             ("SESSIONS", &hub.registry.dirs()[..]),
             ("TRANSCRIPTS", &[hub.transcripts.dir.clone(), hub.transcripts.index.clone()]),
-            ("GRANTS", &service::with_links(hub.projects.dir.clone())),
-            ("TRUST", std::slice::from_ref(&hub.projects.trusted)),
+            ("GRANTS", &service::with_links(hub.records.grants_dir.clone())),
+            ("TRUST", std::slice::from_ref(&hub.records.trust_dir)),
         ];
         let endpoint = service::confine(&settings, &paths, || flags.listen(&settings))?;
         service::block_on(async {
-            tokio::spawn(lives::sweep(hub.clone()));
+            tokio::spawn(lifecycle::sweep(hub.clone()));
             runner::start(&hub, assignments);
             endpoint.serve_each(move |who| tree::attach(&hub, who)).await
         })

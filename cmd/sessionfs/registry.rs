@@ -1,6 +1,6 @@
 //! Which sessions exist, under which names and in which families, and where they are stored.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -41,6 +41,8 @@ struct Index {
     unloaded: HashMap<String, Label>,
     /// The key of each name.
     by_name: HashMap<String, String>,
+    /// The names of the sessions that are being made.
+    reserved: HashSet<String>,
     /// The keys of a parent and of its child.
     births: BTreeSet<(String, String)>,
     last_made: Timestamp,
@@ -101,6 +103,7 @@ impl Registry {
             by_key: BTreeMap::new(),
             unloaded: HashMap::new(),
             by_name: HashMap::new(),
+            reserved: HashSet::new(),
             births: BTreeSet::new(),
             last_made: Timestamp::default(),
             modified: lock.metadata()?.modified()?,
@@ -281,7 +284,18 @@ impl Registry {
         }
         let holder = self.by_name(name).or_else(|| self.by_key(name));
         let is_taken = holder.is_some_and(|holder| session.is_none_or(|session| session.key != holder.key));
-        if is_taken || RESERVED.contains(&name) { Err(in_use(name)) } else { Ok(()) }
+        if is_taken || RESERVED.contains(&name) || self.index.lock().reserved.contains(name) {
+            Err(in_use(name))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Keeps `name` for a session that is being made, until the result is dropped.
+    pub fn reserve(&self, name: &str) -> Result<Reservation<'_>> {
+        self.check_name(name, None)?;
+        self.index.lock().reserved.insert(name.to_owned());
+        Ok(Reservation { registry: self, name: name.to_owned() })
     }
 
     pub fn rename(&self, session: &Arc<Session>, name: &str) -> Result<()> {
@@ -295,6 +309,17 @@ impl Registry {
             index.by_name.insert(name.to_owned(), session.key.clone());
         }
         Ok(())
+    }
+}
+
+pub struct Reservation<'a> {
+    registry: &'a Registry,
+    name: String,
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        self.registry.index.lock().reserved.remove(&self.name);
     }
 }
 

@@ -5,7 +5,7 @@ mod tests;
 
 use config::{ChildRule, Config, Key, READONLY};
 use ninep::{Error, Result};
-use rights::Grant;
+
 use session::Setup;
 
 /// What a session is to an agent.
@@ -24,24 +24,12 @@ pub enum Relation {
 pub struct Ties {
     pub is_descendant: bool,
     pub is_linked: bool,
-    /// See [`has_wider_grants`].
-    pub has_wider_grants: bool,
-}
-
-/// Whether `its` grants give anything that `mine` do not, or hide less.
-pub fn has_wider_grants(mine: &[Grant], its: &[Grant]) -> bool {
-    its.iter().any(|it| it.widens() && !it.is_covered(mine))
-        || mine.iter().any(|it| !it.widens() && !its.contains(it))
 }
 
 /// What a session with the settings `its` is to another's agent, whose settings are `mine`.
-pub fn relation(
-    mine: &Setup,
-    its: &Setup,
-    Ties { is_descendant, is_linked, has_wider_grants }: Ties,
-) -> Relation {
+pub fn relation(mine: &Setup, its: &Setup, Ties { is_descendant, is_linked }: Ties) -> Relation {
     // A person may have widened a child since it was made, or narrowed its parent.
-    let is_within = !has_wider_grants
+    let is_within = its.rights.is_within(&mine.rights)
         && its
             .copied_from
             .iter()
@@ -49,12 +37,18 @@ pub fn relation(
             .chain([its.bound.root()])
             .any(|dir| dir.starts_with(mine.bound.root()))
         && its.config().exec == mine.config().exec
-        && its.view.name == mine.view.name
-        && its.view.mcp.is_subset(&mine.view.mcp);
+        && its.view == mine.view;
+    // An idle session may not have caught up with a grant of the project's that the agent has given up.
+    let has_dropped_as_much = mine
+        .rights
+        .grants
+        .dropped
+        .iter()
+        .all(|grant| !grant.widens() || its.rights.grants.dropped.contains(grant));
     let has_same_profile = its.config().sandbox == mine.config().sandbox;
     if is_within && is_descendant && (has_same_profile || its.config().sandbox == READONLY) {
         Relation::Child
-    } else if is_within && has_same_profile && its.place == mine.place || is_linked {
+    } else if is_within && has_same_profile && its.place == mine.place && has_dropped_as_much || is_linked {
         Relation::Peer
     } else {
         Relation::Stranger

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ninep::{Error, Files, NodeRef, Result, Stat};
 use service::Principal;
-use session::ViewChoice;
+
 use tokio::time::timeout;
 
 use crate::hub::Hub;
@@ -19,7 +19,7 @@ const NOTICE: Duration = Duration::from_secs(2);
 /// The name in which servers are attached for a session's agent.
 pub fn principal(session: &Session) -> Principal {
     let project = Some(store::name(session.setup().project()));
-    Principal::Agent { key: session.key.clone(), project, mcp: session.setup().view.mcp.clone() }
+    Principal::Agent { key: session.key.clone(), project, mcp: session.setup().rights.mcp.clone() }
 }
 
 /// The answer of `view.terms`. docs/dev/formats.md says what each key means.
@@ -28,20 +28,20 @@ pub fn terms(session: &Session) -> String {
         ("key", session.key.clone()),
         ("life", session.admitted.to_string()),
         ("user", principal(session).to_string()),
-        ("view", session.setup().view.script().into()),
-        ("writable", session.setup().writable.to_string()),
+        ("view", session.setup().view.as_deref().unwrap_or("default").into()),
+        ("writable", session.setup().rights.is_writable.to_string()),
     ];
     terms.map(|(key, value)| text::pair(key, &value) + "\n").concat()
 }
 
 /// The view that an agent file names, once muxfs has run its script. The default one needs no muxfs.
-pub async fn named(servers: &Servers, name: Option<&str>) -> Result<ViewChoice> {
-    let Some(name) = name.filter(|name| *name != "default") else { return Ok(ViewChoice::default()) };
+pub async fn named(servers: &Servers, name: Option<&str>) -> Result<Option<String>> {
+    let Some(name) = name.filter(|name| *name != "default") else { return Ok(None) };
     let tried = timeout(PATIENCE, servers.get("ollie").ask("view.try", name.to_owned())).await;
     tried
         .unwrap_or_else(|_| Err(Error::failed("muxfs does not answer")))
         .map_err(|error| Error::invalid(format!("the view {name} cannot be made: {error}")))?;
-    Ok(ViewChoice::named(Some(name)))
+    Ok(Some(name.into()))
 }
 
 /// The kernel remembers which view a path leads to, until a write passes through muxfs. The write that
@@ -68,7 +68,7 @@ impl<'a> View<'a> {
             let entries = root.clone().list().await?.into_iter().map(|it| it.name).collect();
             Ok(Self { hub, session, root: Some(root), entries })
         };
-        let name = session.setup().view.name.clone();
+        let name = session.setup().view.clone();
         let reached = timeout(if name.is_some() { PATIENCE } else { NOTICE }, reach).await;
         match (reached.unwrap_or_else(|_| Err(Error::failed("muxfs does not answer"))), name) {
             (Err(_), None) => Ok(Self { hub, session, root: None, entries: Vec::new() }),
@@ -103,9 +103,9 @@ impl<'a> View<'a> {
 
     pub async fn read(&self, path: &str, limit: usize) -> Result<String> {
         let read = self.holder(path.split('/').next().unwrap_or(path)).read_typed(path, limit).await;
-        let brought =
+        let of_project =
             || self.session.project.lock().as_ref()?.layer.get(path).cloned().filter(|_| self.root.is_none());
-        read.or_else(|error| brought().ok_or(error))
+        read.or_else(|error| of_project().ok_or(error))
     }
 
     pub async fn list(&self, dir: &str) -> Result<Vec<Stat>> {

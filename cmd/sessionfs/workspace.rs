@@ -9,13 +9,15 @@ use session::{Setup, Workspace};
 use store::order::Order;
 
 use crate::hub::Hub;
-use crate::orders::Target;
+use crate::resolver;
+use crate::sandbox::Owner;
 
-/// Takes the session `key` from its settings `old` to `new`, whose cwd this may move into a workspace or out
+/// Takes a session from its settings `old` to `new`, whose cwd this may move into a workspace or out
 /// of one. Gives what the person should be told.
-pub async fn realize(hub: &Hub, key: &str, old: Option<&Setup>, new: &mut Setup) -> Result<Vec<String>> {
+pub async fn realize(owner: Owner<'_>, old: &Setup, new: &mut Setup) -> Result<Vec<String>> {
+    let Owner { hub, key, .. } = owner;
     let is_wanted = new.config().has_workspace;
-    if let Some((old, own)) = old.and_then(|old| Some((old, old.workspace.as_ref()?))) {
+    if let Some(own) = &old.workspace {
         let is_near =
             |dir: &Place| new.bound.cwd.starts_with(&dir.cwd) && new.config().exec == old.config().exec;
         let [is_inside, is_at_origin] = [&own.copy, &own.origin].map(is_near);
@@ -29,10 +31,10 @@ pub async fn realize(hub: &Hub, key: &str, old: Option<&Setup>, new: &mut Setup)
             relocate(hub, new, &own.copy.cwd, &own.origin.cwd).await?;
         }
         require_still(hub, key)?;
-        retire(hub, key, old, Unmerged::Refuse).await.map_err(|it| it.about("cannot leave the workspace"))?;
+        retire(owner, old, Unmerged::Refuse).await.map_err(|it| it.about("cannot leave the workspace"))?;
         new.copied_from =
             old.copied_from.iter().take_while(|dir| **dir != own.origin.cwd && is_inside).cloned().collect();
-    } else if old.is_some_and(|old| !new.bound.cwd.starts_with(old.bound.root())) {
+    } else if !new.bound.cwd.starts_with(old.bound.root()) {
         new.copied_from.clear();
     }
     new.workspace = None;
@@ -40,7 +42,7 @@ pub async fn realize(hub: &Hub, key: &str, old: Option<&Setup>, new: &mut Setup)
         return Ok(Vec::new());
     }
     require_still(hub, key)?;
-    make(hub, key, new, None).await
+    make(owner, new, None).await
 }
 
 fn require_still(hub: &Hub, key: &str) -> Result<()> {
@@ -56,7 +58,11 @@ fn require_still(hub: &Hub, key: &str) -> Result<()> {
 }
 
 /// Copies the directory of `setup`. The copy of the workspace of the session `like` merges where that does.
-pub async fn make(hub: &Hub, key: &str, setup: &mut Setup, like: Option<&str>) -> Result<Vec<String>> {
+pub async fn make(owner: Owner<'_>, setup: &mut Setup, like: Option<&str>) -> Result<Vec<String>> {
+    let hub = owner.hub;
+    // What the project hides is not to be copied.
+    let resolved = resolver::resolve(owner, setup).await.and_then(|resolution| resolution.require_rules());
+    resolved.map_err(|error| error.about("cannot make a workspace"))?;
     let execfs = hub.servers.execfs(&setup.config().exec);
     let sibling = setup.workspace.take().filter(|_| like.is_some());
     let source = sibling.as_ref().map_or(setup.bound.whole(), |it| it.copy.clone());
@@ -64,7 +70,7 @@ pub async fn make(hub: &Hub, key: &str, setup: &mut Setup, like: Option<&str>) -
     let holder = execfs.resolve(&Resolve { owner: id.clone(), ..Resolve::default() }).await?.cwd;
     let to = holder.join(source.cwd.file_name().unwrap_or("project".as_ref()));
     let order = Order::Copy { to: to.clone(), like: like.map(Into::into) };
-    let copied = Target::new(hub, key, setup, &source)?.with(holder).order(hub, order).await;
+    let copied = owner.tree(setup, &source, Some(holder)).order(order).await;
     if copied.is_err() {
         execfs.forget([], [id.as_str()]).await.ok();
     }
@@ -96,6 +102,19 @@ async fn relocate(hub: &Hub, setup: &mut Setup, from: &Path, to: &Path) -> Resul
     Ok(())
 }
 
+/// Removes the workspace that was made for a session which could not be stored after all.
+pub async fn abandon(owner: Owner<'_>, setup: &Setup) {
+    let removed = async {
+        retire(owner, setup, Unmerged::Discard).await?;
+        owner.hub.servers.execfs(&setup.config().exec).discard(owner.key).await
+    };
+    if setup.workspace.is_some()
+        && let Err(error) = removed.await
+    {
+        owner.hub.notes.note("session", error.about("cannot remove an unused workspace"));
+    }
+}
+
 /// What becomes of a workspace's unmerged work when that is removed.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Unmerged {
@@ -105,7 +124,8 @@ pub enum Unmerged {
 }
 
 /// Removes the workspace of `setup`, if it has one. Gives the path of the patch, if one was saved.
-pub async fn retire(hub: &Hub, key: &str, setup: &Setup, unmerged: Unmerged) -> Result<Option<PathBuf>> {
+pub async fn retire(owner: Owner<'_>, setup: &Setup, unmerged: Unmerged) -> Result<Option<PathBuf>> {
+    let Owner { hub, key, .. } = owner;
     let Some(Workspace { copy, .. }) = &setup.workspace else { return Ok(None) };
     let mut users = Vec::new();
     hub.registry.each_dir(|user, dir| {
@@ -121,10 +141,13 @@ pub async fn retire(hub: &Hub, key: &str, setup: &Setup, unmerged: Unmerged) -> 
     };
     let patch = (unmerged == Unmerged::Save).then(|| holder.join("unmerged.patch"));
     let paths = if unmerged == Unmerged::Discard {
-        execfs.remove(copy).await.map(|()| 0)?
+        execfs.remove(&copy.cwd).await.map(|()| 0)?
     } else {
-        let target = Target::new(hub, key, setup, copy)?.with(holder.into());
-        target.order(hub, Order::Retire { patch: patch.clone() }).await?.paths
+        owner
+            .tree(setup, copy, Some(holder.into()))
+            .order(Order::Retire { patch: patch.clone() })
+            .await?
+            .paths
     };
     execfs.forget([], holder.file_name().and_then(|id| id.to_str())).await?;
     Ok(patch.filter(|_| paths > 0))

@@ -28,8 +28,12 @@ pub struct Session {
     pub closing: tokio::sync::Mutex<()>,
     /// Each front end that shows its questions holds a clone.
     pub attendants: Arc<()>,
-    /// What its project brought, when that was last read.
-    pub project: Mutex<Option<Arc<crate::project::Project>>>,
+    /// Held from reading its settings until a change of them is recorded.
+    pub configuring: tokio::sync::Mutex<()>,
+    /// Its project as it was last read.
+    pub project: Mutex<Option<Arc<project::Project>>>,
+    /// The names of the MCP servers that mcpfs runs for this session alone.
+    pub offered_servers: Mutex<Vec<String>>,
     /// The MCP servers that a person wrote to `mcp.json`, by name. They may hold secrets, so nothing stores them.
     pub given_servers: Mutex<serde_json::Map<String, serde_json::Value>>,
     /// The keys of the peers whose messages this turn has yet to answer.
@@ -65,7 +69,9 @@ impl Session {
             gate,
             closing: Default::default(),
             attendants: Arc::default(),
+            configuring: Default::default(),
             project: Mutex::default(),
+            offered_servers: Mutex::default(),
             given_servers: Mutex::default(),
             askers: Mutex::default(),
             removal: Mutex::default(),
@@ -88,6 +94,11 @@ impl Session {
 
     pub fn setup(&self) -> Arc<Setup> {
         self.summary(|it| it.setup.clone())
+    }
+
+    /// Fails if damage to its journal has put its settings in doubt.
+    pub fn require_trustworthy(&self) -> Result<()> {
+        self.summary(Summary::doubt).map_or(Ok(()), |doubt| Err(Error::denied(doubt)))
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

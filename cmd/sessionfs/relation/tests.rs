@@ -48,9 +48,9 @@ fn a_session_is_a_child_or_a_peer_only_while_it_is_no_wider() {
 #[test]
 fn another_view_or_one_more_server_makes_a_stranger() {
     let mut viewed = parent();
-    viewed.view.name = Some("other".into());
+    viewed.view = Some("other".into());
     let mut served = parent();
-    served.view.mcp.insert("wiki".into());
+    served.rights.mcp.insert("wiki".into());
     assert_eq!(
         [&viewed, &served].map(|its| relation(
             &parent(),

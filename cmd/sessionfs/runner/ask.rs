@@ -12,9 +12,10 @@ use session::{Answer, Event, Question};
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 
-use crate::grants;
 use crate::hub::Hub;
 use crate::live::Session;
+use crate::sandbox::Owner;
+use crate::{grants, resolver};
 
 pub const TOOL: &str = "ask";
 
@@ -148,14 +149,34 @@ async fn decide(hub: &Arc<Hub>, session: &Arc<Session>, grant: &Grant, reason: &
     }
 }
 
+/// Tells whether the session has `grant`, which may have been remembered for its project since the turn began.
+async fn is_granted(hub: &Hub, session: &Arc<Session>, grant: &Grant) -> bool {
+    if let Some(eldest) = hub.registry.lineage(session).last() {
+        // If the project cannot be read just now, the person is asked.
+        resolver::refresh(hub, &eldest).await.ok();
+    }
+    grant.is_covered(&session.setup().rights.granted())
+}
+
+/// Asks whether the turn may start although `hide` cannot be enforced, for the reason `cause`.
+pub async fn for_weak_hide(hub: &Arc<Hub>, session: &Arc<Session>, cause: &str) -> Result<()> {
+    decide(
+        hub,
+        session,
+        &Grant::WeakHide,
+        &format!("{cause}. Only the file tools would refuse what is hidden."),
+    )
+    .await
+}
+
 /// The tool `ask`.
 pub async fn for_model(hub: &Arc<Hub>, session: &Arc<Session>, line: &str, reason: &str) -> Result<String> {
     let grant: Grant = line.parse().map_err(Error::invalid)?;
-    if !grant.widens() {
+    if matches!(grant, Grant::Hide(_) | Grant::WeakHide) {
         return Err(Error::invalid("ask for a host, a port, or a path to read or write"));
     }
-    let grant = grants::vet(hub, session, &grant).await?;
-    if !grant.is_covered(&hub.grants(session)?) {
+    let grant = resolver::vet(Owner::of(hub, session), &session.setup(), &grant).await?;
+    if !is_granted(hub, session, &grant).await {
         decide(hub, session, &grant, reason).await?;
     }
     Ok(format!("granted, from your next call: {grant}\n"))
@@ -164,9 +185,9 @@ pub async fn for_model(hub: &Arc<Hub>, session: &Arc<Session>, line: &str, reaso
 /// Settles the host that a connection waits for. If it is refused, this gives what the model should be told.
 pub async fn for_connection(hub: &Arc<Hub>, session: &Arc<Session>, line: &str) -> Option<String> {
     let grant = line.parse().ok().filter(|grant| matches!(grant, Grant::Host(_)))?;
-    let is_granted = hub.grants(session).is_ok_and(|grants| grant.is_covered(&grants));
+    let is_granted = is_granted(hub, session, &grant).await;
     let refusal =
         if is_granted { None } else { decide(hub, session, &grant, "").await.err().map(|it| it.cause()) };
-    grants::announce(hub, session, refusal.clone().map(|cause| (grant, cause))).await.ok();
+    resolver::announce(hub, session, refusal.clone().map(|cause| (grant, cause))).await.ok();
     refusal
 }

@@ -15,7 +15,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::command::Commands;
 use crate::hub::Hub;
 use crate::live::Session;
-use crate::orders::Target;
+use crate::resolver;
+use crate::sandbox::Owner;
 
 /// A file in the session's directory, whose time tells after a crash when its commands ended.
 const PULSE: &str = "pulse";
@@ -23,7 +24,7 @@ const BEAT: Duration = Duration::from_millis(200);
 
 /// Gives an order about `checkpoint`, and passes its notes on to the person.
 pub async fn order(hub: &Hub, session: &Session, checkpoint: &Checkpoint, order: Order) -> Result<Report> {
-    let report = Target::of(hub, session, checkpoint)?.order(hub, order).await?;
+    let report = Owner::of(hub, session).checkpoint(&session.setup(), checkpoint).order(order).await?;
     report.notes.iter().try_for_each(|note| session.record(&Event::notice(note)))?;
     Ok(report)
 }
@@ -81,16 +82,17 @@ pub async fn cover(commands: &Commands, path: Option<PathBuf>) -> Result<()> {
             if !omits.is_empty() && known.omits != omits {
                 session.record(&Event::notice(&omits))?;
             }
-            *commands.pulse.lock() = Some(beat(File::create(session.path(PULSE))?));
+            *commands.pulse.lock() = Some(beat(session.path(PULSE)));
             session.record(&Event::Checkpoint(Checkpoint { omits, ..checkpoint }))
         }
         Err(error) => session.give_up_checkpoint(&error.cause()),
     }
 }
 
-fn beat(file: File) -> AbortOnDropHandle<()> {
+fn beat(pulse: PathBuf) -> AbortOnDropHandle<()> {
+    let touch = move || File::create(&pulse)?.set_modified(SystemTime::now());
     AbortOnDropHandle::new(tokio::spawn(async move {
-        while file.set_modified(SystemTime::now()).is_ok() {
+        while tokio::task::spawn_blocking(touch.clone()).await.is_ok() {
             tokio::time::sleep(BEAT).await;
         }
     }))
@@ -138,9 +140,12 @@ async fn finish(commands: &Commands) -> Result<()> {
     }
 }
 
-/// Readies the session's checkpoints to be read: none is left open by a crash, or in a store of format 1.
+/// Readies the session's checkpoints to be read: its rights are up to date, and no checkpoint is left open by a crash
+/// or in a store of format 1.
 pub async fn settle(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<()> {
     if !session.look(|state| state.summary().in_turn()) {
+        // Undo must work even if a turn has spoilt the project's rules. Those that are recorded hold all the same.
+        resolver::refresh(hub, session).await.ok();
         close(&Commands::new(hub, session)).await?;
     }
     let _alone = session.closing.lock().await;

@@ -4,14 +4,17 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use job::{Job, Output, Running};
+use job::projectfs::Controls;
+use job::{Output, Running};
 use ninep::Result;
 use parking_lot::Mutex;
+use session::Setup;
 use tokio::time::{Instant, timeout};
 
-use super::attendant::Attendant;
+use super::host_questions::HostQuestions;
 use crate::hub::Hub;
 use crate::live::{self, KILLED, Session};
+use crate::sandbox::Sandboxed;
 
 /// How much of the start of the output is kept, and how much of its end.
 const HEAD: usize = 1 << 20;
@@ -40,8 +43,8 @@ pub struct Commands {
     pub hub: Arc<Hub>,
     pub session: Arc<Session>,
     dropped: Mutex<Vec<Running>>,
-    /// What decided what git runs, before the first call that may have changed it.
-    pub steering: tokio::sync::OnceCell<Option<(job::Site, job::Steering)>>,
+    /// The files that decide what git runs, before the first call that may change them, and the settings then.
+    pub git_controls: tokio::sync::OnceCell<(Result<Controls>, Arc<Setup>)>,
     /// While these commands have a checkpoint open, this notes that ollie still runs.
     pub pulse: Mutex<Option<tokio_util::task::AbortOnDropHandle<()>>>,
 }
@@ -64,35 +67,34 @@ impl Commands {
             hub: hub.clone(),
             session: session.clone(),
             dropped: Mutex::default(),
-            steering: Default::default(),
+            git_controls: Default::default(),
             pulse: Mutex::default(),
         }
     }
 
-    pub async fn run(&self, job: &Job, limit: Duration) -> Result<Finished> {
+    pub async fn run(&self, job: &Sandboxed, limit: Duration) -> Result<Finished> {
         self.run_and_tell(job, limit, |_| ()).await
     }
 
     /// The same, for a command whose output goes to the file `output` as it comes.
-    pub async fn run_aloud(&self, job: &Job, limit: Duration) -> Result<Finished> {
+    pub async fn run_aloud(&self, job: &Sandboxed, limit: Duration) -> Result<Finished> {
         let finished = self.run_and_tell(job, limit, |data| self.session.output(|it| it.push(data))).await;
         self.session.output(live::Output::end_command);
         finished
     }
 
-    async fn run_and_tell(&self, job: &Job, limit: Duration, tell: impl Fn(&[u8])) -> Result<Finished> {
-        let execfs = self.hub.servers.execfs(&self.session.setup().config().exec);
+    async fn run_and_tell(&self, job: &Sandboxed, limit: Duration, tell: impl Fn(&[u8])) -> Result<Finished> {
         let mut awaited = Awaited { running: None, commands: self };
-        let running = awaited.running.insert(execfs.run(job).await?);
+        let running = awaited.running.insert(job.start().await?);
         let mut spool = Spool::new(HEAD);
         let mut output = Vec::new();
-        let mut attendant = Attendant::new(&self.hub, &self.session);
+        let mut questions = HostQuestions::new(&self.hub, &self.session);
         let mut left = limit;
         let (code, trouble) = loop {
             // The time that a person takes to answer is not the command's.
-            let is_asking = attendant.is_asking();
+            let is_asking = questions.is_asking();
             let began = Instant::now();
-            let next = timeout(if is_asking { LONGEST_WAIT } else { left }, attendant.next(running)).await;
+            let next = timeout(if is_asking { LONGEST_WAIT } else { left }, questions.next(running)).await;
             left = left.saturating_sub(if is_asking { Duration::ZERO } else { began.elapsed() });
             match next {
                 Ok(Ok(Some(Output::Exit(code)))) => {
@@ -112,7 +114,7 @@ impl Commands {
                 _ => {}
             }
         };
-        let refusals = attendant.finish().await;
+        let refusals = questions.finish().await;
         if let Some(running) = awaited.running.take().filter(|_| code == KILLED) {
             kill(running).await;
         }

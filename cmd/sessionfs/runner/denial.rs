@@ -1,12 +1,13 @@
 //! The sandbox refuses with a bare errno, or by leaving a thing out of sight. This tells the model which of
 //! its rules a command's output looks like, and what would help. Each note is true whatever the real cause.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use config::Exec;
 use job::{Reach, Survey};
 use session::Setup;
 
+use super::directories::normal;
 use super::situation;
 
 /// What common programs say, in lower case. A phrase must be specific enough that no unrelated error has it.
@@ -239,12 +240,13 @@ impl Case<'_> {
                 (is_unwritten && !is_in(path, writable) && !is_private(path)).then(|| format!("{only}. {}, or as a last resort {}", ask("write"), self.elevate()))
             }
         });
-        let is_unplaced = says(line, READ_ONLY) || is_unwritten && named.is_empty() && !self.setup.writable;
+        let is_unplaced =
+            says(line, READ_ONLY) || is_unwritten && named.is_empty() && !self.setup.rights.is_writable;
         rule.or(is_unplaced.then(|| format!("{only}. If you need more, call ask with the grant: write PATH")))
     }
 
     fn is_hidden(&self, path: &Path) -> bool {
-        rights::Closed::globs(&self.reach.hidden).is_ok_and(|globs| globs.is_match(path))
+        rights::hide::globs(&self.reach.hidden).is_ok_and(|globs| globs.is_match(path))
     }
 
     /// The words of `text` that are paths, made absolute.
@@ -252,15 +254,11 @@ impl Case<'_> {
         let words = text.split(|c: char| c.is_whitespace() || "'\"`‘’()[]<>,=".contains(c));
         let words = words.map(|word| word.trim_start_matches("unix://").trim_end_matches([':', '.', ';']));
         let resolve = |word: &str| {
-            let mut path = word.strip_prefix("~/").map_or(&*self.setup.place.cwd, |_| self.home).to_owned();
-            for part in Path::new(word.trim_start_matches("~/")).components() {
-                if part == Component::ParentDir {
-                    path.pop();
-                } else {
-                    path.push(part);
-                }
-            }
-            path
+            normal(
+                &word
+                    .strip_prefix("~/")
+                    .map_or_else(|| self.setup.place.cwd.join(word), |below| self.home.join(below)),
+            )
         };
         words
             .filter(|word| {

@@ -12,46 +12,46 @@ use ninep::{Error, Flow, Result, once};
 use session::Event;
 use tokio_util::sync::CancellationToken;
 
+use super::attachments;
 use super::command::{Commands, Finished};
-use super::{attachments, work};
 use crate::hub::Hub;
 use crate::live::{INBOX, KILLED, Session};
-use crate::site::site;
+use crate::{resolver, sandbox};
 
 const SHELL: &str = "#!/bin/bash\nexec bash -c \"$1\" </dev/null\n";
-const READ: &str =
-    "#!/bin/bash\n[[ ! -e $1 || -f $1 ]] || { echo it is no plain file; exit 1; }\nexec cat -- \"$1\"\n";
+const READ: &str = "#!/bin/bash\nexec \"$OLLIE_TOOL\" cat \"$1\"\n";
 const SHELL_TIME: Duration = Duration::from_secs(24 * 3600);
 const READ_TIME: Duration = Duration::from_secs(30);
 /// The most bytes of a command's output that the model is shown.
 const MAX_SHOWN: usize = 32 << 10;
 const MAX_MENTIONED_TEXT: usize = 1 << 20;
 
-fn job(hub: &Hub, session: &Session, script: &str, argument: &str) -> Result<Job> {
-    session.summary(|it| it.doubt()).map_or(Ok(()), |doubt| Err(Error::denied(doubt)))?;
-    Ok(Job {
-        site: site(hub, session)?,
-        script: script.into(),
-        args: vec![argument.into()],
-        ..Job::default()
-    })
+fn job(script: &str, argument: &str) -> Job {
+    Job { script: script.into(), args: vec![argument.into()], ..Job::default() }
+}
+
+/// Brings the session's rights up to date, since what is read here goes to the model.
+async fn require_rules(hub: &Hub, session: &Arc<Session>) -> Result<()> {
+    let resolution = resolver::refresh(hub, session).await?;
+    resolution.require_rules().and_then(|()| resolution.require_enforced(&session.setup()))
 }
 
 /// Gives a line once the command has begun, and its output and `[exit N]` once it has ended. Dropping the flow
 /// stops it.
-pub fn shell(hub: &Arc<Hub>, session: &Arc<Session>, command: &str) -> Result<Flow> {
+pub async fn shell(hub: &Arc<Hub>, session: &Arc<Session>, command: &str) -> Result<Flow> {
     let command = command.trim().to_owned();
     if command.is_empty() {
         return Err(Error::invalid("there is no command"));
     }
-    let job = Job { answers: true, ..job(hub, session, SHELL, &command)? };
+    require_rules(hub, session).await?;
+    let job = sandbox::command(hub, session, Job { answers: true, ..job(SHELL, &command) });
     let stop = session.begin_command("shell")?.child_token();
     let begun = format!("$ {}\n", text::escaped(&command));
     let reader = stop.clone().drop_guard();
     let commands = Commands::new(hub, session);
     let ended = tokio::spawn(async move {
         let ended = run(&commands, &job, command, stop).await;
-        work::finish(&commands.hub, &commands.session, Ok(None));
+        commands.hub.finish_work(&commands.session, Ok(None));
         ended
     });
     let ended = async move {
@@ -61,7 +61,12 @@ pub fn shell(hub: &Arc<Hub>, session: &Arc<Session>, command: &str) -> Result<Fl
     Ok(once(async { Ok(begun) }).chain(once(ended)).boxed())
 }
 
-async fn run(commands: &Commands, job: &Job, command: String, stop: CancellationToken) -> Result<String> {
+async fn run(
+    commands: &Commands,
+    job: &sandbox::Sandboxed,
+    command: String,
+    stop: CancellationToken,
+) -> Result<String> {
     let finished = stop.run_until_cancelled(commands.run_aloud(job, SHELL_TIME)).await.transpose()?;
     commands.tidy().await;
     let Finished { output, code, trouble, refusals } = finished.unwrap_or(Finished {
@@ -83,10 +88,12 @@ async fn run(commands: &Commands, job: &Job, command: String, stop: Cancellation
 
 /// Copies files to `in/`. The sandbox reads them, so a link or a `hide` gives the model no more than it has.
 pub async fn mention(hub: &Arc<Hub>, session: &Arc<Session>, paths: &str) -> Result<()> {
+    require_rules(hub, session).await?;
     let mut files = Vec::new();
     for path in paths.lines() {
-        let Finished { output, trouble, .. } =
-            Commands::new(hub, session).run(&job(hub, session, READ, path)?, READ_TIME).await?;
+        let Finished { output, trouble, .. } = Commands::new(hub, session)
+            .run(&sandbox::command(hub, session, job(READ, path)), READ_TIME)
+            .await?;
         let limit = picture::media_type(&output).map_or(MAX_MENTIONED_TEXT, |_| picture::MAX_FILE);
         if trouble.is_some() {
             let cause = text::abridged(String::from_utf8_lossy(&output).trim(), 400);

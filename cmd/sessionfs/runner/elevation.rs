@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use config::Exec;
 use job::elevation::ELEVATE;
-use job::{Job, Site};
+use job::{Job, SandboxSpec};
 use ninep::{Error, Files, Result};
 
 use crate::live::Session;
+use crate::sandbox::Sandboxed;
 use crate::servers::Servers;
 
 /// Lets the elevation server, which times both the wait and the command, be the one to say what ran out.
@@ -19,7 +20,7 @@ pub async fn job(
     session: &Session,
     command: &str,
     limit: Duration,
-) -> Result<(Job, Duration)> {
+) -> Result<(Sandboxed, Duration)> {
     let setup = session.setup();
     if setup.config().exec != Exec::Local {
         return Err(Error::denied("elevation is not available: this session's tools run on another machine"));
@@ -31,13 +32,8 @@ pub async fn job(
         .map_err(|it| it.about("x/elevate"))?;
     // The session's PATH, TMPDIR and view stay out, as the agent can write to where they lead.
     let env = [("OLLIE_SESSION_ID", session.name()), ("OLLIE_ELEVATE_TIMEOUT", limit.as_secs().to_string())];
-    let site = Site {
-        owner: ELEVATE.into(),
-        place: setup.place.clone(),
-        profile: ELEVATE.into(),
-        env: env.map(|(name, value)| (name.into(), value)).into(),
-        ..Site::default()
-    };
-    let args = vec!["--".into(), command.into()];
-    Ok((Job { site, script, args, ..Job::default() }, servers.settings.elevate_wait()? + limit + MARGIN))
+    let env = env.map(|(name, value)| (name.into(), value)).into();
+    let job = Job { script, args: vec!["--".into(), command.into()], env, ..Job::default() };
+    let sandbox = servers.sandbox(&Exec::Local, SandboxSpec::new(ELEVATE, setup.place.clone(), ELEVATE));
+    Ok((Sandboxed { sandbox, job }, servers.settings.elevate_wait()? + limit + MARGIN))
 }

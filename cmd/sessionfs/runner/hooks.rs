@@ -2,23 +2,25 @@
 
 use hook::{Command, tool_names};
 use hook::{Hook, Verdict};
-use job::{Job, Site};
+use job::Job;
 use ninep::{Error, Result};
+use project::Project;
 use serde_json::{Value, json};
 use session::Event;
 
 use super::command::{Commands, Finished};
 use crate::live::{KILLED, Session};
-use crate::project::{self, Project};
+use crate::resolver;
+use crate::sandbox::{self, Owner};
 
 /// A shell's codes for a command that it cannot run or cannot find, and ours for one that never ended.
 const DID_NOT_RUN: [i32; 3] = [126, 127, KILLED];
 
 pub struct Hooks<'a> {
     pub commands: &'a Commands,
-    /// As the turn found it.
+    /// The project as the turn found it.
     pub project: &'a Project,
-    pub site: Result<Site>,
+
     /// The most bytes of a command's output that the model is given.
     pub shown: usize,
 }
@@ -87,27 +89,26 @@ impl Hooks<'_> {
     async fn start(&self, hook: Hook, command: &Command, payload: &Value) -> Result<Finished> {
         let Commands { hub, session, .. } = self.commands;
         let setup = session.setup();
-        if command.needs_trust {
-            let now = project::load(hub, &session.key, &setup).await;
-            let mut trusted = self.project.claims.iter().filter(|it| it.is_trusted && it.server.is_none());
-            if let Some(old) =
-                trusted.find(|old| !now.claims.iter().any(|it| it.is_trusted && it.digest == old.digest))
-            {
-                return Err(Error::denied(format!(
-                    "{} has changed during this turn, and needs ollie trust again",
-                    old.name
-                )));
-            }
+        if let Some(file) = &command.file
+            && !resolver::project_now(Owner::of(hub, session), &setup).await?.has_hook(hook, command)
+        {
+            let when = if self.project.has_hook(hook, command) {
+                "during this turn"
+            } else {
+                "since it was trusted"
+            };
+            return Err(Error::denied(format!("{file} has changed {when}, and needs ollie trust again")));
         }
-        let mut site = Site { hooks: true, is_guard: hook == Hook::PreTool, ..self.site.clone()? };
         let top = setup.bound.top.as_ref().unwrap_or(&setup.bound.cwd).display().to_string();
-        site.env.extend(project::TOPS.map(|name| (name.into(), top.clone())));
-        let script = format!("#!/usr/bin/env bash\n{}\n", command.script);
-        self.commands
-            .run(
-                &Job { site, script, stdin: format!("{payload}\n"), answers: true, ..Job::default() },
-                command.time_limit,
-            )
-            .await
+        let job = Job {
+            script: format!("#!/usr/bin/env bash\n{}\n", command.script),
+            stdin: format!("{payload}\n"),
+            env: project::TOPS.map(|name| (name.into(), top.clone())).into(),
+            answers: true,
+            hooks: true,
+            is_guard: hook == Hook::PreTool,
+            ..Job::default()
+        };
+        self.commands.run(&sandbox::command(hub, session, job), command.time_limit).await
     }
 }

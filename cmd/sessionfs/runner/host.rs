@@ -10,9 +10,11 @@ use agent::{Brief, CallKind, Halt, Host, ToolResult};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use hook::{Hook, Verdict};
-use job::{Job, Site};
+use job::Job;
+
 use llm::{Call, Chunk, Fault, Request};
 use ninep::{Error, Files, Result};
+
 use serde_json::Value;
 use session::{Event, Lane, Outcome, Prompt};
 use tokio_util::codec::{FramedRead, LinesCodec};
@@ -22,15 +24,17 @@ use tool::{Header, Invocation};
 
 use super::attachments::Attachments;
 use super::command::{Commands, Finished};
-use super::deeper::Deeper;
+use super::directories::{self, Directories};
+use super::inputs::{Tool, TurnInputs};
 use super::subagent::{self, Task};
-use super::tools::{Equipment, Tool};
-use super::{ask, budget, checkpoint, denial, elevation, hooks, mcp, peers, procs, standing, steering};
+use super::{
+    ask, budget, checkpoint, denial, elevation, git_controls, hooks, mcp, peers, procs, situation, standing,
+};
 use crate::caller::Caller;
 use crate::hub::Hub;
 use crate::images::Images;
 use crate::live::Session;
-use crate::site::{self, view};
+use crate::sandbox::{self, Sandboxed};
 
 const TOOL_TIME: u64 = 120;
 const LONGEST_TOOL_TIME: u64 = 24 * 3600;
@@ -46,8 +50,8 @@ pub fn halt(error: Error) -> Halt {
 
 pub struct TurnHost<'a> {
     pub commands: &'a Commands,
-    equipment: Equipment,
-    deeper: Deeper,
+    inputs: TurnInputs,
+    directories: Directories,
     pub attachments: Attachments,
     /// A `postTurn` hook has sent the model back to work.
     is_sent_back: AtomicBool,
@@ -58,12 +62,12 @@ pub struct TurnHost<'a> {
 }
 
 impl<'a> TurnHost<'a> {
-    pub fn new(commands: &'a Commands, equipment: Equipment) -> Self {
+    pub fn new(commands: &'a Commands, inputs: TurnInputs) -> Self {
         let [covering, sharing] = Default::default();
         Self {
             commands,
-            equipment,
-            deeper: Deeper::default(),
+            inputs,
+            directories: Directories::default(),
             attachments: Attachments::default(),
             is_sent_back: AtomicBool::new(false),
             covering,
@@ -89,27 +93,22 @@ impl<'a> TurnHost<'a> {
         self.brief().window.clamp(1000, MAX_SHOWN) as usize
     }
 
-    fn site(&self) -> Result<Site> {
-        let mut site = site::site(self.hub(), self.session())?;
-        site.env.insert("OLLIE_OUTPUT_LIMIT".into(), self.shown().to_string());
-        Ok(site)
-    }
-
     /// The `proc/` directory of a command, as the model can name it.
     fn proc_dir(&self, number: u32) -> Option<String> {
-        view(&self.hub().servers, self.session())
+        sandbox::view(self.hub(), self.session())
             .map(|_| format!("$OLLIE/session/$OLLIE_SESSION_ID/proc/{number}"))
     }
 
     async fn call(&self, call: &Call, is_alone: bool) -> Result<ToolResult> {
-        let tool = self.equipment.tools.get(&call.name).ok_or_else(|| Error::not_found(&call.name))?;
+        let tool = self.inputs.tools.get(&call.name).ok_or_else(|| Error::not_found(&call.name))?;
         let setup = self.session().setup();
-        self.deeper.note(call, &setup.place.cwd);
+        self.directories.note(call, &setup.place.cwd);
         // An elevated command and an MCP server are not held to the session's profile.
-        let may_write = setup.writable || call.arguments["elevated"] == true || matches!(tool, Tool::Mcp(_));
+        let may_write =
+            setup.rights.is_writable || call.arguments["elevated"] == true || matches!(tool, Tool::Mcp(_));
         if may_write && tool.check(call) != Ok(CallKind::ReadOnly) {
             let path = call.arguments["path"].as_str().map(Into::into);
-            tokio::join!(self.cover(path), steering::note(self.commands)).0?;
+            tokio::join!(self.cover(path), git_controls::note(self.commands)).0?;
         }
         match tool {
             Tool::Script { header, text } => self.run_script(call, header, text).await,
@@ -148,17 +147,12 @@ impl<'a> TurnHost<'a> {
         let elevated = call.name == "shell" && arguments["elevated"] == true;
         let (job, limit) = match elevated {
             true => elevation::job(&self.hub().servers, self.session(), &command, limit).await?,
-            false => (
-                Job {
-                    site: self.site()?,
-                    script: script.to_owned(),
-                    args,
-                    stdin,
-                    answers: true,
-                    ..Job::default()
-                },
-                limit,
-            ),
+            false => {
+                let env = [("OLLIE_OUTPUT_LIMIT".into(), self.shown().to_string())].into();
+                let job =
+                    Job { script: script.to_owned(), args, stdin, env, answers: true, ..Job::default() };
+                (sandbox::command(self.hub(), self.session(), job), limit)
+            }
         };
         let follow = || tokio::spawn(ask::follow_elevation(self.hub().clone(), self.session().clone()));
         let question = elevated.then(follow).map(AbortOnDropHandle::new);
@@ -188,12 +182,12 @@ impl<'a> TurnHost<'a> {
     async fn detach(
         &self,
         command: &str,
-        job: &Job,
+        job: &Sandboxed,
         question: Option<AbortOnDropHandle<()>>,
     ) -> Result<ToolResult> {
         procs::may_detach(self.session())?;
-        let execfs = self.hub().servers.execfs(&self.session().setup().config().exec);
-        let number = procs::detach(self.hub(), self.session(), command, execfs.run(job).await?, question)?;
+
+        let number = procs::detach(self.hub(), self.session(), command, job.start().await?, question)?;
         let output = match self.proc_dir(number) {
             Some(dir) => format!("running as {dir}: read out, status or wait there, or write kill to ctl"),
             None => format!("running as process {number}"),
@@ -227,7 +221,7 @@ impl<'a> TurnHost<'a> {
         if confined
             && !is_explained
             && denial::may_be_one(&text, code)
-            && let Ok(survey) = site::survey(self.hub(), self.session()).await
+            && let Ok(survey) = sandbox::of_commands(self.hub(), self.session()).survey().await
         {
             notes.extend(denial::explain(&text, code, &self.session().setup(), &survey));
         }
@@ -242,7 +236,7 @@ impl<'a> TurnHost<'a> {
 
 impl Host for TurnHost<'_> {
     fn brief(&self) -> &Brief {
-        &self.equipment.brief
+        &self.inputs.brief
     }
 
     fn record(&self, event: &Event) -> Result<(), Halt> {
@@ -286,7 +280,7 @@ impl Host for TurnHost<'_> {
     }
 
     fn check(&self, call: &Call) -> Result<CallKind, String> {
-        let tools = &self.equipment.tools;
+        let tools = &self.inputs.tools;
         let Some(tool) = tools.get(&call.name) else {
             let names: Vec<_> = tools.keys().map(String::as_str).collect();
             return Err(format!("there is no tool {:?}. The tools are: {}", call.name, names.join(", ")));
@@ -299,7 +293,7 @@ impl Host for TurnHost<'_> {
     }
 
     async fn hook(&self, hook: Hook, payload: Value) -> Verdict {
-        let Some(commands) = self.equipment.hooks.get(&hook) else { return Verdict::default() };
+        let Some(commands) = self.inputs.hooks.get(&hook) else { return Verdict::default() };
         let mut payload = hooks::complete(payload, hook, self.session());
         if hook == Hook::PostTurn {
             payload["stop_hook_active"] = self.is_sent_back.swap(true, Relaxed).into();
@@ -312,22 +306,28 @@ impl Host for TurnHost<'_> {
         {
             self.cover(None).await.ok();
         }
-        let hooks = hooks::Hooks {
-            commands: self.commands,
-            project: &self.equipment.project,
-            site: self.site(),
-            shown: self.shown(),
-        };
+        let hooks =
+            hooks::Hooks { commands: self.commands, project: &self.inputs.project, shown: self.shown() };
         hooks.run(hook, &commands, &payload).await
     }
 
     async fn news(&self) -> Vec<Event> {
-        let (attached, deeper, situation) = tokio::join!(
-            self.attachments.events(self.session(), self.brief().window),
-            self.deeper.news(self.hub(), self.session(), self.brief().window),
-            self.equipment.situation.news(self.hub(), self.session())
-        );
-        [attached, deeper, situation].concat()
+        let (hub, session, window) = (self.hub(), self.session(), self.brief().window);
+        let look = situation::look(hub, session, self.directories.take_new(session));
+        let (mut news, look) = tokio::join!(self.attachments.events(session, window), look);
+        let (branch, instructions) = match look {
+            Ok((branch, instructions)) => (Some(branch), instructions),
+            Err(error) => {
+                news.push(Event::notice_once(format!(
+                    "cannot look for further instructions: {}",
+                    error.cause()
+                )));
+                (None, Vec::new())
+            }
+        };
+        news.extend(instructions.into_iter().flat_map(|found| directories::events(found, window)));
+        news.extend(self.inputs.situation.news(hub, session, branch).await);
+        news
     }
 
     fn steering(&self) -> Option<Prompt> {

@@ -32,39 +32,39 @@ pub fn workspace_of(setup: &Setup) -> Result<Workspace> {
 }
 
 pub async fn run(hub: &Arc<Hub>, session: &Arc<Session>, flow: Flow) -> Result<()> {
-    undo::restoring(hub, session, flow.verb(), bring(hub.clone(), session.clone(), flow)).await
+    undo::restoring(hub, session, flow.verb(), transfer(hub.clone(), session.clone(), flow)).await
 }
 
-async fn bring(hub: Arc<Hub>, session: Arc<Session>, flow: Flow) -> Result<()> {
+async fn transfer(hub: Arc<Hub>, session: Arc<Session>, flow: Flow) -> Result<()> {
     workspace_of(&session.setup())?;
     undo::require_writable(&session)?;
     let _alone = hub.merging.lock().await;
-    if step(&hub, &session, flow).await? == Brought::Earlier {
+    if step(&hub, &session, flow).await? == Progress::Earlier {
         step(&hub, &session, flow).await?;
     }
     Ok(())
 }
 
 #[derive(PartialEq)]
-enum Brought {
+enum Progress {
     All,
     /// The rest of an attempt that was cut short, without what has been done since.
     Earlier,
 }
 
-async fn step(hub: &Arc<Hub>, session: &Arc<Session>, flow: Flow) -> Result<Brought> {
+async fn step(hub: &Arc<Hub>, session: &Arc<Session>, flow: Flow) -> Result<Progress> {
     let Workspace { copy, origin } = workspace_of(&session.setup())?;
     let is_update = flow == Flow::Update;
     let [from, to] =
         if is_update { [origin, copy] } else { [copy, origin] }.map(|it| checkpoint::fresh(session, &it));
     checkpoint::order(hub, session, &from, Order::Offer).await?;
     let planned = checkpoint::order(hub, session, &to, Order::Merge { number: to.number, is_update }).await?;
-    let brought = if planned.number == to.number { Brought::All } else { Brought::Earlier };
+    let progress = if planned.number == to.number { Progress::All } else { Progress::Earlier };
     let checkpoint = Checkpoint { number: planned.number, ..to };
     let paths = undo::restore(hub, session, &checkpoint, Side::After, flow.verb()).await?.paths;
     session.record(&Event::Merged { command: flow.verb().into(), checkpoint, paths })?;
     if !is_update || paths == 0 && planned.text.is_empty() {
-        return Ok(brought);
+        return Ok(progress);
     }
     session.record(&Event::Context {
         source: "update".into(),
@@ -73,5 +73,5 @@ async fn step(hub: &Arc<Hub>, session: &Arc<Session>, flow: Flow) -> Result<Brou
             planned.text
         ),
     })?;
-    Ok(brought)
+    Ok(progress)
 }

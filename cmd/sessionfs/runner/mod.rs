@@ -2,26 +2,26 @@
 
 pub mod ask;
 mod attachments;
-mod attendant;
 mod budget;
 pub mod checkpoint;
 mod command;
-mod deeper;
 mod denial;
 pub mod direct;
+mod directories;
 mod elevation;
+mod git_controls;
 mod hooks;
 mod host;
+mod host_questions;
+mod inputs;
 pub mod mcp;
 pub mod merge;
 mod peers;
 pub mod procs;
 pub mod situation;
 mod standing;
-mod steering;
 pub mod subagent;
 pub mod system_prompt;
-mod tools;
 pub mod undo;
 mod work;
 

@@ -10,8 +10,8 @@ use ninep::{Error, Result};
 use session::Event;
 use tokio_util::sync::CancellationToken;
 
-use super::attendant::Attendant;
 use super::command::{self, Spool};
+use super::host_questions::HostQuestions;
 use crate::hub::Hub;
 use crate::live::{KILLED, Session};
 
@@ -73,7 +73,7 @@ pub fn detach(
     let attended = (hub.clone(), session.clone());
     tokio::spawn(async move {
         let (hub, session) = &attended;
-        let code = watch(Attendant::new(hub, session), running, file, kill).await;
+        let code = watch(HostQuestions::new(hub, session), running, file, kill).await;
         drop(held);
         conclude(session, number, code)
     });
@@ -82,14 +82,14 @@ pub fn detach(
 
 /// A full disk loses output, and leaves the command running.
 async fn watch(
-    mut attendant: Attendant<'_>,
+    mut questions: HostQuestions<'_>,
     mut running: Running,
     mut file: File,
     kill: CancellationToken,
 ) -> i32 {
     let mut spool = Spool::new(HEAD);
     let code = loop {
-        match kill.run_until_cancelled(attendant.next(&mut running)).await {
+        match kill.run_until_cancelled(questions.next(&mut running)).await {
             Some(Ok(Some(Output::Stdout(data) | Output::Stderr(data)))) => {
                 drop(file.write_all(spool.push(&data)))
             }
@@ -106,7 +106,7 @@ async fn watch(
         }
     };
     file.write_all(&spool.finish()).ok();
-    attendant.finish().await.iter().for_each(|cause| drop(writeln!(file, "[{cause}]")));
+    questions.finish().await.iter().for_each(|cause| drop(writeln!(file, "[{cause}]")));
     code
 }
 

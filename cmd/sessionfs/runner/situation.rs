@@ -1,16 +1,20 @@
 //! What the model is told of where it is. The system prompt has it as it was at the start of the context,
 //! and changes come as messages, so that a provider's cache of all before them still serves.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use job::{Grant, Reach};
+use job::projectfs::{LOOK, Look};
+use job::{Reach, Survey};
+use ninep::Result;
+use project::instructions::Instructions;
 use session::{Event, Setup};
 use tokio::sync::Mutex;
 
 use super::procs;
 use crate::hub::Hub;
 use crate::live::Session;
-use crate::site;
+use crate::sandbox::{self, Owner};
 use crate::views::View;
 
 /// How many directories or peers are named.
@@ -18,38 +22,43 @@ const MAX_NAMED: usize = 6;
 /// How many bytes of the titles in `m/` are given.
 const MAX_TITLES: usize = 1000;
 
-/// One turn's. A survey is slow, so it is made again only if the settings or the grants have changed.
-#[derive(Default)]
-pub struct Situation(Mutex<Option<Surveyed>>);
-
-struct Surveyed {
-    under: (Arc<Setup>, Vec<Grant>),
-    text: String,
+/// Returns the git branch where the session's commands run, and the instructions of `dirs`.
+pub async fn look(
+    hub: &Hub,
+    session: &Session,
+    dirs: Vec<PathBuf>,
+) -> Result<(Option<String>, Vec<Instructions>)> {
+    let setup = session.setup();
+    let top = setup.place.top.as_ref().unwrap_or(&setup.place.cwd).clone();
+    Owner::of(hub, session).project(&setup).ask_project(LOOK, &Look { top, dirs }).await
 }
 
+/// What one turn knows of its sandbox, in words, and the settings that those are for.
+pub struct Situation(Mutex<(Arc<Setup>, String)>);
+
 impl Situation {
-    /// None while execfs does not answer. The first tool call says why.
-    pub async fn rights(&self, hub: &Hub, session: &Session) -> Option<String> {
-        let mut last = self.0.lock().await;
-        let under = (session.setup(), hub.grants(session).ok()?);
-        if let Some(known) = last.as_ref().filter(|it| it.under == under) {
-            return Some(known.text.clone());
-        }
-        let (setup, grants) = &under;
-        let reach = site::survey(hub, session).await.ok()?.reach;
-        let mut text = reach.map_or(" Your tools are not sandboxed.".into(), |reach| sandbox(setup, &reach));
-        let grants: Vec<_> = grants.iter().map(ToString::to_string).collect();
-        text.extend((!grants.is_empty()).then(|| format!(" Your grants: {}.", list(grants))));
-        Some(last.insert(Surveyed { under, text }).text.clone())
+    /// `survey` is that of the directory which the session was given.
+    pub fn new(setup: &Setup, survey: &Survey) -> Self {
+        let mut surveyed = setup.clone();
+        surveyed.place = setup.bound.clone();
+        Self(Mutex::new((surveyed.into(), rights(setup, survey))))
     }
 
-    async fn now(&self, hub: &Hub, session: &Session) -> Option<String> {
+    /// Returns None while execfs does not answer. The next tool call says why.
+    async fn rights(&self, hub: &Hub, session: &Session) -> Option<String> {
+        let mut known = self.0.lock().await;
         let setup = session.setup();
-        let execfs = hub.servers.execfs(&setup.config().exec);
-        let (rights, branch) = tokio::join!(self.rights(hub, session), execfs.branch(&setup.place));
+        if known.0 != setup {
+            let survey = Owner::of(hub, session).commands(&setup).survey().await.ok()?;
+            *known = (setup.clone(), rights(&setup, &survey));
+        }
+        Some(known.1.clone())
+    }
+
+    async fn now(&self, hub: &Hub, session: &Session, branch: Option<String>) -> Option<String> {
         let mut text = format!("Today is {}.", jiff::ZonedDateTime::now().date());
-        text.extend(branch.ok()?.map(|branch| format!(" The git branch is {branch}.")));
-        text += &rights?;
+        text.extend(branch.map(|branch| format!(" The git branch is {branch}.")));
+        text += &self.rights(hub, session).await?;
         let peers = session.summary(|it| it.peers.clone());
         let peers: Vec<_> =
             peers.iter().filter_map(|key| hub.registry.by_key(key)).map(|peer| peer.name()).collect();
@@ -69,16 +78,18 @@ impl Situation {
         {
             return (whole(&text, &memory), None);
         }
-        let has_memory = site::view(&hub.servers, session).is_some() && view.has("m");
-        let (text, memory) = tokio::join!(self.now(hub, session), async {
-            if has_memory { memory(view).await } else { None }
-        });
+        let has_memory = sandbox::view(hub, session).is_some() && view.has("m");
+        let now = async { self.now(hub, session, look(hub, session, Vec::new()).await.ok()?.0).await };
+        let (text, memory) = tokio::join!(now, async { if has_memory { memory(view).await } else { None } });
         let [text, memory] = [text, memory].map(Option::unwrap_or_default);
         (whole(&text, &memory), Some(Event::Situated { text, memory }))
     }
 
-    pub async fn news(&self, hub: &Hub, session: &Session) -> Vec<Event> {
-        let changed = self.now(hub, session).await.filter(|text| !session.summary(|it| it.knows(text)));
+    /// Returns what has changed since the model was last told. `branch` is None if the project could not be looked at.
+    pub async fn news(&self, hub: &Hub, session: &Session, branch: Option<Option<String>>) -> Vec<Event> {
+        let changed = async { self.now(hub, session, branch?).await }
+            .await
+            .filter(|text| !session.summary(|it| it.knows(text)));
         let ended = |(number, code): (u32, i32)| {
             let command = procs::command(session, number).unwrap_or_default();
             format!(
@@ -91,6 +102,13 @@ impl Situation {
         let reported = (!ended.is_empty()).then(|| Event::Reported { text: ended.join("\n") });
         changed.map(|text| Event::Resituated { text }).into_iter().chain(reported).collect()
     }
+}
+
+fn rights(setup: &Setup, survey: &Survey) -> String {
+    let text =
+        survey.reach.as_ref().map_or(" Your tools are not sandboxed.".into(), |reach| sandbox(setup, reach));
+    let grants = Vec::from_iter(setup.rights.granted().iter().map(ToString::to_string));
+    if grants.is_empty() { text } else { format!("{text} Your grants: {}.", list(grants)) }
 }
 
 fn list(mut names: Vec<String>) -> String {

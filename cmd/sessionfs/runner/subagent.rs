@@ -10,8 +10,8 @@ use super::merge::{self, Flow};
 use crate::caller::Caller;
 use crate::configure::{configure, starting_setup};
 use crate::hub::Hub;
+use crate::lifecycle;
 use crate::live::Session;
-use crate::lives;
 use crate::registry::Registry;
 
 pub const TOOL: &str = "subagent";
@@ -35,7 +35,7 @@ pub async fn run(caller: &Caller, task: Task<'_>) -> Result<(String, Arc<Session
 /// merged. Where none can be made, such children take turns with `sharing`.
 pub async fn run_beside(caller: &Caller, task: Task<'_>, sharing: &tokio::sync::Mutex<()>) -> Result<String> {
     let (child, prompt) = make(caller, task).await?;
-    if !child.setup().writable {
+    if !child.setup().rights.is_writable {
         return ask(caller, &child, prompt).await;
     }
     let set = async |value| {
@@ -122,7 +122,7 @@ async fn make(caller: &Caller, task: Task<'_>) -> Result<(Arc<Session>, Prompt)>
     make_way(caller).await?;
     let name = format!("{MARK}{}", caller.hub.registry.new_key());
     let start = starting_setup(caller).await?;
-    let child = lives::create(caller, &name, &start, &edit.without_blanks()).await?;
+    let child = lifecycle::create(caller, &name, &start, &edit.without_blanks()).await?;
     if let Some(parent) = &caller.agent {
         parent.record(&Event::notice(format!("the subagent is session {name}")))?;
     }
@@ -149,7 +149,7 @@ async fn make_way(caller: &Caller) -> Result<()> {
             && child.look(|state| !state.is_working() && state.running().len() == 0)
     };
     match caller.hub.registry.family(parent).iter().skip(1).find(has_finished) {
-        Some(oldest) => lives::kill(&caller.hub, oldest).await,
+        Some(oldest) => lifecycle::kill(&caller.hub, oldest).await,
         None => Ok(()),
     }
 }

@@ -5,15 +5,14 @@ use authored::skill::Skill;
 use authored::template::{self, Facts};
 use futures_util::future::try_join_all;
 use ninep::{Error, Result};
+use project::instructions::Selection;
+use project::{Project, Source, Status};
 use session::Event;
 
 use super::situation::Situation;
 use crate::hub::Hub;
 use crate::live::Session;
-use crate::project::files::Files;
-use crate::project::instructions::Instructions;
-use crate::project::{Source, Status};
-use crate::site;
+use crate::sandbox;
 use crate::views::View;
 
 const SKILLS: &str = "Skills. Before a task that one of them fits, read $OLLIE/sk/NAME.md. The files that it \
@@ -35,15 +34,16 @@ pub async fn render(
     session: &Session,
     view: &View<'_>,
     agent: &AgentFile,
+    project: &Project,
     situation: &Situation,
     window: u64,
 ) -> Result<SystemPrompt> {
-    let mount = site::view(&hub.servers, session).unwrap_or_default();
-    // A missing server or a broken sandbox costs only its own part. The first tool call explains the latter.
+    let mount = sandbox::view(hub, session).unwrap_or_default();
+    // A missing server costs only its own part.
     let (own, skills, instructions, (situation, situated)) = tokio::join!(
         own_part(session, view, agent, &mount),
-        skills(session, view, &mount),
-        instructions(hub, session, window),
+        skills(project, view, &mount),
+        instructions(hub, project, window),
         situation.opening(hub, session, view)
     );
     let parts = [own?, skills].into_iter().chain(instructions.parts).chain([situation, addition(session)?]);
@@ -84,9 +84,8 @@ async fn template(view: &View<'_>, part: &str) -> Result<String> {
 }
 
 /// With no mount, only the project's can be read, where they lie.
-async fn skills(session: &Session, view: &View<'_>, mount: &str) -> String {
+async fn skills(project: &Project, view: &View<'_>, mount: &str) -> String {
     let (lead, lines): (_, Vec<_>) = if mount.is_empty() {
-        let project = session.project.lock().clone().unwrap_or_default();
         let line = |(name, dir): (&String, &std::path::PathBuf)| {
             let skill = Skill::parse(name, project.layer.get(&format!("sk/{name}.md"))?)
                 .ok()
@@ -105,18 +104,18 @@ async fn skills(session: &Session, view: &View<'_>, mount: &str) -> String {
 }
 
 /// The user's own, then the project's from its top down to the directory that the session was given.
-async fn instructions(hub: &Hub, session: &Session, window: u64) -> Instructions {
-    let setup = session.setup();
-    let mut all = Instructions::new(window);
-    if let Ok(Some(own)) = hub.servers.execfs(&config::Exec::Local).instructions().await {
-        all.add("The user's AGENTS.md", &own.path.to_string_lossy(), &own);
+async fn instructions(hub: &Hub, project: &Project, window: u64) -> Selection {
+    let mut selection = Selection::new(window);
+    match hub.servers.execfs(&config::Exec::Local).instructions().await {
+        Ok(Some((path, Ok(text)))) => selection.add("The user's AGENTS.md", &path.to_string_lossy(), &text),
+        Ok(Some((path, Err(cause)))) => {
+            selection.sources.push(Source::new(&path.to_string_lossy(), Status::Failed, cause))
+        }
+        Ok(None) => {}
+        Err(error) => {
+            selection.sources.push(Source::new("your own AGENTS.md", Status::Skipped, error.cause()))
+        }
     }
-    let read = async {
-        let files = Files::new(hub, &session.key, &setup)?;
-        all.read(&files, &files.chain(&setup.bound)).await
-    };
-    if let Err(error) = read.await {
-        all.sources.push(Source::new("AGENTS.md", Status::Skipped, error.cause()));
-    }
-    all
+    project.instructions.iter().for_each(|instructions| selection.add_all(instructions));
+    selection
 }

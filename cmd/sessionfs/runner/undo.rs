@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use job::Sandbox;
 use ninep::{Error, Result};
 use session::{Checkpoint, Direction, Effect, Event, Mark, Reader, Setup};
 use store::Side;
 use store::order::{Order, Report};
 
-use super::{checkpoint, work};
+use super::checkpoint;
 use crate::hub::Hub;
 use crate::live::Session;
-use crate::orders::Target;
+use crate::sandbox::Owner;
 
 /// Returns the offset of the checkpoint of the last turn that changed files.
 pub async fn last_change(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<Option<u64>> {
@@ -25,8 +26,9 @@ pub async fn last_change(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<Optio
 /// The diff of the checkpoint whose event is at `offset`, or why there is none.
 pub async fn diff_at(hub: &Hub, session: &Session, offset: u64) -> Result<String> {
     match checkpoint::at(session, offset) {
-        Ok(it) => {
-            Ok(Target::of(hub, session, &it)?.order(hub, Order::Diff { number: it.number }).await?.text)
+        Ok(checkpoint) => {
+            let sandbox = Owner::of(hub, session).checkpoint(&session.setup(), &checkpoint);
+            Ok(sandbox.order(Order::Diff { number: checkpoint.number }).await?.text)
         }
         Err(error) if error.errno == libc::EINVAL => Ok(format!("{}\n", error.cause())),
         Err(error) => Err(error),
@@ -42,16 +44,16 @@ pub async fn changes(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<String> {
     Ok(order_whole(hub, session, Order::Changes { is_workspace }).await?.text)
 }
 
-/// For orders about the whole tree that the session works in.
-pub async fn whole(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<Target> {
+/// Returns the sandbox for orders about the whole tree that the session works in.
+pub async fn whole(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<Arc<Sandbox>> {
     checkpoint::settle(hub, session).await?;
     let setup = session.setup();
     let place = setup.workspace.as_ref().map_or_else(|| setup.bound.whole(), |it| it.copy.clone());
-    Target::new(hub, &session.key, &setup, &place)
+    Ok(Owner::of(hub, session).tree(&setup, &place, None))
 }
 
 pub async fn order_whole(hub: &Arc<Hub>, session: &Arc<Session>, order: Order) -> Result<Report> {
-    whole(hub, session).await?.order(hub, order).await
+    whole(hub, session).await?.order(order).await
 }
 
 /// Does `work`, which writes files for `command`. The session works meanwhile, so prompts wait. It goes
@@ -72,7 +74,7 @@ pub async fn restoring(
             session.sync().await
         };
         let done = done.await;
-        work::finish(&hub, &session, Ok(None));
+        hub.finish_work(&session, Ok(None));
         done
     });
     done.await.map_err(Error::failed)?.map_err(|error| error.about(format!("cannot {command}")))
@@ -116,7 +118,7 @@ async fn cross(hub: Arc<Hub>, session: Arc<Session>, direction: Direction) -> Re
 }
 
 pub fn require_writable(session: &Session) -> Result<()> {
-    if session.setup().writable {
+    if session.setup().rights.is_writable {
         Ok(())
     } else {
         Err(Error::denied("the session's sandbox cannot write the cwd"))

@@ -11,26 +11,19 @@ use tokio_util::sync::CancellationToken;
 
 use super::command::Commands;
 use super::host::{TurnHost, halt};
-use super::tools::Equipment;
-use super::{checkpoint, peers, steering};
-use crate::brought;
+use super::inputs::TurnInputs;
+use super::{ask, checkpoint, git_controls, peers};
+
 use crate::hub::Hub;
 use crate::live::{Assignment, Session, Work};
-use crate::project::Project;
+use crate::resolver::{self, Resolution};
 
 /// How long a stop waits to learn whether the prompt has any hook to pass.
 const GRACE: Duration = Duration::from_secs(1);
 
 pub async fn carry_out(hub: Arc<Hub>, Assignment { session, work, stop, focus }: Assignment) {
     let ended = perform(&hub, &session, work, &focus, &stop).await;
-    finish(&hub, &session, ended);
-}
-
-/// Hands the session back. With no write to refuse, a failure goes to `errors`.
-pub fn finish(hub: &Hub, session: &Arc<Session>, ended: Result<Option<Outcome>>) {
-    if let Err(error) = session.finish(ended) {
-        hub.notes.note(&format!("session/{}", session.name()), error);
-    }
+    hub.finish_work(&session, ended);
 }
 
 /// Says how a turn ended.
@@ -54,7 +47,7 @@ async fn perform(
     };
     let ended = ended.await.unwrap_or_else(|| Err(Halt::new(Outcome::Stopped, "stopped")));
     commands.tidy().await;
-    tokio::try_join!(checkpoint::close(&commands), steering::report(&commands))?;
+    tokio::try_join!(checkpoint::close(&commands), git_controls::report(&commands))?;
     let (outcome, text) = match ended {
         Ok(answer) => (Outcome::Done, answer),
         Err(halt) => (halt.outcome, halt.message),
@@ -70,30 +63,42 @@ async fn perform(
 }
 
 /// A prompt that no hook examines joins the context here, and so stays there whatever ends the turn.
-async fn load_agent(hub: &Hub, session: &Session, work: Work) -> Result<(AgentFile, Arc<Project>), Halt> {
-    session.summary(|it| it.doubt()).map_or(Ok(()), |doubt| Err(Halt::failed(doubt)))?;
-    let (file, project) = brought::agent(hub, session).await.map_err(halt)?;
+async fn load_agent(hub: &Hub, session: &Arc<Session>, work: Work) -> Result<(AgentFile, Resolution), Halt> {
+    let resolution = resolver::refresh(hub, session).await.map_err(halt)?;
+    resolution.require_rules().map_err(halt)?;
+    let mut file = resolution.agent.clone().map_err(halt)?;
+    // The guards come from the rights, which also hold those of the parent and those that have left their files.
+    let hooks = std::mem::replace(&mut file.hooks, session.setup().rights.restrictions().guards);
+    for (hook, commands) in [&hooks].into_iter().chain(resolution.project.hooks()).flatten() {
+        let others = commands.iter().filter(|command| !command.is_guard(*hook));
+        file.hooks.entry(*hook).or_default().extend(others.cloned());
+    }
     if work == Work::Turn && !file.examines_prompts() {
         session.record(&Event::Passed).map_err(halt)?;
     }
-    Ok((file, project))
+    Ok((file, resolution))
 }
 
 /// The part of the work that a stop drops.
 async fn converse(
     commands: &Commands,
-    (file, project): (AgentFile, Arc<Project>),
+    (file, resolution): (AgentFile, Resolution),
     work: Work,
     focus: &str,
 ) -> Result<String, Halt> {
     let Commands { hub, session, .. } = commands;
-    let gathered =
-        tokio::try_join!(Equipment::gather(hub, session, file, project), session.replay(Reader::history));
-    let (equipment, history) = gathered.map_err(halt)?;
-    if work == Work::Turn {
-        equipment.opening.iter().try_for_each(|event| session.record(event)).map_err(halt)?;
+    if let (Err(refusal), Some(cause)) =
+        (resolution.require_enforced(&session.setup()), &resolution.project.unenforced)
+    {
+        ask::for_weak_hide(hub, session, cause).await.map_err(|_| halt(refusal))?;
     }
-    let host = TurnHost::new(commands, equipment);
+    let gathered =
+        tokio::try_join!(TurnInputs::gather(hub, session, file, resolution), session.replay(Reader::history));
+    let (inputs, history) = gathered.map_err(halt)?;
+    if work == Work::Turn {
+        inputs.opening.iter().try_for_each(|event| session.record(event)).map_err(halt)?;
+    }
+    let host = TurnHost::new(commands, inputs);
     if let Some(at) = session.summary(|it| it.prompt).filter(|_| work == Work::Turn) {
         host.attachments.note(&session.event_at(at).map_err(halt)?);
     }

@@ -2,6 +2,7 @@
 
 use config::{Edit, Key};
 use ninep::{Error, Files, Flow, Result, once};
+use project::Item;
 use serde_json::json;
 use session::{Event, Log};
 
@@ -9,8 +10,7 @@ use super::dir::SessionDir;
 use super::follow::follow;
 use crate::configure::configure;
 use crate::live::{Output, State};
-use crate::runner;
-use crate::site::site;
+use crate::{resolver, runner, sandbox};
 
 pub fn line(value: impl std::fmt::Display) -> String {
     format!("{value}\n")
@@ -96,7 +96,7 @@ pub async fn context(dir: SessionDir) -> Result<String> {
 }
 
 pub async fn system_prompt(dir: SessionDir) -> Result<String> {
-    Ok(paragraph(&super::sources::system_prompt(&dir).await?.text))
+    Ok(paragraph(&super::sources::system_prompt(&dir).await?.0.text))
 }
 
 pub fn parent(SessionDir { session, caller }: &SessionDir) -> String {
@@ -127,39 +127,47 @@ pub async fn models(dir: SessionDir) -> Result<String> {
 
 pub async fn mcp(SessionDir { session, caller }: SessionDir) -> Result<String> {
     let session = caller.agent.as_ref().unwrap_or(&session);
-    let project = crate::brought::refresh(&caller.hub, session).await;
-    let waiting = project
-        .claims
-        .iter()
-        .filter(|it| !it.is_trusted)
-        .filter_map(|it| Some((it.server.as_ref()?, &it.name)));
-    let waiting: String = waiting
-        .map(|(name, file)| {
-            format!("{}\twaiting\tit is in {}: run ollie trust\n", text::escaped(name), text::escaped(file))
-        })
-        .collect();
+    // If the project cannot be read, the user's own servers are still listed.
+    let project = resolver::preview(&caller.hub, session)
+        .await
+        .1
+        .map(|resolution| resolution.project)
+        .unwrap_or_default();
+    let waiting = project.waiting().filter_map(|claim| {
+        let Item::Server { name, .. } = &claim.item else { return None };
+        Some(format!(
+            "{}\twaiting\tit is in {}: run ollie trust\n",
+            text::escaped(name),
+            text::escaped(&claim.name)
+        ))
+    });
+    let waiting = String::from_iter(waiting);
     Ok(runner::mcp::states(&caller.hub.servers, session, caller.is_person()).await? + &waiting)
 }
 
-async fn survey(dir: &SessionDir) -> Result<job::Survey> {
-    let servers = &dir.hub().servers;
-    servers.execfs(&dir.session.setup().config().exec).survey(&site(dir.hub(), &dir.session)?).await
-}
-
 pub async fn env(dir: SessionDir) -> Result<String> {
-    Ok(survey(&dir).await?.env.iter().map(|(name, value)| line(format!("{name}={value}"))).collect())
+    let mut env = sandbox::of_commands(dir.hub(), &dir.session).survey().await?.env;
+    env.insert("OLLIE_SESSION_ID".into(), dir.session.name());
+    Ok(env.iter().map(|(name, value)| line(format!("{name}={value}"))).collect())
 }
 
 pub async fn sandbox(dir: SessionDir) -> Result<String> {
-    Ok(paragraph(&survey(&dir).await?.description))
+    let (setup, _) = resolver::preview(dir.hub(), &dir.session).await;
+    Ok(paragraph(&sandbox::Owner::of(dir.hub(), &dir.session).commands(&setup).survey().await?.description))
 }
 
 pub async fn ports(dir: SessionDir) -> Result<String> {
-    dir.hub().servers.execfs(&dir.session.setup().config().exec).ports(&dir.session.key).await
+    sandbox::of_commands(dir.hub(), &dir.session).ports().await
 }
 
-pub fn grants(dir: &SessionDir) -> Result<String> {
-    Ok(dir.hub().grants(&dir.session)?.iter().map(line).collect())
+/// Returns the grants that its next turn would have. If its project cannot be read, they are the recorded ones.
+pub async fn grants(dir: SessionDir) -> Result<String> {
+    Ok(resolver::preview(dir.hub(), &dir.session).await.0.rights.granted().iter().map(line).collect())
+}
+
+pub async fn give_servers(dir: SessionDir, text: String) -> Result<()> {
+    crate::project_servers::give(&dir.session, &text)?;
+    resolver::preview(dir.hub(), &dir.session).await.1.map(drop)
 }
 
 /// It never gives anything. While it is open, a question of this session's is waited for.

@@ -16,7 +16,7 @@ use crate::configure::{self, Proposal};
 use crate::live::{Chore, Session, State};
 use crate::relation::Relation;
 use crate::runner::{merge, undo};
-use crate::{fork, lives, registry};
+use crate::{fork, lifecycle, registry};
 
 pub const HELP: &str = "stop, kill, discard, clear, compact [TEXT], go, approve, save, undo, redo, merge, update, rn NAME, fork NAME [workspace=own], cwd PATH, sandbox NAME";
 
@@ -85,8 +85,8 @@ impl Command {
         dir.require_control("control")?;
         match self {
             Self::Stop => dir.hub().registry.stop(session).await,
-            Self::Kill => lives::kill(dir.hub(), session).await?,
-            Self::Discard => lives::discard(dir.hub(), session).await?,
+            Self::Kill => lifecycle::kill(dir.hub(), session).await?,
+            Self::Discard => lifecycle::discard(dir.hub(), session).await?,
             Self::Chore(chore) => session.soon(chore)?,
             Self::Go => session.go()?,
             Self::Approve => approve(dir).await?,
@@ -133,8 +133,9 @@ impl Reversal {
             Self::Delete(path) => Ok(std::fs::remove_file(path)?),
             Self::Travel(direction) => undo::travel(hub, &dir.session, direction).await,
             Self::Rename(name) => hub.registry.rename(&dir.session, &name),
-            Self::Unmake(fork) => lives::unmake(hub, &fork).await,
+            Self::Unmake(fork) => lifecycle::unmake(hub, &fork).await,
             Self::Set(setup) => {
+                let _alone = dir.session.configuring.lock().await;
                 Proposal { setup: Setup::clone(&setup), notices: Vec::new() }.apply(hub, &dir.session).await
             }
         }

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use job::{Content, Found};
+use job::projectfs::{GATHER, Gather};
 use ninep::{Access, Error, Node, NodeRef, Opened, Qid, ReadOnly, Result, Stat, Whole};
+use project::{Content, Found, Project};
 
-use crate::brought;
 use crate::caller::Caller;
-use crate::project::Project;
-use crate::project::files::Files;
+use crate::resolver;
+use crate::sandbox::Owner;
 
 const DIRS: [&str; 4] = ["t", "sk", "a", "p"];
 /// The most bytes in a file of a skill's directory.
@@ -51,7 +51,8 @@ impl Layer {
 
     async fn gather(&self, path: PathBuf, pattern: &str, limit: usize) -> Result<Vec<Found>> {
         let Some(session) = &self.caller.agent else { return Ok(Vec::new()) };
-        Files::new(&self.caller.hub, &session.key, &session.setup())?.gather([(path, pattern)], limit).await
+        let sandbox = Owner::of(&self.caller.hub, session).project(&session.setup());
+        sandbox.ask_project(GATHER, &Gather { path, pattern: pattern.into(), limit }).await
     }
 
     async fn children(&self) -> Result<Vec<Self>> {
@@ -59,7 +60,7 @@ impl Layer {
             Part::Root => Ok(DIRS.map(|dir| self.child(dir, Part::Dir(dir), 0o555, None)).into()),
             Part::Dir(dir) => {
                 let project: Arc<Project> = match &self.caller.agent {
-                    Some(session) => brought::current(&self.caller.hub, session).await,
+                    Some(session) => resolver::cached_project(&self.caller.hub, session).await,
                     None => Arc::default(),
                 };
                 let mode = if *dir == "t" { 0o555 } else { 0o444 };

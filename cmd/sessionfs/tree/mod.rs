@@ -5,6 +5,7 @@ mod contents;
 mod ctl;
 mod desk;
 mod dir;
+mod filtered;
 mod follow;
 mod inbox;
 mod layer;
@@ -15,7 +16,6 @@ mod session;
 mod sources;
 mod subagent;
 mod turn;
-mod veil;
 
 use std::future::ready;
 use std::sync::{Arc, LazyLock};
@@ -28,7 +28,7 @@ use service::Principal;
 use crate::caller::Caller;
 use crate::hub::Hub;
 use crate::live::Session;
-use crate::{agents, brought, lives, views};
+use crate::{agents, lifecycle, resolver, views};
 use dir::SessionDir;
 use session::SessionFiles;
 
@@ -92,7 +92,7 @@ async fn agents(root: Arc<Root>) -> Result<String> {
     let own = agents::survey(&hub.servers).await?.into_iter().filter(|(_, loaded)| loaded.is_ok());
     let mut names: Vec<_> = own.map(|(name, _)| name).collect();
     if let Some(session) = agent {
-        names.extend(brought::current(hub, session).await.agents.keys().cloned());
+        names.extend(resolver::cached_project(hub, session).await.agents.keys().cloned());
     }
     Ok(names.into_iter().map(|name| name + "\n").collect())
 }
@@ -158,7 +158,7 @@ async fn ended(root: Arc<Root>) -> Result<String> {
     if !root.0.is_person() {
         return Ok(String::new());
     }
-    lives::ended(&root.0.hub).await?.into_iter().map(about::json_line).collect()
+    lifecycle::ended(&root.0.hub).await?.into_iter().map(about::json_line).collect()
 }
 
 #[async_trait]

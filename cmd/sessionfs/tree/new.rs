@@ -11,8 +11,9 @@ use tokio::sync::Mutex;
 
 use crate::caller::Caller;
 use crate::configure::{self, Change, Subject};
+use crate::lifecycle::{self, Restored};
 use crate::live::Session;
-use crate::lives::{self, Restored};
+use crate::sandbox::Owner;
 
 const TEMPLATE: &str = "name=\ncwd=\nbackend=\nmodel=\nagent=\n";
 
@@ -66,7 +67,7 @@ impl New {
             Some(Made::Fresh(session, _))
                 if session.summary(|it| it.prompt.is_none() && it.waiting.is_empty()) =>
             {
-                lives::unmake(&self.caller.hub, &session).await?;
+                lifecycle::unmake(&self.caller.hub, &session).await?;
             }
             _ => {}
         }
@@ -90,9 +91,11 @@ impl New {
             None if restore.is_empty() => {
                 let start = configure::starting_setup(caller).await?;
                 form.made
-                    .insert(Made::Fresh(lives::create(caller, &name, &start, &edit).await?, start.into()))
+                    .insert(Made::Fresh(lifecycle::create(caller, &name, &start, &edit).await?, start.into()))
             }
-            None => form.made.insert(Made::Restored(lives::restore(caller, &restore, &name, &edit).await?)),
+            None => {
+                form.made.insert(Made::Restored(lifecycle::restore(caller, &restore, &name, &edit).await?))
+            }
             Some(_) if !restore.is_empty() => {
                 return Err(Error::invalid("restore must be in the first line"));
             }
@@ -111,7 +114,13 @@ impl New {
         if !name.is_empty() {
             caller.hub.registry.check_name(name, Some(session))?;
         }
-        let change = Change { caller, key: &session.key, subject: Subject::New, old: made.start() };
+        let _alone = session.configuring.lock().await;
+        let change = Change {
+            caller,
+            owner: Owner::of(&caller.hub, session),
+            subject: Subject::New,
+            old: made.start(),
+        };
         let proposal = change.propose(edit).await?;
         if proposal.setup != *session.setup() {
             proposal.apply(&caller.hub, session).await?;

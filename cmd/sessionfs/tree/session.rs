@@ -19,7 +19,7 @@ use super::{about, ctl, desk, peer, proc, sources, subagent, turn};
 use crate::live::{PromptDraft, State};
 use crate::relation::Relation::{self, Child, Own, Peer};
 use crate::runner::{direct, system_prompt, undo};
-use crate::{brought, grants, lives};
+use crate::{grants, lifecycle, trust};
 
 const TAIL: &str = "#!/bin/sh\n# Follows this session's chat, for as long as the session lasts.\nexec cat \"${0%tail}follow\"\n";
 
@@ -61,7 +61,7 @@ static ROWS: LazyLock<Vec<Row<SessionFiles>>> = LazyLock::new(|| {
             .control(|it, paths| async move { direct::mention(it.dir.hub(), &it.dir.session, &paths).await })
             .allow(Write, people("act as the user of")),
         row("shell", "write a command and read its output; the model sees both")
-            .request(|it, command| ready(direct::shell(it.dir.hub(), &it.dir.session, &command)))
+            .request(|it, command| async move { direct::shell(it.dir.hub(), &it.dir.session, &command).await })
             .limit(100_000)
             .allow(Write, people("act as the user of")),
         row("title", "what lists show of it; at first, the start of its first prompt")
@@ -129,8 +129,8 @@ static ROWS: LazyLock<Vec<Row<SessionFiles>>> = LazyLock::new(|| {
         key(Key::Model),
         key(Key::Agent),
         key(Key::Cwd),
-        row("grants", "extra rights: host NAME[:PORT], port N, read PATH, write PATH, hide PATH; drop LINE")
-            .status(|it| ready(contents::grants(&it.dir)))
+        row("grants", "extra rights: host NAME[:PORT], port N, read PATH, write PATH, hide PATH; always LINE; drop LINE")
+            .status(|it| contents::grants(it.dir())).unmeasured()
             .control(|it, lines| async move { grants::write(&it.dir.caller, &it.dir.session, &lines).await }),
         row("subagent", subagent::HELP)
             .query(|it, query| subagent::delegate(it.dir.caller.clone(), query))
@@ -176,8 +176,8 @@ static ROWS: LazyLock<Vec<Row<SessionFiles>>> = LazyLock::new(|| {
             .status(|it| sources::sources(it.dir()))
             .unmeasured(),
         row("trust", "what the project asks to be allowed; write allow or revoke")
-            .status(|it| sources::listing(it.dir()))
-            .control(|it, text| sources::set_trust(it.dir(), text))
+            .status(|it| async move { trust::listing(it.dir.hub(), &it.dir.session).await })
+            .control(|it, text| async move { trust::write(it.dir.hub(), &it.dir.session, &text).await })
             .unmeasured()
             .allow(Write, people("trust the project of")),
         row("command", "the commands and skills; write NAME ARGUMENTS to send one")
@@ -197,7 +197,7 @@ static ROWS: LazyLock<Vec<Row<SessionFiles>>> = LazyLock::new(|| {
         row("mcp", "the MCP servers and their state").status(|it| contents::mcp(it.dir())).unmeasured(),
         row("mcp.json", "write MCP servers for this session alone; they are kept only in memory")
             .control(
-                |it, text| async move { brought::give_servers(it.dir.hub(), &it.dir.session, &text).await },
+                |it, text| contents::give_servers(it.dir(), text),
             )
             .allow(Write, people("add MCP servers to")),
         row("env", "the environment of its tools").status(|it| contents::env(it.dir())).unmeasured(),
@@ -220,7 +220,7 @@ static DISCARD: LazyLock<Row<SessionFiles>> =
     LazyLock::new(|| Row::<SessionFiles>::new("", "").trigger(|it| ctl::run(it.dir(), "discard".into())));
 
 async fn rest(dir: SessionDir) -> Result<Flow> {
-    undo::whole(dir.hub(), &dir.session).await?.rest(dir.hub()).await
+    undo::whole(dir.hub(), &dir.session).await?.rest().await
 }
 
 impl SessionFiles {
@@ -281,7 +281,7 @@ impl Directory for SessionFiles {
 
     async fn remove(self: Arc<Self>) -> Result<()> {
         self.dir.require_control("kill")?;
-        lives::kill(self.dir.hub(), &self.dir.session).await
+        lifecycle::kill(self.dir.hub(), &self.dir.session).await
     }
 
     async fn rename(self: Arc<Self>, name: &str) -> Result<()> {

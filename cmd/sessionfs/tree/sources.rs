@@ -1,36 +1,41 @@
-//! `sources`, `trust` and `command`: a person's side of what the project brings.
+//! `systemprompt`, `sources` and `command`: what a person sees and uses of the project's files.
 
 use std::collections::BTreeMap;
 
 use authored::front_matter::{self, Document};
 use authored::{command, skill};
 use ninep::{Error, Result};
+use project::{Source, Status};
 use session::{Lane, Prompt};
 
 use super::dir::SessionDir;
-use crate::project::{Source, Status, trust};
+
+use crate::resolver::{self, Resolution};
 use crate::runner::situation::Situation;
 use crate::runner::system_prompt::{self, SystemPrompt};
 use crate::views::View;
-use crate::{brought, grants};
 
-/// As the next turn would have it.
-pub async fn system_prompt(SessionDir { session, caller }: &SessionDir) -> Result<SystemPrompt> {
+/// Returns the system prompt that the next turn would have, and what it is made from.
+pub async fn system_prompt(
+    SessionDir { session, caller }: &SessionDir,
+) -> Result<(SystemPrompt, Resolution)> {
     let hub = &caller.hub;
-    let (agent, _) = brought::agent(hub, session).await?;
-    let window =
-        hub.servers.model_info(&session.setup().config().choice).await.map_or(u64::MAX, |it| it.window);
-    system_prompt::render(hub, session, &View::of(hub, session).await?, &agent, &Situation::default(), window)
-        .await
+    let (setup, resolution) = resolver::preview(hub, session).await;
+    let resolution = resolution?;
+    let Resolution { project, survey, agent, .. } = &resolution;
+    let window = hub.servers.model_info(&setup.config().choice).await.map_or(u64::MAX, |info| info.window);
+    let (view, situation) = (View::of(hub, session).await?, Situation::new(&setup, survey));
+    let agent = agent.as_ref().map_err(Clone::clone)?;
+    Ok((system_prompt::render(hub, session, &view, agent, project, &situation, window).await?, resolution))
 }
 
 pub async fn sources(dir: SessionDir) -> Result<String> {
-    let mut all = system_prompt(&dir).await?.sources;
-    let deeper = dir.session.summary(|it| it.instructed.clone());
+    let (SystemPrompt { sources: mut all, .. }, Resolution { project, .. }) = system_prompt(&dir).await?;
+    let below = dir.session.summary(|summary| summary.instructed.clone());
     all.extend(
-        deeper.iter().map(|it| Source::new(&it.to_string_lossy(), Status::Loaded, "the instructions there")),
+        below.iter().map(|dir| Source::new(&dir.to_string_lossy(), Status::Loaded, "the instructions there")),
     );
-    let project = brought::current(dir.hub(), &dir.session).await;
+    all.extend(project.fault.iter().map(|cause| Source::new("the project's rules", Status::Failed, cause)));
     let view = View::of(dir.hub(), &dir.session).await?;
     for mut source in project.sources.clone() {
         let served = source.detail.split([' ', ',']).find_map(|word| project.layer.get_key_value(word));
@@ -48,33 +53,12 @@ pub async fn sources(dir: SessionDir) -> Result<String> {
     Ok(all.iter().map(Source::line).collect())
 }
 
-pub async fn listing(dir: SessionDir) -> Result<String> {
-    Ok(trust::listing(&brought::refresh(dir.hub(), &dir.session).await.claims))
-}
-
-/// It takes effect at once in every session of that project.
-pub async fn set_trust(dir: SessionDir, text: String) -> Result<()> {
-    let hub = dir.hub();
-    let setup = dir.session.setup();
-    trust::write(&hub.projects, setup.project(), &brought::refresh(hub, &dir.session).await.claims, &text)?;
-    for session in hub
-        .registry
-        .loaded()
-        .iter()
-        .filter(|it| it.project.lock().is_some() && it.setup().project() == setup.project())
-    {
-        brought::refresh(hub, session).await;
-        grants::announce(hub, session, None).await?;
-    }
-    Ok(())
-}
-
 /// The project's commands, and the skills of the view.
 async fn commands(
     SessionDir { session, caller }: &SessionDir,
     only: Option<&str>,
 ) -> Result<BTreeMap<String, Document>> {
-    let project = brought::refresh(&caller.hub, session).await;
+    let project = resolver::preview(&caller.hub, session).await.1?.project;
     let view = View::of(&caller.hub, session).await?;
     let listed = view.list("sk").await.unwrap_or_default();
     let names = listed

@@ -4,7 +4,7 @@ use ninep::{Error, Result};
 
 use super::contents::paragraph;
 use crate::caller::Caller;
-use crate::lives;
+use crate::lifecycle;
 use crate::runner::subagent::{self, Task};
 
 pub const HELP: &str = "write an agent, a cwd and a prompt between NULs, read a child's answer";
@@ -16,6 +16,6 @@ pub async fn delegate(caller: Caller, query: String) -> Result<String> {
     };
     let (answer, child) = subagent::run(&caller, Task { prompt, agent, cwd }).await?;
     // Nobody who sees only the answer would come back to remove it. Its journal is kept for a week.
-    lives::kill(&caller.hub, &child).await?;
+    lifecycle::kill(&caller.hub, &child).await?;
     Ok(paragraph(&text::plain(&answer)))
 }

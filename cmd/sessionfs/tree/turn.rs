@@ -5,15 +5,18 @@ use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use config::Exec;
+use job::Closed;
+use job::projectfs::CLOSED;
 use ninep::{Directory, Error, Files, NodeRef, Qid, Result, Row, Stat, Use};
 use parking_lot::Mutex;
 use session::{Checkpoint, Event, Outcome, Reader, Turn};
 
 use super::contents::paragraph;
 use super::dir::SessionDir;
-use super::veil::Veil;
-use crate::orders::Target;
+use super::filtered::Filtered;
+
 use crate::runner::{checkpoint, undo};
+use crate::sandbox::Owner;
 
 const SIDES: [&str; 2] = ["before", "after"];
 
@@ -151,7 +154,7 @@ impl TurnDir {
         let stat = self.side(side);
         let checkpoint = self.turn.checkpoint.and_then(|at| readable_checkpoint(&self.dir, at));
         let Some(checkpoint) = checkpoint.filter(|checkpoint| checkpoint.exec == Exec::Local) else {
-            return Ok(Veil::empty(stat));
+            return Ok(Filtered::empty(stat));
         };
         if checkpoint.project.is_none() {
             checkpoint::settle(hub, session).await?;
@@ -159,32 +162,25 @@ impl TurnDir {
         let path =
             format!("{}/{}/{}/{side}", store::name(checkpoint.project()), session.key, checkpoint.number);
         let tree = match hub.servers.get("snapfs").at(&path).await {
-            Err(error) if error.errno == libc::ENOENT => return Ok(Veil::empty(stat)),
+            Err(error) if error.errno == libc::ENOENT => return Ok(Filtered::empty(stat)),
             tree => tree?,
         };
         let closed = match caller.agent {
             Some(_) => {
-                hub.servers.execfs(&Exec::Local).closed(&Target::of(hub, session, &checkpoint)?.site).await?
+                Owner::of(hub, session).checkpoint(&session.setup(), &checkpoint).read_project(CLOSED).await?
             }
-            None => Default::default(),
+            None => Closed::default(),
         };
         let hides = closed.hides(&checkpoint.place.cwd).map_err(Error::invalid)?;
         let dir = self.dir.clone();
         let rules = Self::rules(&dir);
-        Ok(Veil::over(tree, stat, move |path| hides(path) || Self::rules(&dir) != rules))
+        Ok(Filtered::over(tree, stat, move |path| hides(path) || Self::rules(&dir) != rules))
     }
 
     /// Changes whenever what an agent may see here might.
     fn rules(SessionDir { session, caller }: &SessionDir) -> Option<(String, Vec<String>)> {
         let hidden = || {
-            caller
-                .hub
-                .grants(session)
-                .unwrap_or_default()
-                .into_iter()
-                .filter(|it| !it.widens())
-                .map(String::from)
-                .collect()
+            session.setup().rights.granted().into_iter().filter(|it| !it.widens()).map(String::from).collect()
         };
         caller.agent.as_ref().map(|_| (session.setup().config().sandbox.clone(), hidden()))
     }

@@ -59,8 +59,13 @@ impl Session {
             all.push((Key::Path.to_string(), std::env::var("PATH").unwrap_or_default()));
         }
         // What is hidden is not to be copied into a workspace. The other grants are for paths in it.
-        let (hides, grants): (Vec<_>, _) =
-            wanted.grants.iter().cloned().partition(|line| matches!(line.parse(), Ok(Grant::Hide(_))));
+        let (mut hides, grants): (Vec<_>, _) = wanted
+            .grants
+            .iter()
+            .cloned()
+            .partition(|line| matches!(line.parse(), Ok(Grant::Hide(_) | Grant::WeakHide)));
+        // The acceptance goes first, or a `hide` that needs it would be refused.
+        hides.sort_by_key(|line| line.parse() != Ok(Grant::WeakHide));
         let waits =
             |(key, _): &mut (String, String)| !hides.is_empty() && Key::named(key) == Ok(Key::Workspace);
         let later = Vec::from_iter(all.extract_if(.., waits));

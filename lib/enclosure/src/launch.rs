@@ -68,9 +68,7 @@ fn await_job(warden: &OwnedFd, confined: io::Result<Option<OwnedFd>>) -> io::Res
     let exec = || {
         let plan: Plan = read_json(&plan)?;
         let mut command = Command::new(&plan.program);
-        if let Some(name) = &plan.name {
-            command.arg0(name);
-        }
+
         command.args(&plan.args).env_clear().envs(&plan.env).stdin(stdin).stdout(stdout).stderr(stderr);
         fchdir(cwd)?;
         pass_only(&script)?;

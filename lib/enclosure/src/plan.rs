@@ -72,8 +72,6 @@ impl Kind {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Plan {
     pub program: String,
-    /// Its first argument, if that is not its path.
-    pub name: Option<PathBuf>,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub cwd: PathBuf,

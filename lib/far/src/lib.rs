@@ -14,7 +14,7 @@ use std::{fmt, fs, io};
 use anyhow::{Context, Result, anyhow, ensure};
 use client::Wanted;
 use config::Key;
-use job::{Execfs, Place, Site};
+use job::{Execfs, Place, Sandbox, SandboxSpec};
 use ninep::{Flow, Link, NodeRef, Transport};
 use parking_lot::Mutex;
 use rights::Grant;
@@ -158,6 +158,7 @@ impl Far {
         placed.pairs.push((Key::Exec.to_string(), self.exec.clone()));
         placed.pairs.push((Key::Cwd.to_string(), self.cwd.to_string_lossy().into_owned()));
         placed.grants.retain(|line| !matches!(line.parse(), Ok(Grant::Hide(_))));
+        placed.grants.push(Grant::WeakHide.to_string());
         placed
     }
 
@@ -173,20 +174,16 @@ impl Far {
 
     /// The archive that goes with the patch.
     pub async fn rest(&self) -> ninep::Result<Flow> {
-        Execfs::new(self.root.clone()).rest(&self.site()).await
+        self.sandbox().rest().await
     }
 
     async fn order(&self, order: Order) -> Result<Work> {
-        Ok(Execfs::new(self.root.clone()).order(&self.site(), order).await?.work)
+        Ok(self.sandbox().order(order).await?.work)
     }
 
-    fn site(&self) -> Site {
-        Site {
-            owner: self.exec.clone(),
-            place: Place { cwd: self.top.clone(), ..Place::default() },
-            checkpoints: true,
-            ..Site::default()
-        }
+    fn sandbox(&self) -> Sandbox {
+        let place = Place { cwd: self.top.clone(), ..Place::default() };
+        Execfs::new(self.root.clone()).sandbox(SandboxSpec::new(&self.exec, place, ""))
     }
 
     /// Fails if the link is lost. If it succeeds, no command that ended before was cut short by a loss.

@@ -9,9 +9,11 @@ use authored::AgentFile;
 use client::Wanted;
 use config::{Exec, Key, Place};
 use ignore::WalkBuilder;
-use job::{Execfs, Resolve, Site};
+use job::projectfs::CLOSED;
+use job::{Execfs, Resolve, SandboxSpec};
 use ninep::Files;
 use repo::{Git, Preferences};
+use rights::hide::Anchors;
 use rights::{Closed, Grant};
 use sandbox::{Protected, Written};
 use settings::Settings;
@@ -45,23 +47,19 @@ impl Project {
         let protected = Protected::of(settings).as_of_now(settings);
         ensure!(!protected.spans_home(place.root()), "--on would send your whole home; start in a project");
 
-        // As for a checkpoint, which is told what is hidden even where no sandbox could hide it.
-        let mut site = Site { owner, place: place.clone(), checkpoints: true, ..Site::default() };
-        // This names the store, so that no project is left with an empty one.
-        site.project = Some("/".into());
         let profile = given(Key::Sandbox).or(settings.get("OLLIE_SANDBOX"));
-        site.profile = profile.filter(|name| !name.eq_ignore_ascii_case("none")).unwrap_or("default").into();
+        let profile = profile.filter(|name| !name.eq_ignore_ascii_case("none")).unwrap_or("default");
+        let mut spec = SandboxSpec::new(&owner, place.clone(), profile);
         let agent = given(Key::Agent).filter(|name| !name.is_empty()).unwrap_or("default");
         let agent = agent.trim_end_matches(".json").trim_end_matches(".md");
-        let closed = async {
-            for grant in grants(settings, wanted, &place, agent).await?.iter().filter(|it| !it.widens()) {
-                let vetted = execfs.vet(&site, grant).await.with_context(|| grant.to_string())?;
-                site.rules.grants.push(vetted);
-            }
-            anyhow::Ok(execfs.closed(&site).await?)
-        };
-        let closed = closed.await;
-        execfs.forget([&*site.owner], []).await?;
+        let anchors = Anchors { home: &settings.home(), cwd: &place.cwd, root: place.root() };
+        for grant in grants(settings, wanted, &place, agent).await? {
+            let Some(pattern) = grant.hidden() else { continue };
+            spec.grants
+                .push(Grant::Hide(anchors.vet(pattern, None).map_err(|cause| anyhow!("{grant}: {cause}"))?));
+        }
+        let closed = execfs.sandbox(spec).read_project(CLOSED).await;
+        execfs.forget([&*owner], []).await?;
         Ok(Self { place, closed: closed?, protected, settings: settings.clone(), original: None })
     }
 

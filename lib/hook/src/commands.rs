@@ -39,8 +39,8 @@ pub struct Command {
     pub event: Option<String>,
     /// A regular expression for the tools, or other subjects, that it runs for.
     pub matcher: Option<String>,
-    /// It is a project's, and runs only while that is trusted.
-    pub needs_trust: bool,
+    /// The project's file that it comes from. Such a hook runs only while that file is trusted and still has it.
+    pub file: Option<String>,
 }
 
 pub fn event_name(hook: Hook) -> &'static str {
@@ -150,7 +150,7 @@ fn command(handler: &Value, entry: &Value, hook: Hook, event: Option<&str>) -> R
     let given = field(handler, "matcher").as_str().or(field(entry, "matcher").as_str()).unwrap_or_default();
     let matcher =
         matcher(text::unquote(given), hook).map_err(|cause| format!("the matcher {given:?}: {cause}"))?;
-    Ok(Command { script, time_limit, event: event.map(String::from), matcher, needs_trust: false })
+    Ok(Command { script, time_limit, event: event.map(String::from), matcher, file: None })
 }
 
 /// Returns a line that runs `program` with exactly `args`. Every word is quoted, so bash interprets none.

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobSet};
 use serde::{Deserialize, Serialize};
+
+use crate::hide;
 
 /// Mounts enforce this on commands. Whatever else handles the project's files for an agent is told it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -21,14 +22,9 @@ pub struct Closed {
 }
 
 impl Closed {
-    pub fn globs(patterns: &[String]) -> Result<GlobSet, globset::Error> {
-        let glob = |pattern: &String| GlobBuilder::new(pattern).literal_separator(true).build();
-        GlobSet::new(patterns.iter().map(glob).collect::<Result<Vec<_>, _>>()?)
-    }
-
     /// Tells whether a path below `root`, and relative to it, is out of sight.
     pub fn hides(&self, root: &Path) -> Result<impl Fn(&Path) -> bool + Send + Sync + use<>, globset::Error> {
-        let globs = Self::globs(&self.patterns)?;
+        let globs = hide::globs(&self.patterns)?;
         let hidden: Vec<PathBuf> =
             self.hidden.iter().filter_map(|it| Some(it.strip_prefix(root).ok()?.into())).collect();
         let root = root.to_owned();

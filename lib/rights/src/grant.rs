@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-const USAGE: &str = "host NAME[:PORT], port N, read PATH, write PATH or hide PATH";
+const USAGE: &str = "host NAME[:PORT], port N, read PATH, write PATH, hide PATH or accept weak-hide";
 const WEB_PORTS: [u16; 2] = [80, 443];
 const MAX_PATH: usize = 4096;
 
@@ -22,6 +22,8 @@ pub enum Grant {
     Write(String),
     /// A pattern. It alone takes a right away.
     Hide(String),
+    /// Where the sandbox cannot enforce `hide`, the person accepts that only the file tools refuse.
+    WeakHide,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -136,6 +138,11 @@ impl Grant {
         !matches!(self, Self::Hide(_))
     }
 
+    /// Returns the pattern, if this is a `hide`.
+    pub fn hidden(&self) -> Option<&str> {
+        if let Self::Hide(pattern) = self { Some(pattern) } else { None }
+    }
+
     /// Whether it gives all that `other` does. Paths are compared as they are written.
     pub fn covers(&self, other: &Self) -> bool {
         match (self, other) {
@@ -177,6 +184,7 @@ impl FromStr for Grant {
                 Err("give hide one pattern a line, and quote one that holds a space or a comma".into())
             }
             "hide" if !rest.is_empty() => path().map(Self::Hide),
+            "accept" if rest.eq_ignore_ascii_case("weak-hide") => Ok(Self::WeakHide),
             _ => Err(format!("expected {USAGE}, not {:?}", text::abridged(line, 80))),
         }
     }
@@ -187,6 +195,7 @@ impl fmt::Display for Grant {
         let (verb, path) = match self {
             Self::Host(host) => return write!(f, "host {host}"),
             Self::Port(port) => return write!(f, "port {port}"),
+            Self::WeakHide => return f.write_str("accept weak-hide"),
             Self::Read(path) => ("read", path),
             Self::Write(path) => ("write", path),
             Self::Hide(path) => ("hide", path),
@@ -237,6 +246,7 @@ mod tests {
             ("hide .env keys", None),
             ("hide .env # secrets", None),
             ("hide", None),
+            ("Accept Weak-Hide", Some("accept weak-hide")),
             ("read a\u{202e}b", None),
         ] {
             assert_eq!(line.parse::<Grant>().ok().map(|it| it.to_string()).as_deref(), spelt, "{line}");

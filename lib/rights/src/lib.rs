@@ -2,6 +2,13 @@
 
 mod closed;
 mod grant;
+mod grants;
+pub mod hide;
+mod restrictions;
+mod rights;
 
 pub use closed::Closed;
 pub use grant::{Grant, Host};
+pub use grants::Grants;
+pub use restrictions::Restrictions;
+pub use rights::Rights;

@@ -2,9 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
-use std::thread;
-use std::time::Duration;
 
 use settings::Settings;
 
@@ -13,12 +10,10 @@ use crate::paths::Route;
 use crate::profile::{Allowed, Pattern, Profile, Right};
 use crate::protected::Protected;
 
-const MOUNT_WAIT: Duration = Duration::from_secs(2);
-
 pub type Rule = (Right, PathBuf);
 
 /// What a profile is applied to.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Scene {
     /// The caller's variables, which hide those of the settings. Their paths are already resolved, so
     /// no symlink in them or below them is followed.
@@ -33,7 +28,7 @@ pub struct Scene {
 }
 
 /// Its paths are free of symlinks.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Policy {
     pub grants: Vec<Rule>,
     pub allowed: Allowed,
@@ -48,6 +43,8 @@ pub struct Policy {
     /// The protected paths that grants cover, which mounts must hide, and must make read-only.
     pub masked: BTreeSet<PathBuf>,
     pub frozen: BTreeSet<PathBuf>,
+    /// Every path that was looked at. If none has changed, the profile still means the same.
+    pub consulted: BTreeSet<PathBuf>,
     protected: Protected,
     split: Vec<Rule>,
     can_mount: bool,
@@ -71,10 +68,12 @@ impl Policy {
                 expand(pattern)
             };
             paths.iter().for_each(|path| policy.protected.add(path));
+            policy.consulted.extend(paths);
         }
         let mut wanted = Vec::new();
         for (right, pattern) in &profile.grants {
             for path in expand(pattern) {
+                policy.consulted.insert(path.clone());
                 if scene.defines(pattern).is_some() {
                     wanted.push((*right, Route { target: path, links: Vec::new() }));
                 } else if path.exists() {
@@ -105,11 +104,13 @@ impl Policy {
             }
         }
         policy.redacted = profile.redacted.iter().flat_map(expand).collect();
+        policy.consulted.extend(policy.redacted.clone());
         policy
     }
 
     /// Where `path` leads, if no command could have decided that, and it is neither protected nor writable.
     pub fn outside(&mut self, path: &Path) -> Option<PathBuf> {
+        self.consulted.insert(path.to_owned());
         self.follow(Route::of(path))
             .filter(|target| self.protected.around(target).is_none() && !self.writes(target))
     }
@@ -124,16 +125,6 @@ impl Policy {
     pub fn grant(&mut self, right: Right, path: &Path) {
         if let Some(path) = self.follow(Route::of(path)).filter(|path| path.exists()) {
             self.push(right, path);
-        }
-    }
-
-    /// The same for a path in a FUSE mount, which is left out if its server has hung.
-    pub fn grant_mounted(&mut self, right: Right, path: &Path) {
-        let (sender, answer) = mpsc::channel();
-        let asked = path.to_owned();
-        let probe = thread::Builder::new().spawn(move || sender.send(asked.exists()));
-        if probe.is_ok() && answer.recv_timeout(MOUNT_WAIT) == Ok(true) {
-            self.grant(right, path);
         }
     }
 

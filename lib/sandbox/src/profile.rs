@@ -125,11 +125,6 @@ impl Profile {
         Ok(profile)
     }
 
-    pub fn drop_private_and_caches(&mut self) {
-        self.private.clear();
-        self.caches.clear();
-    }
-
     /// Takes in a session's own grant.
     pub fn add(&mut self, grant: &Grant) -> Result<(), String> {
         match grant {

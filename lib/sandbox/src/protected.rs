@@ -10,7 +10,7 @@ use crate::paths::Route;
 /// How far below one of ollie's directories links are looked for: as far as a skill's scripts.
 const LINK_DEPTH: usize = 4;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Protected {
     /// These can be neither read nor changed.
     pub(crate) closed: Vec<PathBuf>,

@@ -89,6 +89,14 @@ impl Endpoint {
     }
 }
 
+/// Serves `root` to the one client at the other end of `socket`, until that closes it.
+pub async fn serve_connection(socket: UnixStream, root: NodeRef) -> anyhow::Result<()> {
+    raise_file_limit()?;
+    tokio::spawn(crate::idle::shrink());
+    let (input, output) = ninep::transport(socket)?;
+    Ok(ninep::serve(Arc::new(move |_| Ok(root.clone())), input, output).await?)
+}
+
 /// Connections and live sessions all hold descriptors.
 fn raise_file_limit() -> nix::Result<()> {
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;

@@ -9,6 +9,7 @@ mod described;
 mod endpoint;
 mod idle;
 mod principal;
+mod recent;
 
 use std::os::fd::AsFd;
 use std::process::ExitCode;
@@ -22,8 +23,9 @@ use tokio::net::unix::pipe;
 
 pub use anyhow::Result;
 pub use confine::{REPORT, confine, network_paths, surroundings, with_links};
-pub use endpoint::{Endpoint, accept_each, listen};
+pub use endpoint::{Endpoint, accept_each, listen, serve_connection};
 pub use principal::Principal;
+pub use recent::Recent;
 
 /// Declares a server's flags: `--listen`, `--stdio`, and the fields that are given.
 #[macro_export]

@@ -23,6 +23,6 @@ pub use journal::{Journal, Log};
 pub use listing::{Listing, Status};
 pub use reader::Reader;
 pub use saved::Label;
-pub use setup::{Grants, Setup, ViewChoice, Workspace};
+pub use setup::{Setup, Workspace};
 pub use summary::{Point, Proc, Summary, Waiting};
 pub use trail::{Direction, Effect, Mark, Trail, Turn};

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use config::{Config, Key, Layers, Place, Values};
-use rights::Grant;
+use rights::{Grants, Restrictions, Rights};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,10 +17,9 @@ pub struct Setup {
     pub place: Place,
     /// The directory that a person gave. An agent may move the cwd within it.
     pub bound: Place,
-    /// Its profile lets tools change the cwd.
-    pub writable: bool,
-    pub view: ViewChoice,
-    pub grants: Grants,
+    /// The name of the bind script of its view, unless that is the default one. Only an agent file names one.
+    pub view: Option<String>,
+    pub rights: Rights,
     pub workspace: Option<Workspace>,
     /// The directories that the one it works in is a copy of, the user's own first.
     pub copied_from: Vec<PathBuf>,
@@ -41,9 +41,8 @@ impl Default for Setup {
             layers,
             place: Place::default(),
             bound: Place::default(),
-            writable: false,
-            view: ViewChoice::default(),
-            grants: Grants::default(),
+            view: None,
+            rights: Rights::none(),
             workspace: None,
             copied_from: Vec::new(),
         }
@@ -63,6 +62,11 @@ impl Setup {
     /// The directories that must stay while it lives: the one it was given, and the one it merges into.
     pub fn dirs(&self) -> impl Iterator<Item = &Path> {
         [&self.bound].into_iter().chain(self.workspace.as_ref().map(|it| &it.origin)).map(|it| &*it.cwd)
+    }
+
+    /// Returns the top of the copy that it works in and that of the user's project, if it works in a copy.
+    pub fn copy_and_original(&self) -> Option<[PathBuf; 2]> {
+        self.copied_from.first().map(|original| [self.bound.root().into(), original.clone()])
     }
 
     /// For a session that works in this one's directory, which is not its own.
@@ -95,9 +99,13 @@ struct Stored {
     place: Place,
     bound: Place,
     writable: bool,
-    view: ViewChoice,
+    view: StoredView,
     #[serde(default, skip_serializing_if = "Grants::is_empty")]
     grants: Grants,
+    #[serde(default, skip_serializing_if = "Restrictions::is_empty")]
+    restrictions: Restrictions,
+    #[serde(default, skip_serializing_if = "Restrictions::is_empty")]
+    parent_restrictions: Restrictions,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     workspace: Option<Workspace>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -105,19 +113,18 @@ struct Stored {
 }
 
 impl From<Setup> for Stored {
-    fn from(
-        Setup { layers, config, place, bound, writable, view, grants, workspace, copied_from }: Setup,
-    ) -> Self {
-        let cfg = config.values().clone();
+    fn from(Setup { layers, config, place, bound, view, rights, workspace, copied_from }: Setup) -> Self {
         Self {
-            cfg,
+            cfg: config.values().clone(),
             layers: Some(layers),
             from_agent: Values::default(),
             place,
             bound,
-            writable,
-            view,
-            grants,
+            writable: rights.is_writable,
+            view: StoredView { name: view, _entries: IgnoredAny, mcp: rights.mcp },
+            grants: rights.grants,
+            restrictions: rights.own,
+            parent_restrictions: rights.of_parent,
             workspace,
             copied_from,
         }
@@ -128,14 +135,20 @@ impl TryFrom<Stored> for Setup {
     type Error = &'static str;
 
     fn try_from(stored: Stored) -> Result<Self, Self::Error> {
-        let Stored { cfg, layers, from_agent, place, bound, writable, view, grants, workspace, copied_from } =
-            stored;
-        let layers = layers.unwrap_or_else(|| layers_of(&cfg, from_agent));
+        let Stored { cfg, place, bound, view, workspace, copied_from, .. } = stored;
+        let layers = stored.layers.unwrap_or_else(|| layers_of(&cfg, stored.from_agent));
         let config = layers.resolve();
         if *config.values() != cfg {
             return Err("cfg is not what its layers come to");
         }
-        Ok(Self { layers, config, place, bound, writable, view, grants, workspace, copied_from })
+        let rights = Rights {
+            is_writable: stored.writable,
+            mcp: view.mcp,
+            grants: stored.grants,
+            own: stored.restrictions,
+            of_parent: stored.parent_restrictions,
+        };
+        Ok(Self { layers, config, place, bound, view: view.name, rights, workspace, copied_from })
     }
 }
 
@@ -147,84 +160,13 @@ fn layers_of(cfg: &Values, agent: Values) -> Layers {
     Layers { agent, session, ..Layers::default() }
 }
 
-/// The namespace that a session's tools get. It is no key of `cfg`: only an agent file names one.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// The field `view` of a `configured` event.
+#[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct ViewChoice {
-    /// Of its bind script, unless that is the default one.
-    pub name: Option<String>,
+struct StoredView {
+    name: Option<String>,
     /// Journals hold it, and nothing reads it.
-    #[serde(default, skip_serializing)]
-    entries: serde::de::IgnoredAny,
-    /// The MCP servers whose tools it has.
-    pub mcp: BTreeSet<String>,
-}
-
-impl ViewChoice {
-    pub fn script(&self) -> &str {
-        self.name.as_deref().unwrap_or("default")
-    }
-
-    pub fn named(name: Option<&str>) -> Self {
-        Self { name: name.map(Into::into), ..Self::default() }
-    }
-}
-
-/// A session's own part in its grants. The rest comes from its parent, or else is remembered for its project.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Grants {
-    /// By a person, and whatever is hidden.
-    pub given: Vec<Grant>,
-    pub of_agent: Vec<Grant>,
-    /// What its parent has cut out of a wider grant for it. These last as long as the parent's do.
-    pub narrowed: Vec<Grant>,
-    /// What it would have otherwise.
-    pub dropped: Vec<Grant>,
-}
-
-impl Grants {
-    fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
-
-    /// All that it has, if it `inherits` these. Inherited rights to write need a profile that can.
-    pub fn resolve(&self, inherits: &[Grant], is_writable: bool) -> Vec<Grant> {
-        let narrowed = self.narrowed.iter().filter(|it| it.is_covered(inherits));
-        let inherited = inherits.iter().filter(|it| !self.dropped.contains(it)).chain(narrowed).map(
-            |grant| match grant {
-                Grant::Write(path) if !is_writable => Grant::Read(path.clone()),
-                _ => grant.clone(),
-            },
-        );
-        let own = self.of_agent.iter().filter(|it| !self.dropped.contains(it)).chain(&self.given).cloned();
-        let mut seen = BTreeSet::new();
-        inherited.chain(own).filter(|grant| seen.insert(grant.clone())).collect()
-    }
-
-    pub fn give(&mut self, grant: Grant) {
-        self.dropped.retain(|it| *it != grant);
-        if !self.given.contains(&grant) {
-            self.given.push(grant);
-        }
-    }
-
-    /// What it `inherits` must be noted as dropped. What it was given can simply go.
-    pub fn take_back(&mut self, grant: &Grant, inherits: &[Grant]) {
-        self.given.retain(|it| it != grant);
-        self.narrowed.retain(|it| it != grant);
-        // A right to write may have reached it as one to read.
-        let wider = if let Grant::Read(path) = grant { Some(Grant::Write(path.clone())) } else { None };
-        for grant in [grant.clone()].into_iter().chain(wider) {
-            if (inherits.contains(&grant) || self.of_agent.contains(&grant)) && !self.dropped.contains(&grant)
-            {
-                self.dropped.push(grant);
-            }
-        }
-    }
-
-    /// For a child of a session that has `all`. What is hidden stays so even if the child outlives its parent.
-    pub fn for_child(all: &[Grant]) -> Self {
-        Self { given: all.iter().filter(|it| !it.widens()).cloned().collect(), ..Self::default() }
-    }
+    #[serde(default, skip_serializing, rename = "entries")]
+    _entries: IgnoredAny,
+    mcp: BTreeSet<String>,
 }

@@ -233,8 +233,8 @@ impl Summary {
     fn distrust(&mut self, line: u64) {
         let setup = Arc::make_mut(&mut self.setup);
         setup.update(|layers| layers.session.set(Key::Sandbox, READONLY));
-        setup.writable = false;
-        setup.grants.given.retain(|grant| !grant.widens());
+        setup.rights.is_writable = false;
+        setup.rights.grants.given.retain(|grant| !grant.widens());
         self.peers.clear();
         self.doubt.get_or_insert(line);
     }

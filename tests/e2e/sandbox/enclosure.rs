@@ -31,19 +31,19 @@ fn two_owners_serve_one_port_and_a_person_reaches_each_at_another() {
         let port = theirs.local_addr().unwrap().port();
         let mut servers = Vec::new();
         for owner in ["one", "two"] {
-            rig.site.owner = owner.into();
+            rig.spec.owner = owner.into();
             rig.fails(&format!("echo > /dev/tcp/127.0.0.1/{port}"), "Connection refused");
             servers.push(rig.serve(&format!(r#"./serve '("0.0.0.0", {port})' {owner}"#)));
             assert_eq!(rig.sh(&format!("curl -s localhost:{port}")), owner);
             rig.fails(&format!(r#"./serve '("127.0.0.1", {port})' again"#), "Address already in use");
         }
-        let ports = rig.wait(rig.exec.ports("one")).unwrap();
+        let ports = rig.wait(rig.sandbox().ports()).unwrap();
         let url = ports.trim_end().strip_prefix(&format!("{port}\t")).unwrap();
         assert!(url.starts_with("http://127.0.0.1:") && !url.ends_with(&format!(":{port}/")), "{url}");
         assert_eq!(rig.ollie.sh(&format!("curl -s {url}")), "one");
         rig.fails(&format!("curl -sS {url}"), "connect");
         servers.into_iter().for_each(|(server, _)| rig.wait(server.kill()));
-        assert_eq!(rig.wait(rig.exec.ports("one")).unwrap(), "");
+        assert_eq!(rig.wait(rig.sandbox().ports()).unwrap(), "");
     });
 }
 
@@ -56,7 +56,7 @@ fn its_unix_sockets_work_from_call_to_call_and_the_users_are_out_of_reach() {
             UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap(),
         ];
         for profile in ["default", "net"] {
-            rig.site.profile = profile.into();
+            rig.spec.profile = profile.into();
             let _servers = [format!("\"{profile}\""), format!("\"\\0{name}{profile}\"")]
                 .map(|it| rig.serve(&format!("./serve '{it}' mine")));
             let fetch = format!(
@@ -142,7 +142,7 @@ fn a_machine_that_refuses_user_namespaces_gets_the_fallback_and_is_told_why() {
     ollie.spawn(&format!("exec unshare -Ur sh -ec '{limit} execfs'"));
     ollie.until("ollie-9p -a execfs ls /");
     let rig = Rig::dial(ollie);
-    let description = rig.wait(rig.exec.survey(&rig.site)).unwrap().description;
+    let description = rig.survey().unwrap().description;
     for part in [
         "mode: fallback\n",
         "lacks: its own /tmp",

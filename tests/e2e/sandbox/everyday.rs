@@ -54,7 +54,7 @@ fn table(rows: &[(&str, &str)]) {
     };
     at_each_abi(machine, |mut rig: Rig| {
         rig.cd("~/project/pkg").unwrap();
-        rig.site.env.insert("PATH".into(), format!("{}:/usr/bin:/bin", toolchain_dir().display()));
+        rig.spec.env.insert("PATH".into(), format!("{}:/usr/bin:/bin", toolchain_dir().display()));
         for (script, printed) in rows {
             assert_eq!(rig.sh(script), *printed, "{script}");
         }

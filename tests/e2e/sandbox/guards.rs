@@ -3,6 +3,8 @@
 use std::net::TcpListener;
 
 use job::Resolve;
+use job::projectfs::{GATHER, Gather};
+use project::{Content, Found};
 
 use super::{Rig, at_each_abi, refused};
 use crate::harness::Ollie;
@@ -72,7 +74,7 @@ fn the_network_needs_a_profile_that_allows_it() {
         let send = |word| format!("echo {word} > /dev/udp/127.0.0.1/{}", udp.local_addr().unwrap().port());
         rig.fails(&tcp, "Connection refused");
         rig.run(&send("early")).unwrap();
-        rig.site.profile = "online".into();
+        rig.spec.profile = "online".into();
         rig.sh(&format!("{tcp}; {}", send("late")));
         let mut first = [0; 5];
         udp.recv(&mut first).unwrap();
@@ -84,13 +86,13 @@ fn the_network_needs_a_profile_that_allows_it() {
 fn a_cwd_of_home_grants_only_its_visible_entries() {
     let machine = || with_keys().file(".bashrc", "").file("mnt/ollie/ctl", "").file("notes", "mine");
     at_each_abi(machine, |mut rig| {
-        assert_eq!(rig.wait(rig.exec.survey(&rig.site)).unwrap().notices, [""; 0]);
+        assert_eq!(rig.survey().unwrap().notices, [""; 0]);
         rig.cd("~").unwrap();
         assert_eq!(rig.sh("touch project/f $TMPDIR/f; cat notes"), "mine");
         for script in ["cat .config/ollie/env", "echo x >> .bashrc", "cat mnt/ollie/ctl", "mv mnt project"] {
             rig.denied(script);
         }
-        let survey = rig.wait(rig.exec.survey(&rig.site)).unwrap();
+        let survey = rig.survey().unwrap();
         assert!(survey.writable && survey.notices[0].contains("holds protected files"), "{survey:?}");
     });
 }
@@ -124,7 +126,7 @@ fn an_agents_choice_of_cwd_stays_within_its_own() {
     let rig = Rig::on(with_repository());
     rig.sh("mkdir sub; ln -s ../linked out");
     let resolve = |cwd: &str| {
-        let query = Resolve { cwd: cwd.into(), owner: "two".into(), within: Some(rig.site.place.clone()) };
+        let query = Resolve { cwd: cwd.into(), owner: "two".into(), within: Some(rig.spec.place.clone()) };
         rig.wait(rig.exec.resolve(&query))
     };
     assert_eq!(resolve("~/project/sub").unwrap().cwd, rig.ollie.project.join("sub"));
@@ -138,7 +140,7 @@ fn a_grant_opens_one_part_of_a_protected_directory() {
     let machine = || Ollie::new().file("mnt/ollie/view/plan", "").file("mnt/ollie/ctl", "");
     at_each_abi(machine, |mut rig| {
         rig.denied("echo x > ~/mnt/ollie/view/plan");
-        rig.site.grants.push(rig.ollie.home.join("mnt/ollie/view"));
+        rig.spec.view = Some(rig.ollie.home.join("mnt/ollie/view"));
         rig.sh("echo x > ~/mnt/ollie/view/plan");
         rig.denied("echo x > ~/mnt/ollie/ctl");
     });
@@ -149,7 +151,7 @@ fn each_owner_has_a_private_tmpdir_until_it_is_forgotten() {
     let mut rig = Rig::on(Ollie::new());
     let tmp = rig.sh("cd $TMPDIR; mkdir d; touch d/f; chmod 500 d; printf %s $TMPDIR");
     rig.sh(&format!("cat {tmp}/d/f"));
-    rig.site.owner = "two".into();
+    rig.spec.owner = "two".into();
     rig.denied(&format!("cat {tmp}/d/f"));
     refused(rig.wait(rig.exec.forget([".."], [])), "cannot name an owner");
     rig.wait(rig.exec.forget(["one"], [])).unwrap();
@@ -157,16 +159,20 @@ fn each_owner_has_a_private_tmpdir_until_it_is_forgotten() {
 }
 
 #[test]
-fn read_sees_only_what_a_command_would() {
+fn projectfs_reads_only_what_a_command_would() {
     let machine = || with_keys().file("project/rules", "be brief").file("project/long", "内".repeat(20_000));
     at_each_abi(machine, |rig| {
         rig.sh("ln -s rules near; ln -s ~/.config/ollie/env far; ln -s /proc/self/environ own; mkfifo pipe");
-        let read = |name| rig.wait(rig.exec.read(&rig.site, name));
-        assert_eq!(read("near").unwrap(), "be brief");
-        assert_eq!(read("long").unwrap(), "内".repeat(job::MAX_EXCERPT / 3));
-        refused(read("far"), "permission denied");
-        for name in ["missing", "own", "pipe"] {
-            assert_eq!(read(name).unwrap(), "");
+        let read = |name| {
+            let query = Gather { path: rig.spec.place.cwd.join(name), pattern: String::new(), limit: 1000 };
+            let found: Vec<Found> = rig.wait(rig.sandbox().ask_project(GATHER, &query)).unwrap();
+            found.into_iter().next().map(|file| file.content)
+        };
+        assert_eq!(read("near"), Some(Content::Text("be brief".into())));
+        assert_eq!(read("long"), Some(Content::TooLong));
+        assert_eq!(read("missing"), None);
+        for name in ["far", "own", "pipe"] {
+            assert!(matches!(read(name), Some(Content::Refused(_))), "{name}: {:?}", read(name));
         }
     });
 }
@@ -193,12 +199,12 @@ fn a_subdirectory_has_its_whole_repository_unless_the_profile_is_narrow() {
                 rig.sh("touch ../top f; git add ../top f; git commit -qm second");
             }
             assert_eq!(rig.ollie.sh("git log --format=%s linked"), "second\nfirst\n");
-            rig.site.profile = "narrow".into();
-            assert!(rig.wait(rig.exec.survey(&rig.site)).unwrap().is_narrow);
+            rig.spec.profile = "narrow".into();
+            assert!(rig.survey().unwrap().is_narrow);
             assert!(rig.sh("echo b > f; git diff .").ends_with("+b\n"));
             rig.denied("git commit --allow-empty -m third");
             rig.denied("cat ../untracked");
-            rig.site.profile = "default".into();
+            rig.spec.profile = "default".into();
             rig.cd("~/loose").unwrap();
             rig.denied("cat ~/.git/HEAD");
         },
@@ -233,14 +239,14 @@ fn a_git_file_that_an_agent_wrote_grants_nothing() {
         rig.ollie.sh("rm -f ~/other/.git");
         rig.sh(script);
         rig.cd("~/other").unwrap();
-        assert!(rig.site.place.git.is_empty(), "{:?}", rig.site.place);
+        assert!(rig.spec.place.git.is_empty(), "{:?}", rig.spec.place);
     }
 }
 
 #[test]
 fn gits_hooks_and_config_are_read_only_or_said_to_be_open() {
     at_each_abi(with_repository, |mut rig| {
-        let description = rig.wait(rig.exec.survey(&rig.site)).unwrap().description;
+        let description = rig.survey().unwrap().description;
         if !rig.is_full() {
             return assert!(description.contains("git hooks and config: open"), "{description}");
         }

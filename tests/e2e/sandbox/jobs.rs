@@ -1,5 +1,6 @@
 //! A job's input, output and end.
 
+use futures_util::TryStreamExt;
 use job::{Job, Output, Running};
 use ninep::Files;
 
@@ -52,10 +53,14 @@ fn a_job_that_cannot_start_says_why() {
         "128 KB",
     );
     refused(try_job(Job { args: vec!["\0".into()], ..rig.job("") }), "NUL");
-    let root = || service::connect(&rig.ollie.settings(), "execfs");
-    refused(rig.wait(async { root().ask("run", "echo hi\n").await }), "bad JSON");
+    let root = rig.runtime.block_on(async { service::connect(&rig.ollie.settings(), "execfs") });
+    refused(rig.wait(root.ask("clone", "echo hi\n")), "bad JSON");
+    let mut clone = rig.wait(root.request("clone", serde_json::to_string(&rig.spec).unwrap())).unwrap();
+    let number = rig.wait(clone.try_next()).unwrap().unwrap();
+    let run = format!("{}/run", String::from_utf8_lossy(&number).trim());
+    refused(rig.wait(root.ask(&run, "echo hi\n")), "bad JSON");
     let unended = serde_json::to_string(&rig.job("echo hi")).unwrap();
-    assert_eq!(rig.wait(async { root().ask("run", unended).await }).unwrap(), "out 3\nhi\nexit 0\n");
+    assert_eq!(rig.wait(root.ask(&run, unended)).unwrap(), "out 3\nhi\nexit 0\n");
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn is_killed(rig: &Rig, script: &str, cause: &str) {
 #[test]
 fn the_defaults_are_listed_and_leave_address_space_alone() {
     in_each_mode(Ollie::new, |rig| {
-        let survey = rig.wait(rig.exec.survey(&rig.site)).unwrap();
+        let survey = rig.survey().unwrap();
         has(&survey.description, "limit processes 4096\nlimit memory 75%\nlimit tmp 75%\n");
         assert_eq!(rig.sh("ulimit -v; cat /proc/self/oom_score_adj"), "unlimited\n500\n");
         rig.sh("test $(ulimit -Hu) -gt 0");

@@ -10,14 +10,19 @@ mod profiles;
 mod toolchains;
 mod wardens;
 
-use job::{Execfs, Job, Output, Resolve, Running, Site};
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use job::{Execfs, Job, Output, Place, Resolve, Running, Sandbox, SandboxSpec, Survey};
 use tokio::runtime::Runtime;
 
 use crate::harness::Ollie;
 
-/// A machine with execfs running, and a site in its project.
+/// A machine with execfs running, and the spec of a sandbox in its project.
 struct Rig {
-    site: Site,
+    spec: SandboxSpec,
+    /// The sandbox for `spec` as it last was.
+    sandbox: RefCell<Option<Rc<Sandbox>>>,
     exec: Execfs,
     runtime: Runtime,
     ollie: Ollie,
@@ -56,7 +61,8 @@ impl Rig {
     fn dial(ollie: Ollie) -> Self {
         let runtime = Runtime::new().unwrap();
         let exec = runtime.block_on(async { Execfs::new(service::connect(&ollie.settings(), "execfs")) });
-        let mut rig = Self { site: Site { owner: "one".into(), ..Site::default() }, exec, runtime, ollie };
+        let spec = SandboxSpec::new("one", Place::default(), "");
+        let mut rig = Self { spec, sandbox: RefCell::default(), exec, runtime, ollie };
         rig.cd("~/project").unwrap();
         rig
     }
@@ -67,17 +73,27 @@ impl Rig {
     }
 
     fn cd(&mut self, cwd: &str) -> ninep::Result<()> {
-        let query = Resolve { cwd: cwd.into(), owner: self.site.owner.clone(), within: None };
-        self.site.place = self.wait(self.exec.resolve(&query))?;
+        let query = Resolve { cwd: cwd.into(), owner: self.spec.owner.clone(), within: None };
+        self.spec.place = self.wait(self.exec.resolve(&query))?;
         Ok(())
     }
 
+    fn sandbox(&self) -> Rc<Sandbox> {
+        let mut held = self.sandbox.borrow_mut();
+        held.take_if(|sandbox| sandbox.spec != self.spec);
+        held.get_or_insert_with(|| self.exec.sandbox(self.spec.clone()).into()).clone()
+    }
+
+    fn survey(&self) -> ninep::Result<Survey> {
+        self.wait(self.sandbox().survey())
+    }
+
     fn job(&self, script: &str) -> Job {
-        Job { site: self.site.clone(), script: format!("#!/bin/bash -e\n{script}"), ..Job::default() }
+        Job { script: format!("#!/bin/bash -e\n{script}"), ..Job::default() }
     }
 
     fn start(&self, job: &Job) -> Running {
-        self.wait(self.exec.run(job)).unwrap()
+        self.wait(self.sandbox().run(job)).unwrap()
     }
 
     fn finish(&self, mut running: Running) -> ninep::Result<Ran> {
@@ -111,7 +127,7 @@ impl Rig {
     }
 
     fn is_full(&self) -> bool {
-        self.wait(self.exec.survey(&self.site)).unwrap().reach.is_some_and(|reach| reach.is_full)
+        self.survey().unwrap().reach.is_some_and(|reach| reach.is_full)
     }
 
     /// Starts a script that runs on, and gives its first output.

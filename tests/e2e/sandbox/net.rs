@@ -30,7 +30,7 @@ fn names_resolve_under_net_when_resolv_conf_is_a_link_out_of_etc() {
         let mut rig = Rig::dial(ollie);
         let lookup = "python3 -c 'import socket; print(socket.gethostbyname(\"mine.test\"))'";
         rig.fails(lookup, "gaierror");
-        rig.site.profile = "net".into();
+        rig.spec.profile = "net".into();
         assert_eq!(rig.sh(&format!("grep -q nameserver /etc/resolv.conf; {lookup}")), "192.0.2.7\n");
     }
 }

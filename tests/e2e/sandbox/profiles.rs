@@ -6,14 +6,14 @@ use crate::harness::Ollie;
 #[test]
 fn none_needs_permission_and_still_clears_the_environment() {
     let mut rig = Rig::on(Ollie::new());
-    rig.site.profile = "none".into();
+    rig.spec.profile = "none".into();
     refused(rig.run("true"), "OLLIE_ALLOW_UNSANDBOXED=1");
-    refused(rig.wait(rig.exec.survey(&rig.site)), "OLLIE_ALLOW_UNSANDBOXED=1");
+    refused(rig.survey(), "OLLIE_ALLOW_UNSANDBOXED=1");
 
     let ollie = Ollie::new().env("OLLIE_ALLOW_UNSANDBOXED", "1").env("OLLIE_SANDBOX", "none");
     let mut rig = Rig::on(ollie.env("UNLISTED", "x"));
     assert_eq!(rig.sh("touch ~/outside; echo ${UNLISTED-unset}"), "unset\n");
-    rig.site.profile = "default".into();
+    rig.spec.profile = "default".into();
     rig.denied("rm ~/outside");
 }
 
@@ -22,15 +22,15 @@ fn without_landlock_commands_fail_and_name_the_way_out() {
     let mut rig = Rig::on(Ollie::new().env("OLLIE_LANDLOCK_ABI", "0").env("OLLIE_ALLOW_UNSANDBOXED", "1"));
     refused(rig.run("touch ran"), "sandbox=none");
     assert!(!rig.ollie.project.join("ran").exists());
-    assert!(rig.wait(rig.exec.survey(&rig.site)).unwrap().notices[0].contains("sandbox=none"));
-    rig.site.profile = "none".into();
+    assert!(rig.survey().unwrap().notices[0].contains("sandbox=none"));
+    rig.spec.profile = "none".into();
     rig.sh("touch ran");
 }
 
 #[test]
 fn the_survey_tells_the_abi_the_grants_and_the_whole_environment() {
     let rig = Rig::on(Ollie::new().env("OLLIE_LANDLOCK_ABI", "3").env("OLLIE_NAMESPACES", "0"));
-    let survey = rig.wait(rig.exec.survey(&rig.site)).unwrap();
+    let survey = rig.survey().unwrap();
     let cwd = format!("write {}", rig.ollie.project.display());
     for line in [
         "profile: default",
@@ -73,7 +73,7 @@ fn a_bad_profile_is_refused_by_file_and_line() {
         ("../env", "cannot name a sandbox profile"),
     ];
     for (profile, cause) in faults {
-        rig.site.profile = profile.into();
+        rig.spec.profile = profile.into();
         refused(rig.run("true"), cause);
     }
 }

@@ -7,7 +7,7 @@ const TOKEN: &str = "made-up-t0ken";
 
 fn with_path(rig: &mut Rig, dirs: &str) {
     let path = format!("{dirs}:/usr/bin:/bin").replace('~', rig.ollie.home.to_str().unwrap());
-    rig.site.env.insert("PATH".into(), path);
+    rig.spec.env.insert("PATH".into(), path);
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn caches_are_warm_and_what_commands_write_there_stays_theirs() {
     let machine = || files.iter().fold(Ollie::new(), |ollie, file| ollie.file(file, "warm\n"));
     in_each_mode(machine, |mut rig| {
         let before = rig.ollie.sh("cd; grep -r '' .cargo .cache");
-        rig.site.profile = "net".into();
+        rig.spec.profile = "net".into();
         let dirs = "for dir in $CARGO_HOME/registry/src/host $XDG_CACHE_HOME/ms-playwright; do";
         let _running = rig.serve(&format!("{dirs} echo new > $dir/new; done; echo up; sleep 600"));
         assert_eq!(rig.sh(&format!("{dirs} cat $dir/old/f $dir/new; done")), "warm\nnew\nwarm\nnew\n");
@@ -101,7 +101,7 @@ fn caches_are_warm_and_what_commands_write_there_stays_theirs() {
         rig.run(&format!("{dirs} echo spoilt > $dir/old/f; done")).unwrap();
         rig.denied("cat ~/.cargo/credentials.toml");
         rig.denied("cat ~/.cache/browser/cookies");
-        rig.site.owner = "two".into();
+        rig.spec.owner = "two".into();
         assert_eq!(rig.sh(&format!("{dirs} ls $dir; cat $dir/old/f; done")), "old\nwarm\nold\nwarm\n");
         assert_eq!(rig.ollie.sh("cd; grep -r '' .cargo .cache"), before);
     });

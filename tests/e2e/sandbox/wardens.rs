@@ -13,7 +13,7 @@ fn warm(rig: &Rig) {
 fn use_profile(rig: &mut Rig, lines: &str) {
     let dir = "~/.config/ollie/sandbox";
     rig.ollie.sh(&format!("mkdir -p {dir}; printf 'include default\\n{lines}\\n' > {dir}/own"));
-    rig.site.profile = "own".into();
+    rig.spec.profile = "own".into();
 }
 
 #[test]

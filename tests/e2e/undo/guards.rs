@@ -20,7 +20,6 @@ fn an_agent_can_neither_undo_nor_reach_the_store() {
             (&format!("cat {store}/packs/1"), OUTSIDE),
             (&format!("echo x >> {store}/packs/1"), OUTSIDE),
             (&format!("rm -r {store}/owners"), OUTSIDE),
-            (&format!(r#"echo '"offer"' | OLLIE_CHECKPOINTS={store} $OLLIE_TOOL checkpoint s"#), OUTSIDE),
         ],
     );
 }

@@ -129,6 +129,6 @@ fn a_copy_that_was_never_finished_is_removed_after_a_day() {
 #[test]
 fn execfs_deletes_nothing_but_a_workspace() {
     let ollie = start();
-    has(&ollie.fails(r#"echo "{\"cwd\": \"$PWD\"}" | ollie-9p -a execfs rdwr remove"#), "is no workspace");
+    has(&ollie.fails(r#"echo "remove \"$PWD\"" | ollie-9p -a execfs write ctl"#), "is no workspace");
     ollie.sh("test -d ~/project");
 }

@@ -1,0 +1,125 @@
+//! The projectfs processes. Each is started when it is first asked something, and ended once it is idle.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use enclosure::in_memory;
+use job::projectfs::{Launch, NAME};
+use ninep::{Kept, Link, Result, Transport};
+use parking_lot::Mutex;
+use service::Recent;
+use tokio::process::{Child, Command};
+
+use crate::stamp::Stamp;
+
+/// Each may hold one of the user's inotify instances, of which there are usually 128.
+const MAX_IDLE: usize = 16;
+/// A new process must walk the project again, so one outlasts a person's pause between prompts.
+const IDLE: Duration = Duration::from_secs(600);
+
+pub struct Projects(Recent<Process>);
+
+/// Says which projectfs a sandbox needs.
+pub struct Wanted {
+    /// Its [`Launch`], as JSON.
+    launch: Arc<str>,
+    root: PathBuf,
+    store: PathBuf,
+    /// The identities of what its cage grants. Landlock knows a file by its inode, so these must be the same too.
+    granted: Vec<Stamp>,
+}
+
+/// Dropping this kills the process.
+pub struct Process {
+    pub files: Kept,
+    wanted: Arc<Wanted>,
+    stamps: Stamps,
+    child: Arc<Mutex<Option<Child>>>,
+}
+
+/// The identities of the project and of its store, which come and go more often than other grants.
+pub type Stamps = [Stamp; 2];
+
+impl Wanted {
+    /// This blocks.
+    pub fn new(launch: Launch) -> Result<Self> {
+        let paths =
+            launch.cage.iter().flat_map(|(_, grants)| grants).filter(|(_, path)| *path != launch.store);
+        let granted = paths.map(|(_, path)| Stamp::of_identity(path)).collect();
+        Ok(Self {
+            launch: job::json::line(&launch)?.into(),
+            root: launch.place.root().into(),
+            store: launch.store,
+            granted,
+        })
+    }
+
+    /// A project gets a store only once it has a checkpoint to keep. This blocks.
+    pub fn stamps(&self, needs_store: bool) -> io::Result<Stamps> {
+        if needs_store {
+            settings::make_private_dir(&self.store)?;
+        }
+        Ok([&self.root, &self.store].map(|dir| Stamp::of_identity(dir)))
+    }
+}
+
+impl Default for Projects {
+    fn default() -> Self {
+        Self(Recent::new(MAX_IDLE, IDLE))
+    }
+}
+
+impl Projects {
+    pub fn get(&self, wanted: &Arc<Wanted>, stamps: Stamps) -> Arc<Process> {
+        let is_same = |process: &Process| process.wanted.launch == wanted.launch;
+        self.0.forget(|process| {
+            is_same(process) && (process.stamps != stamps || process.wanted.granted != wanted.granted)
+        });
+        self.0.get(is_same, || Process::new(wanted.clone(), stamps))
+    }
+
+    /// Has `process` end as soon as it has answered those who still wait for it.
+    pub fn retire(&self, process: &Process) {
+        self.0.forget(|other| std::ptr::eq(other, process));
+    }
+
+    /// Retires those whose project lies in `dir`.
+    pub fn retire_within(&self, dir: &Path) {
+        self.0.forget(|process| process.wanted.root.starts_with(dir));
+    }
+}
+
+impl Process {
+    /// The link starts the process, and starts another if it dies.
+    pub fn new(wanted: Arc<Wanted>, stamps: Stamps) -> Self {
+        let child = Arc::new(Mutex::new(None));
+        let (launch, started) = (wanted.launch.clone(), child.clone());
+        let link = Link::new(NAME, move || {
+            let (launch, started) = (launch.clone(), started.clone());
+            async move {
+                let (process, transport) = tokio::task::spawn_blocking(move || start(&launch)).await??;
+                *started.lock() = Some(process);
+                Ok(transport)
+            }
+        });
+        Self { files: Kept::new(link.attach("execfs", "")), wanted, stamps, child }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.child.lock().take();
+    }
+}
+
+fn start(launch: &str) -> io::Result<(Child, Transport)> {
+    let (ours, theirs) = UnixStream::pair()?;
+    let env = serde_json::from_str::<Launch>(launch)?.env;
+    let mut command = Command::from(program::command(NAME));
+    command.env_clear().envs(env).stdin(in_memory(launch)?).stdout(OwnedFd::from(theirs)).kill_on_drop(true);
+    Ok((command.spawn()?, ninep::transport(ours)?))
+}

@@ -1,0 +1,217 @@
+//! What the spec of a sandbox comes to on this machine: an environment, and the bounds of its commands.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use job::elevation::ELEVATE;
+use job::{Closed, Grant, SandboxSpec};
+use ninep::{Error, Result};
+use rights::hide::Anchors;
+use sandbox::{Conditions, Policy, Profile, Protected, Right, Route, Scene};
+
+use crate::bounds::{Bounds, Mode};
+use crate::layout::Own;
+use crate::machine::Machine;
+use crate::stamp::Stamp;
+use crate::{place, proxy};
+
+/// After this long a profile is resolved again, even if nothing that it is known to depend on has changed.
+const LONGEST_LIFE: Duration = Duration::from_secs(10);
+
+pub struct Resolved {
+    /// The name of the profile.
+    pub name: String,
+    pub profile: Profile,
+    pub scene: Scene,
+    pub own: Own,
+    /// None under the profile `none`.
+    pub bounds: Option<Bounds>,
+    /// Globs of the whole paths that are hidden.
+    pub hidden: Vec<String>,
+    /// Each path that was looked at, as it was then.
+    stamps: Vec<(PathBuf, Stamp)>,
+    born: Instant,
+}
+
+impl Resolved {
+    /// Tells whether the profile and the files that it names are as they were. This blocks.
+    pub fn is_current(&self, machine: &Machine, spec: &SandboxSpec) -> bool {
+        let is_same_profile =
+            |(_, mode, profile)| profile == self.profile && protected(machine, mode) == self.scene.protected;
+        // A split grant names each entry of a directory, and one may have been added.
+        let is_split = self.bounds.iter().any(|bounds| bounds.policy.split().next().is_some());
+        self.born.elapsed() < LONGEST_LIFE
+            && !is_split
+            && self.stamps.iter().all(|(path, stamp)| stamp.fits(path))
+            && place::open(&spec.place).is_ok()
+            && load_profile(machine, spec).is_ok_and(is_same_profile)
+    }
+
+    /// This blocks, but never on the mount.
+    pub fn new(machine: &Machine, spec: &SandboxSpec) -> Result<Self> {
+        let (name, mode, profile) = load_profile(machine, spec)?;
+        let place = &spec.place;
+        machine.revive(&place.cwd);
+        place::open(place)?;
+        let own = own_dirs(machine, &spec.owner, mode)?;
+        let variables = [
+            ("CWD", vec![place.cwd.clone()]),
+            ("PROJECT", vec![place.top.clone().unwrap_or_else(|| place.cwd.clone())]),
+            ("GIT", place.git.clone()),
+            ("REPOSITORY", place.repository.clone()),
+            ("TMPDIR", vec![own.tmp.clone()]),
+        ];
+        let scene = Scene {
+            variables: variables.into(),
+            protected: protected(machine, mode),
+            given: spec.given.clone(),
+            can_mount: mode == Mode::Full,
+            exempt: vec![own.tmp.clone()],
+        };
+        let mut bounds = None;
+        let mut stamps = vec![(place.cwd.clone(), Stamp::of_identity(&place.cwd))];
+        if !name.eq_ignore_ascii_case("none") {
+            let mut policy = Policy::new(&profile, &scene, &machine.settings);
+            policy.protected().check(&place.cwd)?;
+            if spec.owner == ELEVATE {
+                policy.grant(Right::Connect, &machine.settings.elevate_socket());
+            }
+            for name in ["ollie-tool", program::EXECUTABLE, program::LIBRARIES] {
+                policy.grant(Right::Read, &machine.tool.with_file_name(name));
+            }
+            let Bounds { policy, .. } = bounds.insert(Bounds::new(machine, spec, policy, mode));
+            // What commands write changes all the time, and decides no grant.
+            let stamp = |path: &PathBuf| {
+                if policy.writes(path) { Stamp::of_identity(path) } else { Stamp::of_content(path) }
+            };
+            let paths = policy
+                .consulted
+                .iter()
+                .filter(|path| **path != own.tmp && scene.protected.around(path).is_none());
+            stamps.extend(paths.map(|path| (path.clone(), stamp(path))));
+        }
+        let hidden = hidden(machine, spec, &profile)?;
+        Ok(Self { name, profile, scene, own, bounds, hidden, stamps, born: Instant::now() })
+    }
+
+    /// Returns why this sandbox could not enforce `hide`.
+    pub fn cannot_hide(&self) -> Option<String> {
+        let lack = match &self.bounds {
+            None => "under sandbox=none",
+            Some(Bounds { mode: Mode::Full, .. }) => return None,
+            Some(_) => "without user namespaces; ollie doctor says how to get them",
+        };
+        Some(format!("hide cannot be enforced {lack}"))
+    }
+
+    pub fn accepts_weak_hide(&self) -> bool {
+        self.profile.extras.contains(&Grant::WeakHide)
+    }
+
+    /// Returns the whole environment of a command. `private` are the variables that name its private directories.
+    pub fn environment(
+        &self,
+        machine: &Machine,
+        spec: &SandboxSpec,
+        of_job: &BTreeMap<String, String>,
+        private: &BTreeMap<String, PathBuf>,
+    ) -> BTreeMap<String, String> {
+        let mut paths = BTreeMap::from([
+            ("PWD".into(), spec.place.cwd.clone()),
+            ("OLLIE_TOOL".into(), machine.tool.clone()),
+            ("TMPDIR".into(), self.own.tmp.clone()),
+        ]);
+        paths.extend(private.clone());
+        paths.extend(
+            (spec.owner == ELEVATE)
+                .then(|| ("OLLIE_ELEVATE_SOCKET".into(), machine.settings.elevate_socket())),
+        );
+        // Only its PATH tells of the environment that a caller has activated.
+        let dirs = spec.env.get("PATH").into_iter().flat_map(|list| list.split(':'));
+        let prefixes = dirs.filter_map(|dir| dir.strip_suffix("/bin")).map(Path::new);
+        for (name, mark) in [("VIRTUAL_ENV", "pyvenv.cfg"), ("CONDA_PREFIX", "conda-meta")] {
+            paths.extend(
+                prefixes.clone().find(|dir| dir.join(mark).exists()).map(|dir| (name.into(), dir.into())),
+            );
+        }
+        let mut given = spec.env.clone();
+        given.extend(of_job.clone());
+        given.extend(
+            paths.into_iter().map(|(name, path): (String, PathBuf)| (name, path.to_string_lossy().into())),
+        );
+        if self.bounds.as_ref().is_some_and(|bounds| bounds.has_gates(machine)) {
+            given.extend(proxy::variables());
+        }
+        if self.accepts_weak_hide() && !self.hidden.is_empty() {
+            let closed = Closed { patterns: self.hidden.clone(), ..Closed::default() };
+            given.insert(job::HIDDEN.into(), serde_json::json!((spec.place.root(), closed)).to_string());
+        }
+        self.profile.environment(&machine.settings, given)
+    }
+}
+
+/// Returns the profile's name, the mode that it runs in, and its rules with the spec's grants added.
+fn load_profile(machine: &Machine, spec: &SandboxSpec) -> Result<(String, Mode, Profile)> {
+    let settings = &machine.settings;
+    let name = match spec.profile.trim() {
+        "" => settings.get("OLLIE_SANDBOX").map_or("default", str::trim),
+        name => name,
+    };
+    let is_confined = !name.eq_ignore_ascii_case("none");
+    if !is_confined && !machine.serves_elevated && !settings.flag("OLLIE_ALLOW_UNSANDBOXED") {
+        return Err(Error::denied("sandbox=none needs ollie started with OLLIE_ALLOW_UNSANDBOXED=1"));
+    }
+    let elevates = name.eq_ignore_ascii_case(ELEVATE);
+    if elevates != (spec.owner == ELEVATE) {
+        return Err(Error::denied("the profile elevate is for x/elevate alone"));
+    }
+    let mode = match elevates || !is_confined {
+        true => Mode::Plain,
+        false if machine.abilities().is_full() => Mode::Full,
+        false => Mode::Fallback,
+    };
+    let is_online = spec.grants.iter().any(|grant| matches!(grant, Grant::Host(_) | Grant::Port(_)));
+    let conditions = Conditions { is_full: mode != Mode::Fallback, is_online };
+    // An unconfined command still gets the cleared environment of the default profile.
+    let mut profile = Profile::load(if is_confined { name } else { "default" }, settings, conditions)
+        .map_err(Error::invalid)?;
+    spec.grants.iter().try_for_each(|grant| profile.add(grant)).map_err(Error::invalid)?;
+    Ok((name.to_owned(), mode, profile))
+}
+
+fn protected(machine: &Machine, mode: Mode) -> Protected {
+    let mut protected = machine.protected.as_of_now(&machine.settings);
+    if mode == Mode::Fallback {
+        protected.add(&machine.short_tmp_root());
+    }
+    protected
+}
+
+fn own_dirs(machine: &Machine, owner: &str, mode: Mode) -> Result<Own> {
+    let mut own = Own { tmp: machine.tmp_dir(owner)?, private: machine.private_dir(owner)? };
+    if mode == Mode::Fallback {
+        // If another user has taken that name, the longer path serves.
+        settings::make_private_dir(&machine.short_tmp_root()).ok();
+        own.tmp = machine.short_tmp_dir(owner).unwrap_or(own.tmp);
+    }
+    Ok(own)
+}
+
+/// Returns globs for all that the profile and the grants hide.
+fn hidden(machine: &Machine, spec: &SandboxSpec, profile: &Profile) -> Result<Vec<String>> {
+    let place = &spec.place;
+    let anchors =
+        Anchors { home: &Route::of(&machine.settings.home()).target, cwd: &place.cwd, root: place.root() };
+    let patterns = profile.extras.iter().filter_map(Grant::hidden);
+    // One that starts at the root has been vetted, or may be meant for another project.
+    for pattern in patterns.clone().filter(|pattern| !pattern.starts_with('/')) {
+        let checked = match pattern.starts_with("~/") || pattern.starts_with("../") {
+            true => anchors.check_spelling(pattern),
+            false => anchors.vet(pattern, None).map(drop),
+        };
+        checked.map_err(|cause| Error::invalid(cause).about(Grant::Hide(pattern.into())))?;
+    }
+    let dirs = Vec::from_iter(spec.given.iter().chain(&place.top).chain([&place.cwd]).map(PathBuf::as_path));
+    Ok(anchors.expand(patterns, &dirs, spec.workspace.as_ref()))
+}

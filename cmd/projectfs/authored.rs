@@ -1,0 +1,43 @@
+//! Reads the files that people write for an agent, with no more rights than its commands have.
+
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
+use job::projectfs::{Gather, Look};
+use project::instructions::{self, Instructions};
+use project::{Found, Project, Reader};
+
+use crate::hide::Hidden;
+use crate::server::Server;
+
+fn with_reader<T>(server: &Server, is_hidden: impl Fn(&Path) -> bool, read: impl FnOnce(&Reader) -> T) -> T {
+    read(&Reader {
+        top: server.top(),
+        home: &server.launch.home,
+        is_granted: &|path| server.is_granted(path),
+        is_hidden: &|path| server.is_protected(path) || is_hidden(path),
+    })
+}
+
+pub fn load(server: &Server) -> Result<Project> {
+    let hidden = Hidden::now(server);
+    let original = server.launch.workspace.as_ref().map(|[_, original]| original.as_path());
+    let load = |reader: &Reader| project::load(reader, &server.launch.place.cwd, original);
+    Ok(Project { unenforced: hidden.unenforced()?, ..with_reader(server, |path| hidden.covers(path), load) })
+}
+
+/// Returns the branch, and the instructions of the directories.
+pub fn look(server: &Server, Look { top, dirs }: Look) -> Result<(Option<String>, Vec<Instructions>)> {
+    let hidden = Hidden::now(server);
+    let found = with_reader(server, |path| hidden.covers(path), |reader| instructions::read(reader, &dirs));
+    Ok((repo::branch(&top, &server.git), found.map_err(|cause| anyhow!(cause))?))
+}
+
+/// The files may be binary, so a link to git's copy of a hidden file must not be followed either.
+pub fn gather(server: &Server, Gather { path, pattern, limit }: Gather) -> Result<Vec<Found>> {
+    let hidden = Hidden::now(server);
+    let copies = hidden.copies(&[].into())?;
+    let is_hidden = |path: &Path| hidden.covers(path) || copies.stores().any(|store| path.starts_with(store));
+    with_reader(server, is_hidden, |reader| reader.gather([(path, &*pattern)], limit))
+        .map_err(|cause| anyhow!(cause))
+}

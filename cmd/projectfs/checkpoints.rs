@@ -1,0 +1,63 @@
+//! Orders about an owner's checkpoints of the project.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use bytes::Bytes;
+use checkpoint::Scope;
+use futures_util::{StreamExt, stream};
+use ninep::{Error, Flow};
+use store::order::{Order, Report};
+use tokio::sync::mpsc;
+
+use crate::hide::Hidden;
+use crate::server::Server;
+
+fn scope(server: &Server, owner: String) -> Result<Scope> {
+    anyhow::ensure!(job::is_owner(&owner), "{owner:?} cannot name an owner");
+    let launch = &server.launch;
+    Ok(Scope {
+        old_store: Some(launch.store.with_file_name(&owner)).filter(|dir| dir.exists()),
+        store: launch.store.clone(),
+        owner,
+        root: launch.place.root().into(),
+        git: launch.place.git.clone(),
+        closed: Hidden::now(server).closed(),
+    })
+}
+
+pub fn obey(server: &Server, (owner, mut order): (String, Order)) -> Result<Report> {
+    if let Order::Begin { cwd, path: Some(path), .. } = &mut order {
+        // Models write paths as they would for a shell, and the file tools take them so.
+        let below_home = ["~", "$HOME"].iter().find_map(|home| Path::new(path).strip_prefix(home).ok());
+        *path = below_home.map_or(cwd.join(&path), |below| server.launch.home.join(below));
+    }
+    checkpoint::obey(&scope(server, owner)?, order)
+}
+
+/// Returns the archive as it is written. Dropping the flow ends the writing.
+pub fn rest(server: Arc<Server>, owner: String) -> Flow {
+    let (sender, mut receiver) = mpsc::channel(4);
+    tokio::task::spawn_blocking(move || {
+        let written = scope(&server, owner).and_then(|scope| checkpoint::write_rest(&scope, Pieces(&sender)));
+        // If the reader has gone, nobody is left to tell.
+        written.map_err(|error| sender.blocking_send(Err(Error::invalid(format!("{error:#}"))))).ok();
+    });
+    stream::poll_fn(move |context| receiver.poll_recv(context)).boxed()
+}
+
+/// Sends each write as one piece of a flow.
+struct Pieces<'a>(&'a mpsc::Sender<ninep::Result<Bytes>>);
+
+impl Write for Pieces<'_> {
+    fn write(&mut self, data: &[u8]) -> io::Result<usize> {
+        let sent = self.0.blocking_send(Ok(Bytes::copy_from_slice(data)));
+        sent.map(|()| data.len()).map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,82 @@
+//! The MCP servers that a session has from its project, or that a person has given it alone.
+
+use std::sync::Arc;
+
+use config::Exec;
+use job::mcp::{Brought, Offer};
+use ninep::{Error, Files, Result};
+use project::{Item, Project, TOPS};
+use serde_json::Value;
+use tokio::time::timeout;
+
+use crate::hub::Hub;
+use crate::live::Session;
+use crate::records::Trust;
+use crate::views::{PATIENCE, View};
+
+const MAX_GIVEN: usize = 64;
+
+/// Makes `project` the session's cached one, and gives mcpfs the servers that it has now.
+pub async fn adopt(hub: &Hub, session: &Session, project: &Arc<Project>, trust: &Trust) {
+    *session.project.lock() = Some(project.clone());
+    let setup = session.setup();
+    let root = setup.bound.root().to_owned();
+    let home = ("HOME".to_owned(), hub.servers.settings.home().display().to_string());
+    let given = session.given_servers.lock().clone();
+    let mut servers = Vec::new();
+    // A server would run here, and the files of a project on another machine are not here.
+    for claim in project.trusted().filter(|_| setup.config().exec == Exec::Local) {
+        if let Item::Server { name, entry, .. } = &claim.item
+            && !given.contains_key(name)
+        {
+            let dirs = TOPS.iter().chain(&["PWD"]).map(|name| (name.to_string(), root.display().to_string()));
+            let stored = trust.get(&claim.digest).into_iter().flat_map(Clone::clone);
+            let variables = stored.chain(dirs).chain([home.clone()]).collect();
+            servers.push(Brought { name: name.clone(), entry: entry.clone(), root: root.clone(), variables });
+        }
+    }
+    servers.extend(given.into_iter().map(|(name, entry)| Brought {
+        name,
+        entry: entry.to_string(),
+        root: root.clone(),
+        variables: [home.clone()].into(),
+    }));
+    // A view that leaves out mcpfs leaves out these.
+    if !servers.is_empty() && !has_mcp(hub, session).await {
+        servers.clear();
+    }
+    offer(hub, session, servers).await;
+}
+
+async fn has_mcp(hub: &Hub, session: &Session) -> bool {
+    match View::of(hub, session).await {
+        Ok(view) => view.has_mcp().await,
+        Err(_) => false,
+    }
+}
+
+/// Replaces the servers that a person has given the session. No error quotes `text`, which may hold secrets.
+pub fn give(session: &Session, text: &str) -> Result<()> {
+    let mut file: Value = serde_json::from_str(&text::strict_json(text)).unwrap_or_default();
+    let Some(Value::Object(servers)) = file.get_mut("mcpServers").map(Value::take) else {
+        return Err(Error::invalid(r#"expected {"mcpServers": {"NAME": {...}}}, in one write"#));
+    };
+    if servers.len() > MAX_GIVEN {
+        return Err(Error::invalid(format!("there may be {MAX_GIVEN} servers")));
+    }
+    if servers.keys().any(|name| name.contains(char::is_control)) {
+        return Err(Error::invalid("a server's name holds a control character"));
+    }
+    *session.given_servers.lock() = servers;
+    Ok(())
+}
+
+/// Replaces the session's servers in mcpfs. If mcpfs is down their tools are left out, and the turn says so.
+pub async fn offer(hub: &Hub, session: &Session, servers: Vec<Brought>) {
+    let names = servers.iter().map(|server| server.name.clone()).collect();
+    let had_none = std::mem::replace(&mut *session.offered_servers.lock(), names).is_empty();
+    if !had_none || !servers.is_empty() {
+        let offer = serde_json::json!(Offer { session: session.key.clone(), servers }).to_string();
+        timeout(PATIENCE, hub.servers.get("mcpfs").ask(".project", offer)).await.ok();
+    }
+}

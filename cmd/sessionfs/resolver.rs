@@ -1,0 +1,278 @@
+//! The one place where a session's rights are worked out: from what is recorded for its project, from the project's
+//! files, from its agent file and from its parent.
+
+use std::sync::Arc;
+
+use authored::AgentFile;
+use futures_util::future::try_join_all;
+use job::projectfs::AUTHORED;
+use job::{Place, Ruling, Sandbox, Survey};
+use ninep::{Error, Result};
+use project::{Item, Project, Source, Status};
+use rights::hide::Anchors;
+use rights::{Grant, Restrictions};
+use session::{Event, Setup};
+
+use crate::hub::Hub;
+use crate::live::Session;
+use crate::records::{Records, Trust};
+use crate::sandbox::{self, Owner};
+use crate::seen_rules::{HideRule, SeenRules};
+use crate::{agents, project_servers};
+
+/// The project is read with the rights that it gives, so a change of them has it read again, this many times at most.
+const MAX_READS: usize = 4;
+
+/// What was read while a session's rights were resolved.
+pub struct Resolution {
+    pub project: Arc<Project>,
+    pub trust: Trust,
+    pub seen: SeenRules,
+    /// Its agent file, or why that cannot be had.
+    pub agent: Result<AgentFile>,
+    /// What commands may do in the directory that it was given.
+    pub survey: Survey,
+}
+
+impl Resolution {
+    /// Fails if some of the project's rules could not be read, and so may not be in the rights.
+    pub fn require_rules(&self) -> Result<()> {
+        self.project.fault.as_ref().map_or(Ok(()), |cause| Err(unreadable(Error::invalid(cause))))
+    }
+
+    /// Fails if commands could read what is hidden, and no person has accepted that.
+    pub fn require_enforced(&self, setup: &Setup) -> Result<()> {
+        let is_accepted = setup.rights.granted().contains(&Grant::WeakHide);
+        let Some(cause) = self.project.unenforced.as_ref().filter(|_| !is_accepted) else { return Ok(()) };
+        let accept = Grant::WeakHide;
+        Err(Error::denied(format!(
+            "{cause}. If you accept that only the file tools refuse it, and that commands can read it, give --grant \
+             '{accept}', or for the whole project write to grants: always {accept}"
+        )))
+    }
+
+    pub fn hidden(&self, hub: &Hub, setup: &Setup) -> Vec<HideRule> {
+        let project = Some(&*self.project).filter(|project| project.fault.is_none());
+        self.seen.hidden(&setup.config().agent, &hub.servers.home, project)
+    }
+
+    /// Returns what the person should be told of the rules that have left the project's files.
+    pub fn notices(&self, hub: &Hub, setup: &Setup) -> Vec<String> {
+        let granted = setup.rights.granted();
+        let left = self
+            .hidden(hub, setup)
+            .into_iter()
+            .filter(|rule| !rule.is_in_file && granted.contains(&rule.grant));
+        let hidden = left.map(|HideRule { grant, file, .. }| {
+            format!(
+                "{grant} is no longer in {}, and still holds. To lift it, write to grants: drop {grant}",
+                text::escaped(&file)
+            )
+        });
+        let lost = self.seen.lost_restrictions(&self.project).into_iter();
+        let lost = lost.filter(|(_, lost)| lost.without(&setup.rights.own).is_empty()).map(|(file, _)| {
+            format!(
+                "a guard or a denied tool is no longer in {}, and blocks until you run ollie trust",
+                text::escaped(&file)
+            )
+        });
+        hidden.chain(lost).collect()
+    }
+}
+
+fn unreadable(error: Error) -> Error {
+    error.about("the project's rules cannot be read")
+}
+
+/// Runs `work` on the pool, with the records and the settings.
+pub async fn with_records<T: Send + 'static>(
+    hub: &Hub,
+    setup: &Setup,
+    work: impl FnOnce(&Records, &Setup) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let (records, setup) = (hub.records.clone(), setup.clone());
+    service::blocking(move || work(&records, &setup)).await
+}
+
+/// Brings `setup.rights` up to date. If this fails after the records were read, they hold the recorded rules, and
+/// nothing that the project's files would add.
+pub async fn resolve(owner: Owner<'_>, setup: &mut Setup) -> Result<Resolution> {
+    let load = |records: &Records, setup: &Setup| {
+        Ok((
+            records.remembered(setup.project())?,
+            records.trust(setup.project()),
+            SeenRules::load(records, setup)?,
+        ))
+    };
+    let (remembered, trust, mut seen) = with_records(owner.hub, setup, load).await.map_err(unreadable)?;
+    let read = async {
+        // The first read takes the project's files to give what they gave last time.
+        let last = setup
+            .rights
+            .grants
+            .inherited
+            .iter()
+            .filter(|grant| grant.widens() && !remembered.contains(grant));
+        let last = Vec::from_iter(last.cloned());
+        set_inherited(owner, setup, &remembered, &seen, last);
+        for _ in 0..MAX_READS {
+            let sandbox = owner.project(setup);
+            let survey = sandbox.survey().await?;
+            let mut project = read_project(owner.hub, &sandbox, &trust).await?;
+            let given = trusted_grants(&sandbox, &mut project).await?;
+            let project = Arc::new(project);
+            if seen.add(&project) {
+                let project = project.clone();
+                let add = move |records: &Records, setup: &Setup| {
+                    SeenRules::update(records, setup, |seen| _ = seen.add(&project))
+                };
+                seen = with_records(owner.hub, setup, add).await?;
+            }
+            set_inherited(owner, setup, &remembered, &seen, given);
+            if setup.rights.granted() == sandbox.spec.grants {
+                return Ok((project, survey));
+            }
+        }
+        Err(Error::failed("they keep changing"))
+    };
+    let read = read.await.inspect_err(|_| set_inherited(owner, setup, &remembered, &seen, Vec::new()));
+    let (project, survey) = read.map_err(unreadable)?;
+    let name = &setup.config().agent;
+    let agent = match project.agent(name) {
+        Some(agent) => Ok(agent),
+        None => agents::load(&owner.hub.servers, name).await.map_err(|error| agents::or_unknown(error, name)),
+    };
+    if let Ok(agent) = &agent {
+        let mut own = Restrictions::new(&agent.hooks, &agent.denied);
+        own.add(&seen.restrictions(name));
+        setup.rights.own = own;
+    }
+    Ok(Resolution { project, trust, seen, agent, survey })
+}
+
+/// Sets what a session takes from outside itself. `given` is what the project's trusted files grant.
+fn set_inherited(owner: Owner, setup: &mut Setup, remembered: &[Grant], seen: &SeenRules, given: Vec<Grant>) {
+    let rules = seen.hidden(&setup.config().agent, &owner.hub.servers.home, None);
+    let (of_agent, of_project): (Vec<_>, Vec<_>) = rules.into_iter().partition(|rule| rule.is_of_agent);
+    let grants = &mut setup.rights.grants;
+    let missing = Vec::from_iter(
+        of_agent.into_iter().map(|rule| rule.grant).filter(|grant| !grants.of_agent.contains(grant)),
+    );
+    grants.of_agent.extend(missing);
+    match owner.parent() {
+        Some(parent) => setup.rights.inherit(&parent.setup().rights),
+        None => {
+            grants.inherited =
+                [remembered.to_vec(), given, of_project.into_iter().map(|rule| rule.grant).collect()].concat()
+        }
+    }
+}
+
+/// Reads the project of `sandbox`, and lets in what is trusted. An agent of the user's takes the place of the project's.
+pub async fn read_project(hub: &Hub, sandbox: &Sandbox, trust: &Trust) -> Result<Project> {
+    let mut project: Project = sandbox.read_project(AUTHORED).await?;
+    if !project.agents.is_empty() {
+        agents::names(&hub.servers).await?.iter().for_each(|name| project.skip_agent(name));
+    }
+    project.apply_trust(|digest| trust.contains_key(digest));
+    Ok(project)
+}
+
+/// Reads the project as a session with these settings sees it, and changes no rights.
+pub async fn project_now(owner: Owner<'_>, setup: &Setup) -> Result<Project> {
+    let trust = with_records(owner.hub, setup, |records, setup| Ok(records.trust(setup.project()))).await?;
+    read_project(owner.hub, &owner.project(setup), &trust).await
+}
+
+/// Returns the rights that the project's trusted files grant. A line that cannot be had is named, and costs no other.
+async fn trusted_grants(sandbox: &Sandbox, project: &mut Project) -> Result<Vec<Grant>> {
+    let mut trusted = Vec::new();
+    for claim in &project.claims {
+        let Item::Grants(lines) = &claim.item else { continue };
+        let (numbers, grants): (Vec<_>, Vec<_>) = lines.iter().cloned().unzip();
+        for (number, vetted) in numbers.into_iter().zip(sandbox.vet(&grants).await?) {
+            match vetted {
+                Ok(grant) => trusted.extend(claim.is_trusted.then_some(grant)),
+                Err(error) => project.sources.push(Source::new(
+                    &claim.name,
+                    Status::Failed,
+                    format!("line {number}: {error}"),
+                )),
+            }
+        }
+    }
+    Ok(trusted)
+}
+
+/// Returns `grant` as a session with these settings should keep it, or why it cannot be had.
+pub async fn vet(owner: Owner<'_>, setup: &Setup, grant: &Grant) -> Result<Grant> {
+    let Grant::Hide(pattern) = grant else {
+        let vetted = owner.commands(setup).vet(std::slice::from_ref(grant)).await?.pop();
+        return vetted.ok_or_else(|| Error::failed("execfs did not vet the grant"))?;
+    };
+    let Place { cwd, .. } = &setup.place;
+    let anchors = Anchors { home: &owner.hub.servers.home, cwd, root: setup.place.root() };
+    anchors.vet(pattern, setup.copy_and_original().as_ref()).map(Grant::Hide).map_err(Error::invalid)
+}
+
+/// Resolves the rights that the session would have now, and records nothing in its journal.
+pub async fn preview(hub: &Hub, session: &Session) -> (Setup, Result<Resolution>) {
+    let mut setup = Setup::clone(&session.setup());
+    let resolution = resolve(Owner::of(hub, session), &mut setup).await;
+    if let Ok(resolution) = &resolution {
+        project_servers::adopt(hub, session, &resolution.project, &resolution.trust).await;
+    }
+    (setup, resolution)
+}
+
+/// Returns the cached project, and loads it on first use. One that cannot be read adds nothing, and a turn says why.
+pub async fn cached_project(hub: &Hub, session: &Session) -> Arc<Project> {
+    let cached = session.project.lock().clone();
+    match cached {
+        Some(project) => project,
+        None => preview(hub, session).await.1.map(|resolution| resolution.project).unwrap_or_default(),
+    }
+}
+
+/// Brings the session's rights up to date. Whatever reads the project or runs a command for it comes after this.
+pub async fn refresh(hub: &Hub, session: &Arc<Session>) -> Result<Resolution> {
+    let alone = session.configuring.lock().await;
+    session.require_trustworthy()?;
+    let mut setup = Setup::clone(&session.setup());
+    let resolution = resolve(Owner::of(hub, session), &mut setup).await;
+    if setup != *session.setup() {
+        record(hub, session, setup).await?;
+    }
+    drop(alone);
+    let resolution = resolution?;
+    project_servers::adopt(hub, session, &resolution.project, &resolution.trust).await;
+    Ok(resolution)
+}
+
+/// Records `setup`, passes its rights down to the session's descendants, and tells their running commands. The caller
+/// holds the session's `configuring` lock.
+pub async fn record(hub: &Hub, session: &Arc<Session>, setup: Setup) -> Result<()> {
+    let mut changed = Vec::new();
+    let mut first = Some(setup);
+    for member in hub.registry.family(session) {
+        let old = member.setup();
+        let is_first = first.is_some();
+        let mut new = first.take().unwrap_or_else(|| Setup::clone(&old));
+        Owner::of(hub, &member).parent().inspect(|parent| new.rights.inherit(&parent.setup().rights));
+        // New settings end the doubt about damaged ones, so only a write to the session itself may record them.
+        if is_first || new != *old && member.require_trustworthy().is_ok() {
+            let has_other_grants = new.rights.granted() != old.rights.granted();
+            member.record(&Event::Configured(new.into()))?;
+            changed.extend(has_other_grants.then_some(member));
+        }
+    }
+    changed.retain(|member| member.look(|state| state.is_working() || state.running().len() > 0));
+    try_join_all(changed.iter().map(|member| announce(hub, member, None))).await?;
+    // A power cut must not bring back rights that were taken away.
+    session.sync().await
+}
+
+/// Tells execfs what the session's running commands may reach now, and of a host that they may not.
+pub async fn announce(hub: &Hub, session: &Session, refused: Option<(Grant, String)>) -> Result<()> {
+    sandbox::of_commands(hub, session).rule(&Ruling { edition: sandbox::next_edition(), refused }).await
+}

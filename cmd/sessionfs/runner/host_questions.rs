@@ -1,0 +1,103 @@
+//! Passes a running command's notes to the person, and asks them about each host that it tries to reach.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use job::{Output, Running};
+use ninep::Result;
+use session::Event;
+
+use super::ask;
+use crate::hub::Hub;
+use crate::live::Session;
+use crate::resolver;
+
+/// How many refusals are kept for the model.
+const MAX_REFUSALS: usize = 8;
+
+pub struct HostQuestions<'a> {
+    hub: &'a Arc<Hub>,
+    session: &'a Arc<Session>,
+    /// The hosts that have been asked for and not granted, each of which is asked for once.
+    asked: BTreeSet<String>,
+    questions: FuturesUnordered<BoxFuture<'a, (String, Option<String>)>>,
+    refusals: Vec<(String, String)>,
+}
+
+impl<'a> HostQuestions<'a> {
+    pub fn new(hub: &'a Arc<Hub>, session: &'a Arc<Session>) -> Self {
+        Self {
+            hub,
+            session,
+            asked: BTreeSet::new(),
+            questions: FuturesUnordered::new(),
+            refusals: Vec::new(),
+        }
+    }
+
+    pub fn is_asking(&self) -> bool {
+        !self.questions.is_empty()
+    }
+
+    /// The command's next output, or None after anything that this has seen to. Cancelling it loses nothing.
+    pub async fn next(&mut self, running: &mut Running) -> Result<Option<Output>> {
+        tokio::select! {
+            biased;
+            Some(answered) = self.questions.next() => self.note(answered),
+            output = running.next() => match output? {
+                Output::Note(text) => self.session.record(&Event::notice_once(text))?,
+                Output::Ask(line) => self.ask(line),
+                output => return Ok(Some(output)),
+            },
+        }
+        Ok(None)
+    }
+
+    fn ask(&mut self, line: String) {
+        let Self { hub, session, .. } = *self;
+        let earlier =
+            self.refusals.iter().find(|(refused, _)| *refused == line).map(|(_, cause)| cause.clone());
+        if !self.asked.insert(line.clone()) && earlier.is_none() {
+            return;
+        }
+        self.questions.push(Box::pin(async move {
+            let refusal = match earlier {
+                Some(cause) => refuse(hub, session, &line, cause).await,
+                None => ask::for_connection(hub, session, &line).await,
+            };
+            (line, refusal)
+        }));
+    }
+
+    fn note(&mut self, (line, refusal): (String, Option<String>)) {
+        self.asked.remove(&line);
+        let is_new =
+            self.refusals.len() < MAX_REFUSALS && self.refusals.iter().all(|(refused, _)| *refused != line);
+        self.refusals.extend(refusal.filter(|_| is_new).map(|cause| (line, cause)));
+    }
+
+    /// Withdraws what still waits, and gives the refusals.
+    pub async fn finish(mut self) -> Vec<String> {
+        while let Some(Some(answered)) = self.questions.next().now_or_never() {
+            self.note(answered);
+        }
+        self.questions.clear();
+        // A command may have had its answer, and ended, before the grant is on the disk.
+        let grants = self.session.setup().rights.granted();
+        self.asked.retain(|line| !line.parse().is_ok_and(|it: rights::Grant| it.is_covered(&grants)));
+        for line in std::mem::take(&mut self.asked) {
+            let cause = format!("{line} is not granted. To wait for an answer, call ask with that grant");
+            let refusal = refuse(self.hub, self.session, &line, cause).await;
+            self.note((line, refusal));
+        }
+        self.refusals.into_iter().map(|(_, cause)| cause).collect()
+    }
+}
+
+async fn refuse(hub: &Hub, session: &Session, line: &str, cause: String) -> Option<String> {
+    resolver::announce(hub, session, line.parse().ok().map(|grant| (grant, cause.clone()))).await.ok();
+    Some(cause)
+}

@@ -1,0 +1,133 @@
+//! The sandboxes that follow from a session's settings: one for its commands, and one for each tree that projectfs
+//! reads or moves for it. Usually they are the same.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use config::Exec;
+use job::{Job, Place, Running, Sandbox, SandboxSpec};
+use session::{Checkpoint, Setup};
+
+use crate::hub::Hub;
+use crate::live::Session;
+
+/// A session that exists, or is about to.
+#[derive(Clone, Copy)]
+pub struct Owner<'a> {
+    pub hub: &'a Hub,
+    pub key: &'a str,
+    /// The key of its parent.
+    pub parent: Option<&'a str>,
+}
+
+/// A job, with the sandbox that it is to run in.
+pub struct Sandboxed {
+    pub sandbox: Arc<Sandbox>,
+    pub job: Job,
+}
+
+impl Sandboxed {
+    pub async fn start(&self) -> ninep::Result<Running> {
+        self.sandbox.run(&self.job).await
+    }
+}
+
+impl<'a> Owner<'a> {
+    pub fn of(hub: &'a Hub, session: &'a Session) -> Self {
+        Self { hub, key: &session.key, parent: session.parent.as_deref() }
+    }
+
+    /// Returns the parent, unless there is none or it has been killed.
+    pub fn parent(self) -> Option<Arc<Session>> {
+        self.hub.registry.by_key(self.parent?)
+    }
+
+    /// Returns the `$OLLIE` of its tools, if they have one.
+    pub fn view(self, setup: &Setup) -> Option<String> {
+        let mount = self.hub.servers.mount.as_ref().filter(|_| setup.config().exec == Exec::Local)?;
+        Some(format!("{}/.view/{}", mount.display(), self.key))
+    }
+
+    /// Returns the sandbox of its commands.
+    pub fn commands(self, setup: &Setup) -> Arc<Sandbox> {
+        self.hub.servers.sandbox(&setup.config().exec, self.spec(setup, &setup.place))
+    }
+
+    /// Returns the sandbox of the directory that a person gave it, wherever the agent has moved since.
+    pub fn project(self, setup: &Setup) -> Arc<Sandbox> {
+        self.hub.servers.sandbox(&setup.config().exec, self.spec(setup, &setup.bound))
+    }
+
+    /// Returns the sandbox for orders about the whole tree at `place`. It may also write `holder`.
+    pub fn tree(self, setup: &Setup, place: &Place, holder: Option<PathBuf>) -> Arc<Sandbox> {
+        self.hub.servers.sandbox(&setup.config().exec, SandboxSpec { holder, ..self.tree_spec(setup, place) })
+    }
+
+    /// Returns the sandbox for orders about `checkpoint`, which may be from an earlier cwd or machine.
+    pub fn checkpoint(self, setup: &Setup, checkpoint: &Checkpoint) -> Arc<Sandbox> {
+        let project = Some(checkpoint.project().into());
+        self.hub
+            .servers
+            .sandbox(&checkpoint.exec, SandboxSpec { project, ..self.tree_spec(setup, &checkpoint.place) })
+    }
+
+    fn tree_spec(self, setup: &Setup, place: &Place) -> SandboxSpec {
+        if *place == setup.bound.whole() {
+            return self.spec(setup, &setup.bound);
+        }
+        // The agent's directory may lie as far below the top there as it does here.
+        let below = setup.bound.cwd.strip_prefix(setup.bound.root()).unwrap_or("".as_ref());
+        SandboxSpec { given: vec![place.cwd.join(below), place.cwd.clone()], ..self.spec(setup, place) }
+    }
+
+    fn spec(self, setup: &Setup, place: &Place) -> SandboxSpec {
+        let view = self.view(setup);
+        let mut env = BTreeMap::from_iter(view.clone().map(|view| ("OLLIE".into(), view)));
+        env.extend(setup.config().path.as_ref().map(|path| ("PATH".into(), in_copy(path, setup))));
+        let elders = self.parent().into_iter().flat_map(|parent| self.hub.registry.lineage(&parent));
+        let given = elders.map(|elder| elder.setup().bound.cwd.clone()).chain([setup.bound.cwd.clone()]);
+        SandboxSpec {
+            grants: setup.rights.granted(),
+            env,
+            view: view.map(Into::into),
+            given: given.collect(),
+            workspace: setup.copy_and_original(),
+            project: Some(setup.project().into()),
+            ..SandboxSpec::new(self.key, place.clone(), &setup.config().sandbox)
+        }
+    }
+}
+
+/// Returns `job` as one of the session's commands, with the rights that the session has now.
+pub fn command(hub: &Hub, session: &Session, mut job: Job) -> Sandboxed {
+    job.env.insert("OLLIE_SESSION_ID".into(), session.name());
+    Sandboxed { sandbox: of_commands(hub, session), job: Job { edition: next_edition(), ..job } }
+}
+
+pub fn of_commands(hub: &Hub, session: &Session) -> Arc<Sandbox> {
+    Owner::of(hub, session).commands(&session.setup())
+}
+
+/// Returns the `$OLLIE` of the session's tools, if they have one.
+pub fn view(hub: &Hub, session: &Session) -> Option<String> {
+    Owner::of(hub, session).view(&session.setup())
+}
+
+/// Returns a number by which execfs tells newer grants from older ones.
+pub fn next_edition() -> i64 {
+    static EDITION: AtomicI64 = AtomicI64::new(0);
+    // It goes on rising when sessionfs restarts, and when the clock is set back.
+    EDITION.fetch_max(jiff::Timestamp::now().as_microsecond(), Relaxed);
+    EDITION.fetch_add(1, Relaxed)
+}
+
+/// In a workspace, each directory of the project that `path` names becomes the copy's.
+fn in_copy(path: &str, setup: &Setup) -> String {
+    let moved = |dir: &str| {
+        let below = setup.copied_from.iter().find_map(|root| Path::new(dir).strip_prefix(root).ok());
+        below.map_or(dir.to_owned(), |below| setup.bound.root().join(below).display().to_string())
+    };
+    Vec::from_iter(path.split(':').map(moved)).join(":")
+}

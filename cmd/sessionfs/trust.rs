@@ -1,0 +1,138 @@
+//! A session's `trust`: what its project asks to be allowed, and a person's answer.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::{fs, io};
+
+use ninep::{Error, Result};
+use project::{Claim, Item};
+use session::Setup;
+
+use crate::hub::Hub;
+use crate::live::Session;
+use crate::records::Records;
+use crate::resolver::{self, Resolution};
+use crate::seen_rules::SeenRules;
+
+/// Returns the project's claims, and one for each file that asks to be rid of a guard or a denied tool.
+fn claims(Resolution { project, seen, .. }: &Resolution) -> Vec<Claim> {
+    let removals = seen.lost_restrictions(project).into_iter().map(|(name, lost)| {
+        let lines = Vec::from_iter(lost.describe().iter().map(|line| format!("no longer {line}")));
+        Claim {
+            digest: project::digest((&name, &lines)),
+            name,
+            item: Item::Removal,
+            lines,
+            is_trusted: false,
+        }
+    });
+    project.claims.iter().cloned().chain(removals).collect()
+}
+
+/// Returns a digest of all `claims` as they are now, so that a person allows what they saw.
+fn seal(claims: &[Claim]) -> String {
+    project::digest(Vec::from_iter(claims.iter().map(|claim| &claim.digest)))[..16].into()
+}
+
+fn variables(claim: &Claim) -> impl Iterator<Item = &String> {
+    if let Item::Server { variables, .. } = &claim.item { Some(variables) } else { None }
+        .into_iter()
+        .flatten()
+}
+
+pub async fn listing(hub: &Hub, session: &Session) -> Result<String> {
+    let resolution = resolver::preview(hub, session).await.1?;
+    let claims = claims(&resolution);
+    let mut text = String::new();
+    for claim in &claims {
+        text += &format!(
+            "{} {}\n",
+            if claim.is_trusted { "trusted" } else { "waiting" },
+            text::escaped(&claim.name)
+        );
+        let lines = claim.lines.iter().flat_map(|line| line.lines());
+        text.extend(lines.map(|line| format!("    {}\n", text::escaped(&line.replace('\t', "    ")))));
+        let is_stored =
+            |name| resolution.trust.get(&claim.digest).is_some_and(|values| values.contains_key(name));
+        text.extend(
+            variables(claim)
+                .map(|name| format!("variable {name}{}\n", if is_stored(name) { " stored" } else { "" })),
+        );
+    }
+    text.extend((!claims.is_empty()).then(|| format!("digest {}\n", seal(&claims))));
+    Ok(text)
+}
+
+/// Obeys `revoke`, or `allow [DIGEST]` followed by `NAME=VALUE` lines with each value in JSON. It takes effect at
+/// once in every session of the project that is at work.
+pub async fn write(hub: &Hub, session: &Arc<Session>, text: &str) -> Result<()> {
+    let setup = session.setup();
+    let mut lines = text.lines();
+    let (verb, shown) = text::first_word(lines.next().unwrap_or_default());
+    match (&*verb.to_lowercase(), shown) {
+        ("revoke", "") => resolver::with_records(hub, &setup, revoke).await?,
+        ("allow", _) => {
+            let pair = |line: &str| {
+                line.split_once('=')
+                    .and_then(|(name, value)| Some((name.into(), serde_json::from_str(value).ok()?)))
+            };
+            let values = lines
+                .map(pair)
+                .collect::<Option<_>>()
+                .ok_or_else(|| Error::invalid("a variable is NAME=\"VALUE\""))?;
+            let resolution = resolver::preview(hub, session).await.1?;
+            resolution.require_rules()?;
+            if !shown.is_empty() && shown != seal(&claims(&resolution)) {
+                return Err(Error::invalid("the project has changed since that was shown; read trust again"));
+            }
+            resolver::with_records(hub, &setup, move |records, setup| {
+                allow(records, setup, resolution, values)
+            })
+            .await?
+        }
+        _ => return Err(Error::invalid("expected allow [DIGEST], or revoke")),
+    }
+    let is_affected =
+        |other: &&Arc<Session>| other.project.lock().is_some() && other.setup().project() == setup.project();
+    for other in hub.registry.loaded().iter().filter(is_affected) {
+        // A session whose project cannot be read says so at its next turn, and has lost what was revoked.
+        match other.look(|state| state.is_working() || state.running().len() > 0) {
+            true => drop(resolver::refresh(hub, other).await),
+            false => drop(resolver::preview(hub, other).await),
+        }
+    }
+    Ok(())
+}
+
+/// `values` are those of the variables that the project's MCP servers want. This blocks.
+fn allow(
+    records: &Records,
+    setup: &Setup,
+    resolution: Resolution,
+    values: BTreeMap<String, String>,
+) -> Result<()> {
+    let alone = records.lock();
+    let mut trust = records.trust(setup.project());
+    let mut project = Arc::unwrap_or_clone(resolution.project);
+    for claim in &project.claims {
+        let stored = trust.entry(claim.digest.clone()).or_default();
+        stored.extend(variables(claim).filter_map(|name| Some((name.clone(), values.get(name)?.clone()))));
+    }
+    records.write(&records.trust_file(setup.project()), &trust)?;
+    drop(alone);
+    // The guards that the person has just seen take the place of the earlier ones.
+    project.apply_trust(|_| true);
+    let replace = |seen: &mut SeenRules| {
+        seen.lift_restrictions();
+        seen.add(&project);
+    };
+    SeenRules::update(records, setup, replace).map(drop)
+}
+
+/// This blocks.
+fn revoke(records: &Records, setup: &Setup) -> Result<()> {
+    match fs::remove_file(records.trust_file(setup.project())) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
+        _ => SeenRules::update(records, setup, SeenRules::lift_restrictions).map(drop),
+    }
+}

@@ -1,0 +1,71 @@
+//! The files in execfs's root, as methods.
+
+use std::path::{Path, PathBuf};
+
+use config::Place;
+use ninep::{Error, Files, Kept, NodeRef, Result};
+
+use crate::json;
+use crate::sandbox::Sandbox;
+use crate::spec::{Resolve, SandboxSpec};
+
+/// As many commands as surely fit in one message.
+const BATCH: usize = 50;
+
+#[derive(Clone)]
+pub struct Execfs {
+    files: Kept,
+}
+
+impl Execfs {
+    pub fn new(root: NodeRef) -> Self {
+        Self { files: Kept::new(root) }
+    }
+
+    pub async fn resolve(&self, query: &Resolve) -> Result<Place> {
+        json::parse(&self.files.ask("resolve", json::line(query)?).await?)
+    }
+
+    /// Returns a sandbox. Nothing is sent until it is used.
+    pub fn sandbox(&self, spec: SandboxSpec) -> Sandbox {
+        Sandbox::new(self.files.root().clone(), spec)
+    }
+
+    /// Returns the path of the user's own `AGENTS.md`, and its text or why that cannot be had.
+    pub async fn instructions(&self) -> Result<Option<(PathBuf, Result<String, String>)>> {
+        json::parse(&self.files.read("instructions").await?)
+    }
+
+    /// Removes the `TMPDIR` of each of `owners`, and the own directory of each of `unused` if it is empty.
+    pub async fn forget<'a>(
+        &self,
+        owners: impl IntoIterator<Item = &'a str>,
+        unused: impl IntoIterator<Item = &'a str>,
+    ) -> Result<()> {
+        let mut lines = Vec::from_iter(owners.into_iter().map(|owner| format!("forget {owner}\n")));
+        lines.extend(unused.into_iter().map(|owner| format!("prune {owner}\n")));
+        for batch in lines.chunks(BATCH) {
+            self.ctl(batch.concat()).await?;
+        }
+        Ok(())
+    }
+
+    /// Removes an owner's checkpoints.
+    pub async fn discard(&self, owner: &str) -> Result<()> {
+        self.ctl(format!("discard {owner}\n")).await
+    }
+
+    /// Removes an owner's store in format 1, once that is converted.
+    pub async fn discard_old(&self, owner: &str) -> Result<()> {
+        self.ctl(format!("converted {owner}\n")).await
+    }
+
+    /// Removes a workspace, whatever it holds.
+    pub async fn remove(&self, workspace: &Path) -> Result<()> {
+        self.ctl(format!("remove {}\n", serde_json::to_string(workspace).map_err(Error::invalid)?)).await
+    }
+
+    async fn ctl(&self, commands: String) -> Result<()> {
+        self.files.root().write("ctl", commands).await
+    }
+}

@@ -1,0 +1,148 @@
+//! What a client tells execfs of a sandbox and of a command, and what it is told of them.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use config::Place;
+use rights::Grant;
+use serde::{Deserialize, Serialize};
+
+/// The query of `resolve`, which turns a path into a [`Place`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Resolve {
+    /// Absolute, or starting with `~`. Empty asks for the owner's own directory, which is made if need be.
+    pub cwd: String,
+    /// As in [`SandboxSpec`].
+    pub owner: String,
+    /// For a path that an agent chose: a cwd outside this place is refused, and no other git directories count.
+    pub within: Option<Place>,
+}
+
+/// The query of `clone`: where commands run, and with what rights.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SandboxSpec {
+    /// Letters, digits and `-`. An owner's commands share an enclosure and a private `TMPDIR`.
+    pub owner: String,
+    pub place: Place,
+    /// The name of a sandbox profile. Empty means the user's default one.
+    pub profile: String,
+    /// These are added to the profile.
+    #[serde(default)]
+    pub grants: Vec<Grant>,
+    /// These are set over the variables that the profile passes on.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// A directory that commands may write although it is protected. It is a session's view in the mount.
+    #[serde(default)]
+    pub view: Option<PathBuf>,
+    /// The directories that people gave as the cwd, from which an agent may have moved.
+    #[serde(default)]
+    pub given: Vec<PathBuf>,
+    /// If `place` is in a workspace: its top, and that of the project which it is a copy of.
+    #[serde(default)]
+    pub workspace: Option<[PathBuf; 2]>,
+    /// The project whose store holds the checkpoints, if that is not the root of `place`.
+    #[serde(default)]
+    pub project: Option<PathBuf>,
+    /// A further directory that projectfs may write, to make or remove a workspace there.
+    #[serde(default)]
+    pub holder: Option<PathBuf>,
+}
+
+impl SandboxSpec {
+    /// Returns the spec of a sandbox that has just what `profile` gives.
+    pub fn new(owner: &str, place: Place, profile: &str) -> Self {
+        Self {
+            owner: owner.into(),
+            place,
+            profile: profile.into(),
+            grants: Vec::new(),
+            env: BTreeMap::new(),
+            view: None,
+            given: Vec::new(),
+            workspace: None,
+            project: None,
+            holder: None,
+        }
+    }
+}
+
+/// The first line written to `run`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Job {
+    /// The text of a script. Without a `#!` line it is for `sh`.
+    pub script: String,
+    pub args: Vec<String>,
+    pub stdin: String,
+    /// These are set over the sandbox's variables.
+    pub env: BTreeMap<String, String>,
+    /// Keep stdin open after `stdin`, and feed it whatever is written to `run` later.
+    pub interactive: bool,
+    /// Its client settles each `ask` frame with a [`Ruling`].
+    pub answers: bool,
+    /// Grant the user's directory of hooks too.
+    pub hooks: bool,
+    /// Leave out of `PATH` whatever a command could have written.
+    pub is_guard: bool,
+    /// How recent the sandbox's grants are, as in [`Rules`].
+    pub edition: i64,
+}
+
+/// An owner's grants at one moment.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rules {
+    pub grants: Vec<Grant>,
+    /// The rules with the highest edition stand, in whichever order they arrive.
+    pub edition: i64,
+}
+
+/// What is written to a sandbox's `ctl`. From then on, the owner's running commands reach what this sandbox grants.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ruling {
+    /// As in [`Rules`].
+    pub edition: i64,
+    /// A host that connections wait for in vain, and what they are told.
+    pub refused: Option<(Grant, String)>,
+}
+
+/// The content of `survey`. Reading it fails if the profile is unknown, malformed or not permitted.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Survey {
+    /// For people: what commands may touch, and which protections the kernel enforces.
+    pub description: String,
+    /// What the person should be told unasked, such as that the cwd is granted only in part.
+    pub notices: Vec<String>,
+    /// The whole environment of a command.
+    pub env: BTreeMap<String, String>,
+    /// The profile lets commands change the cwd.
+    pub writable: bool,
+    /// As in [`Place`].
+    pub is_narrow: bool,
+    /// None if commands are not confined.
+    pub reach: Option<Reach>,
+}
+
+/// What confined commands can get at, with the paths that they see.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reach {
+    /// They have namespaces of their own.
+    pub is_full: bool,
+    pub has_network: bool,
+    pub has_loopback: bool,
+    pub tmpdir: PathBuf,
+    pub readable: Vec<PathBuf>,
+    /// Where their changes are the user's too.
+    pub writable: Vec<PathBuf>,
+    /// Where their changes stay their own.
+    pub private: Vec<PathBuf>,
+    /// What is read-only inside the writable.
+    pub pinned: Vec<PathBuf>,
+    /// Globs of the whole paths that are hidden.
+    pub hidden: Vec<String>,
+}

@@ -1,0 +1,18 @@
+//! The files that people write in a project for an agent: instructions, skills, commands, agents, tools, hooks,
+//! grants and MCP servers. projectfs reads them into a [`Project`], and sessionfs applies trust to that. Text
+//! and rules that narrow a session hold at once, and whatever runs code or widens rights waits for trust.
+
+mod claim;
+pub mod instructions;
+mod load;
+mod project;
+mod reader;
+mod scripts;
+mod source;
+
+pub use claim::{Claim, Item, digest};
+pub use load::load;
+pub use project::{Agent, Project, Rules};
+pub use reader::{Content, Found, Reader};
+pub use scripts::TOPS;
+pub use source::{Source, Status};

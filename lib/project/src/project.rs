@@ -1,0 +1,127 @@
+//! A project's files as they were when they were read, and what trust makes of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use authored::AgentFile;
+use hook::{Command, Hook, Hooks};
+use rights::Restrictions;
+use serde::{Deserialize, Serialize};
+
+use crate::claim::{Claim, Item};
+use crate::instructions::Instructions;
+use crate::source::{Source, Status};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Project {
+    /// The instructions from the top of the project down to the cwd.
+    pub instructions: Vec<Instructions>,
+    /// The files that it adds to a view, by their paths there.
+    pub layer: BTreeMap<String, String>,
+    /// Each skill's directory.
+    pub skills: BTreeMap<String, PathBuf>,
+    pub commands: BTreeMap<String, String>,
+    pub agents: BTreeMap<String, Agent>,
+    /// The rules in each file that has any, by its path from the top. Guards are here whether or not they are trusted.
+    pub rules: BTreeMap<String, Rules>,
+    pub claims: Vec<Claim>,
+    pub sources: Vec<Source>,
+    /// Why some of its rules cannot be read. No turn may start then.
+    pub fault: Option<String>,
+    /// Why the sandbox cannot enforce `hide` here.
+    pub unenforced: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Agent {
+    /// The file's path from the top.
+    pub file: String,
+    pub description: String,
+    pub text: String,
+}
+
+/// What one file forbids.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rules {
+    /// The directory that the file is for, from the top. It holds the file's `.ollie` or `.claude`.
+    pub dir: PathBuf,
+    /// If the file is an agent's, the rules bind only sessions with that agent.
+    pub agent: Option<String>,
+    /// The patterns of `hide`, as they are written.
+    pub hidden: BTreeSet<String>,
+    pub restrictions: Restrictions,
+}
+
+impl Project {
+    /// Lets in what the claims with a trusted digest ask for.
+    pub fn apply_trust(&mut self, is_trusted: impl Fn(&str) -> bool) {
+        for claim in &mut self.claims {
+            claim.is_trusted = is_trusted(&claim.digest);
+            if let (Item::Tool { name, script }, true) = (&claim.item, claim.is_trusted) {
+                self.layer.insert(format!("t/{name}"), script.clone());
+            }
+        }
+        let waiting = BTreeSet::from_iter(self.waiting().map(|claim| claim.name.clone()));
+        let sources = self.sources.iter_mut().filter(|source| source.status == Status::Waiting);
+        sources
+            .filter(|source| !waiting.contains(&source.name))
+            .for_each(|source| source.status = Status::Loaded);
+    }
+
+    /// Leaves out the agent `name`, because the user has one of that name.
+    pub fn skip_agent(&mut self, name: &str) {
+        let Some(Agent { file, .. }) = self.agents.remove(name) else { return };
+        self.layer
+            .retain(|path, _| path.rsplit_once('.').is_none_or(|(stem, _)| stem != format!("a/{name}")));
+        self.rules.remove(&file);
+        self.claims.retain(|claim| claim.name != file);
+        self.sources.retain(|source| source.name != file);
+        self.sources.push(Source::new(&file, Status::Skipped, format!("another agent is {name} already")));
+    }
+
+    pub fn waiting(&self) -> impl Iterator<Item = &Claim> {
+        self.claims.iter().filter(|claim| !claim.is_trusted)
+    }
+
+    pub fn trusted(&self) -> impl Iterator<Item = &Claim> {
+        self.claims.iter().filter(|claim| claim.is_trusted)
+    }
+
+    /// Tells whether `file` still asks for something that is not trusted.
+    pub fn is_waiting(&self, file: &str) -> bool {
+        self.waiting().any(|claim| claim.name == file)
+    }
+
+    /// Returns the agent `name`. Until its file is trusted, it has only what narrows a session.
+    pub fn agent(&self, name: &str) -> Option<AgentFile> {
+        let Agent { file, text, .. } = self.agents.get(name)?;
+        // It was parsed when the project was read.
+        let mut agent = AgentFile::parse(file, text).ok()?;
+        mark_hooks(&mut agent.hooks, file);
+        if self.is_waiting(file) {
+            let hidden = Vec::from_iter(agent.grants.iter().filter(|grant| !grant.widens()).cloned());
+            agent.disarm();
+            agent.grants = hidden;
+        }
+        Some(agent)
+    }
+
+    /// Tells whether the project still has this hook of its own, in a file that is trusted.
+    pub fn has_hook(&self, hook: Hook, command: &Command) -> bool {
+        let has = |hooks: &Hooks| hooks.get(&hook).is_some_and(|commands| commands.contains(command));
+        let mut agents = self.agents.iter().filter(|(_, agent)| command.file.as_ref() == Some(&agent.file));
+        self.hooks().any(has)
+            || agents.any(|(name, _)| self.agent(name).is_some_and(|agent| has(&agent.hooks)))
+    }
+
+    /// Returns the trusted hooks of the project's settings.
+    pub fn hooks(&self) -> impl Iterator<Item = &Hooks> {
+        self.trusted()
+            .filter_map(|claim| if let Item::Hooks(hooks) = &claim.item { Some(hooks) } else { None })
+    }
+}
+
+/// Notes in each hook that it comes from the project's `file`.
+pub(crate) fn mark_hooks(hooks: &mut Hooks, file: &str) {
+    hooks.values_mut().flatten().for_each(|command| command.file = Some(file.into()));
+}

@@ -1,0 +1,10 @@
+//! Knows which names of interest are in a tree of directories, without walking the tree for each question.
+//! It knows nothing of git, sandboxes or 9P.
+
+mod hidden;
+mod index;
+#[cfg(test)]
+mod tests;
+mod watcher;
+
+pub use index::{Filters, Index};

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use rmcp::model::{ClientRequest, SubscriptionFilter};
 use rmcp::service::ClientServiceExt;
-use rmcp::transport::auth::AuthClient;
+use rmcp::transport::auth::{AuthClient, AuthorizationManager, OAuthClientConfig};
 use rmcp::transport::{IntoTransport, StreamableHttpClientTransport as Http};
 use rmcp::{Peer, RoleClient, ServiceError};
 use tokio::sync::Notify;
@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use crate::config::Address;
 use crate::handshake::{self, Client, Generation};
 use crate::vitals::{State, Vitals};
-use crate::{login, tool, transport};
+use crate::{tool, transport};
 
 /// How long a server that left a call unanswered has to show that it is alive.
 const PING: Duration = Duration::from_secs(3);
@@ -63,7 +63,7 @@ impl<'a> Attempt<'a> {
         match &server.spec.address {
             Address::Web { url, headers } => {
                 let (client, config) = transport::web(url, headers)?;
-                match self.in_time(Box::pin(login::resume(server))).await? {
+                match self.in_time(Box::pin(resume_login(server))).await? {
                     Some(manager) => {
                         Box::pin(self.converse(Http::with_client(AuthClient::new(client, manager), config)))
                             .await
@@ -182,4 +182,24 @@ async fn probe(server: &Vitals, peer: &Peer<RoleClient>) -> Result<()> {
         Err(_) if server.calls.load(Relaxed) > 0 => Ok(()),
         Err(_) => bail!("it stopped answering"),
     }
+}
+
+/// Returns what gives a connection its tokens and refreshes them, if there is a login.
+async fn resume_login(server: &Vitals) -> Result<Option<AuthorizationManager>> {
+    let Some(tokens) = server.tokens.as_ref().filter(|_| !server.has_own_authorization()) else {
+        return Ok(None);
+    };
+    let unreadable = || format!("run ollie login --mcp {}, since its tokens cannot be read", server.name);
+    let Some(login) = tokens.read().with_context(unreadable)? else { return Ok(None) };
+    let mut manager = AuthorizationManager::new(tokens.url().clone()).await?;
+    manager.set_credential_store(tokens.clone());
+    if !manager.initialize_from_store().await? {
+        return Ok(None);
+    }
+    if let Some(secret) = login.client_secret {
+        // A refresh sends no redirect, so any URL will do for it.
+        let client = OAuthClientConfig::new(login.credentials.client_id, tokens.url().as_str());
+        manager.configure_client(client.with_client_secret(secret))?;
+    }
+    Ok(Some(manager))
 }

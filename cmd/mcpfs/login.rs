@@ -1,4 +1,4 @@
-//! Logging in to a server by MCP's OAuth, using that login, and logging out.
+//! Logging in to a server by MCP's OAuth, and logging out.
 
 use std::io::ErrorKind;
 use std::net::IpAddr;
@@ -10,7 +10,7 @@ use futures_util::StreamExt;
 use ninep::{Error, Flow, once};
 use reqwest::Url;
 use rmcp::transport::auth::{
-    AuthorizationCallback, AuthorizationManager, CredentialStore, InMemoryCredentialStore, OAuthClientConfig,
+    AuthorizationCallback, AuthorizationManager, CredentialStore, InMemoryCredentialStore,
 };
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -51,26 +51,6 @@ pub async fn logout(registry: &Registry, server: &Server) -> ninep::Result<()> {
     })?;
     restart(registry, &tokens);
     Ok(())
-}
-
-/// What gives a connection its tokens and refreshes them, if there is a login.
-pub async fn resume(server: &Vitals) -> Result<Option<AuthorizationManager>> {
-    let Some(tokens) = server.tokens.as_ref().filter(|_| !server.has_own_authorization()) else {
-        return Ok(None);
-    };
-    let unreadable = || format!("run ollie login --mcp {}, since its tokens cannot be read", server.name);
-    let Some(login) = tokens.read().with_context(unreadable)? else { return Ok(None) };
-    let mut manager = AuthorizationManager::new(tokens.url().clone()).await?;
-    manager.set_credential_store(tokens.clone());
-    if !manager.initialize_from_store().await? {
-        return Ok(None);
-    }
-    if let Some(secret) = login.client_secret {
-        // A refresh sends no redirect, so any URL will do for it.
-        let client = OAuthClientConfig::new(login.credentials.client_id, tokens.url().as_str());
-        manager.configure_client(client.with_client_secret(secret))?;
-    }
-    Ok(Some(manager))
 }
 
 fn tokens_of(server: &Vitals) -> ninep::Result<Tokens> {

@@ -10,8 +10,7 @@ use settings::Settings;
 
 use crate::config::{self, Address};
 use crate::context::Context;
-use crate::registry::Entry;
-use crate::server::Server;
+use crate::server::{Entry, Server};
 
 /// It runs for as long as any session has it.
 struct Shared(Entry);

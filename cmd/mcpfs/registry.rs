@@ -9,20 +9,7 @@ use settings::Settings;
 use crate::config::{self, Entries};
 use crate::context::Context;
 use crate::courier::Courier;
-use crate::server::Server;
-
-#[derive(Clone)]
-pub enum Entry {
-    Enabled(Arc<Server>),
-    Disabled,
-    Invalid(String),
-}
-
-impl Entry {
-    pub fn server(self) -> Option<Arc<Server>> {
-        if let Self::Enabled(server) = self { Some(server) } else { None }
-    }
-}
+use crate::server::{Entry, Server};
 
 #[derive(Clone, Default)]
 pub struct Roster {

@@ -162,3 +162,17 @@ impl Drop for Pending<'_> {
         }
     }
 }
+
+/// What an entry of `mcp.json` came to.
+#[derive(Clone)]
+pub enum Entry {
+    Enabled(Arc<Server>),
+    Disabled,
+    Invalid(String),
+}
+
+impl Entry {
+    pub fn server(self) -> Option<Arc<Server>> {
+        if let Self::Enabled(server) = self { Some(server) } else { None }
+    }
+}

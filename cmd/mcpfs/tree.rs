@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use service::Principal;
 
 use crate::login;
-use crate::registry::{Entry, Registry};
-use crate::server::Server;
+use crate::registry::Registry;
+use crate::server::{Entry, Server};
 use crate::tool::{self, Reply, Tool};
 
 /// An agent has only the servers that it is attached with, and its project's. A person has all of their own.

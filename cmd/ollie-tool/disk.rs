@@ -1,4 +1,4 @@
-//! Opening a file without waiting on it, and replacing one whole. Also `file_write`.
+//! Opening a file without waiting on it, and replacing one whole.
 
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
@@ -6,49 +6,15 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use memchr::{memchr_iter, memmem};
 use rustix::fs::{FallocateFlags, fallocate, listxattr};
-use serde::Deserialize;
 use tempfile::NamedTempFile;
 
-use crate::page::{count, say};
-use crate::{hidden, seen};
+use crate::hidden;
 
 /// The largest file that is taken into memory.
 const MAX_SIZE: u64 = 64 << 20;
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
-
-#[derive(Deserialize)]
-pub struct Writing {
-    path: PathBuf,
-    content: String,
-}
-
-pub fn write(Writing { path, content }: Writing) -> Result<()> {
-    put(&path, in_style_of(&load(&path).unwrap_or_default(), content).as_bytes())
-}
-
-/// `new`, with the byte order mark and the CRs that `file_read` hid in `old`.
-fn in_style_of(old: &[u8], mut new: String) -> String {
-    const MARK: &str = "\u{feff}";
-    let has_crlf = 2 * memmem::find_iter(old, "\r\n").count() > memchr_iter(b'\n', old).count();
-    if has_crlf && !new.contains('\r') {
-        new = new.replace('\n', "\r\n");
-    }
-    if old.starts_with(MARK.as_bytes()) && !new.starts_with(MARK) { MARK.to_owned() + &new } else { new }
-}
-
-pub fn put(path: &Path, content: &[u8]) -> Result<()> {
-    ensure!(
-        !seen::has_changed(path),
-        "{} has changed since you last read it, so it was not written. Read it again",
-        name(path)
-    );
-    replace(path, content).with_context(|| name(path))?;
-    seen::note(path);
-    say(&format!("wrote {} to {}", count(content.len(), "byte"), name(path)))
-}
 
 /// A path on one line.
 pub fn name(path: &Path) -> String {

@@ -13,6 +13,7 @@ mod search;
 mod seen;
 mod steps;
 mod web;
+mod write;
 
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
@@ -32,7 +33,7 @@ const TOOLS: [(&str, Tool); 9] = [
     ("file_glob", |given| search::glob(from_value(given)?)),
     ("file_grep", |given| search::grep(from_value(given)?)),
     ("file_read", |given| read::read(from_value(given)?)),
-    ("file_write", |given| disk::write(from_value(given)?)),
+    ("file_write", |given| write::write(from_value(given)?)),
     ("memory_recall", |given| memory::recall(from_value(given)?)),
     ("memory_remember", |given| memory::remember(from_value(given)?)),
     ("web_fetch", |given| web::fetch(from_value(given)?)),
@@ -83,7 +84,9 @@ fn call(name: &str, tool: Tool, words: &[String]) -> Result<()> {
             let given = serde_json::from_str(&text::typed(&input()?));
             header.check(&given.context("standard input is not JSON")?)
         }
-        ("file_write", [path]) if !io::stdin().is_terminal() => return disk::put(Path::new(path), &input()?),
+        ("file_write", [path]) if !io::stdin().is_terminal() => {
+            return write::put(Path::new(path), &input()?);
+        }
         ("memory_recall", _) => header.arguments(&[words.join(" ")]),
         _ => header.arguments(words),
     };

@@ -8,7 +8,14 @@ use client::Session;
 use ninep::Files;
 
 use super::editor::{Editor, fenced, message};
-use super::prompt::Sent;
+
+/// What the session's events will show of a prompt.
+pub enum Sent {
+    Text(String),
+    /// A prompt in the command's own words.
+    Command,
+    Nothing,
+}
 
 enum Action {
     Verb,

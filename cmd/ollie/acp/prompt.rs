@@ -9,16 +9,8 @@ use client::Session;
 use ninep::Files;
 use url::Url;
 
-use super::commands;
+use super::commands::{self, Sent};
 use super::editor::Editor;
-
-/// What the session's events will show of a prompt.
-pub enum Sent {
-    Text(String),
-    /// A prompt in the command's own words.
-    Command,
-    Nothing,
-}
 
 /// A prompt taken apart, so that a bad block is refused before any file is left in `in/`.
 #[derive(Default)]

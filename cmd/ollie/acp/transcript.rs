@@ -5,8 +5,8 @@ use llm::Finish;
 use session::{Chat, Event, Outcome, Prompt};
 
 use super::calls::Calls;
+use super::commands::Sent;
 use super::editor::{fenced, message, notice};
-use super::prompt::Sent;
 
 #[derive(Default)]
 pub struct Transcript {

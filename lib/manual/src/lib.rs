@@ -1,6 +1,7 @@
 //! The pages of `docs/` as manual pages. Knows nothing of where they are installed.
 
 mod roff;
+mod span;
 mod table;
 #[cfg(test)]
 mod tests;

@@ -5,41 +5,11 @@ use std::iter::Peekable;
 
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 
+use crate::span::{Span, escaped};
 use crate::{Page, table};
 
 /// Paths and flags must not be hyphenated or spread out. groff 1.23 reads `HY` and `AD` for that.
 const RAGGED: &str = ".nr HY 0\n.ds AD l\n.nh\n.ad l\n";
-
-/// A line may break at a slash in a word longer than this.
-const LONG_WORD: usize = 30;
-
-/// A run of text in roff, and how many columns it takes.
-#[derive(Default)]
-pub struct Span {
-    pub roff: String,
-    pub width: usize,
-}
-
-impl Span {
-    fn push(&mut self, font: char, text: &str) {
-        let mut roff = escaped(text);
-        if text.split(' ').any(|word| word.len() > LONG_WORD) {
-            roff = roff.replace('/', r"/\:");
-        }
-        self.roff += &if font == 'R' { roff } else { format!(r"\f{font}{roff}\fR") };
-        self.width += text.chars().count();
-    }
-
-    fn cite(&mut self, page: &Page) {
-        self.push('B', &page.name);
-        self.push('R', &format!("({})", page.section));
-    }
-
-    /// As a line of input, which must not be taken for a request.
-    pub fn line(&self) -> String {
-        format!("\\&{}\n", self.roff)
-    }
-}
 
 struct Reader {
     events: Peekable<Parser<'static>>,
@@ -199,22 +169,4 @@ fn item(first: Option<u64>, (index, body): (u64, String)) -> String {
 
 fn verbatim(code: &str) -> String {
     format!(".EX\n{}.EE\n", code.lines().map(|line| format!("\\&{}\n", escaped(line))).collect::<String>())
-}
-
-/// Keeps roff from obeying a character, and from prettifying one that may be pasted into a shell.
-fn escaped(text: &str) -> String {
-    let escape = |c| match c {
-        '\\' => r"\e".into(),
-        '-' => r"\-".into(),
-        '\'' => r"\(aq".into(),
-        '"' => r"\(dq".into(),
-        '`' => r"\(ga".into(),
-        '^' => r"\(ha".into(),
-        '~' => r"\(ti".into(),
-        '\t' => "    ".into(),
-        '\n' => " ".into(),
-        ' '..='}' => c.to_string(),
-        _ => format!(r"\[u{:04X}]", u32::from(c)),
-    };
-    text.chars().map(escape).collect()
 }

@@ -1,6 +1,6 @@
 //! Tables that can be read in 80 columns.
 
-use crate::roff::Span;
+use crate::span::Span;
 
 /// What is left of 80 columns inside man's margins.
 const ROOM: usize = 70;

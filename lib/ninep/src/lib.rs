@@ -11,14 +11,13 @@ mod kept;
 mod kinds;
 mod node;
 mod notes;
-mod row;
 mod server;
 mod socket;
 mod table;
 pub mod wire;
 mod wrap;
 
-pub use client::{Link, Transport};
+pub use client::Link;
 pub use error::{Error, Result};
 pub use files::{Files, flow_of};
 pub use kept::Kept;
@@ -28,8 +27,7 @@ pub use node::{
     version_of,
 };
 pub use notes::Notes;
-pub use row::Row;
 pub use server::{Attach, refuse, serve};
-pub use socket::transport;
-pub use table::{Directory, Use, help};
+pub use socket::{Transport, transport};
+pub use table::{Directory, Row, Use, help};
 pub use wrap::{Act, ReadOnly, Watched, Watcher};

@@ -8,10 +8,11 @@ use std::os::unix::net::UnixStream;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use tokio::io::AsyncWrite;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::unix::pipe::{Receiver, Sender};
 
-use crate::Transport;
+/// The two directions of a byte stream.
+pub type Transport = (Box<dyn AsyncRead + Send + Unpin>, Box<dyn AsyncWrite + Send + Unpin>);
 
 pub fn transport(socket: UnixStream) -> io::Result<Transport> {
     socket.set_nonblocking(true)?;

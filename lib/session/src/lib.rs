@@ -14,6 +14,7 @@ mod setup;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod title;
 mod trail;
 
 pub use chat::Chat;

@@ -13,8 +13,8 @@ use crate::chat::Chat;
 use crate::damage::{self, Damage};
 use crate::event::{Answer, Event, Lane, Outcome, Prompt};
 use crate::history::{INTERRUPTED, tokens};
-use crate::listing::title;
 use crate::setup::Setup;
+use crate::title::title;
 
 /// How many finished commands stay under `proc/`.
 const KEPT_PROCS: usize = 16;

@@ -6,9 +6,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::objects::{Id, Pack};
+use crate::entry::Entry;
+use crate::id::Id;
+use crate::objects::Pack;
 use crate::record::{Record, Records};
-use crate::tree::Entry;
 use crate::{SCANS, Store, list, name, names_in};
 
 /// How many turns of an owner can be undone.

@@ -7,6 +7,8 @@
 //! ```
 
 mod collect;
+mod entry;
+mod id;
 mod objects;
 pub mod order;
 mod record;
@@ -21,9 +23,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 pub use collect::{discard, forget_scan};
-pub use objects::{Id, Objects};
+pub use entry::{Changes, Entry, Gap, Identity, Tree, is_same};
+pub use id::Id;
+pub use objects::Objects;
 pub use record::{Opening, Record, Records, Side};
-pub use tree::{Changes, Entry, Gap, Identity, Tree, is_same};
 
 /// The directory of all stores, in ollie's state directory.
 pub const STORES: &str = "checkpoints";

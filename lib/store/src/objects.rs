@@ -4,7 +4,6 @@
 //! take in a whole project, where a file for each content would take as long as `git add`.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
@@ -14,55 +13,16 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
-use ring::digest::{self, SHA256};
 use serde::{Deserialize, Serialize};
 
-use crate::tree::Tree;
+use crate::entry::Tree;
+use crate::id::Id;
 use crate::{list, sealed};
 
 /// Every pack is given this time, so one with another has been written to since.
 const SEALED: SystemTime = UNIX_EPOCH;
 const DRAFT: &str = "draft";
-const PIECE: u64 = 1 << 20;
 pub(crate) const DAMAGED: &str = "the checkpoint is damaged";
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Id(pub [u8; 32]);
-
-impl Id {
-    pub fn of(content: &[u8]) -> Self {
-        Self::from(digest::digest(&SHA256, content))
-    }
-
-    /// Passes all of `source` to `take`, and gives its id and size.
-    pub fn of_stream(
-        mut source: impl Read,
-        mut take: impl FnMut(&[u8]) -> io::Result<()>,
-    ) -> io::Result<(Self, u64)> {
-        let mut hasher = digest::Context::new(&SHA256);
-        let mut piece = Vec::new();
-        let mut size = 0;
-        while source.by_ref().take(PIECE).read_to_end(&mut piece)? > 0 {
-            hasher.update(&piece);
-            take(&piece)?;
-            size += piece.len() as u64;
-            piece.clear();
-        }
-        Ok((hasher.finish().into(), size))
-    }
-}
-
-impl From<digest::Digest> for Id {
-    fn from(digest: digest::Digest) -> Self {
-        Self(digest.as_ref().try_into().unwrap_or_default())
-    }
-}
-
-impl fmt::Display for Id {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
-    }
-}
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Slot {

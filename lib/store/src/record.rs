@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::objects::Id;
+use crate::id::Id;
 use crate::{list, sealed};
 
 const DRAFT: &str = ".draft";

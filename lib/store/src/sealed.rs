@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::objects::Id;
+use crate::id::Id;
 
 const FORMAT: u8 = 2;
 

@@ -12,10 +12,9 @@ use tokio::io::AsyncRead;
 use tokio::sync::oneshot;
 use tokio_util::codec::FramedRead;
 
-use super::Transport;
 use super::outbox::Outbox;
 use crate::wire::{self, Dialect, FCall, IOHDRSZ, MSIZE, Message, NOTAG};
-use crate::{Error, Result};
+use crate::{Error, Result, Transport};
 
 pub(super) struct Connection {
     name: String,

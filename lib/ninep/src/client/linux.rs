@@ -1,6 +1,6 @@
 //! What a remote file asks of a server that speaks only 9P2000.L.
 //!
-//! Such a server has links, devices and pipes, which a [`Node`] cannot be. They show as empty files with
+//! Such a server has links, devices and pipes, which a [`crate::Node`] cannot be. They show as empty files with
 //! no permissions, to be renamed or removed but never opened: a link may lead out of the export, and a
 //! pipe would hold one of the server's threads.
 
@@ -10,10 +10,10 @@ use futures_util::{StreamExt, stream};
 use nix::unistd::{getegid, geteuid};
 use rs9p::{GetAttrMask, SetAttr, SetAttrMask, Time};
 
+use super::fid::{Fid, linux_identity, unexpected};
 use super::open::Open;
-use super::remote::{Fid, Remote, unexpected};
 use crate::wire::{Dirent, FCall, Field, Message, NOFID};
-use crate::{Access, Change, Error, Node, Qid, Result, Stat};
+use crate::{Access, Change, Error, NodeRef, Qid, Result, Stat};
 
 /// The protocol's value, whatever this machine's is.
 const O_NOFOLLOW: i32 = 0o400_000;
@@ -47,16 +47,6 @@ pub(super) fn attach(uname: &str, aname: &str) -> Result<impl FnOnce(u32) -> Mes
     let aname = bounded(aname)?;
     let n_uname = geteuid().as_raw();
     Ok(move |fid| FCall::TAttach { fid, afid: NOFID, uname, aname, n_uname }.into())
-}
-
-/// An inode number outlives a rename, but diod's fids below a renamed directory do not. So a directory's
-/// qid follows its path, which tells those who hold such fids to walk again. A file's follows its
-/// name, or two hard links would be one entry, and removing either would lose both.
-pub(super) fn identity(parent: Qid, name: &str, qid: Qid) -> Qid {
-    if qid.is(Qid::DIR) {
-        return Qid::new(Qid::DIR, (parent, name, qid.path));
-    }
-    Qid::new(qid.kind & (Qid::MESSAGE | Qid::STREAM | Qid::STATUS), (name, qid.path))
 }
 
 async fn attributes(fid: &Fid) -> Result<rs9p::Stat> {
@@ -109,11 +99,11 @@ pub(super) async fn mkdir(dir: &Fid, name: &str, mode: u32) -> Result<Qid> {
 }
 
 /// Rreaddir has no attributes, so each entry is asked for its own. One that has gone is left out.
-pub(super) async fn list(dir: Arc<Remote>, fid: Arc<Fid>) -> Result<Vec<Stat>> {
+pub(super) async fn list(dir: NodeRef, fid: Arc<Fid>) -> Result<Vec<Stat>> {
     let describe = |entry: Dirent| {
         let dir = dir.clone();
         async move {
-            let qid = identity(dir.qid(), &entry.name, entry.qid);
+            let qid = linux_identity(dir.qid(), &entry.name, entry.qid);
             match async { dir.walk(&entry.name).await?.stat().await }.await {
                 Err(error) if error.errno == libc::ENOENT => None,
                 Err(error) if error.errno == libc::EACCES => Some(Ok(Stat::new(&entry.name, qid, 0))),

@@ -2,6 +2,7 @@
 //! remote node makes a file far away look like any other [`crate::Node`].
 
 mod connection;
+mod fid;
 mod linux;
 mod open;
 mod outbox;
@@ -14,15 +15,11 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixStream;
 use tokio::time::Instant;
 
-use crate::{Error, NodeRef, Result};
+use crate::{Error, NodeRef, Result, Transport};
 use connection::Connection;
-
-/// The two directions of a byte stream.
-pub type Transport = (Box<dyn AsyncRead + Send + Unpin>, Box<dyn AsyncWrite + Send + Unpin>);
 
 /// How long a socket that nobody listens on is taken to belong to a server being restarted.
 const RESTART: Duration = Duration::from_secs(2);

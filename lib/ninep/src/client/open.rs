@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::connection::Reply;
-use super::remote::{Fid, unexpected};
+use super::fid::{Fid, unexpected};
 use crate::wire::{FCall, Message};
 use crate::{ABANDON, Error, Handle, Qid, Result};
 

@@ -2,14 +2,14 @@
 //! can get another when that one has been opened or the server has restarted.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
 use async_trait::async_trait;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::connection::{Connection, Reply};
+use super::fid::{Fid, linux_identity, unexpected};
 use super::open::Open;
 use super::{Link, linux};
 use crate::wire::{DMDIR, Dialect, Entry, Field, MAXWELEM, Message, NOFID};
@@ -24,87 +24,6 @@ pub(super) struct Remote {
 enum Origin {
     Attach { link: Arc<Link>, uname: String, aname: String },
     Walk { parent: Arc<Remote>, name: Mutex<String> },
-}
-
-/// A fid, clunked when dropped.
-pub(super) struct Fid {
-    pub connection: Arc<Connection>,
-    pub number: u32,
-    opened: AtomicBool,
-    gone: AtomicBool,
-}
-
-pub(super) fn unexpected<T>(_reply: Message) -> Result<T> {
-    Err(Error::failed("the server's reply does not fit the request"))
-}
-
-impl Fid {
-    fn new(connection: Arc<Connection>) -> Arc<Self> {
-        Arc::new(Self { number: connection.new_fid(), connection, opened: false.into(), gone: false.into() })
-    }
-
-    /// Makes a new fid by `request`. If that is refused, there is nothing to clunk.
-    async fn make(
-        connection: Arc<Connection>,
-        request: impl FnOnce(u32) -> Message,
-    ) -> Result<(Arc<Self>, Message)> {
-        let fid = Self::new(connection);
-        let reply =
-            fid.connection.call(request(fid.number)).await.inspect_err(|_| fid.gone.store(true, SeqCst))?;
-        Ok((fid, reply))
-    }
-
-    /// A new fid for the file at `names` below this one, with a qid for each name. If there are fewer qids, the
-    /// walk stopped short and the fid is gone.
-    async fn walk(&self, names: &[&str]) -> Result<(Arc<Self>, Vec<Qid>)> {
-        let walk = |newfid| Message::Twalk {
-            fid: self.number,
-            newfid,
-            names: names.iter().map(|&name| name.into()).collect(),
-        };
-        match Self::make(self.connection.clone(), walk).await? {
-            (fid, Message::Rwalk { qids }) if qids.len() <= names.len() => {
-                fid.gone.store(qids.len() < names.len(), SeqCst);
-                Ok((fid, qids))
-            }
-            (_, reply) => unexpected(reply),
-        }
-    }
-
-    fn is_linux(&self) -> bool {
-        self.connection.dialect == Dialect::Linux
-    }
-
-    /// The qid to show for the file `name` in `parent`, which the server calls `qid`.
-    fn identity(&self, parent: Qid, name: &str, qid: Qid) -> Qid {
-        if self.is_linux() { linux::identity(parent, name, qid) } else { qid }
-    }
-
-    /// Other servers have versions too, but a directory's says nothing there of the files in it.
-    fn stat_of(&self, entry: Entry) -> Stat {
-        let version = if self.connection.dialect == Dialect::Detailed { entry.version } else { 0 };
-        Stat { version, ..entry.into_stat() }
-    }
-
-    pub fn is_gone(&self) -> bool {
-        self.gone.load(SeqCst) || !self.connection.is_alive()
-    }
-
-    /// Sends the clunk or remove that ends this fid, unless it has ended. That is never flushed.
-    pub fn end(&self, request: fn(u32) -> Message) -> Option<Result<(u16, Reply)>> {
-        (!self.gone.swap(true, SeqCst)).then(|| self.connection.send(request(self.number)))
-    }
-
-    pub async fn finish(&self, request: fn(u32) -> Message) -> Result<()> {
-        let Some(sent) = self.end(request) else { return Ok(()) };
-        sent?.1.await.map_err(|_| self.connection.lost())?.map(drop)
-    }
-}
-
-impl Drop for Fid {
-    fn drop(&mut self) {
-        self.end(|fid| Message::Tclunk { fid });
-    }
 }
 
 impl Remote {
@@ -286,7 +205,7 @@ impl Node for Remote {
     async fn mkdir(self: Arc<Self>, name: &str, mode: u32) -> Result<NodeRef> {
         let dir = self.dir().await?;
         let qid = if dir.is_linux() {
-            linux::identity(self.qid, name, linux::mkdir(&dir, name, mode).await?)
+            linux_identity(self.qid, name, linux::mkdir(&dir, name, mode).await?)
         } else {
             self.make(name, DMDIR | mode, Access::READ).await?.qid
         };

@@ -1,11 +1,14 @@
 //! A directory declared as a table. Walk, listing and help all come from its rows.
 
+mod row;
+
 use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
 use async_trait::async_trait;
 
-use crate::{Access, Change, Error, Gate, Node, NodeRef, Opened, Qid, Result, Row, Stat, seconds};
+use crate::{Access, Change, Error, Gate, Node, NodeRef, Opened, Qid, Result, Stat, seconds};
+pub use row::Row;
 
 /// The time of whatever has not changed since this server first showed it.
 pub(crate) fn started() -> u32 {

@@ -41,7 +41,8 @@ impl Directory for Root {
                 row("mcp.functions", "write a tool's name, read it as a model is offered it")
                     .query(|root, name| root.0.clone().functions(name))
                     .limit(4096),
-                row(".project", "").query(|root, query| root.0.clone().offer(query)),
+                row("mcp.offer", "write a session's own and trusted servers as JSON")
+                    .query(|root, query| root.0.clone().offer(query)),
                 row("help", "")
                     .also(&[".help"])
                     .text(|_| ninep::help::<Root>("") + &ninep::help::<Tools>("t/")),

@@ -35,7 +35,8 @@ impl Directory for Own {
                 row("view.try", "write a view's name, read the names in its root")
                     .query(|own, name| rehearse(own.mux.clone(), name))
                     .limit(4096),
-                row(".view", "").mount(|own| own.views.clone().into_node()),
+                row(".view", "what each session's tools see, under its key; it lists none")
+                    .mount(|own| own.views.clone().into_node()),
             ]
         });
         &ROWS

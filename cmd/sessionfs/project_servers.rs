@@ -77,6 +77,6 @@ pub async fn offer(hub: &Hub, session: &Session, servers: Vec<Brought>) {
     let had_none = std::mem::replace(&mut *session.offered_servers.lock(), names).is_empty();
     if !had_none || !servers.is_empty() {
         let offer = serde_json::json!(Offer { session: session.key.clone(), servers }).to_string();
-        timeout(PATIENCE, hub.servers.get("mcpfs").ask(".project", offer)).await.ok();
+        timeout(PATIENCE, hub.servers.get("mcpfs").ask("mcp.offer", offer)).await.ok();
     }
 }

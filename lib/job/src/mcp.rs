@@ -1,4 +1,4 @@
-//! What sessionfs writes to mcpfs's `.project`: the servers that one session has from its project.
+//! What sessionfs writes to mcpfs's `mcp.offer`: the servers that one session has from its project.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

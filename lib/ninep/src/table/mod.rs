@@ -104,7 +104,7 @@ pub trait Directory: Send + Sync + Sized + 'static {
 
 /// Returns a line for each row of `D` that has help: its path, which starts with `prefix`, and what it is for.
 pub fn help<D: Directory>(prefix: &str) -> String {
-    D::rows().iter().filter(|row| row.is_listed()).filter_map(|row| row.help(prefix)).collect()
+    D::rows().iter().filter_map(|row| row.help(prefix)).collect()
 }
 
 struct Table<D>(Arc<D>);

@@ -97,6 +97,16 @@ fn launching() -> Ollie {
 }
 
 #[test]
+fn the_far_executable_is_its_own_proxy() {
+    let ollie = launching();
+    let host = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = host.local_addr().unwrap().port();
+    ollie.model.script([shell(&format!("curl -s --noproxy '' http://127.0.0.1:{port}/")), say("done")]);
+    ollie.sh(r#"ollie run --on "$ON" go </dev/null"#);
+    has(ollie.model.requests()[1].last_text(), &format!("ollie's proxy: host 127.0.0.1:{port}: not granted"));
+}
+
+#[test]
 fn a_launcher_brings_ollie_and_the_project_and_the_work_comes_back() {
     let ollie = launching();
     ollie.model.script([

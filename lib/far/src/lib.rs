@@ -15,8 +15,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use client::Wanted;
 use config::Key;
 use job::{Execfs, Place, Sandbox, SandboxSpec};
-use ninep::{Flow, Link, NodeRef, Transport};
-use parking_lot::Mutex;
+use ninep::{Flow, Link, NodeRef};
 use rights::Grant;
 use service::Endpoint;
 use settings::Settings;
@@ -136,9 +135,7 @@ impl Far {
         // Connections outlive the post and hold the link, so the link must not be what holds the pipe.
         let (near, mut relayed) = tokio::io::duplex(1 << 16);
         self.spawn(async move { drop(tokio::io::copy(&mut relayed, &mut input).await) });
-        let transport: Mutex<Option<Transport>> = Mutex::new(Some((Box::new(output), Box::new(near))));
-        let dial = move || transport.lock().take().ok_or_else(|| io::Error::other("its machine is gone"));
-        let link = Link::new("the tools' execfs", move || std::future::ready(dial()));
+        let link = Link::over("the tools' machine", (Box::new(output), Box::new(near)));
         self.root = link.attach(settings.get("USER").unwrap_or("none"), "");
         self.root.stat().await.context("no execfs answers")?;
         let endpoint = Endpoint::at(&self.socket)?;

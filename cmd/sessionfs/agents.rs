@@ -5,16 +5,17 @@ use std::collections::BTreeSet;
 use authored::AgentFile;
 use config::Key;
 use futures_util::future::join_all;
-use ninep::{Error, Files, Result};
+use ninep::{Error, Result};
 
-use crate::servers::Servers;
+use crate::cache::Snapshot;
 
 const FORMS: [&str; 2] = [".json", ".md"];
 
 /// The path of its file, and the text. Fails with ENOENT if there is none.
-async fn text(servers: &Servers, name: &str) -> Result<(String, String)> {
-    for path in FORMS.map(|form| format!("a/{name}{form}")) {
-        match servers.get("dirfs").read_typed(&path, text::MAX_TYPED).await {
+async fn text(files: &Snapshot, name: &str) -> Result<(String, String)> {
+    for file in FORMS.map(|form| format!("{name}{form}")) {
+        let path = format!("a/{file}");
+        match files.read(&file, text::MAX_TYPED).await {
             Err(error) if error.errno == libc::ENOENT => {}
             text => return text.map(|text| (path.clone(), text)).map_err(|error| error.about(&path)),
         }
@@ -23,8 +24,8 @@ async fn text(servers: &Servers, name: &str) -> Result<(String, String)> {
 }
 
 /// Fails with ENOENT if there is none, since a project may have it.
-pub async fn load(servers: &Servers, name: &str) -> Result<AgentFile> {
-    let (path, text) = text(servers, name).await?;
+pub async fn load(files: &Snapshot, name: &str) -> Result<AgentFile> {
+    let (path, text) = text(files, name).await?;
     AgentFile::parse_own(&path, &text)
         .map_err(|(line, cause)| Error::invalid(format!("{path}:{line}: {cause}")))
 }
@@ -37,18 +38,17 @@ pub fn or_unknown(error: Error, name: &str) -> Error {
     }
 }
 
-pub async fn names(servers: &Servers) -> Result<BTreeSet<String>> {
-    let entries = servers.get("dirfs").at("a").await?.list().await?;
-    let names =
-        entries.iter().filter_map(|entry| FORMS.iter().find_map(|form| entry.name.strip_suffix(form)));
-    Ok(names.filter(|name| !name.starts_with('.') && *name != "README").map(String::from).collect())
+pub fn names(files: &Snapshot) -> BTreeSet<String> {
+    let names = files.names.iter().filter_map(|file| FORMS.iter().find_map(|form| file.strip_suffix(form)));
+    names.filter(|name| !name.starts_with('.') && *name != "README").map(String::from).collect()
 }
 
 /// Returns each agent's name, and the agent if it loads.
-pub async fn survey(servers: &Servers) -> Result<Vec<(String, Result<AgentFile>)>> {
+pub async fn survey(files: Option<&Snapshot>) -> Vec<(String, Result<AgentFile>)> {
+    let Some(files) = files else { return Vec::new() };
     let load = |name: String| async move {
-        let loaded = async { load(servers, &Key::Agent.parse(&name).map_err(Error::invalid)?).await }.await;
+        let loaded = async { load(files, &Key::Agent.parse(&name).map_err(Error::invalid)?).await }.await;
         (name, loaded)
     };
-    Ok(join_all(names(servers).await?.into_iter().map(load)).await)
+    join_all(names(files).into_iter().map(load)).await
 }

@@ -198,7 +198,7 @@ impl Change<'_> {
 
     /// The user's agent of that name, or else that of the project where `edit` would put the session.
     async fn agent(&self, name: &str, edit: &Edit) -> Result<AgentFile> {
-        match agents::load(self.servers(), name).await {
+        match async { agents::load(&*self.servers().agent_files().await?, name).await }.await {
             Err(error) if error.errno == libc::ENOENT => {}
             loaded => return loaded,
         }

@@ -97,7 +97,7 @@ async fn clear_up(hub: &Hub, key: &str, setup: &Setup) {
     let shared = setup.bound.cwd.file_name().and_then(|name| name.to_str());
     let shared = shared.filter(|name| hub.registry.killed.join(name).exists());
     let owners = BTreeSet::from_iter([key].into_iter().chain(shared));
-    hub.servers.forget_sandboxes(key);
+    hub.servers.forget(key);
     let execfs = hub.servers.execfs(&setup.config().exec);
     timeout(CLEARING, execfs.forget([key], unused(hub, owners))).await.ok();
 }

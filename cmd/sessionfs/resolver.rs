@@ -13,6 +13,7 @@ use rights::hide::Anchors;
 use rights::{Grant, Restrictions};
 use session::{Event, Setup};
 
+use crate::cache::Snapshot;
 use crate::hub::Hub;
 use crate::live::Session;
 use crate::records::{Records, Trust};
@@ -30,6 +31,8 @@ pub struct Resolution {
     pub seen: SeenRules,
     /// Its agent file, or why that cannot be had.
     pub agent: Result<AgentFile>,
+    /// The agent files of the user, or why they cannot be had.
+    pub agent_files: Result<Arc<Snapshot>>,
     /// What commands may do in the directory that it was given.
     pub survey: Survey,
 }
@@ -104,7 +107,9 @@ pub async fn resolve(owner: Owner<'_>, setup: &mut Setup) -> Result<Resolution> 
             SeenRules::load(records, setup)?,
         ))
     };
-    let (remembered, trust, mut seen) = with_records(owner.hub, setup, load).await.map_err(unreadable)?;
+    let (records, agent_files) =
+        tokio::join!(with_records(owner.hub, setup, load), owner.hub.servers.agent_files());
+    let (remembered, trust, mut seen) = records.map_err(unreadable)?;
     let read = async {
         // The first read takes the project's files to give what they gave last time.
         let last = setup
@@ -138,16 +143,17 @@ pub async fn resolve(owner: Owner<'_>, setup: &mut Setup) -> Result<Resolution> 
     let read = read.await.inspect_err(|_| set_inherited(owner, setup, &remembered, &seen, Vec::new()));
     let (project, survey) = read.map_err(unreadable)?;
     let name = &setup.config().agent;
-    let agent = match project.agent(name) {
-        Some(agent) => Ok(agent),
-        None => agents::load(&owner.hub.servers, name).await.map_err(|error| agents::or_unknown(error, name)),
+    let agent = match (project.agent(name), &agent_files) {
+        (Some(agent), _) => Ok(agent),
+        (None, Ok(files)) => agents::load(files, name).await.map_err(|error| agents::or_unknown(error, name)),
+        (None, Err(error)) => Err(agents::or_unknown(error.clone(), name)),
     };
     if let Ok(agent) = &agent {
         let mut own = Restrictions::new(&agent.hooks, &agent.denied);
         own.add(&seen.restrictions(name));
         setup.rights.own = own;
     }
-    Ok(Resolution { project, trust, seen, agent, survey })
+    Ok(Resolution { project, trust, seen, agent, agent_files, survey })
 }
 
 /// Sets what a session takes from outside itself. `given` is what the project's trusted files grant.
@@ -172,7 +178,7 @@ fn set_inherited(owner: Owner, setup: &mut Setup, remembered: &[Grant], seen: &S
 pub async fn read_project(hub: &Hub, sandbox: &Sandbox, trust: &Trust) -> Result<Project> {
     let mut project: Project = sandbox.read_project(AUTHORED).await?;
     if !project.agents.is_empty() {
-        agents::names(&hub.servers).await?.iter().for_each(|name| project.skip_agent(name));
+        agents::names(&*hub.servers.agent_files().await?).iter().for_each(|name| project.skip_agent(name));
     }
     project.apply_trust(|digest| trust.contains_key(digest));
     Ok(project)

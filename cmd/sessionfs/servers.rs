@@ -8,38 +8,60 @@ use std::time::Duration;
 use config::Exec;
 use job::{Execfs, Sandbox, SandboxSpec};
 use llm::{Choice, ModelInfo};
-use ninep::{Error, Files, Link, NodeRef, Result};
+use ninep::{Error, Files, Kept, Link, NodeRef, Result};
 use parking_lot::Mutex;
 use service::{Principal, Recent};
+use session::{History, Setup};
 use settings::Settings;
+use tokio::sync::OnceCell;
+
+use crate::cache::{Cache, Snapshot};
 
 const EXECFS_START: Duration = Duration::from_secs(10);
 
-/// How many sandboxes are kept ready for a next command or turn, and for how long.
-const MAX_SANDBOXES: usize = 64;
-const SANDBOX_LIFE: Duration = Duration::from_secs(30);
+/// How many sandboxes and sessions are kept ready for a next command or turn, and for how long.
+const MAX_READY: usize = 64;
+const READY_FOR: Duration = Duration::from_secs(30);
+
+/// What makes a session's next turn quick. It is for one set of its settings.
+pub struct Ready {
+    key: String,
+    setup: Arc<Setup>,
+    /// muxfs's files, of which this holds the view's `generation` open.
+    pub muxfs: Kept,
+    pub view: Cache,
+    pub history: Arc<std::sync::Mutex<History>>,
+}
 
 pub struct Servers {
     pub settings: Settings,
     /// The user's home, free of links.
     pub home: PathBuf,
     pub mount: Option<PathBuf>,
+    pub backendfs: Kept,
     mcpfs: Arc<Link>,
     roots: Mutex<HashMap<String, NodeRef>>,
     execs: Mutex<BTreeMap<Exec, Execfs>>,
     sandboxes: Recent<(Exec, Arc<Sandbox>)>,
+    ready: Recent<Ready>,
+    agents_dir: OnceCell<NodeRef>,
+    agents: Cache,
 }
 
 impl Servers {
     pub fn new(settings: Settings, mount: Option<PathBuf>) -> Self {
         Self {
+            backendfs: Kept::new(service::connect(&settings, "backendfs")),
             mcpfs: Link::unix(settings.socket("mcpfs")),
             home: settings.home().canonicalize().unwrap_or_else(|_| settings.home()),
             settings,
             mount,
             roots: Mutex::default(),
             execs: Mutex::default(),
-            sandboxes: Recent::new(MAX_SANDBOXES, SANDBOX_LIFE),
+            sandboxes: Recent::new(MAX_READY, READY_FOR),
+            ready: Recent::new(MAX_READY, READY_FOR),
+            agents_dir: OnceCell::new(),
+            agents: Cache::default(),
         }
     }
 
@@ -63,9 +85,29 @@ impl Servers {
         self.sandboxes.get(|(on, sandbox)| sandbox.spec == spec && on == exec, make).1.clone()
     }
 
-    /// Lets go of the sandboxes of the session `key`.
-    pub fn forget_sandboxes(&self, key: &str) {
+    /// Returns what is kept for the session `key`. New settings may mean another view, so they start afresh.
+    pub fn ready(&self, key: &str, setup: Arc<Setup>) -> Arc<Ready> {
+        self.ready.forget(|ready| ready.key == key && !Arc::ptr_eq(&ready.setup, &setup));
+        let make = || Ready {
+            key: key.into(),
+            setup,
+            muxfs: Kept::new(self.get("ollie")),
+            view: Cache::default(),
+            history: Arc::default(),
+        };
+        self.ready.get(|ready| ready.key == key, make)
+    }
+
+    /// Lets go of all that is kept ready for the session `key`.
+    pub fn forget(&self, key: &str) {
         self.sandboxes.forget(|(_, sandbox)| sandbox.spec.owner == key);
+        self.ready.forget(|ready| ready.key == key);
+    }
+
+    /// Returns dirfs's `a/` as it is now.
+    pub async fn agent_files(&self) -> Result<Arc<Snapshot>> {
+        let dir = self.agents_dir.get_or_try_init(|| async { self.get("dirfs").at("a").await }).await?;
+        self.agents.at(dir.stat().await?.version, async { Ok(dir.clone()) }).await
     }
 
     /// The servers start side by side, so work that is due at the start gives execfs a while to listen.
@@ -76,7 +118,7 @@ impl Servers {
 
     pub async fn model_info(&self, choice: &Choice) -> Result<ModelInfo> {
         let query = serde_json::to_vec(choice).map_err(Error::invalid)?;
-        let answer = self.get("backendfs").ask("modelinfo", query).await?;
+        let answer = self.backendfs.ask("modelinfo", query).await?;
         serde_json::from_str(&answer)
             .map_err(|error| Error::failed(format!("backendfs's modelinfo: {error}")))
     }

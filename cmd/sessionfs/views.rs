@@ -1,5 +1,6 @@
 //! A session's view: the name in which it is served, and what only muxfs can say of it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use ninep::{Error, Files, NodeRef, Result, Stat};
@@ -7,6 +8,7 @@ use service::Principal;
 
 use tokio::time::timeout;
 
+use crate::cache::Snapshot;
 use crate::hub::Hub;
 use crate::live::Session;
 use crate::servers::Servers;
@@ -55,23 +57,30 @@ pub struct View<'a> {
     hub: &'a Hub,
     session: &'a Session,
     /// None without muxfs.
-    root: Option<NodeRef>,
-    /// The names in that root.
-    entries: Vec<String>,
+    files: Option<Arc<Snapshot>>,
 }
 
 impl<'a> View<'a> {
     /// Only muxfs can say what a named view holds.
     pub async fn of(hub: &'a Hub, session: &'a Session) -> Result<Self> {
         let reach = async {
-            let root = hub.servers.get("ollie").at(&format!(".view/{}", session.key)).await?;
-            let entries = root.clone().list().await?.into_iter().map(|it| it.name).collect();
-            Ok(Self { hub, session, root: Some(root), entries })
+            let ready = hub.servers.ready(&session.key, session.setup());
+            let path = format!(".view/{}", session.key);
+            // Without a generation the view is read afresh, and that tells of any fault.
+            let generation = ready.muxfs.read(&format!("{path}/generation")).await.unwrap_or_default();
+            let project = session.project.lock().clone().unwrap_or_default();
+            let version = if generation.is_empty() {
+                0
+            } else {
+                ninep::version_of((generation, &project.layer, &project.skills))
+            };
+            let files = ready.view.at(version, ready.muxfs.root().at(&path)).await?;
+            Ok(Self { hub, session, files: Some(files) })
         };
         let name = session.setup().view.clone();
         let reached = timeout(if name.is_some() { PATIENCE } else { NOTICE }, reach).await;
         match (reached.unwrap_or_else(|_| Err(Error::failed("muxfs does not answer"))), name) {
-            (Err(_), None) => Ok(Self { hub, session, root: None, entries: Vec::new() }),
+            (Err(_), None) => Ok(Self { hub, session, files: None }),
             (reached, name) => {
                 reached.map_err(|it: Error| it.about(format!("the view {}", name.unwrap_or_default())))
             }
@@ -79,12 +88,12 @@ impl<'a> View<'a> {
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.entries.iter().any(|entry| entry == name)
+        self.files.iter().flat_map(|files| &files.names).any(|entry| entry == name)
     }
 
     pub async fn has_mcp(&self) -> bool {
-        match &self.root {
-            Some(root) => root.at("t/mcp.call").await.is_ok(),
+        match &self.files {
+            Some(files) => files.root.at("t/mcp.call").await.is_ok(),
             None => true,
         }
     }
@@ -92,19 +101,25 @@ impl<'a> View<'a> {
     /// The tree that has the directory `dir`. No agent can work without `t/` and `p/`, so a view that lacks
     /// either whole gets the usual one.
     fn holder(&self, dir: &str) -> NodeRef {
-        match (&self.root, dir) {
-            (Some(root), _) if self.has(dir) => root.clone(),
+        match (&self.files, dir) {
+            (Some(files), _) if self.has(dir) => files.root.clone(),
             (_, "t") => self.hub.servers.get("toolfs"),
-            (Some(root), "sk" | "m") => root.clone(),
+            (Some(files), "sk" | "m") => files.root.clone(),
             (_, "sk") => self.hub.servers.get("skillfs"),
             _ => self.hub.servers.get("dirfs"),
         }
     }
 
     pub async fn read(&self, path: &str, limit: usize) -> Result<String> {
-        let read = self.holder(path.split('/').next().unwrap_or(path)).read_typed(path, limit).await;
-        let of_project =
-            || self.session.project.lock().as_ref()?.layer.get(path).cloned().filter(|_| self.root.is_none());
+        let (dir, name) = path.split_once('/').unwrap_or((path, ""));
+        let is_versioned = ["t", "p", "sk"].contains(&dir) && self.has(dir) && !name.contains('/');
+        let read = match &self.files {
+            Some(files) if is_versioned => files.read(path, limit).await,
+            _ => self.holder(dir).read_typed(path, limit).await,
+        };
+        let of_project = || {
+            self.session.project.lock().as_ref()?.layer.get(path).cloned().filter(|_| self.files.is_none())
+        };
         read.or_else(|error| of_project().ok_or(error))
     }
 

@@ -35,6 +35,7 @@ mod rest;
 mod sandbox;
 mod session;
 mod skills;
+mod speed;
 mod srv;
 mod stored;
 mod subscriptions;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ninep::{Error, Gate, Result};
 use parking_lot::Mutex;
-use session::{Event, Journal, Lane, Outcome, Point, Prompt, Reader, Setup, Summary};
+use session::{Event, History, Journal, Lane, Outcome, Point, Prompt, Reader, Setup, Summary};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -117,6 +117,18 @@ impl Session {
         let _place = POOL.acquire().await;
         let reader = self.look(|state| state.journal().reader())?;
         service::blocking(move || Ok(read(&reader)?)).await
+    }
+
+    /// Returns the context. The journal is replayed only if the context is not in memory, where it then stays for as
+    /// long as `holder` lives.
+    pub async fn history(&self, holder: &Arc<std::sync::Mutex<History>>) -> Result<History> {
+        let (known, length) = self.look(|state| (state.journal().history(), state.summary().journal));
+        if let Some(history) = known {
+            return Ok(history);
+        }
+        let history = self.replay(Reader::history).await?;
+        self.state.lock().journal_mut().keep_history(holder, &history, length);
+        Ok(history)
     }
 
     /// Waits until `look` finds something.

@@ -65,6 +65,10 @@ fn unwritable(error: std::io::Error) -> Error {
 
 /// What anyone may see.
 impl State {
+    pub(super) fn journal_mut(&mut self) -> &mut Journal {
+        &mut self.journal
+    }
+
     pub fn journal(&self) -> &Journal {
         &self.journal
     }

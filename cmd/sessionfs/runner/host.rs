@@ -13,7 +13,7 @@ use hook::{Hook, Verdict};
 use job::Job;
 
 use llm::{Call, Chunk, Fault, Request};
-use ninep::{Error, Files, Result};
+use ninep::{Error, Result};
 
 use serde_json::Value;
 use session::{Event, Lane, Outcome, Prompt};
@@ -268,7 +268,8 @@ impl Host for TurnHost<'_> {
             }
         }
         let query = serde_json::to_vec(&request).map_err(Halt::failed)?;
-        let answer = self.hub().servers.get("backendfs").request("llm", query).await.map_err(halt)?;
+        let answer =
+            self.hub().servers.backendfs.request("llm", query, Chunk::ends_answer).await.map_err(halt)?;
         let bytes = StreamReader::new(answer.map_err(|error| io::Error::other(error.cause())));
         let lost = |cause: String| Chunk::Error(Fault::new(format!("backendfs: {cause}")));
         let chunks =

@@ -1,5 +1,5 @@
-//! What a turn needs from the other servers. It is gathered afresh for each turn, so that edits to an
-//! agent, a tool or AGENTS.md take effect.
+//! What a turn needs from the other servers. Each turn checks for changes, so that edits to an agent, a
+//! tool or AGENTS.md take effect.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,6 +19,7 @@ use super::mcp::{self, Function};
 use super::situation::Situation;
 use super::{ask, subagent, system_prompt};
 use crate::agents;
+use crate::cache::Snapshot;
 use crate::hub::Hub;
 use crate::live::Session;
 use crate::resolver::Resolution;
@@ -85,7 +86,7 @@ impl TurnInputs {
         let setup = session.setup();
         let config = setup.config();
         let notices = resolution.notices(hub, &setup);
-        let Resolution { project, survey, .. } = resolution;
+        let Resolution { project, survey, agent_files, .. } = resolution;
         let situation = Situation::new(&setup, &survey);
         let (ModelInfo { backend, model, window, guessed, warning }, view) =
             tokio::try_join!(hub.servers.model_info(&config.choice), View::of(hub, session))?;
@@ -96,7 +97,7 @@ impl TurnInputs {
         }
         let (system, found) = tokio::join!(
             system_prompt::render(hub, session, &view, &agent, &project, &situation, window),
-            join_all(names.iter().map(|name| find(hub, session, &view, &project, name))),
+            join_all(names.iter().map(|name| find(hub, session, &view, name))),
         );
         let system_prompt::SystemPrompt { text: system, situated, sources } = system?;
         let mut request = Request {
@@ -126,7 +127,10 @@ impl TurnInputs {
         for (name, tool) in found.into_iter().flatten().filter(|(name, _)| !restrictions.denies(name)) {
             match tool.and_then(|tool| check_name(&name).map(|()| tool)) {
                 Ok(_) if tools.contains_key(&name) => {}
-                Ok(tool) => {
+                Ok(mut tool) => {
+                    if let Tool::Subagent(header) = &mut tool {
+                        header.description += &agent_list(agent_files.as_deref().ok(), &project).await;
+                    }
                     request.tools.push(tool.offer(&name));
                     tools.insert(name, tool);
                 }
@@ -146,14 +150,8 @@ impl TurnInputs {
 }
 
 /// What one name in an agent's `tools` stands for. As in `t/`, a script comes before an MCP tool.
-async fn find(
-    hub: &Hub,
-    session: &Session,
-    view: &View<'_>,
-    project: &Project,
-    name: &str,
-) -> Vec<(String, Result<Tool>)> {
-    let mut found = script(view, name).await;
+async fn find(hub: &Hub, session: &Session, view: &View<'_>, name: &str) -> Vec<(String, Result<Tool>)> {
+    let found = script(view, name).await;
     let is_mcp = match &found {
         _ if !name.contains("__") => false,
         Ok(Tool::Script { text, .. }) => mcp::is_own_script(&hub.servers, session, name, text).await,
@@ -165,15 +163,12 @@ async fn find(
             Err(error) => vec![(name.to_owned(), Err(error))],
         };
     }
-    if let Ok(Tool::Subagent(header)) = &mut found {
-        header.description += &agent_list(hub, project).await;
-    }
     vec![(name.to_owned(), found)]
 }
 
 /// The agents that say what they are for.
-async fn agent_list(hub: &Hub, project: &Project) -> String {
-    let own = agents::survey(&hub.servers).await.unwrap_or_default();
+async fn agent_list(own: Option<&Snapshot>, project: &Project) -> String {
+    let own = agents::survey(own).await;
     let own = own.iter().filter_map(|(name, agent)| Some((name, &agent.as_ref().ok()?.description)));
     let all = own.chain(project.agents.iter().map(|(name, agent)| (name, &agent.description)));
     let line = |(name, description): (&String, &String)| {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use agent::{Agent, Halt};
 use authored::AgentFile;
 use ninep::Result;
-use session::{Event, Outcome, Reader};
+use session::{Event, Outcome};
 use tokio_util::sync::CancellationToken;
 
 use super::command::Commands;
@@ -92,8 +92,9 @@ async fn converse(
     {
         ask::for_weak_hide(hub, session, cause).await.map_err(|_| halt(refusal))?;
     }
+    let ready = hub.servers.ready(&session.key, session.setup());
     let gathered =
-        tokio::try_join!(TurnInputs::gather(hub, session, file, resolution), session.replay(Reader::history));
+        tokio::try_join!(TurnInputs::gather(hub, session, file, resolution), session.history(&ready.history));
     let (inputs, history) = gathered.map_err(halt)?;
     if work == Work::Turn {
         inputs.opening.iter().try_for_each(|event| session.record(event)).map_err(halt)?;

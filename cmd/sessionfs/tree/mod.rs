@@ -89,7 +89,10 @@ fn help() -> String {
 
 async fn agents(root: Arc<Root>) -> Result<String> {
     let Caller { hub, agent } = &root.0;
-    let own = agents::survey(&hub.servers).await?.into_iter().filter(|(_, loaded)| loaded.is_ok());
+    let own = agents::survey(Some(&*hub.servers.agent_files().await?))
+        .await
+        .into_iter()
+        .filter(|(_, loaded)| loaded.is_ok());
     let mut names: Vec<_> = own.map(|(name, _)| name).collect();
     if let Some(session) = agent {
         names.extend(resolver::cached_project(hub, session).await.agents.keys().cloned());
@@ -107,7 +110,9 @@ fn terms(caller: &Caller, key: &str) -> Result<String> {
 async fn errors(root: Arc<Root>) -> Result<String> {
     let caller = &root.0;
     let standing = Notes::default();
-    for (name, loaded) in agents::survey(&caller.hub.servers).await.unwrap_or_default() {
+    // muxfs tells of a dirfs that is down.
+    let files = caller.hub.servers.agent_files().await.ok();
+    for (name, loaded) in agents::survey(files.as_deref()).await {
         if let Err(error) = loaded {
             let form = if error.cause().contains(".md:") { "md" } else { "json" };
             standing.note(&format!("a/{name}.{form}"), error);

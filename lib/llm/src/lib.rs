@@ -167,6 +167,16 @@ pub enum Chunk {
     Error(Fault),
 }
 
+impl Chunk {
+    /// Tells whether the last of these `lines` is whole, and is the last of an answer.
+    pub fn ends_answer(lines: &[u8]) -> bool {
+        let last = lines.strip_suffix(b"\n").and_then(|lines| lines.rsplit(|&byte| byte == b'\n').next());
+        last.is_some_and(|line| {
+            line.starts_with(br#"{"type":"done""#) || line.starts_with(br#"{"type":"error""#)
+        })
+    }
+}
+
 /// Something for the person to see, such as a retry.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

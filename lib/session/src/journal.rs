@@ -6,11 +6,13 @@ use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::SystemTime;
 
 use jiff::Timestamp;
 
 use crate::event::Event;
+use crate::history::History;
 use crate::line;
 use crate::reader::Reader;
 use crate::saved::Saved;
@@ -32,6 +34,8 @@ pub struct Journal {
     /// The file `summary` is behind.
     is_unsaved: bool,
     logs: Option<Logs>,
+    /// The context, which follows each new event for as long as someone holds it.
+    history: Weak<Mutex<History>>,
 }
 
 /// The two files of a session that grow.
@@ -85,7 +89,16 @@ impl Journal {
     }
 
     fn new(dir: PathBuf, summary: Summary, modified: SystemTime) -> Self {
-        Self { dir, summary, modified, synced: 0, is_rooted: false, is_unsaved: false, logs: None }
+        Self {
+            dir,
+            summary,
+            modified,
+            synced: 0,
+            is_rooted: false,
+            is_unsaved: false,
+            logs: None,
+            history: Weak::new(),
+        }
     }
 
     /// This blocks, and may replay all of it.
@@ -155,6 +168,7 @@ impl Journal {
         self.write(&line, &text).inspect_err(|_| drop(self.trim()))?;
         self.summary.renderer = renderer;
         self.summary.apply(event, line.len() as u64, text.len() as u64);
+        self.with_history(|history| history.apply(event));
         self.modified = SystemTime::now();
         Ok(())
     }
@@ -218,6 +232,24 @@ impl Journal {
 
     pub fn reader(&self) -> io::Result<Reader> {
         Reader::open(&self.dir, self.summary.context, self.summary.journal)
+    }
+
+    /// Returns the context, if it is in memory.
+    pub fn history(&self) -> Option<History> {
+        self.with_history(|history| history.clone())
+    }
+
+    /// Keeps the context in `holder` from now on. `history` is what was replayed when the journal had this
+    /// `length`, and is of no use if an event has come since.
+    pub fn keep_history(&mut self, holder: &Arc<Mutex<History>>, history: &History, length: u64) {
+        if length == self.summary.journal {
+            self.history = Arc::downgrade(holder);
+            self.with_history(|held| held.clone_from(history));
+        }
+    }
+
+    fn with_history<T>(&self, act: impl FnOnce(&mut History) -> T) -> Option<T> {
+        self.history.upgrade()?.lock().ok().map(|mut history| act(&mut history))
     }
 
     /// The event whose line starts at `offset`.

@@ -1,0 +1,72 @@
+//! What a turn costs once a session is under way. It is counted and not timed, so that a slowdown fails here on
+//! any machine. A new feature has to fit in these counts.
+
+use bytes::BytesMut;
+use ninep::wire::{Message, frames};
+use tokio_util::codec::Decoder;
+
+use crate::harness::Ollie;
+use crate::session::{result_of, shell};
+use crate::srv::with_stand_in;
+
+const MAX_REQUESTS: usize = 30;
+const MAX_PROCESSES: usize = 3;
+
+/// The servers that may start a process. The sandboxes of the others forbid it.
+const TRACED: [&str; 2] = ["sessionfs", "execfs"];
+
+/// Starts ollie with each of those servers, and all that it starts, traced into `~/NAME.trace`.
+fn traced(namespaces: &str) -> Ollie {
+    let calls = "write,sendto,clone,clone3,fork,vfork";
+    let strace = format!(
+        r#"exec strace -D -f -xx -s 1000000 -e trace={calls} -o ~/${{0##*/}}.trace "$BIN/${{0##*/}}" "$@""#
+    );
+    let ollie = with_stand_in(TRACED[0], &strace).env("OLLIE_NAMESPACES", namespaces);
+    ollie.sh(&format!("cp --remove-destination ~/bin/{} ~/bin/{}; ~/bin/olliesrv", TRACED[0], TRACED[1]));
+    ollie
+}
+
+/// Returns the 9P requests in the data of one traced call. Replies have odd numbers.
+fn requests_in(line: &str) -> Vec<Message> {
+    let hex = line.split('"').nth(1).unwrap_or_default().split("\\x").skip(1);
+    let mut data: BytesMut = hex.map(|byte| u8::from_str_radix(byte, 16).unwrap()).collect();
+    let mut codec = frames();
+    std::iter::from_fn(|| codec.decode(&mut data).ok()?)
+        .filter(|frame| frame.first().is_some_and(|number| number % 2 == 0))
+        .filter_map(|frame| Message::decode(frame.freeze()).ok()?.1.ok())
+        .collect()
+}
+
+fn starts_a_process(line: &&str) -> bool {
+    [" clone(", " clone3(", " fork(", " vfork("].iter().any(|call| line.contains(call))
+        && !line.contains("CLONE_THREAD")
+}
+
+#[test]
+fn a_second_turn_with_one_command_takes_few_requests_and_processes() {
+    for namespaces in ["1", "0"] {
+        let ollie = traced(namespaces);
+        ollie.sh("git init -q; echo 'Be brief.' > AGENTS.md");
+        ollie.session("name=s checkpoints=on");
+        let read = |server| std::fs::read_to_string(ollie.home.join(format!("{server}.trace"))).unwrap();
+        let turn = || {
+            let before = TRACED.map(|server| read(server).lines().count());
+            assert_eq!(result_of(&ollie, shell("true")), "[no output]\n");
+            [0, 1].map(|index| {
+                read(TRACED[index]).split_inclusive('\n').skip(before[index]).collect::<String>()
+            })
+        };
+        turn();
+        let traces = turn();
+        let requests = Vec::from_iter(traces[0].lines().flat_map(requests_in));
+        let shown =
+            requests.iter().map(|request| format!("{:.150}\n", format!("{request:?}"))).collect::<String>();
+        eprintln!("OLLIE_NAMESPACES={namespaces}: {} requests\n{shown}", requests.len());
+        let queries = requests.iter().filter(|request| matches!(request, Message::Twrite { .. }));
+        assert!(queries.count() >= 3, "the trace lacks the model's two requests and the command");
+        assert!(requests.len() <= MAX_REQUESTS);
+        let processes =
+            Vec::from_iter(traces.iter().flat_map(|trace| trace.lines()).filter(starts_a_process));
+        assert!(processes.len() <= MAX_PROCESSES, "{processes:#?}");
+    }
+}

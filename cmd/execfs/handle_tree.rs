@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use futures_util::StreamExt;
-use job::projectfs::{AUTHORED, CHECKPOINT, CLOSED, CONTROLS, GATHER, LOOK, REST};
+use job::projectfs::{ARCHIVE, AUTHORED, CHECKPOINT, CLOSED, CONTROLS, GATHER, LOOK, REST};
 use job::{Grant, Rules, Ruling, json};
 use ninep::{Directory, Files, Flow, Qid, Result, Row};
 
@@ -69,12 +69,13 @@ struct ProjectDir(Arc<Handle>);
 static PROJECT_ROWS: LazyLock<Vec<Row<ProjectDir>>> = LazyLock::new(|| {
     let status = |file| Row::new(file, "").status(move |dir: Arc<ProjectDir>| dir.read(file)).unmeasured();
     let query = |file| Row::new(file, "").query(move |dir: Arc<ProjectDir>, query| dir.ask(file, query));
-    let rest = Row::new(REST, "").request(ProjectDir::rest);
+    let request =
+        |file| Row::new(file, "").request(move |dir: Arc<ProjectDir>, query| dir.request(file, query));
     [AUTHORED, CONTROLS, CLOSED]
         .map(status)
         .into_iter()
         .chain([LOOK, GATHER, CHECKPOINT].map(query))
-        .chain([rest])
+        .chain([REST, ARCHIVE].map(request))
         .collect()
 });
 
@@ -106,9 +107,9 @@ impl ProjectDir {
         answer
     }
 
-    async fn rest(self: Arc<Self>, query: String) -> Result<Flow> {
-        let process = self.0.projectfs(REST).await?;
-        let archive = process.files.root().request(REST, query).await?;
+    async fn request(self: Arc<Self>, file: &'static str, query: String) -> Result<Flow> {
+        let process = self.0.projectfs(file).await?;
+        let archive = process.files.root().request(file, query).await?;
         // The closure holds the process until the archive has been read.
         Ok(archive.inspect(move |_| _ = &process).boxed())
     }

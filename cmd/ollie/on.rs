@@ -34,8 +34,8 @@ pub async fn run<T>(
 ) -> Result<T> {
     let launcher = Launcher::find(settings, launcher)?;
     let root = start::reach(settings)?;
-    let project = Project::of(settings, wanted).await?;
-    let top = project.top().to_owned();
+    let project = Project::of(settings, wanted, Vec::new()).await?;
+    let top = project.top.clone();
     let far = Far::start(settings, &launcher, image, project, DEADLINE).await?;
     let stem = format!("{}-{:04x}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"), fastrand::u16(..));
     let dir = settings.state_dir().join("patches");

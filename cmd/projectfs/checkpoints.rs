@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use bytes::Bytes;
-use checkpoint::Scope;
+use checkpoint::{Scope, Sending};
 use futures_util::{StreamExt, stream};
 use ninep::{Error, Flow};
 use store::order::{Order, Report};
@@ -37,11 +37,34 @@ pub fn obey(server: &Server, (owner, mut order): (String, Order)) -> Result<Repo
     checkpoint::obey(&scope(server, owner)?, order)
 }
 
-/// Returns the archive as it is written. Dropping the flow ends the writing.
+/// Returns the archive of the owner's work that no patch can hold.
 pub fn rest(server: Arc<Server>, owner: String) -> Flow {
+    flow(move |out| checkpoint::write_rest(&scope(&server, owner)?, out))
+}
+
+/// Returns the project as it goes to another machine.
+pub fn archive(server: Arc<Server>, sending: Sending) -> Flow {
+    flow(move |out| {
+        let place = &server.launch.place;
+        let hidden = Hidden::now(&server);
+        let copies = hidden.copies(&[].into())?.ids();
+        let scope = Scope { root: place.root().into(), closed: hidden.closed(), ..Scope::default() };
+        checkpoint::send(
+            &scope,
+            &server.git,
+            &[&place.git[..], &place.repository].concat(),
+            &copies,
+            &sending,
+            out,
+        )
+    })
+}
+
+/// Returns what `write` writes, as it comes. Dropping the flow ends the writing.
+fn flow(write: impl FnOnce(Pieces) -> Result<()> + Send + 'static) -> Flow {
     let (sender, mut receiver) = mpsc::channel(4);
     tokio::task::spawn_blocking(move || {
-        let written = scope(&server, owner).and_then(|scope| checkpoint::write_rest(&scope, Pieces(&sender)));
+        let written = write(Pieces(&sender));
         // If the reader has gone, nobody is left to tell.
         written.map_err(|error| sender.blocking_send(Err(Error::invalid(format!("{error:#}"))))).ok();
     });

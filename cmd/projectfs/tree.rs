@@ -2,8 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use job::Closed;
-use job::projectfs::{AUTHORED, CHECKPOINT, CLOSED, CONTROLS, GATHER, LOOK, MASKS, REST};
+use job::projectfs::{ARCHIVE, AUTHORED, CHECKPOINT, CLOSED, CONTROLS, GATHER, LOOK, MASKS, REST};
 use ninep::{Directory, Error, Result, Row};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -19,12 +18,15 @@ static ROWS: LazyLock<Vec<Row<Server>>> = LazyLock::new(|| {
         status(MASKS, "the mounts that enforce hide on the next command", |server| {
             Hidden::now(server).masks()
         }),
-        status(CLOSED, "what commands cannot see or change", closed),
+        status(CLOSED, "what commands cannot see or change", |server| Ok(Hidden::now(server).closed())),
         query(LOOK, "write directories, read the branch and their instructions", authored::look),
         query(GATHER, "write a path and a pattern, read the files that match", authored::gather),
         query(CHECKPOINT, "write an owner and an order, read the report", checkpoints::obey),
         Row::new(REST, "write an owner, read an archive of the work that no patch can hold").request(
             |server, owner| async move { Ok(checkpoints::rest(server, service::parse_json(&owner)?)) },
+        ),
+        Row::new(ARCHIVE, "write what to leave out, read the project as it goes to another machine").request(
+            |server, sending| async move { Ok(checkpoints::archive(server, service::parse_json(&sending)?)) },
         ),
     ]
 });
@@ -37,11 +39,6 @@ impl Directory for Server {
     fn name(&self) -> String {
         "/".into()
     }
-}
-
-fn closed(server: &Server) -> anyhow::Result<Closed> {
-    let hidden = Hidden::now(server);
-    Ok(Closed { blobs: hidden.copies(&[].into())?.ids(), ..hidden.closed() })
 }
 
 fn status<T: Serialize + 'static>(

@@ -4,7 +4,7 @@ use std::net::{TcpListener, TcpStream};
 
 use serde_json::json;
 
-use crate::harness::{Ollie, Process, bin_dir, eventually};
+use crate::harness::{Ollie, Process, bin_dir, eventually, quote};
 use crate::model::{Gate, KEY, call, hold, say};
 use crate::session::{has, result_of, shell, with_session};
 
@@ -146,6 +146,24 @@ fn no_stash_or_loose_object_takes_a_secret_there() {
     ollie.model.script([shell(look), say("done")]);
     has(&ollie.sh(r#"ollie run --on "$ON" -g 'hide .env' go 2>&1"#), "/linked/.git is not sent");
     assert_eq!(ollie.model.requests()[1].last_text(), "0\nA \"B\" C\nstaged\nv1\n");
+}
+
+#[test]
+fn a_rule_of_the_project_keeps_a_file_at_home_even_after_it_has_left_its_file() {
+    let ollie = launching();
+    let look = "ls -A; grep -rl hunter2 .; git status --short";
+    for rules in ["hide .env\nhide *.pem\nread /nonexistent/x", ""] {
+        ollie.model.script([shell(look), say("done")]);
+        ollie.sh(&format!(r#"echo {} > .ollie/grants; ollie run --on "$ON" go"#, quote(rules)));
+        let requests = ollie.model.requests();
+        assert_eq!(
+            requests.last().unwrap().last_text(),
+            ".git\n.gitignore\n.ollie\nkept.log\nsub\n?? .ollie/\n"
+        );
+    }
+    ollie.sh("mkdir .ollie/commands; cd .ollie/commands; seq -f %g.md 10001 | xargs touch");
+    has(&ollie.fails(r#"ollie run --on "$ON" go"#), "the project's rules cannot be read");
+    assert_eq!(ollie.sh("ollie-9p read session/idx"), "");
 }
 
 #[test]

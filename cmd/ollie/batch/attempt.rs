@@ -188,10 +188,9 @@ impl Attempt<'_> {
     /// The copy there is its own, so it needs no workspace.
     async fn create_far(&mut self, launcher: &Launcher, wanted: &Wanted) -> Result<Session> {
         let Self { batch, task, .. } = *self;
-        let mut project = Project::of(&batch.settings, wanted).await?.without(&batch.ledger.dir);
-        if let Source::Alone(dir) = &task.source {
-            project = project.copied_from(dir);
-        }
+        let mut left_out = batch.sources.ignored(&task.source, wanted.dir()).await?;
+        left_out.push(batch.ledger.dir.clone());
+        let project = Project::of(&batch.settings, wanted, left_out).await?;
         let image = task.image.as_deref().or(batch.image.as_deref());
         let far = Far::start(&batch.settings, launcher, image, project, self.limit() * 3 + LEEWAY).await?;
         far.notes.iter().for_each(|note| batch.report.note(note));

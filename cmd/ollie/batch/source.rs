@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use anyhow::{Result, ensure};
-use repo::Git;
+use repo::{Git, Preferences};
 use sandbox::Written;
 use settings::Settings;
 use tokio::process::Command;
@@ -13,6 +13,7 @@ use tokio::process::Command;
 use super::task::Source;
 
 pub struct Sources {
+    settings: Settings,
     git: Git,
     repositories: Arc<repo::Sources>,
 }
@@ -20,7 +21,16 @@ pub struct Sources {
 impl Sources {
     pub fn new(settings: &Settings) -> Self {
         let git = Git::of(settings, &Written::load(settings));
-        Self { git, repositories: Arc::new(repo::Sources::new(settings.clone())) }
+        Self { settings: settings.clone(), git, repositories: Arc::new(repo::Sources::new(settings.clone())) }
+    }
+
+    /// Returns the paths in `staged` that only the repository around their original ignores.
+    pub async fn ignored(&self, source: &Source, staged: &Path) -> Result<Vec<PathBuf>> {
+        let Source::Alone(dir) = source else { return Ok(Vec::new()) };
+        let dir = dir.clone();
+        let (git, settings, staged) = (self.git.clone(), self.settings.clone(), staged.canonicalize()?);
+        let list = move || repo::ignored(&git, &dir, &Preferences::of(&settings, &dir)?);
+        Ok(tokio::task::spawn_blocking(list).await??.iter().map(|path| staged.join(path)).collect())
     }
 
     /// A source that is no directory yet is made into one below `scratch`.

@@ -19,7 +19,8 @@ use super::{about, ctl, desk, peer, proc, sources, subagent, turn};
 use crate::live::{PromptDraft, State};
 use crate::relation::Relation::{self, Child, Own, Peer};
 use crate::runner::{direct, system_prompt, undo};
-use crate::{grants, lifecycle, trust};
+use crate::sandbox::Owner;
+use crate::{grants, lifecycle, resolver, trust};
 
 const TAIL: &str = "#!/bin/sh\n# Follows this session's chat, for as long as the session lasts.\nexec cat \"${0%tail}follow\"\n";
 
@@ -168,6 +169,9 @@ static ROWS: LazyLock<Vec<Row<SessionFiles>>> = LazyLock::new(|| {
             .also(&[".rest"])
             .stream(|it| ready(Ok(rest(it.dir()).try_flatten_stream().boxed())))
             .allow(Read, people("archive the work of")),
+        row("archive", "write {} as JSON, read the project as a tar archive, without ignored or hidden files")
+            .request(|files, sending| archive(files.dir(), sending))
+            .allow(Write, people("archive the project of")),
         row("context", "what the model is sent next, JSON a line")
             .status(|it| contents::context(it.dir()))
             .costly(),
@@ -221,6 +225,12 @@ static DISCARD: LazyLock<Row<SessionFiles>> =
 
 async fn rest(dir: SessionDir) -> Result<Flow> {
     undo::whole(dir.hub(), &dir.session).await?.rest().await
+}
+
+async fn archive(dir: SessionDir, sending: String) -> Result<Flow> {
+    resolver::refresh(dir.hub(), &dir.session).await?.require_rules()?;
+    let sandbox = Owner::of(dir.hub(), &dir.session).project(&dir.session.setup());
+    sandbox.request_project(job::projectfs::ARCHIVE, &sending).await
 }
 
 impl SessionFiles {

@@ -19,6 +19,7 @@ mod rest;
 mod restore;
 mod rules;
 mod scan;
+mod send;
 mod spread;
 #[cfg(test)]
 mod tests;
@@ -34,6 +35,7 @@ use rights::Closed;
 use store::order::{Order, Report};
 
 use project::Project;
+pub use send::{Sending, send};
 
 /// Where an order is carried out.
 #[derive(Clone, Default)]

@@ -104,7 +104,7 @@ impl Rest {
     }
 }
 
-fn header(kind: EntryType, mode: u32, modified: i64, size: u64) -> Header {
+pub fn header(kind: EntryType, mode: u32, modified: i64, size: u64) -> Header {
     let mut header = Header::new_gnu();
     header.set_entry_type(kind);
     header.set_mode(mode & 0o777);
@@ -115,7 +115,8 @@ fn header(kind: EntryType, mode: u32, modified: i64, size: u64) -> Header {
     header
 }
 
-fn add(archive: &mut Builder<impl Write>, disk: &Disk, path: &Path, stat: &Stat) -> Result<()> {
+/// Adds the file, link or directory at `path`, below `files`.
+pub fn add(archive: &mut Builder<impl Write>, disk: &Disk, path: &Path, stat: &Stat) -> Result<()> {
     let to = Path::new("files").join(path);
     let header = |kind, size| header(kind, stat.mode, stat.modified, size);
     match stat.kind {

@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use repo::{Index, Preferences};
-use settings::Settings;
 
 /// A later one overrules an earlier one.
 pub const IGNORE_FILES: [&str; 3] = [".git/info/exclude", ".gitignore", ".ignore"];
@@ -26,12 +25,10 @@ struct Repository {
 }
 
 impl Rules {
-    /// Returns the rules that the user's git applies everywhere in `root`. If they cannot be read, less is ignored.
-    pub fn global(root: &Path) -> Self {
+    /// Returns the rules that the user's git applies everywhere.
+    pub fn global(preferences: &Preferences) -> Self {
         let mut rules = Self { ignores: Vec::new(), repository: None };
-        let file =
-            Preferences::of(&Settings::of_environment(), root).map(|preferences| preferences.excludes());
-        rules.add("".as_ref(), &file.unwrap_or_default());
+        rules.add("".as_ref(), &preferences.excludes);
         rules
     }
 

@@ -8,8 +8,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use parking_lot::Mutex;
+use repo::Preferences;
 use rustix::fs::FileType;
 use rustix::io::Errno;
+use settings::Settings;
 use store::{Entry, Gap, Id, Objects, Tree};
 
 use crate::disk::{self, DRAFT, Disk, MAX_FILE, Stat};
@@ -82,14 +84,15 @@ struct Walk<'a> {
 impl Scan<'_> {
     /// `guide` is the scan before.
     pub fn run(&self, guide: Id) -> Result<Scanned> {
+        // If the user's config cannot be read, less is ignored and so more is kept.
+        let preferences = Preferences::of(&Settings::of_environment(), &self.scope.root).unwrap_or_default();
+        let rules = Rules::global(&preferences);
         let measure = |is_sparing| -> Result<_> {
             let [paths, bytes] = Default::default();
             let [unkept, dropped] = Default::default();
             let walk = Walk { scan: self, since: disk::now(), is_sparing, paths, bytes, unkept, dropped };
             let flags = Flags { is_sticky: !is_sparing, ..Flags::default() };
-            let found = walk
-                .dir("".as_ref(), guide, flags, &Rules::global(&self.scope.root))?
-                .context("cannot read the cwd")?;
+            let found = walk.dir("".as_ref(), guide, flags, &rules)?.context("cannot read the cwd")?;
             Ok((walk, found))
         };
         let (walk, found) = measure(false).or_else(|_| measure(true))?;

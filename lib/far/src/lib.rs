@@ -116,7 +116,7 @@ impl Far {
         input.write_all(format!("{BOOT}boot {} '{unpack}'; exit\n", self.exec).as_bytes()).await?;
         let dir = greeting(&mut output, &self.exec).await?;
         self.top = dir.join("work").join(project.name());
-        self.cwd = self.top.join(project.below()).components().collect();
+        self.cwd = self.top.join(&project.below).components().collect();
 
         let top = self.top.clone();
         let pipe = fs::File::from(input.into_owned_fd()?);

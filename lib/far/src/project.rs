@@ -1,195 +1,98 @@
-//! Which files of a project go to the other machine.
+//! The project that goes to the other machine. What goes is for a session's rights to say, and projectfs packs it.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
+use std::fs::File;
+use std::io::{self, BufReader, Seek};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use authored::AgentFile;
-use client::Wanted;
-use config::{Exec, Key, Place};
-use ignore::WalkBuilder;
-use job::projectfs::CLOSED;
-use job::{Execfs, Resolve, SandboxSpec};
+use anyhow::{Context, Result, ensure};
+use checkpoint::Sending;
+use client::{Session, Wanted};
+use config::Key;
+use futures_util::TryStreamExt;
 use ninep::Files;
-use repo::{Git, Preferences};
-use rights::hide::Anchors;
-use rights::{Closed, Grant};
-use sandbox::{Protected, Written};
+use repo::Preferences;
+use rights::Grant;
+use sandbox::Protected;
 use settings::Settings;
+use tar::{Archive, EntryType};
+use tokio::io::AsyncWriteExt;
 
 use crate::parcel::Parcel;
 
-/// A project of this machine, and what must stay here.
-#[derive(Clone)]
 pub struct Project {
-    place: Place,
-    closed: Closed,
-    protected: Protected,
-    settings: Settings,
-    /// What it is a copy of.
-    original: Option<PathBuf>,
+    pub top: PathBuf,
+    /// The cwd's place below the top.
+    pub(crate) below: PathBuf,
+    /// What a session's `archive` file gave.
+    archive: File,
 }
 
 impl Project {
-    /// The project in which a session that is `wanted` would work, less all that would be hidden from it.
-    pub async fn of(settings: &Settings, wanted: &Wanted) -> Result<Self> {
-        let given = |key| {
-            let pair = wanted.pairs.iter().rfind(|(name, _)| Key::named(name) == Ok(key));
-            pair.map(|(_, value)| value.as_str())
-        };
-        ensure!(given(Key::Exec).is_none(), "give --on or exec, not both");
-        let execfs = Execfs::new(service::connect(settings, Exec::Local.server()));
-        let owner = format!("far-{:016x}", fastrand::u64(..));
-        let cwd = std::path::absolute(settings.expand(&wanted.dir().to_string_lossy()))?;
-        let cwd = cwd.to_str().context("the directory's name is not UTF-8")?.to_owned();
-        let place = execfs.resolve(&Resolve { cwd, owner: owner.clone(), within: None }).await?;
-        let protected = Protected::of(settings).as_of_now(settings);
-        ensure!(!protected.spans_home(place.root()), "--on would send your whole home; start in a project");
+    /// Packs the project in which a session that is `wanted` would work, without all that would be hidden from it,
+    /// and without the absolute paths `left_out`.
+    pub async fn of(settings: &Settings, wanted: &Wanted, left_out: Vec<PathBuf>) -> Result<Self> {
+        ensure!(
+            wanted.pairs.iter().all(|(key, _)| Key::named(key) != Ok(Key::Exec)),
+            "give --on or exec, not both"
+        );
+        // The rights are resolved for a session on this machine, which takes no turn and runs no command.
+        let mut here = Wanted { system: None, ..wanted.clone() };
+        here.pairs.retain(|(key, value)| match Key::named(key) {
+            Ok(Key::Sandbox) => !value.eq_ignore_ascii_case("none"),
+            key => key.is_ok_and(|key| key != Key::Workspace),
+        });
+        here.grants.retain(|line| line.parse().map_or(true, |grant: Grant| !grant.widens()));
+        here.grants.push(Grant::WeakHide.to_string());
+        let session = Session::create(client::servers::root(settings), &here).await?;
+        let project = Self::of_session(settings, &session, left_out).await;
+        session.ctl("discard").await?;
+        project
+    }
 
-        let profile = given(Key::Sandbox).or(settings.get("OLLIE_SANDBOX"));
-        let profile = profile.filter(|name| !name.eq_ignore_ascii_case("none")).unwrap_or("default");
-        let mut spec = SandboxSpec::new(&owner, place.clone(), profile);
-        let agent = given(Key::Agent).filter(|name| !name.is_empty()).unwrap_or("default");
-        let agent = agent.trim_end_matches(".json").trim_end_matches(".md");
-        let anchors = Anchors { home: &settings.home(), cwd: &place.cwd, root: place.root() };
-        for grant in grants(settings, wanted, &place, agent).await? {
-            let Some(pattern) = grant.hidden() else { continue };
-            spec.grants
-                .push(Grant::Hide(anchors.vet(pattern, None).map_err(|cause| anyhow!("{grant}: {cause}"))?));
+    async fn of_session(settings: &Settings, session: &Session, left_out: Vec<PathBuf>) -> Result<Self> {
+        let listing = session.status().await?.listing;
+        let top = listing.project;
+        ensure!(
+            !Protected::of(settings).spans_home(&top),
+            "--on would send your whole home; start in a project"
+        );
+        let sending = Sending { left_out, preferences: Preferences::of(settings, &top)? };
+        let mut flow = session.dir.request("archive", job::json::line(&sending)?).await?;
+        let mut archive = tokio::fs::File::from(tempfile::tempfile_in(settings.state_dir())?);
+        while let Some(piece) = flow.try_next().await? {
+            archive.write_all(&piece).await?;
         }
-        let closed = execfs.sandbox(spec).read_project(CLOSED).await;
-        execfs.forget([&*owner], []).await?;
-        Ok(Self { place, closed: closed?, protected, settings: settings.clone(), original: None })
-    }
-
-    /// The same without the directory `dir`, which is free of links.
-    pub fn without(mut self, dir: &Path) -> Self {
-        self.closed.hidden.extend((dir != self.top()).then(|| dir.to_owned()));
-        self
-    }
-
-    /// The same without what git ignores in `dir`, by the rules of the repository around that too.
-    pub fn copied_from(self, dir: &Path) -> Self {
-        Self { original: Some(dir.to_owned()), ..self }
-    }
-
-    pub fn top(&self) -> &Path {
-        self.place.root()
+        archive.flush().await?;
+        let below = listing.dir.strip_prefix(&top).context("the cwd is not in its project")?.to_owned();
+        Ok(Self { top, below, archive: archive.into_std().await })
     }
 
     pub(crate) fn name(&self) -> &Path {
-        self.top().file_name().map_or("project".as_ref(), Path::new)
+        self.top.file_name().map_or("project".as_ref(), Path::new)
     }
 
-    /// The cwd's place below the top.
-    pub(crate) fn below(&self) -> &Path {
-        self.place.cwd.strip_prefix(self.top()).unwrap_or("".as_ref())
-    }
-
-    /// Puts the repository, and each file that git tracks or does not ignore, in the new directory `to`.
-    /// Gives what the person should be told.
-    pub(crate) fn pack(&self, parcel: &mut Parcel, to: &Path) -> Result<Vec<String>> {
-        let top = self.top();
-        let hides = self.closed.hides(top)?;
-        let protected = self.protected.clone();
-        let root = top.to_owned();
-        let git = Git::of(&self.settings, &Written::load(&self.settings));
-        let preferences = Preferences::of(&self.settings, top)?;
-        let ignored = self.original.as_deref().map(|dir| repo::ignored(&git, dir, &preferences));
-        let ignored = ignored.transpose()?.unwrap_or_default();
-        let hides = move |below: &Path| hides(below) || ignored.contains(below);
-        let is_open = std::sync::Arc::new(move |path: &Path| {
-            protected.around(path).is_none() && path.strip_prefix(&root).is_ok_and(|below| !hides(below))
-        });
-        let mut walk = WalkBuilder::new(top);
-        let may_enter = is_open.clone();
-        walk.hidden(false).ignore(false).require_git(false).parents(false).git_global(false).current_dir(top);
-        // As for git, a file that is missing ignores nothing, and a malformed line costs only itself.
-        walk.add_ignore(&preferences.excludes_file);
-        walk.filter_entry(move |entry| entry.file_name() != ".git" && may_enter(entry.path()));
-        let mut paths = BTreeSet::from([self.place.cwd.clone()]);
-        for entry in walk.build() {
-            paths.insert(entry?.into_path());
-        }
-        let bounds = Vec::from_iter(
-            self.place.git.iter().chain(&self.place.repository).map(PathBuf::as_path).chain([top]),
-        );
-        let mut sources = BTreeMap::new();
-        let mut exports = Vec::new();
+    /// Puts the project in the new directory `to`. Returns what the person should be told.
+    pub(crate) fn pack(mut self, parcel: &mut Parcel, to: &Path) -> Result<Vec<String>> {
+        self.archive.rewind()?;
+        parcel.dir(to, 0o755)?;
+        // The cwd is needed there even if git ignores it.
+        let mut missing =
+            Vec::from_iter(self.below.ancestors().map(|dir| to.join(dir)).filter(|dir| dir != to));
         let mut notes = Vec::new();
-        for dir in paths.clone().iter().filter(|it| !it.is_symlink() && it.join(".git").exists()) {
-            let may_read = |path: &Path| bounds.iter().any(|bound| path.starts_with(bound));
-            if !repo::GitDir::of(dir).is_sound(&may_read) {
-                let dir = text::escaped(&dir.to_string_lossy());
-                notes.push(format!("{dir}/.git is not sent: it is damaged, or leads out of the project"));
+        for entry in Archive::new(BufReader::new(self.archive)).entries()? {
+            let entry = entry?;
+            let Ok(there) = entry.path()?.strip_prefix("files").map(|path| to.join(path)) else {
+                notes.push(io::read_to_string(entry)?);
                 continue;
-            }
-            let about = || format!("cannot send the repository of {}", dir.display());
-            // The index may name what is gone, or what a link now leads to outside the project.
-            let is_here = |path: &PathBuf| {
-                path.symlink_metadata().is_ok()
-                    && path.parent().is_some_and(|dir| sandbox::reopen(dir).is_ok())
-                    && path.iter().all(|name| name != ".." && name != ".git")
             };
-            let index = repo::tracked(dir).with_context(about)?;
-            let tracked = index.paths().map(|path| dir.join(path)).filter(|path| !paths.contains(path));
-            paths.extend(Vec::from_iter(tracked.filter(|path| is_open(path) && is_here(path))));
-            let export = tempfile::tempdir()?;
-            repo::export(&git, dir, &may_read, &self.closed.blobs, &preferences, export.path())
-                .with_context(about)?;
-            for entry in WalkBuilder::new(&export).standard_filters(false).build() {
-                let source = entry?.into_path();
-                sources.insert(dir.join(".git").join(source.strip_prefix(&export)?), source);
-            }
-            exports.push(export);
-        }
-        let with_dirs = paths.iter().flat_map(|path| path.ancestors().take_while(|dir| dir.starts_with(top)));
-        sources.extend(with_dirs.map(|path| (path.to_owned(), path.to_owned())));
-
-        for (path, source) in sources {
-            let there: PathBuf = to.join(path.strip_prefix(top)?).components().collect();
-            let kind =
-                fs::symlink_metadata(&source).with_context(|| source.display().to_string())?.file_type();
-            if kind.is_dir() {
-                parcel.dir(&there, 0o755)?;
-            } else if kind.is_symlink() {
-                parcel.link(&there, &fs::read_link(&source)?)?;
-            } else if kind.is_file() {
-                parcel.copy(&there, &source)?;
+            missing.retain(|dir| *dir != there);
+            match entry.header().entry_type() {
+                EntryType::Directory => parcel.dir(&there, 0o755)?,
+                EntryType::Symlink => parcel.link(&there, &entry.link_name()?.unwrap_or_default())?,
+                _ => parcel.file(&there, entry.header().mode()?, entry.size(), entry)?,
             }
         }
+        missing.iter().rev().try_for_each(|dir| parcel.dir(dir, 0o755))?;
         Ok(notes)
     }
-}
-
-/// Those that the person gives or had remembered, and those of the agent and of the project's files. Hiding needs no trust.
-async fn grants(settings: &Settings, wanted: &Wanted, place: &Place, agent: &str) -> Result<Vec<Grant>> {
-    let parse = |line: &String| line.parse().map_err(|cause: String| anyhow!("{line}: {cause}"));
-    let mut grants = wanted.grants.iter().map(parse).collect::<Result<Vec<Grant>>>()?;
-    let mut agents = Vec::new();
-    let names = ["json", "md"].map(|form| format!("{agent}.{form}"));
-    for name in &names {
-        match client::servers::root(settings).read(&format!("a/{name}")).await {
-            Err(error) if error.errno == libc::ENOENT => {}
-            text => agents.push((name, text?)),
-        }
-    }
-    let read = |path: PathBuf| Some(text::typed(&fs::read(path.is_file().then_some(&path)?).ok()?));
-    let mut files = vec![settings::project_file(&settings.grants_dir(), place.root())];
-    for dir in place.cwd.ancestors().take_while(|dir| dir.starts_with(place.root())) {
-        files.push(dir.join(".ollie/grants"));
-        for shelf in [".ollie/agents", ".claude/agents"] {
-            agents.extend(names.iter().filter_map(|name| Some((name, read(dir.join(shelf).join(name))?))));
-        }
-    }
-    for lines in files.into_iter().filter_map(read) {
-        grants.extend(text::lines(&lines).flat_map(|(_, line)| line.parse::<Grant>()));
-    }
-    for (name, text) in agents {
-        let file =
-            AgentFile::parse(name, &text).map_err(|(line, cause)| anyhow!("{name}:{line}: {cause}"))?;
-        grants.extend(file.grants);
-    }
-    Ok(grants)
 }

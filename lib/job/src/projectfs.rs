@@ -26,6 +26,8 @@ pub const GATHER: &str = "gather";
 pub const CHECKPOINT: &str = "checkpoint";
 /// It takes an owner, and gives a tar archive of the work that no patch can hold.
 pub const REST: &str = "rest";
+/// It takes a `checkpoint::Sending`, and gives a tar archive of the project as it goes to another machine.
+pub const ARCHIVE: &str = "archive";
 
 /// What projectfs reads on its standard input. Sandboxes that come to the same one share a process.
 #[derive(Clone, Serialize, Deserialize)]

@@ -99,9 +99,13 @@ impl Sandbox {
 
     /// Returns the archive of the owner's work that no patch can hold.
     pub async fn rest(&self) -> Result<Flow> {
-        let query = &json::line(&self.spec.owner)?;
+        self.request_project(REST, &json::line(&self.spec.owner)?).await
+    }
+
+    /// Writes `query` to one of projectfs's files, and returns the answer as it comes.
+    pub async fn request_project(&self, file: &str, query: &str) -> Result<Flow> {
         self.with(
-            |files| async move { files.root().request(&format!("project/{REST}"), query.clone()).await },
+            |files| async move { files.root().request(&format!("project/{file}"), query.to_owned()).await },
         )
         .await
     }

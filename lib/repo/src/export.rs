@@ -3,14 +3,15 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs::{self};
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result};
 use sandbox::Right;
+use tempfile::TempDir;
 
 use crate::config::Setting;
 use crate::refs::{self, Target};
@@ -21,7 +22,7 @@ use crate::{Config, Git, GitDir, Preferences, files};
 /// Besides the portable ones, these settings keep a sparse checkout sparse.
 const SPARSE: [&str; 3] = ["core.sparsecheckout", "core.sparsecheckoutcone", "index.sparse"];
 
-/// Makes the empty directory `to` into a git directory for the work tree `top`, without the blobs `hidden`. Nothing is
+/// Makes a temporary git directory for the work tree `top`, without the blobs `hidden`. Nothing is
 /// taken from a directory unless `may_read` allows it.
 pub fn export(
     git: &Git,
@@ -29,8 +30,9 @@ pub fn export(
     may_read: &dyn Fn(&Path) -> bool,
     hidden: &BTreeSet<String>,
     preferences: &Preferences,
-    to: &Path,
-) -> Result<()> {
+) -> Result<TempDir> {
+    let export = git.temporary_dir()?;
+    let to = &export.path().canonicalize()?;
     let dir = GitDir::of(top);
     let shadow = Shadow::of(git, &dir, may_read)?;
     ["objects/info", "objects/pack", "refs", "info"]
@@ -58,12 +60,11 @@ pub fn export(
 
     let own =
         dir.index_files().into_iter().chain(["info/sparse-checkout".into()]).map(|name| (&dir.own, name));
-    let shared = ["shallow", "info/exclude", "info/attributes"].map(|name| (&dir.common, name.into()));
+    let shared = ["shallow", "info/attributes"].map(|name| (&dir.common, name.into()));
     for (dir, name) in own.chain(shared).filter(|(dir, name)| files::reopen(&dir.join(name)).is_ok()) {
         files::copy(&dir.join(&name), &to.join(&name))?;
     }
-    let ignores = [preferences.excludes(), fs::read(to.join("info/exclude")).unwrap_or_default()];
-    fs::write(to.join("info/exclude"), ignores.join(&b'\n'))?;
+    fs::write(to.join("info/exclude"), [preferences.excludes.clone(), dir.excludes()].join(&b'\n'))?;
 
     // A partial clone lacks some of what its refs lead to.
     let list =
@@ -74,12 +75,8 @@ pub fn export(
         &["pack-objects", "--quiet", "--window=0", "--delta-base-offset", "objects/pack/pack"],
         wanted,
     )?;
-    for name in store::names_in(&shadow.path.join("objects/pack")) {
-        let [from, to] = [&shadow.path, to].map(|dir| dir.join("objects/pack").join(&name));
-        fs::rename(&from, &to)
-            .or_else(|_| io::copy(&mut File::open(from)?, &mut File::create(to)?).map(drop))?;
-    }
-    Ok(())
+    fs::rename(shadow.path.join("objects/pack"), to.join("objects/pack"))?;
+    Ok(export)
 }
 
 /// Returns what the repository around `dir` ignores below it, relative to it. A directory stands for all in it.
@@ -87,7 +84,7 @@ pub fn ignored(git: &Git, dir: &Path, preferences: &Preferences) -> Result<BTree
     let Some(top) = dir.ancestors().find(|top| top.join(".git").exists()) else { return Ok(BTreeSet::new()) };
     let shadow = Shadow::of(git, &GitDir::of(top), &|_| true)?.with_work_tree(Right::Read, top);
     let excludes = shadow.path.join("excludes");
-    fs::write(&excludes, preferences.excludes())?;
+    fs::write(&excludes, &preferences.excludes)?;
     let excludes = format!("core.excludesFile={}", excludes.display());
     let inside = dir.to_str().context("the directory's name is not UTF-8")?;
     let list = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];

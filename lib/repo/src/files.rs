@@ -34,16 +34,20 @@ fn open_found(found: File, path: &Path) -> io::Result<File> {
 
 /// Reads a config, a ref or the like.
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
-    read_at_most(path, MAX_SMALL)
+    read_all(open(path)?)
+}
+
+/// The same, of a file that is open.
+pub fn read_all(file: File) -> io::Result<Vec<u8>> {
+    read_at_most(file, MAX_SMALL)
 }
 
 /// Reads an index.
 pub fn read_large(path: &Path) -> io::Result<Vec<u8>> {
-    read_at_most(path, MAX_LARGE)
+    read_at_most(open(path)?, MAX_LARGE)
 }
 
-fn read_at_most(path: &Path, most: u64) -> io::Result<Vec<u8>> {
-    let file = open(path)?;
+fn read_at_most(file: File, most: u64) -> io::Result<Vec<u8>> {
     if file.metadata()?.len() > most {
         return Err(io::ErrorKind::FileTooLarge.into());
     }

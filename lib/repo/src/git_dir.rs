@@ -56,6 +56,11 @@ impl GitDir {
         Config::read(&self.common.join("config"))
     }
 
+    /// Returns the patterns that this repository alone ignores.
+    pub fn excludes(&self) -> Vec<u8> {
+        files::reopen(&self.common.join("info/exclude")).and_then(files::read_all).unwrap_or_default()
+    }
+
     pub fn hash(&self) -> Hash {
         if self.config().says("extensions.objectformat", "sha256") { Hash::SHA256 } else { Hash::SHA1 }
     }

@@ -36,18 +36,13 @@ pub fn user_configs(settings: &Settings) -> Vec<PathBuf> {
 /// What the user's own config says for one repository. It holds no secret.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Preferences {
-    /// The file of patterns that git ignores everywhere. It need not exist.
-    pub excludes_file: PathBuf,
+    /// The patterns that git ignores everywhere.
+    pub excludes: Vec<u8>,
     /// The names and values of those that are portable.
     pub(crate) settings: Vec<(String, String)>,
 }
 
 impl Preferences {
-    /// Returns the patterns that git ignores everywhere. As for git, a file that cannot be read has none.
-    pub fn excludes(&self) -> Vec<u8> {
-        files::read(&self.excludes_file).unwrap_or_default()
-    }
-
     /// Reads them for the work tree `top`, on which conditional includes depend.
     pub fn of(settings: &Settings, top: &Path) -> Result<Self> {
         let home = settings.home();
@@ -65,9 +60,11 @@ impl Preferences {
         let own = dir.config();
         let excludes =
             [&own, &config].into_iter().find_map(|config| config.get("core.excludesfile")?.path(&home));
+        let excludes = excludes.map_or_else(|| xdg_dir(settings).join("ignore"), |file| top.join(file));
         let portable = PORTABLE.iter().filter_map(|name| config.get(name));
         Ok(Self {
-            excludes_file: excludes.map_or_else(|| xdg_dir(settings).join("ignore"), |file| top.join(file)),
+            // As for git, a file that cannot be read has none.
+            excludes: files::read(&excludes).unwrap_or_default(),
             settings: portable.map(|setting| (setting.name.clone(), setting.value.to_string())).collect(),
         })
     }

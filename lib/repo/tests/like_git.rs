@@ -158,8 +158,8 @@ fn compare_copies(home: &Home, location: &Location) {
         git config filter.trap.required true"#);
     let git = home.git();
     let preferences = Preferences::of(&home.settings(), top).unwrap();
-    let sent = home.path.join("sent/.git");
-    repo::export(&git, top, &|path| location.holds(path), &BTreeSet::new(), &preferences, &sent).unwrap();
+    let export = repo::export(&git, top, &|path| location.holds(path), &BTreeSet::new(), &preferences);
+    fs::rename(export.unwrap(), home.path.join("sent/.git")).unwrap();
     repo::detach(&git, top, &home.path.join("copy/.git")).unwrap();
     Sources::new(home.settings())
         .check_out(&git, top.to_str().unwrap(), "HEAD", &home.path.join("staged"))

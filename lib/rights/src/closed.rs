@@ -1,6 +1,5 @@
 //! The parts of a project that its commands cannot get at.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -15,8 +14,6 @@ pub struct Closed {
     pub hidden: Vec<PathBuf>,
     /// So is whatever matches one of these, or once did.
     pub patterns: Vec<String>,
-    /// And git's copies of them, by id.
-    pub blobs: BTreeSet<String>,
     /// These are read-only.
     pub frozen: Vec<PathBuf>,
 }

@@ -81,7 +81,7 @@ impl Handle {
         // One that may write a workspace's holder serves a single order.
         let is_shared = self.spec.holder.is_none();
         Ok(if is_shared {
-            self.machine.projects.get(&wanted, stamps)
+            self.machine.projects.get(&self.spec.owner, &wanted, stamps)
         } else {
             Process::new(wanted, stamps).into()
         })

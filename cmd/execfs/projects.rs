@@ -1,5 +1,6 @@
 //! The projectfs processes. Each is started when it is first asked something, and ended once it is idle.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -20,6 +21,8 @@ use crate::stamp::Stamp;
 const MAX_IDLE: usize = 16;
 /// A new process must walk the project again, so one outlasts a person's pause between prompts.
 const IDLE: Duration = Duration::from_secs(600);
+/// Once its last owner is gone, a process waits this long for a script's next session.
+const LINGER: Duration = Duration::from_secs(5);
 
 pub struct Projects(Recent<Process>);
 
@@ -38,6 +41,8 @@ pub struct Process {
     pub files: Kept,
     wanted: Arc<Wanted>,
     stamps: Stamps,
+    /// Those who have used it, and are not forgotten.
+    owners: Mutex<BTreeSet<String>>,
     child: Arc<Mutex<Option<Child>>>,
 }
 
@@ -74,12 +79,29 @@ impl Default for Projects {
 }
 
 impl Projects {
-    pub fn get(&self, wanted: &Arc<Wanted>, stamps: Stamps) -> Arc<Process> {
+    pub fn get(&self, owner: &str, wanted: &Arc<Wanted>, stamps: Stamps) -> Arc<Process> {
         let is_same = |process: &Process| process.wanted.launch == wanted.launch;
         self.0.forget(|process| {
             is_same(process) && (process.stamps != stamps || process.wanted.granted != wanted.granted)
         });
-        self.0.get(is_same, || Process::new(wanted.clone(), stamps))
+        let process = self.0.get(is_same, || Process::new(wanted.clone(), stamps));
+        process.owners.lock().insert(owner.into());
+        process
+    }
+
+    /// Retires those that only `owner` has used, unless another owner comes soon.
+    pub fn forget(self: &Arc<Self>, owner: &str) {
+        let was_last = |process: &Arc<Process>| {
+            let mut owners = process.owners.lock();
+            owners.remove(owner) && owners.is_empty()
+        };
+        if self.0.values().into_iter().filter(was_last).count() > 0 {
+            let projects = self.clone();
+            tokio::spawn(async move {
+                tokio::time::sleep(LINGER).await;
+                projects.0.forget(|process| process.owners.lock().is_empty());
+            });
+        }
     }
 
     /// Has `process` end as soon as it has answered those who still wait for it.
@@ -106,7 +128,7 @@ impl Process {
                 Ok(transport)
             }
         });
-        Self { files: Kept::new(link.attach("execfs", "")), wanted, stamps, child }
+        Self { files: Kept::new(link.attach("execfs", "")), wanted, stamps, owners: Mutex::default(), child }
     }
 }
 

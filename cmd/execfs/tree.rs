@@ -117,6 +117,7 @@ fn ctl(machine: &Machine, commands: &str) -> Result<()> {
             "forget" => {
                 let dirs = [machine.tmp_dir(owner)?, machine.private_dir(owner)?];
                 machine.enclosures.forget(owner);
+                machine.projects.forget(owner);
                 Ok((remove_tree, dirs.into_iter().chain(machine.short_tmp_dir(owner)).collect()))
             }
             "discard" => Ok((discard, vec![machine.old_store_dir(owner)?])),

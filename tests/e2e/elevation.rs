@@ -226,9 +226,12 @@ fn there_is_no_other_way_out() {
     has(&ollie.sh("cat $OLLIE/errors"), "for x/elevate alone");
     has(&result_of(&ollie, shell("ls $OLLIE/elevate")), "No such file");
     has(&result_of(&ollie, shell("$OLLIE/x/elevate -- true")), "call the shell tool with elevated");
-    let site = json!({"owner": "elevated", "profile": "none", "place": {"cwd": "/"}});
-    let job = quote(&json!({"site": site, "script": "true"}).to_string());
-    has(&ollie.sh(&format!("echo {job} | ollie-9p -a execfs rdwr run")), "OLLIE_ALLOW_UNSANDBOXED");
+    let spec = quote(&json!({"owner": "elevated", "profile": "none", "place": {"cwd": "/"}}).to_string());
+    let run = format!(
+        r#"read -r number < <(echo {spec} | ollie-9p -a execfs rdwr clone)
+echo '{{"script": "true"}}' | ollie-9p -a execfs rdwr "$number/run"; kill $! $(pgrep -P $!)"#
+    );
+    has(&ollie.sh(&run), "OLLIE_ALLOW_UNSANDBOXED");
 
     let link = ninep::Link::unix(ollie.settings().socket("elevated"));
     let read = async |user| ninep::Files::read(&link.attach(user, ""), "elevate/pending").await;

@@ -68,7 +68,8 @@ fn a_dropped_link_fails_the_call_kills_the_command_and_is_made_again() {
     srv.interrupt();
     srv.wait();
     assert!(!ollie.settings().socket("box").exists());
-    has(&result_of(&ollie, shell("true")), "cannot reach");
+    ollie.fails("echo go > $S/prompt; cat $S/reply");
+    has(&ollie.sh("cat $S/chat"), "the project's rules cannot be read: cannot reach");
 }
 
 #[test]

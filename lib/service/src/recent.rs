@@ -43,6 +43,10 @@ impl<V: Send + Sync + 'static> Recent<V> {
         value
     }
 
+    pub fn values(&self) -> Vec<Arc<V>> {
+        self.kept.lock().values.iter().map(|(_, value)| value.clone()).collect()
+    }
+
     pub fn forget(&self, is_unwanted: impl Fn(&V) -> bool) {
         self.kept.lock().values.retain(|(_, value)| !is_unwanted(value));
     }

@@ -1,5 +1,7 @@
 //! Projects that were set up for other agents.
 
+mod projectfs;
+mod rules;
 mod trust;
 
 use serde_json::json;

@@ -26,7 +26,7 @@ fn guarded() -> Ollie {
 }
 
 #[test]
-fn a_guard_runs_once_it_is_trusted_and_until_it_changes() {
+fn a_guard_runs_once_it_is_trusted_and_blocks_once_it_has_changed() {
     let ollie = guarded();
     assert_eq!(result_of(&ollie, shell("echo forbidden")), "forbidden\n");
     has(&ollie.sh("cat $S/chat"), "wait for ollie trust: .claude/settings.json");
@@ -41,8 +41,30 @@ fn a_guard_runs_once_it_is_trusted_and_until_it_changes() {
         &result_of(&ollie, calls([spoil, ("shell", json!({"command": "echo forbidden"}))])),
         "has changed during this turn",
     );
-    run(&ollie, "true");
+    has(&result_of(&ollie, shell("echo free")), "ollie trust");
     has(&ollie.sh("test ! -e planted; cat $S/sources"), ".claude/settings.json\twaiting");
+    ollie.sh("ollie trust --yes");
+    assert_eq!(result_of(&ollie, shell("echo free; ls planted")), "free\nplanted\n");
+}
+
+#[test]
+fn a_trusted_guard_that_vanishes_blocks_later_sessions_too_until_a_person_agrees() {
+    for removal in [
+        "rm .claude/settings.json",
+        "echo {} > .claude/settings.json",
+        "echo x > .claude/settings.json",
+        "mv .claude away",
+    ] {
+        let ollie = guarded();
+        ollie.sh("ollie trust --yes");
+        run(&ollie, removal);
+        ollie.sh("rm -r $S; echo name=s cwd=$PWD > $OLLIE/session/new");
+        let blocked = result_of(&ollie, shell("echo forbidden"));
+        assert!(blocked.contains("blocked") && blocked.contains("ollie trust"), "{removal}: {blocked}");
+        has(&ollie.sh("cat $S/chat"), "no longer in .claude/settings.json");
+        has(&ollie.sh("ollie trust --yes"), "no longer");
+        assert_eq!(result_of(&ollie, shell("echo forbidden")), "forbidden\n");
+    }
 }
 
 #[test]

@@ -37,10 +37,12 @@ fn two_owners_serve_one_port_and_a_person_reaches_each_at_another() {
             assert_eq!(rig.sh(&format!("curl -s localhost:{port}")), owner);
             rig.fails(&format!(r#"./serve '("127.0.0.1", {port})' again"#), "Address already in use");
         }
+        rig.spec.owner = "one".into();
         let ports = rig.wait(rig.sandbox().ports()).unwrap();
         let url = ports.trim_end().strip_prefix(&format!("{port}\t")).unwrap();
         assert!(url.starts_with("http://127.0.0.1:") && !url.ends_with(&format!(":{port}/")), "{url}");
         assert_eq!(rig.ollie.sh(&format!("curl -s {url}")), "one");
+        rig.spec.owner = "two".into();
         rig.fails(&format!("curl -sS {url}"), "connect");
         servers.into_iter().for_each(|(server, _)| rig.wait(server.kill()));
         assert_eq!(rig.wait(rig.sandbox().ports()).unwrap(), "");
@@ -129,6 +131,7 @@ fn an_idle_enclosure_is_dropped_and_its_files_are_kept() {
     let holders = || rig.ollie.spawn(&format!("pgrep -P {}", rig.ollie.pid("execfs"))).wait().stdout;
     rig.sh("echo kept > /tmp/f");
     assert_ne!(holders(), "");
+    rig.sandbox.take();
     eventually("the holder to end", || holders().is_empty());
     assert_eq!(rig.sh("cat /tmp/f"), "kept\n");
 }

@@ -171,8 +171,9 @@ fn projectfs_reads_only_what_a_command_would() {
         assert_eq!(read("near"), Some(Content::Text("be brief".into())));
         assert_eq!(read("long"), Some(Content::TooLong));
         assert_eq!(read("missing"), None);
-        for name in ["far", "own", "pipe"] {
-            assert!(matches!(read(name), Some(Content::Refused(_))), "{name}: {:?}", read(name));
+        assert!(matches!(read("far"), Some(Content::Refused(_))));
+        for name in ["own", "pipe"] {
+            assert_eq!(read(name), Some(Content::Text(String::new())), "{name}");
         }
     });
 }

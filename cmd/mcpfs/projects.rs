@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Weak};
 
-use job::mcp::{Brought, Offer};
+use job::mcp::{Offer, ProjectServer};
 use parking_lot::Mutex;
 use settings::Settings;
 
@@ -26,20 +26,20 @@ impl Drop for Shared {
 #[derive(Default)]
 pub struct Projects {
     by_session: Mutex<HashMap<String, BTreeMap<String, Arc<Shared>>>>,
-    running: Mutex<HashMap<Brought, Weak<Shared>>>,
+    running: Mutex<HashMap<ProjectServer, Weak<Shared>>>,
 }
 
 impl Projects {
     pub fn offer(&self, Offer { session, servers }: Offer, context: &Arc<Context>) {
         let mut running = self.running.lock();
         running.retain(|_, it| it.strong_count() > 0);
-        let find = |brought: Brought| {
+        let find = |offered: ProjectServer| {
             let shared = running
-                .get(&brought)
+                .get(&offered)
                 .and_then(Weak::upgrade)
-                .unwrap_or_else(|| Arc::new(Shared(start(&brought, context))));
-            let name = brought.name.clone();
-            running.insert(brought, Arc::downgrade(&shared));
+                .unwrap_or_else(|| Arc::new(Shared(start(&offered, context))));
+            let name = offered.name.clone();
+            running.insert(offered, Arc::downgrade(&shared));
             (name, shared)
         };
         let servers: BTreeMap<_, _> = servers.into_iter().map(find).collect();
@@ -67,7 +67,7 @@ impl Projects {
 }
 
 /// Its entry can use only the variables that came with it.
-fn start(Brought { name, entry, root, variables }: &Brought, context: &Arc<Context>) -> Entry {
+fn start(ProjectServer { name, entry, root, variables }: &ProjectServer, context: &Arc<Context>) -> Entry {
     let settings: Settings = variables.clone().into_iter().collect();
     let mut spec = match config::parse_entry(name, entry, &settings) {
         Ok(Some(spec)) => spec,

@@ -87,8 +87,8 @@ impl Tools {
         }
         let (name, session) = text::first_word(text::unquote(query));
         let roster = self.registry.current();
-        let brought = self.registry.projects.of(session).into_iter().find(|(it, _)| it == name);
-        match brought.map(|(_, entry)| entry).or_else(|| roster.entries.get(name).cloned()) {
+        let offered = self.registry.projects.of(session).into_iter().find(|(it, _)| it == name);
+        match offered.map(|(_, entry)| entry).or_else(|| roster.entries.get(name).cloned()) {
             Some(Entry::Enabled(server)) => Ok(server),
             Some(Entry::Disabled) => Err(Error::invalid(format!("{name} is disabled"))),
             Some(Entry::Invalid(fault)) => Err(Error::invalid(format!("{name}: {fault}"))),

@@ -11,7 +11,7 @@ use session::{Event, Journal, Outcome, Prompt, Reader, Setup};
 
 use crate::caller::Caller;
 use crate::images::Images;
-use crate::live::Session;
+use crate::live::{DRAFTS, PLAN_FILE, Session};
 use crate::sandbox::Owner;
 use crate::{lifecycle, workspace};
 
@@ -72,7 +72,7 @@ pub async fn fork(
     let copy = Fork {
         opening: lifecycle::opening(caller, name, setup.clone()),
         from: source.name(),
-        plan: source.path("desk/plan"),
+        plan: source.path(PLAN_FILE),
         images: Images::of(source),
     };
     let made = async {
@@ -118,8 +118,8 @@ impl Fork {
 
 fn copy_plan(plan: &Path, to: &Path) -> io::Result<()> {
     if plan.exists() {
-        fs::create_dir(to.join("desk"))?;
-        fs::copy(plan, to.join("desk/plan"))?;
+        fs::create_dir(to.join(DRAFTS))?;
+        fs::copy(plan, to.join(PLAN_FILE))?;
     }
     Ok(())
 }

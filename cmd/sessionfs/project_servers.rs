@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use config::Exec;
-use job::mcp::{Brought, Offer};
+use job::mcp::{Offer, ProjectServer};
 use ninep::{Error, Files, Result};
 use project::{Item, Project, TOPS};
 use serde_json::Value;
@@ -32,10 +32,15 @@ pub async fn adopt(hub: &Hub, session: &Session, project: &Arc<Project>, trust: 
             let dirs = TOPS.iter().chain(&["PWD"]).map(|name| (name.to_string(), root.display().to_string()));
             let stored = trust.get(&claim.digest).into_iter().flat_map(Clone::clone);
             let variables = stored.chain(dirs).chain([home.clone()]).collect();
-            servers.push(Brought { name: name.clone(), entry: entry.clone(), root: root.clone(), variables });
+            servers.push(ProjectServer {
+                name: name.clone(),
+                entry: entry.clone(),
+                root: root.clone(),
+                variables,
+            });
         }
     }
-    servers.extend(given.into_iter().map(|(name, entry)| Brought {
+    servers.extend(given.into_iter().map(|(name, entry)| ProjectServer {
         name,
         entry: entry.to_string(),
         root: root.clone(),
@@ -72,7 +77,7 @@ pub fn give(session: &Session, text: &str) -> Result<()> {
 }
 
 /// Replaces the session's servers in mcpfs. If mcpfs is down their tools are left out, and the turn says so.
-pub async fn offer(hub: &Hub, session: &Session, servers: Vec<Brought>) {
+pub async fn offer(hub: &Hub, session: &Session, servers: Vec<ProjectServer>) {
     let names = servers.iter().map(|server| server.name.clone()).collect();
     let had_none = std::mem::replace(&mut *session.offered_servers.lock(), names).is_empty();
     if !had_none || !servers.is_empty() {

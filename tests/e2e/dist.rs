@@ -74,7 +74,7 @@ fn the_deb_and_the_tarball_each_hold_a_whole_ollie() {
     }
     ollie.sh(r#"
         cd ~/deb/usr
-        test "$(ls bin)" = "$(ls "$CHECKOUT/cmd")"
+        test "$(ls bin)" = "$(cd "$CHECKOUT/cmd"; dirname -- */main.rs | sort)"
         grep -Fx 'ExecStart="/usr/lib/ollie/olliesrv" fgstart' lib/systemd/user/ollie.service
         ls share/{bash-completion/completions/olliesrv,zsh/vendor-completions/_ollie,fish/*/ollie-9p.fish}
         cd ~/'un packed'/share

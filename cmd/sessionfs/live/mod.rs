@@ -10,4 +10,4 @@ pub use activity::Work;
 pub use draft::{PromptDraft, leftovers};
 pub use output::Output;
 pub use session::{Assignment, Session};
-pub use state::{Chore, INBOX, KILLED, State};
+pub use state::{Chore, DRAFTS, INBOX, KILLED, PLAN_FILE, State};

@@ -27,7 +27,7 @@ pub struct Session {
     /// Held while a checkpoint is closed, which after a crash is done outside any turn.
     pub closing: tokio::sync::Mutex<()>,
     /// Each front end that shows its questions holds a clone.
-    pub attendants: Arc<()>,
+    pub answerers: Arc<()>,
     /// Held from reading its settings until a change of them is recorded.
     pub configuring: tokio::sync::Mutex<()>,
     /// Its project as it was last read.
@@ -68,7 +68,7 @@ impl Session {
             admitted: jiff::Timestamp::now(),
             gate,
             closing: Default::default(),
-            attendants: Arc::default(),
+            answerers: Arc::default(),
             configuring: Default::default(),
             project: Mutex::default(),
             offered_servers: Mutex::default(),

@@ -19,6 +19,9 @@ use super::output::Output;
 pub const KILLED: i32 = 137;
 /// The directory of the files that go with the next prompt.
 pub const INBOX: &str = "in";
+/// The directory of a person's drafts, and the stored `plan` in it.
+pub const DRAFTS: &str = "desk";
+pub const PLAN_FILE: &str = "desk/plan";
 const MAX_WAITING: usize = 1000;
 /// With less than this free on the disk, in bytes, a prompt is refused while its writer can still be told.
 const RESERVE: u64 = 1 << 20;

@@ -73,7 +73,7 @@ async fn put(hub: &Hub, session: &Arc<Session>, grant: Option<&Grant>, reason: &
         cwd: session.setup().config().cwd.clone(),
         grant: grant.cloned(),
         reason: reason.to_owned(),
-        is_attended: lineage.iter().any(|member| Arc::strong_count(&member.attendants) > 1),
+        is_attended: lineage.iter().any(|member| Arc::strong_count(&member.answerers) > 1),
     };
     let flow = hub
         .servers

@@ -7,12 +7,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::procs;
-use crate::live::{Session, State};
+use crate::live::{PLAN_FILE, Session, State};
 use crate::registry::Registry;
 
 /// The plan, in about `room` bytes, then the running processes and the children.
 pub fn restate(registry: &Registry, session: &Arc<Session>, room: usize) -> String {
-    let plan = ends(&session.path("desk/plan"), room as u64).unwrap_or_default();
+    let plan = ends(&session.path(PLAN_FILE), room as u64).unwrap_or_default();
     let running: Vec<_> = session.look(|state| state.running().collect());
     let procs = running.into_iter().map(|number| {
         let command = procs::command(session, number).unwrap_or_default();

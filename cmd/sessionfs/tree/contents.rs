@@ -172,11 +172,11 @@ pub async fn give_servers(dir: SessionDir, text: String) -> Result<()> {
 
 /// It never gives anything. While it is open, a question of this session's is waited for.
 pub fn attend(dir: &SessionDir) -> Flow {
-    let attendant = dir.session.attendants.clone();
+    let answerer = dir.session.answerers.clone();
     let session = dir.session.clone();
     once(async move {
         session.until(|state| state.is_dead().then_some(())).await;
-        drop(attendant);
+        drop(answerer);
         Ok("")
     })
 }

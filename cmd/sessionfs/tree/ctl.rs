@@ -13,7 +13,7 @@ use session::{Direction, Lane, Outcome, Prompt, Reader, Setup};
 
 use super::dir::SessionDir;
 use crate::configure::{self, Proposal};
-use crate::live::{Chore, Session, State};
+use crate::live::{Chore, PLAN_FILE, Session, State};
 use crate::relation::Relation;
 use crate::runner::{merge, undo};
 use crate::{fork, lifecycle, registry};
@@ -282,7 +282,7 @@ pub async fn run(dir: SessionDir, text: String) -> Result<()> {
 
 /// Has the default agent, in the default sandbox, carry out the plan.
 async fn approve(SessionDir { session, caller }: &SessionDir) -> Result<()> {
-    let file = session.path("desk/plan");
+    let file = session.path(PLAN_FILE);
     let plan = service::blocking(move || {
         Ok(std::fs::File::open(file).and_then(text::read_typed).unwrap_or_default())
     })

@@ -3,8 +3,8 @@
 mod about;
 mod contents;
 mod ctl;
-mod desk;
 mod dir;
+mod drafts;
 mod filtered;
 mod follow;
 mod inbox;

@@ -15,7 +15,7 @@ use super::contents::{self, later, line, paragraph};
 use super::dir::SessionDir;
 use super::follow::follow;
 use super::inbox::Inbox;
-use super::{about, ctl, desk, peer, proc, sources, subagent, turn};
+use super::{about, ctl, drafts, peer, proc, sources, subagent, turn};
 use crate::live::{PromptDraft, State};
 use crate::relation::Relation::{self, Child, Own, Peer};
 use crate::runner::{direct, system_prompt, undo};
@@ -212,7 +212,7 @@ static ROWS: LazyLock<Vec<Row<SessionFiles>>> = LazyLock::new(|| {
         row("parent", "the session whose agent made this one")
             .text(|it| contents::parent(&it.dir))
             .allow(Read, visible),
-        row("plan", "the agent's scratchpad").mount(|it| it.desk().plan()),
+        row("plan", "the agent's scratchpad").mount(|it| it.drafts().plan()),
         row("peer", "touch NAME to link, write to prompt, rm to unlink").mount(|it| peer::node(it.dir())),
         row("turn", "each turn: prompt, reply, diff, before/ and after/").mount(|it| turn::node(it.dir())),
         row("proc", "detached commands").mount(|it| proc::node(it.dir())),
@@ -246,8 +246,8 @@ impl SessionFiles {
         PromptDraft::begin(&self.dir.session, self.dir.caller.prompt()?, lane)
     }
 
-    fn desk(self: Arc<Self>) -> desk::Desk {
-        desk::Desk { dir: self.dir(), files: self.into_node() }
+    fn drafts(self: Arc<Self>) -> drafts::Drafts {
+        drafts::Drafts { dir: self.dir(), files: self.into_node() }
     }
 }
 
@@ -278,15 +278,15 @@ impl Directory for SessionFiles {
     }
 
     async fn others(self: Arc<Self>) -> Result<Vec<Stat>> {
-        self.desk().drafts().await
+        self.drafts().list().await
     }
 
     async fn other(self: Arc<Self>, name: &str) -> Result<NodeRef> {
-        if name == ".discard" { Ok(DISCARD.node(self, name)) } else { self.desk().draft(name).await }
+        if name == ".discard" { Ok(DISCARD.node(self, name)) } else { self.drafts().walk(name).await }
     }
 
     async fn create(self: Arc<Self>, name: &str, mode: u32, access: Access) -> Result<(NodeRef, Opened)> {
-        self.desk().create(name, mode, access).await
+        self.drafts().create(name, mode, access).await
     }
 
     async fn remove(self: Arc<Self>) -> Result<()> {
@@ -300,6 +300,6 @@ impl Directory for SessionFiles {
     }
 
     async fn rename_file(self: Arc<Self>, file: &str, name: &str) -> Result<()> {
-        self.desk().set_aside(file, name).await
+        self.drafts().set_aside(file, name).await
     }
 }

@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Offer {
     pub session: String,
-    pub servers: Vec<Brought>,
+    pub servers: Vec<ProjectServer>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Brought {
+pub struct ProjectServer {
     pub name: String,
     /// Its object in `mcpServers`, as JSON.
     pub entry: String,

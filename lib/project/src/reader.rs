@@ -147,25 +147,21 @@ impl Search<'_> {
             Ok(Some(opened)) => opened,
             Ok(None) => return Ok(()),
             Err(cause) => {
-                let content = Content::Refused(cause);
-                self.found.push(Found {
-                    path: path.into(),
-                    content,
-                    size: 0,
-                    is_executable: false,
-                    real: path.into(),
-                });
+                self.refuse(path, cause);
                 return Ok(());
             }
         };
         let about = file.metadata()?;
         match pattern {
+            ["**", ..] if about.is_dir() && depth == 0 => {
+                self.refuse(path, format!("it lies over {MAX_DEPTH} directories deep"))
+            }
             [part @ ("*" | "**"), rest @ ..] if about.is_dir() => {
                 let names =
                     real.read_dir()?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
                 let below = if *part == "**" { pattern } else { rest };
-                for name in BTreeSet::from_iter(names).iter().filter(|_| depth > 0) {
-                    self.visit(&path.join(name), below, depth - 1)?;
+                for name in BTreeSet::from_iter(names) {
+                    self.visit(&path.join(name), below, depth.saturating_sub(1))?;
                 }
             }
             [] | ["**"] => {
@@ -177,6 +173,17 @@ impl Search<'_> {
             [name, rest @ ..] => self.visit(&path.join(name), rest, depth)?,
         }
         Ok(())
+    }
+
+    fn refuse(&mut self, path: &Path, cause: String) {
+        let content = Content::Refused(cause);
+        self.found.push(Found {
+            path: path.into(),
+            content,
+            size: 0,
+            is_executable: false,
+            real: path.into(),
+        });
     }
 
     /// Only as many bytes as its size are read. So a pipe is empty, and so is our own `/proc/self/environ`.

@@ -191,7 +191,7 @@ fn where_hide_cannot_be_enforced_no_turn_starts_until_a_person_accepts_that() {
         let calls = [
             ("file_read", json!({"path": ".env"})),
             ("file_read", json!({"path": "link"})),
-            ("file_edit", json!({"path": ".env", "old_string": "made", "new_string": "x"})),
+            ("file_edit", json!({"path": ".env", "old": "made", "new": "x"})),
             ("file_write", json!({"path": ".env", "content": ""})),
         ];
         for (tool, input) in calls {

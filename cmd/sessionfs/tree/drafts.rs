@@ -17,19 +17,20 @@ use parking_lot::Mutex;
 use super::contents;
 use super::dir::SessionDir;
 use crate::configure::configure;
+use crate::live::{DRAFTS, PLAN_FILE};
 
 const PLAN: &str = "plan";
 /// The files that a draft may take the place of.
 const REPLACEABLE: [&str; 6] = [PLAN, "cfg", "backend", "model", "agent", "cwd"];
 
 #[derive(Clone)]
-pub struct Desk {
+pub struct Drafts {
     pub dir: SessionDir,
     /// The session's directory, as its caller sees it.
     pub files: NodeRef,
 }
 
-/// Whether programs give such a name to a file that they will soon rename or remove. Any other new name is
+/// Tells whether programs give such a name to a file that they will soon rename or remove. Any other new name is
 /// a slip, such as `promt`, and must fail.
 fn is_draft(name: &str, mode: u32) -> bool {
     let words = || name.split(|c: char| !c.is_ascii_alphanumeric());
@@ -48,22 +49,22 @@ fn is_draft(name: &str, mode: u32) -> bool {
         && (is_named_after || (is_temporary || is_probe || is_random || is_of_a_tool) && !is_of_a_message)
 }
 
-impl Desk {
-    /// Where the caller's drafts are.
+impl Drafts {
+    /// Returns the directory of the caller's drafts.
     fn path(&self) -> PathBuf {
         let name =
-            self.dir.caller.agent.as_ref().map_or("desk".into(), |agent| format!("desk.{}", agent.key));
+            self.dir.caller.agent.as_ref().map_or(DRAFTS.into(), |agent| format!("{DRAFTS}.{}", agent.key));
         self.dir.session.path(&name)
     }
 
     fn plan_path(&self) -> PathBuf {
-        self.dir.session.path("desk/plan")
+        self.dir.session.path(PLAN_FILE)
     }
 
     /// This makes `path` if need be. It is opened for each use, so that an idle session holds nothing.
     fn open(&self, path: PathBuf) -> Result<NodeRef> {
         self.dir.require_visible()?;
-        let files = Overlay::new("desk", &[path], vec![(PLAN, Cow::Borrowed(&[][..]))])?.into_node();
+        let files = Overlay::new(DRAFTS, &[path], vec![(PLAN, Cow::Borrowed(&[][..]))])?.into_node();
         Ok(if self.dir.require_control("").is_ok() { files } else { ReadOnly::wrap(files) })
     }
 
@@ -71,14 +72,14 @@ impl Desk {
         Arc::new(Plan(self))
     }
 
-    pub async fn drafts(&self) -> Result<Vec<Stat>> {
+    pub async fn list(&self) -> Result<Vec<Stat>> {
         if !self.path().exists() {
             return Ok(Vec::new());
         }
         Ok(self.open(self.path())?.list().await?.into_iter().filter(|entry| entry.name != PLAN).collect())
     }
 
-    pub async fn draft(self, name: &str) -> Result<NodeRef> {
+    pub async fn walk(self, name: &str) -> Result<NodeRef> {
         if !self.path().exists() {
             return Err(Error::not_found(name));
         }
@@ -114,7 +115,7 @@ impl Desk {
     async fn replace(&self, file: &str, draft: &NodeRef) -> Result<()> {
         self.dir.require_control("write to")?;
         if file == PLAN {
-            self.open(self.dir.session.path("desk"))?;
+            self.open(self.dir.session.path(DRAFTS))?;
             return Ok(fs::rename(self.path().join(draft.stat().await?.name), self.plan_path())?);
         }
         let text = draft.read_typed("", text::MAX_TYPED).await?;
@@ -130,14 +131,14 @@ impl Desk {
 
 /// It may become another draft, or take the place of a file. Under any other name it would be lost.
 struct Draft {
-    desk: Desk,
+    drafts: Drafts,
     /// What it is now.
     file: Mutex<NodeRef>,
 }
 
 impl Draft {
-    fn node(file: NodeRef, desk: Desk) -> NodeRef {
-        Arc::new(Self { desk, file: Mutex::new(file) })
+    fn node(file: NodeRef, drafts: Drafts) -> NodeRef {
+        Arc::new(Self { drafts, file: Mutex::new(file) })
     }
 
     fn file(&self) -> NodeRef {
@@ -169,8 +170,8 @@ impl Node for Draft {
         let is_replaced = REPLACEABLE.contains(&&*file.stat().await?.name);
         match change.name.as_deref() {
             Some(name) if REPLACEABLE.contains(&name) && !is_replaced => {
-                self.desk.replace(name, &file).await?;
-                *self.file.lock() = self.desk.files.at(name).await?;
+                self.drafts.replace(name, &file).await?;
+                *self.file.lock() = self.drafts.files.at(name).await?;
                 Ok(())
             }
             Some(name) if !is_draft(name, 0o644) => {
@@ -182,11 +183,11 @@ impl Node for Draft {
 }
 
 /// Like the other fixed files it survives being removed, so that `rm -r` leaves it for `restore`.
-struct Plan(Desk);
+struct Plan(Drafts);
 
 impl Plan {
     async fn file(&self) -> Result<NodeRef> {
-        self.0.open(self.0.dir.session.path("desk"))?.walk(PLAN).await
+        self.0.open(self.0.dir.session.path(DRAFTS))?.walk(PLAN).await
     }
 }
 

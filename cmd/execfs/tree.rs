@@ -39,7 +39,7 @@ static ROWS: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
             .unmeasured(),
         row("ctl", "forget, discard or prune OWNER: remove its TMPDIR, checkpoints or empty directory; remove WORKSPACE")
             .control(|root, commands| service::blocking(move || ctl(&root.machine, &commands))),
-        row(".help", "these files, a line each").text(|_| ninep::help::<Root>("") + &ninep::help::<Handle>("N/")),
+        row("help", "").also(&[".help"]).text(|_| ninep::help::<Root>("") + &ninep::help::<Handle>("N/")),
     ]
 });
 

@@ -40,21 +40,20 @@ impl Caller {
 
     /// None for a person.
     pub fn relation(&self, session: &Arc<Session>) -> Option<Relation> {
-        self.relation_if(session, self.agent.as_ref()?.summary(|it| it.peers.contains(&session.key)))
-    }
-
-    /// Whether its own commands could read all that those of `session` can. A link does not give that.
-    pub fn could_read(&self, session: &Arc<Session>) -> bool {
-        self.relation_if(session, false) != Some(Relation::Stranger)
-    }
-
-    fn relation_if(&self, session: &Arc<Session>, is_linked: bool) -> Option<Relation> {
         let agent = self.agent.as_ref()?;
         if agent.key == session.key {
             return Some(Relation::Own);
         }
+        let is_linked = agent.summary(|summary| summary.peers.contains(&session.key));
         let is_descendant = self.hub.registry.lineage(session).any(|elder| elder.key == agent.key);
         Some(relation::relation(&agent.setup(), &session.setup(), Ties { is_descendant, is_linked }))
+    }
+
+    /// Tells whether its own commands could read all that those of `session` can. A link does not give that.
+    pub fn could_read(&self, session: &Arc<Session>) -> bool {
+        self.agent
+            .as_ref()
+            .is_none_or(|agent| self.sees(session) && relation::could_read(&agent.setup(), &session.setup()))
     }
 
     pub fn sees(&self, session: &Arc<Session>) -> bool {

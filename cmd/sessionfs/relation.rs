@@ -5,7 +5,6 @@ mod tests;
 
 use config::{ChildRule, Config, Key, READONLY};
 use ninep::{Error, Result};
-
 use session::Setup;
 
 /// What a session is to an agent.
@@ -28,16 +27,7 @@ pub struct Ties {
 
 /// What a session with the settings `its` is to another's agent, whose settings are `mine`.
 pub fn relation(mine: &Setup, its: &Setup, Ties { is_descendant, is_linked }: Ties) -> Relation {
-    // A person may have widened a child since it was made, or narrowed its parent.
-    let is_within = its.rights.is_within(&mine.rights)
-        && its
-            .copied_from
-            .iter()
-            .map(|it| &**it)
-            .chain([its.bound.root()])
-            .any(|dir| dir.starts_with(mine.bound.root()))
-        && its.config().exec == mine.config().exec
-        && its.view == mine.view;
+    let is_within = is_within(mine, its);
     // An idle session may not have caught up with a grant of the project's that the agent has given up.
     let has_dropped_as_much = mine
         .rights
@@ -55,7 +45,24 @@ pub fn relation(mine: &Setup, its: &Setup, Ties { is_descendant, is_linked }: Ti
     }
 }
 
-/// Whether an agent whose settings are `mine` may change those of its own session or of a child from `old`
+/// Tells whether `its` has no right, directory or view beyond those of `mine`, apart from its profile. A person may have
+/// widened a child since it was made, or narrowed its parent.
+fn is_within(mine: &Setup, its: &Setup) -> bool {
+    let mut dirs = its.copied_from.iter().map(|dir| &**dir).chain([its.bound.root()]);
+    its.rights.is_within(&mine.rights)
+        && dirs.any(|dir| dir.starts_with(mine.bound.root()))
+        && its.config().exec == mine.config().exec
+        && its.view == mine.view
+}
+
+/// Tells whether commands with the settings `mine` could read all that those with `its` can. `readonly` reads what
+/// `default` does, so a reviewer can follow a coder.
+pub fn could_read(mine: &Setup, its: &Setup) -> bool {
+    let [own, other] = [mine, its].map(|setup| &*setup.config().sandbox);
+    is_within(mine, its) && (own == other || other == READONLY || (own, other) == (READONLY, "default"))
+}
+
+/// Tells whether an agent whose settings are `mine` may change those of its own session or of a child from `old`
 /// to `new`. Every route to a setting ends here. The cwd is held in bounds when it is resolved.
 pub fn may_change(mine: &Config, whose: Relation, old: &Config, new: &Config) -> Result<()> {
     let is_permitted = |key: Key| {

@@ -185,7 +185,7 @@ impl Far {
 
     /// Fails if the link is lost. If it succeeds, no command that ended before was cut short by a loss.
     pub async fn check(&self) -> Result<()> {
-        let cause = match timeout(SILENCE, ninep::Files::read(&self.root, ".help")).await {
+        let cause = match timeout(SILENCE, ninep::Files::read(&self.root, "help")).await {
             Ok(Ok(_)) => return Ok(()),
             Ok(Err(_)) => self.running.said(),
             Err(_) => format!("it has been silent for {} s", SILENCE.as_secs()),

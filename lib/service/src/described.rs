@@ -1,4 +1,4 @@
-//! `help` and `errors`, in the root of a server that is used without muxfs.
+//! The file `errors`, in the root of a server that is used without muxfs.
 
 use std::sync::{Arc, LazyLock};
 
@@ -26,20 +26,16 @@ struct Described {
     refusals: Arc<Refusals>,
 }
 
-static FILES: LazyLock<[Row<Described>; 2]> = LazyLock::new(|| {
-    let row = Row::<Described>::new;
-    [
-        row("help", "").status(|it| async move { it.root.read(".help").await }).costly(),
-        row("errors", "")
-            .status(|it| async move {
-                Ok(it.root.read("faults").await.unwrap_or_default() + &it.refusals.0.text())
-            })
-            .costly(),
-    ]
-});
-const NAMES: [&str; 2] = ["help", "errors"];
+const NAME: &str = "errors";
 
-/// A file of the server's own with either name comes first.
+static ERRORS: LazyLock<Row<Described>> = LazyLock::new(|| {
+    let errors = |dir: Arc<Described>| async move {
+        Ok(dir.root.read("faults").await.unwrap_or_default() + &dir.refusals.0.text())
+    };
+    Row::new(NAME, "").status(errors).costly()
+});
+
+/// A file of the server's own with that name comes first.
 #[async_trait]
 impl Directory for Described {
     fn rows() -> &'static [Row<Self>] {
@@ -56,18 +52,16 @@ impl Directory for Described {
 
     async fn others(self: Arc<Self>) -> Result<Vec<Stat>> {
         let mut entries = self.root.clone().list().await?;
-        for (row, name) in FILES.iter().zip(NAMES) {
-            if entries.iter().all(|entry| entry.name != name) {
-                entries.push(row.entry(self.clone(), name).await?);
-            }
+        if entries.iter().all(|entry| entry.name != NAME) {
+            entries.push(ERRORS.entry(self, NAME).await?);
         }
         Ok(entries)
     }
 
     async fn other(self: Arc<Self>, name: &str) -> Result<NodeRef> {
-        match (self.root.clone().walk(name).await, NAMES.iter().position(|it| *it == name)) {
-            (Err(error), Some(index)) if error.errno == libc::ENOENT => Ok(FILES[index].node(self, name)),
-            (found, _) => found,
+        match self.root.clone().walk(name).await {
+            Err(error) if error.errno == libc::ENOENT && name == NAME => Ok(ERRORS.node(self, name)),
+            found => found,
         }
     }
 }

@@ -63,6 +63,20 @@ fn an_agent_reads_and_prompts_only_its_kin() {
 }
 
 #[test]
+fn a_reviewer_reads_a_linked_coder_unless_more_is_hidden_from_it() {
+    let ollie = with_session(Ollie::new(), "sandbox=readonly");
+    ollie.session("name=coder");
+    check(&ollie, &[("cat $N/coder/chat", ABSENT)]);
+    ollie.sh("touch $S/peer/coder");
+    check(&ollie, &[("cat $N/coder/chat $N/coder/diff", "")]);
+    ollie.sh("echo hide .env > $S/grants");
+    check(
+        &ollie,
+        &[("cat $N/coder/chat", DENIED), ("cat $N/coder/diff", DENIED), ("cat $N/coder/state", "")],
+    );
+}
+
+#[test]
 fn no_route_gives_a_child_more_than_its_parent() {
     let ollie = bounded();
     check(&ollie, &[("printf '%s\\n' cwd=in name=kid model=other > $N/new", "")]);

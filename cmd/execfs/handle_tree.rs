@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use futures_util::StreamExt;
-use job::projectfs::{ARCHIVE, AUTHORED, CHECKPOINT, CLOSED, CONTROLS, GATHER, LOOK, REST};
+use job::projectfs::{ARCHIVE, AUTHORED, CHECKPOINT, CLOSED, CONTROLS, GATHER, LOOK, MASKS, REST};
 use job::{Grant, Rules, Ruling, json};
 use ninep::{Directory, Files, Flow, Qid, Result, Row};
 
@@ -71,7 +71,7 @@ static PROJECT_ROWS: LazyLock<Vec<Row<ProjectDir>>> = LazyLock::new(|| {
     let query = |file| Row::new(file, "").query(move |dir: Arc<ProjectDir>, query| dir.ask(file, query));
     let request =
         |file| Row::new(file, "").request(move |dir: Arc<ProjectDir>, query| dir.request(file, query));
-    [AUTHORED, CONTROLS, CLOSED]
+    [AUTHORED, CONTROLS, CLOSED, MASKS]
         .map(status)
         .into_iter()
         .chain([LOOK, GATHER, CHECKPOINT].map(query))

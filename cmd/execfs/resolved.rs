@@ -37,8 +37,9 @@ pub struct Resolved {
 impl Resolved {
     /// Tells whether the profile and the files that it names are as they were. This blocks.
     pub fn is_current(&self, machine: &Machine, spec: &SandboxSpec) -> bool {
-        let is_same_profile =
-            |(_, mode, profile)| profile == self.profile && protected(machine, mode) == self.scene.protected;
+        let is_same_profile = |(_, mode, profile)| {
+            profile == self.profile && protected(machine, spec, mode) == self.scene.protected
+        };
         // A split grant names each entry of a directory, and one may have been added.
         let is_split = self.bounds.iter().any(|bounds| bounds.policy.split().next().is_some());
         self.born.elapsed() < LONGEST_LIFE
@@ -64,7 +65,7 @@ impl Resolved {
         ];
         let scene = Scene {
             variables: variables.into(),
-            protected: protected(machine, mode),
+            protected: protected(machine, spec, mode),
             given: spec.given.clone(),
             can_mount: mode == Mode::Full,
             exempt: vec![own.tmp.clone()],
@@ -180,8 +181,9 @@ fn load_profile(machine: &Machine, spec: &SandboxSpec) -> Result<(String, Mode, 
     Ok((name.to_owned(), mode, profile))
 }
 
-fn protected(machine: &Machine, mode: Mode) -> Protected {
+fn protected(machine: &Machine, spec: &SandboxSpec, mode: Mode) -> Protected {
     let mut protected = machine.protected.as_of_now(&machine.settings);
+    spec.frozen.iter().for_each(|dir| protected.freeze(dir));
     if mode == Mode::Fallback {
         protected.add(&machine.short_tmp_root());
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use job::mcp::Limits;
 use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::value::RawValue;
@@ -42,6 +43,14 @@ pub struct Program {
     pub sandbox: String,
     /// Tells it from a server of the same name in another project.
     pub project: String,
+    /// What this instance is kept from doing.
+    pub limits: Limits,
+}
+
+impl Program {
+    pub fn is_unconfined(&self) -> bool {
+        self.sandbox.eq_ignore_ascii_case("none")
+    }
 }
 
 /// A server that is disabled has no spec.
@@ -202,6 +211,7 @@ impl Entry<'_> {
             cwd: self.word("cwd")?,
             sandbox,
             project: String::new(),
+            limits: Limits::default(),
         }))
     }
 

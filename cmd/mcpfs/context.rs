@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use job::Execfs;
-use ninep::Notes;
+use ninep::{NodeRef, Notes};
 use settings::Settings;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -15,6 +15,7 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Context {
     pub execfs: Execfs,
+    pub sessionfs: NodeRef,
     pub notes: Notes,
     pub vault: Vault,
     pub stopping: CancellationToken,
@@ -26,6 +27,7 @@ impl Context {
     pub fn new(settings: &Settings) -> Self {
         Self {
             execfs: Execfs::new(service::connect(settings, "execfs")),
+            sessionfs: service::connect(settings, "sessionfs"),
             notes: Notes::default(),
             vault: Vault::new(settings),
             stopping: CancellationToken::new(),

@@ -1,11 +1,12 @@
-//! mcpfs serves the tools of MCP servers as files. It runs no program itself, and all that it knows of
-//! a session is the name in which that attaches.
+//! mcpfs serves the tools of MCP servers as files. It runs no program itself. It knows a session by the
+//! name in which that attaches, and asks sessionfs what a server must not do for it.
 
 mod config;
 mod context;
 mod courier;
 mod handshake;
 mod life;
+mod limited;
 mod login;
 mod projects;
 mod redirect;

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Weak};
 
-use job::mcp::{Offer, ProjectServer};
+use job::mcp::{Limits, Offer, ProjectServer};
 use parking_lot::Mutex;
 use settings::Settings;
 
 use crate::config::{self, Address};
 use crate::context::Context;
+use crate::limited;
 use crate::server::{Entry, Server};
 
 /// It runs for as long as any session has it.
@@ -26,20 +27,22 @@ impl Drop for Shared {
 #[derive(Default)]
 pub struct Projects {
     by_session: Mutex<HashMap<String, BTreeMap<String, Arc<Shared>>>>,
-    running: Mutex<HashMap<ProjectServer, Weak<Shared>>>,
+    /// Each with whether it was started for a session that only reads.
+    running: Mutex<HashMap<(ProjectServer, bool), Weak<Shared>>>,
 }
 
 impl Projects {
-    pub fn offer(&self, Offer { session, servers }: Offer, context: &Arc<Context>) {
+    pub fn offer(&self, Offer { session, servers, is_readonly }: Offer, context: &Arc<Context>) {
         let mut running = self.running.lock();
         running.retain(|_, it| it.strong_count() > 0);
         let find = |offered: ProjectServer| {
+            let key = (offered, is_readonly);
             let shared = running
-                .get(&offered)
+                .get(&key)
                 .and_then(Weak::upgrade)
-                .unwrap_or_else(|| Arc::new(Shared(start(&offered, context))));
-            let name = offered.name.clone();
-            running.insert(offered, Arc::downgrade(&shared));
+                .unwrap_or_else(|| Arc::new(Shared(start(&key.0, is_readonly, context))));
+            let name = key.0.name.clone();
+            running.insert(key, Arc::downgrade(&shared));
             (name, shared)
         };
         let servers: BTreeMap<_, _> = servers.into_iter().map(find).collect();
@@ -67,7 +70,11 @@ impl Projects {
 }
 
 /// Its entry can use only the variables that came with it.
-fn start(ProjectServer { name, entry, root, variables }: &ProjectServer, context: &Arc<Context>) -> Entry {
+fn start(
+    ProjectServer { name, entry, root, variables }: &ProjectServer,
+    is_readonly: bool,
+    context: &Arc<Context>,
+) -> Entry {
     let settings: Settings = variables.clone().into_iter().collect();
     let mut spec = match config::parse_entry(name, entry, &settings) {
         Ok(Some(spec)) => spec,
@@ -79,6 +86,12 @@ fn start(ProjectServer { name, entry, root, variables }: &ProjectServer, context
         root.hash(&mut hasher);
         program.project = format!("-p{:x}", hasher.finish());
         program.cwd = root.join(settings.expand(&program.cwd)).display().to_string();
+        if is_readonly {
+            if program.is_unconfined() {
+                return Entry::Invalid(limited::UNCONFINED.into());
+            }
+            program.limits = Limits { dirs: vec![root.clone()], is_readonly, ..Limits::default() };
+        }
     }
     Entry::Enabled(Server::start(name, spec, context))
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rmcp::ServiceError;
 use rmcp::model::CallToolRequestParams;
 use serde_json::{Map, Value};
@@ -26,13 +27,21 @@ pub struct Server {
     /// Ends this life for a new one.
     renewal: Notify,
     born: Instant,
+    /// Its other instances, for sessions with other limits. The one that was used last is last.
+    pub others: Mutex<Vec<Arc<Server>>>,
 }
 
 impl Server {
     pub fn start(name: &str, spec: Spec, context: &Arc<Context>) -> Arc<Self> {
+        Self::start_until(&context.stopping, name, spec, context)
+    }
+
+    /// Starts one that is retired when `end` is cancelled, if not before.
+    pub fn start_until(end: &CancellationToken, name: &str, spec: Spec, context: &Arc<Context>) -> Arc<Self> {
         let server = Arc::new(Self {
             vitals: Vitals::new(name, spec, context),
-            retired: context.stopping.child_token(),
+            retired: end.child_token(),
+            others: Mutex::default(),
             renewal: Notify::new(),
             born: Instant::now(),
         });

@@ -24,7 +24,7 @@ pub struct Tool {
     /// On one line.
     description: String,
     schema: Value,
-    readonly: bool,
+    pub readonly: bool,
 }
 
 pub fn is_plain(c: char) -> bool {

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow};
-use job::{Execfs, Job, Output, Place, Resolve, Running, SandboxSpec, Stdin};
+use job::mcp::Limits;
+use job::{Execfs, Job, Output, Place, Resolve, Running, Sandbox, SandboxSpec, Stdin};
 use reqwest::{Client, Url, redirect};
 use rmcp::RoleClient;
 use rmcp::transport::async_rw::AsyncRwTransport;
@@ -47,17 +48,7 @@ pub async fn program(
     name: &str,
     program: &Program,
 ) -> Result<(Pipes, impl Future<Output = Error> + use<>)> {
-    let exec = &context.execfs;
-    // An owner's name has no underscore, and no two servers may share one.
-    let owner = format!("mcp-{}{}", name.replace('-', "--").replace('_', "-u"), program.project);
-    let mut place =
-        resolve(exec, &Resolve { cwd: program.cwd.clone(), owner: owner.clone(), within: None }).await?;
-    // These are the paths of a place that profiles grant for reading alone.
-    place.repository.extend(own_files(&program.words));
-    let sandbox = exec.sandbox(SandboxSpec {
-        env: program.env.clone(),
-        ..SandboxSpec::new(&owner, place, &program.sandbox)
-    });
+    let sandbox = sandbox(context, name, program).await?;
     let script = "exec \"$@\"".into();
     let args = program.words.clone();
     let mut running = sandbox.run(&Job { script, args, interactive: true, ..Job::default() }).await?;
@@ -85,6 +76,24 @@ pub async fn program(
         worker.await.ok().flatten().unwrap_or_else(|| anyhow!("it was stopped"))
     };
     Ok((Pipes::new(from_job, to_job).with_max_line_length(MAX_MESSAGE), ending))
+}
+
+/// Returns the sandbox that `program` runs in.
+pub async fn sandbox(context: &Context, name: &str, program: &Program) -> ninep::Result<Sandbox> {
+    // An owner's name has no underscore, and no two servers may share one.
+    let owner = format!("mcp-{}{}", name.replace('-', "--").replace('_', "-u"), program.project);
+    let query = Resolve { cwd: program.cwd.clone(), owner: owner.clone(), within: None };
+    let mut place = resolve(&context.execfs, &query).await?;
+    // These are the paths of a place that profiles grant for reading alone.
+    place.repository.extend(own_files(&program.words));
+    let Limits { dirs, is_readonly, hides, .. } = program.limits.clone();
+    Ok(context.execfs.sandbox(SandboxSpec {
+        env: program.env.clone(),
+        frozen: if is_readonly { dirs.clone() } else { Vec::new() },
+        given: if hides.is_empty() { Vec::new() } else { dirs },
+        grants: hides,
+        ..SandboxSpec::new(&owner, place, &program.sandbox)
+    }))
 }
 
 /// execfs starts at the same moment as mcpfs, and may have no socket yet.

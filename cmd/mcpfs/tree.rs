@@ -8,18 +8,18 @@ use ninep::{Directory, Error, Flow, NodeRef, Qid, Result, Row, Stat, Use};
 use serde_json::{Value, json};
 use service::Principal;
 
-use crate::login;
 use crate::registry::Registry;
 use crate::server::{Entry, Server};
 use crate::tool::{self, Reply, Tool};
+use crate::{limited, login};
 
 /// An agent has only the servers that it is attached with, and its project's. A person has all of their own.
 pub fn root(registry: &Arc<Registry>, who: Principal) -> NodeRef {
-    let (session, only) = match who {
-        Principal::Person(_) => (String::new(), None),
-        Principal::Agent { key, mcp, .. } => (key, Some(mcp)),
+    let (session, only, has_project) = match who {
+        Principal::Person(_) => (String::new(), None, false),
+        Principal::Agent { key, mcp, project } => (key, Some(mcp), project.is_some()),
     };
-    Arc::new(Root(Arc::new(Tools { registry: registry.clone(), session, only }))).into_node()
+    Arc::new(Root(Arc::new(Tools { registry: registry.clone(), session, only, has_project }))).into_node()
 }
 
 struct Root(Arc<Tools>);
@@ -61,6 +61,7 @@ struct Tools {
     registry: Arc<Registry>,
     session: String,
     only: Option<BTreeSet<String>>,
+    has_project: bool,
 }
 
 impl Tools {
@@ -169,7 +170,11 @@ impl Tools {
     async fn reply(&self, query: &str) -> Reply {
         let (name, arguments) = text::first_word(query);
         let called = async {
-            let server = self.server_of(name).map_err(|error| error.detail)?;
+            let mut server = self.server_of(name).map_err(|error| error.detail)?;
+            if self.has_project {
+                let instance = limited::instance(&server, &self.session, name).await;
+                server = instance.map_err(|error| format!("{name}: {}", error.cause()))?;
+            }
             let arguments = text::typed(arguments.as_bytes());
             let arguments = serde_json::from_str(if arguments.is_empty() { "{}" } else { &arguments })
                 .map_err(|error| format!("{name}: the arguments must be a JSON object: {error}"))?;

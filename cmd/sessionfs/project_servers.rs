@@ -81,7 +81,9 @@ pub async fn offer(hub: &Hub, session: &Session, servers: Vec<ProjectServer>) {
     let names = servers.iter().map(|server| server.name.clone()).collect();
     let had_none = std::mem::replace(&mut *session.offered_servers.lock(), names).is_empty();
     if !had_none || !servers.is_empty() {
-        let offer = serde_json::json!(Offer { session: session.key.clone(), servers }).to_string();
+        let is_readonly = !session.setup().rights.is_writable;
+        let offer =
+            serde_json::json!(Offer { session: session.key.clone(), servers, is_readonly }).to_string();
         timeout(PATIENCE, hub.servers.get("mcpfs").ask("mcp.offer", offer)).await.ok();
     }
 }

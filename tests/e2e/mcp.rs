@@ -1,5 +1,6 @@
 //! MCP servers: PyPI's mcp-server-time, and one of our own that can be made to misbehave.
 
+mod limits;
 mod lives;
 mod login;
 pub mod web;

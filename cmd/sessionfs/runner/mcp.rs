@@ -1,16 +1,24 @@
 //! MCP tools as functions. They go straight to mcpfs, so they need no mount.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::MetadataExt;
+
 use agent::{CallKind, ToolResult};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use config::Exec;
+use job::Grant;
+use job::mcp::Limits;
+use job::projectfs::{MASKS, Masks};
 use llm::Call;
 use ninep::{Error, Files, NodeRef, Result};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::hub::Hub;
 use crate::images::Images;
 use crate::live::Session;
 use crate::servers::Servers;
-use crate::views;
+use crate::{sandbox, views};
 
 #[derive(Deserialize)]
 pub struct Function {
@@ -23,6 +31,39 @@ pub struct Function {
 /// mcpfs as this session's agent finds it.
 fn root(servers: &Servers, session: &Session) -> NodeRef {
     servers.mcpfs_as(&views::principal(session))
+}
+
+/// Returns what no server may do for the session. Servers run on this machine, so they cannot reach a project
+/// that is on another.
+pub async fn limits(hub: &Hub, session: &Session) -> Result<Limits> {
+    let setup = session.setup();
+    if setup.config().exec != Exec::Local {
+        return Ok(Limits::default());
+    }
+    let sandbox = sandbox::of_commands(hub, session);
+    let survey = sandbox.survey().await?;
+    let mut dirs = vec![setup.bound.root().to_owned(), setup.project().to_owned()];
+    dirs.dedup();
+    dirs.extend(setup.bound.git.iter().cloned());
+    let mut limits = Limits { dirs, is_readonly: !survey.writable, ..Limits::default() };
+    // Where the session's own commands can read a hidden file, a person has accepted that.
+    if let Some(reach) = survey.reach.filter(|reach| reach.is_full && !reach.hidden.is_empty()) {
+        limits.hides = reach.hidden.into_iter().map(Grant::Hide).collect();
+        limits.hides.extend(setup.rights.granted().into_iter().filter(|grant| *grant == Grant::WeakHide));
+        let masks = sandbox.read_project(MASKS).await?;
+        limits.hidden_files = service::blocking(move || Ok(fingerprint(&masks))).await?;
+    }
+    Ok(limits)
+}
+
+/// Returns a number that changes when a hidden file is added or replaced.
+fn fingerprint(Masks { masked, covered }: &Masks) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for path in masked.iter().chain(covered.iter().map(|(pack, _)| pack)) {
+        let identity = path.symlink_metadata().ok().map(|found| (found.ino(), found.created().ok()));
+        (path, identity).hash(&mut hasher);
+    }
+    hasher.finish()
 }
 
 /// The session's `mcp`.

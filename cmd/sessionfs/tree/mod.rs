@@ -58,7 +58,10 @@ static ROOT: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
         }),
         row(".project", "").mount(|root| layer::node(root.0.clone())),
         row("view.terms", "write a session's key, read what muxfs needs for its view")
-            .query(|root, key| ready(terms(&root.0, key.trim())))
+            .query(|root, key| ready(by_key(&root.0, &key).map(|session| views::terms(&session))))
+            .limit(4096),
+        row("mcp.limits", "write a session's key, read what mcpfs must keep its servers from")
+            .query(limits)
             .limit(4096),
         row("help", "").also(&[".help"]).text(|_| help()),
         row("faults", "").also(&[".errors"]).costly().status(errors),
@@ -101,9 +104,13 @@ async fn agents(root: Arc<Root>) -> Result<String> {
 }
 
 /// What muxfs needs to build the view of the session `key`.
-fn terms(caller: &Caller, key: &str) -> Result<String> {
-    let session = caller.hub.registry.by_key(key).filter(|session| caller.sees(session));
-    Ok(views::terms(&*session.ok_or_else(|| Error::not_found("no session has this key"))?))
+fn by_key(caller: &Caller, key: &str) -> Result<Arc<Session>> {
+    let session = caller.hub.registry.by_key(key.trim()).filter(|session| caller.sees(session));
+    session.ok_or_else(|| Error::not_found("no session has this key"))
+}
+
+async fn limits(root: Arc<Root>, key: String) -> Result<String> {
+    job::json::line(&crate::runner::mcp::limits(&root.0.hub, &*by_key(&root.0, &key)?).await?)
 }
 
 /// What went wrong with no write to refuse, and what is still wrong now.

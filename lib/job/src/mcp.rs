@@ -1,15 +1,18 @@
-//! What sessionfs writes to mcpfs's `mcp.offer`: the servers that one session has from its project.
+//! What sessionfs tells mcpfs: the servers that a session has from its project, and what no server may do for it.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use rights::Grant;
 use serde::{Deserialize, Serialize};
 
-/// It takes the place of that session's last.
+/// This is written to mcpfs's `mcp.offer`, and takes the place of that session's last.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Offer {
     pub session: String,
     pub servers: Vec<ProjectServer>,
+    /// The session cannot change its project now, so these must not do so as they start.
+    pub is_readonly: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -19,4 +22,17 @@ pub struct ProjectServer {
     pub entry: String,
     pub root: PathBuf,
     pub variables: BTreeMap<String, String>,
+}
+
+/// The answer of sessionfs's `mcp.limits`: what a server must not do for one session.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    /// The session's project, with its workspace and its git directories.
+    pub dirs: Vec<PathBuf>,
+    /// Nothing in those may change.
+    pub is_readonly: bool,
+    /// The rules that hide files in them.
+    pub hides: Vec<Grant>,
+    /// This changes when a hidden file is added or replaced, which a running server's mounts would not cover.
+    pub hidden_files: u64,
 }

@@ -39,6 +39,9 @@ pub struct SandboxSpec {
     /// The directories that people gave as the cwd, from which an agent may have moved.
     #[serde(default)]
     pub given: Vec<PathBuf>,
+    /// Commands cannot change these, whatever the profile says.
+    #[serde(default)]
+    pub frozen: Vec<PathBuf>,
     /// If `place` is in a workspace: its top, and that of the project which it is a copy of.
     #[serde(default)]
     pub workspace: Option<[PathBuf; 2]>,
@@ -61,6 +64,7 @@ impl SandboxSpec {
             env: BTreeMap::new(),
             view: None,
             given: Vec::new(),
+            frozen: Vec::new(),
             workspace: None,
             project: None,
             holder: None,

@@ -197,7 +197,7 @@ fn where_hide_cannot_be_enforced_no_turn_starts_until_a_person_accepts_that() {
         for (tool, input) in calls {
             has(&result_of(&ollie, call(tool, input)), "the user has hidden it");
         }
-        let found = result_of(&ollie, call("file_grep", json!({"pattern": "plain|made"})));
+        let found = run(&ollie, "$OLLIE/t/file_grep 'plain|made'");
         assert!(found.contains("plain") && !found.contains(".env"), "{found}");
         ollie.fails("echo .env > $S/mention");
         assert_eq!(ollie.sh("cat .env"), SECRET);

@@ -110,7 +110,9 @@ impl Bounds {
                 renames: false,
                 modes: is_fallback,
             };
-            for sockets in [&mut calls.ip, &mut calls.unix].into_iter().filter(|it| **it == Sockets::None) {
+            for sockets in
+                [&mut calls.ip, &mut calls.unix].into_iter().filter(|sockets| **sockets == Sockets::None)
+            {
                 *sockets = Sockets::Streams;
             }
         }

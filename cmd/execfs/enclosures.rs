@@ -44,7 +44,9 @@ impl Enclosures {
     pub fn enter(&self, owner: &str, kind: Kind) -> io::Result<Arc<Occupied>> {
         let mut all = self.all.lock();
         let key = (owner.to_owned(), kind);
-        if let Some(found) = all.get(&key).and_then(Weak::upgrade).filter(|it| it.enclosure.is_alive()) {
+        if let Some(found) =
+            all.get(&key).and_then(Weak::upgrade).filter(|occupied| occupied.enclosure.is_alive())
+        {
             return Ok(found);
         }
         let made = Arc::new(Occupied {
@@ -64,7 +66,12 @@ impl Enclosures {
     }
 
     fn of(&self, owner: &str) -> Vec<Arc<Occupied>> {
-        self.all.lock().iter().filter(|((of, _), _)| of == owner).filter_map(|(_, it)| it.upgrade()).collect()
+        self.all
+            .lock()
+            .iter()
+            .filter(|((of, _), _)| of == owner)
+            .filter_map(|(_, occupied)| occupied.upgrade())
+            .collect()
     }
 
     /// Has the owner's running commands follow `rules`. Connections that wait for the `refused` host are told why.
@@ -184,7 +191,7 @@ async fn let_out(client: TcpStream, occupied: Weak<Occupied>, number: u16) -> Op
         return relay(client, TcpStream::connect(&addresses[..]).await.ok()?).await;
     }
     let peer = client.peer_addr().ok()?;
-    let gates = occupied.upgrade().filter(|it| it.enclosure.is_own(peer))?.gates.clone();
+    let gates = occupied.upgrade().filter(|occupied| occupied.enclosure.is_own(peer))?.gates.clone();
     gates.proxy.serve(client).await.ok()
 }
 

@@ -125,7 +125,7 @@ impl<'a> Programs<'a> {
 
     fn add_program(&mut self, named: &Path) {
         let Some(program) =
-            self.policy.outside(named).filter(|it| !self.is_of_the_system(it) && is_program(it))
+            self.policy.outside(named).filter(|path| !self.is_of_the_system(path) && is_program(path))
         else {
             return;
         };
@@ -156,7 +156,7 @@ impl<'a> Programs<'a> {
         let is_python = target.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"python"));
         if is_python
             && !self.is_of_the_system(&target)
-            && library.into_iter().flatten().flatten().any(|it| it.path().join("os.py").exists())
+            && library.into_iter().flatten().flatten().any(|entry| entry.path().join("os.py").exists())
         {
             let outer: Vec<_> = links.into_iter().filter(|link| !self.policy.writes(link)).collect();
             self.policy.links.extend(outer);

@@ -44,14 +44,16 @@ impl<'a> Seals<'a> {
         self.freeze(path);
         let entries = path.read_dir().into_iter().flatten().flatten();
         entries
-            .filter(|it| it.file_type().is_ok_and(|kind| kind.is_symlink()))
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
             .for_each(|link| self.freeze(&link.path()));
     }
 
     /// No directory above it can be renamed either, which would carry it off to where the next plan does not look.
     pub fn put(&mut self, path: &Path, mount: Mount) {
-        for dir in
-            path.ancestors().skip(1).take_while(|dir| dir.parent().is_some_and(|it| self.policy.writes(it)))
+        for dir in path
+            .ancestors()
+            .skip(1)
+            .take_while(|dir| dir.parent().is_some_and(|parent| self.policy.writes(parent)))
         {
             self.mounts.entry(dir.to_owned()).or_insert(Mount::Pin { is_writable: true });
         }

@@ -79,8 +79,10 @@ impl Rules {
         let Ok(table) = text.parse::<toml::Table>() else { return String::new() };
         let mut clean = Value::Table(table.clone());
         self.prune(&mut clean);
-        let has_secret_comment =
-            text.lines().filter_map(|line| line.split_once('#')).any(|(_, it)| self.lines(it) != it);
+        let has_secret_comment = text
+            .lines()
+            .filter_map(|line| line.split_once('#'))
+            .any(|(_, comment)| self.lines(comment) != comment);
         match clean {
             Value::Table(clean) if clean != table || has_secret_comment => clean.to_string(),
             _ => text.to_owned(),

@@ -76,7 +76,7 @@ impl Caller {
     /// A prompt from whoever this is, with no text yet.
     pub fn prompt(&self) -> Result<Prompt> {
         let Some(agent) = &self.agent else { return Ok(Prompt::default()) };
-        let hops = agent.summary(|it| it.hops + 1);
+        let hops = agent.summary(|summary| summary.hops + 1);
         if hops > MAX_HOPS {
             let cause =
                 format!("agents have prompted each other {MAX_HOPS} times; a person must prompt next");

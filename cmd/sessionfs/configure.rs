@@ -282,8 +282,8 @@ impl Change<'_> {
         if !self.caller.is_person() && is_changed_profile {
             [&mut new.place, &mut new.bound]
                 .into_iter()
-                .filter(|it| it.is_narrow)
-                .for_each(|it| it.top = None);
+                .filter(|place| place.is_narrow)
+                .for_each(|place| place.top = None);
         }
         let survey = self.owner.commands(new).survey().await?;
         new.rights.is_writable = survey.writable;

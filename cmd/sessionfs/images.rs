@@ -37,7 +37,7 @@ impl Images {
         let hash: String = ring::digest::digest(&ring::digest::SHA256, bytes)
             .as_ref()
             .iter()
-            .map(|it| format!("{it:02x}"))
+            .map(|byte| format!("{byte:02x}"))
             .collect();
         let id = format!("{hash}.{}", media_type.trim_start_matches("image/"));
         if !self.0.join(&id).exists() {

@@ -148,7 +148,7 @@ struct Grave {
 /// This blocks.
 fn graves(dir: &Path) -> Result<Vec<Grave>> {
     let grave = |entry: fs::DirEntry| {
-        let killed = entry.metadata().and_then(|it| it.modified()).ok()?;
+        let killed = entry.metadata().and_then(|about| about.modified()).ok()?;
         Some(Grave { key: entry.file_name().into_string().ok()?, dir: entry.path(), killed })
     };
     Ok(fs::read_dir(dir)?.flatten().filter_map(grave).collect())
@@ -159,7 +159,7 @@ pub async fn ended(hub: &Hub) -> Result<Vec<Listing>> {
     let killed = hub.registry.killed.clone();
     service::blocking(move || {
         let listing = |Grave { key, dir, .. }: Grave| {
-            let modified = dir.join("journal").metadata().and_then(|it| it.modified()).ok()?;
+            let modified = dir.join("journal").metadata().and_then(|about| about.modified()).ok()?;
             Some(Listing::new(&key, &Journal::peek(&dir).ok()?, Listing::ENDED.into(), modified))
         };
         let mut all: Vec<_> = graves(&killed)?.into_iter().filter_map(listing).collect();
@@ -196,7 +196,7 @@ pub async fn restore(caller: &Caller, id: &str, new_name: &str, edit: &Edit) -> 
     let proposal = Change { caller, owner, subject: Subject::New, old: &setup }.propose(edit).await?;
 
     let session = registry.admit(key, loaded)?;
-    for peer in session.summary(|it| it.peers.clone()) {
+    for peer in session.summary(|summary| summary.peers.clone()) {
         session.record(&Event::Unlinked { peer })?;
     }
     registry::repair(&session, notes)?;
@@ -213,7 +213,8 @@ pub async fn restore(caller: &Caller, id: &str, new_name: &str, edit: &Edit) -> 
 fn load_grave(killed: &Path, id: &str) -> Result<(String, Loaded)> {
     let mut graves = graves(killed)?;
     graves.sort_by_key(|grave| grave.killed);
-    let has_id = |grave: &Grave| grave.key == id || Journal::peek(&grave.dir).is_ok_and(|it| it.name == id);
+    let has_id =
+        |grave: &Grave| grave.key == id || Journal::peek(&grave.dir).is_ok_and(|summary| summary.name == id);
     let Some(Grave { key, dir, .. }) = graves.into_iter().rfind(has_id) else {
         let id = text::abridged(id, 200);
         return Err(Error::not_found(format!("no session {id:?} was killed in the last week")));
@@ -270,7 +271,7 @@ async fn delete(hub: &Hub, Grave { key, dir, .. }: Grave) -> Result<()> {
     let stored = dir.clone();
     let summary = service::blocking(move || Ok(Journal::peek(&stored)?)).await;
     if let Some((summary, own)) =
-        summary.as_ref().ok().and_then(|it| Some((it, it.setup.workspace.as_ref()?)))
+        summary.as_ref().ok().and_then(|summary| Some((summary, summary.setup.workspace.as_ref()?)))
     {
         let told = match workspace::retire(
             Owner { hub, key: &key, parent: None },
@@ -286,7 +287,7 @@ async fn delete(hub: &Hub, Grave { key, dir, .. }: Grave) -> Result<()> {
         };
         told.inspect(|told| hub.notes.note(&format!("session/{}", summary.name), told));
     }
-    for exec in summary.map(|it| it.checkpoints.execs).unwrap_or_default() {
+    for exec in summary.map(|summary| summary.checkpoints.execs).unwrap_or_default() {
         let execfs = hub.servers.execfs(&exec);
         let key = key.clone();
         match exec {

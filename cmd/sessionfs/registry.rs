@@ -120,7 +120,7 @@ impl Registry {
         };
         for (key, label) in Label::of_all(&registry.living)? {
             let mut index = registry.index.lock();
-            match label.filter(|it| index.is_free(&it.name)) {
+            match label.filter(|label| index.is_free(&label.name)) {
                 Some(label) => {
                     index.enter(&key, label.name.clone(), label.parent.clone());
                     index.unloaded.insert(key, label);
@@ -143,7 +143,7 @@ impl Registry {
         }
         drop(index);
         if let Err(error) =
-            Loaded::read(dir.clone()).and_then(|it| repair(&self.insert(key, it), &self.notes))
+            Loaded::read(dir.clone()).and_then(|loaded| repair(&self.insert(key, loaded), &self.notes))
         {
             self.notes.note("session", error.about(dir.display()));
         }
@@ -205,7 +205,8 @@ impl Registry {
     /// Moves a dismissed session among the killed, once it has ended.
     pub async fn bury(&self, session: &Session) -> Result<()> {
         session.until_still().await;
-        for peer in session.summary(|it| it.peers.clone()).iter().filter_map(|key| self.by_key(key)) {
+        for peer in session.summary(|summary| summary.peers.clone()).iter().filter_map(|key| self.by_key(key))
+        {
             link(session, &peer, false).ok();
         }
         let grave = self.killed.join(&session.key);
@@ -329,7 +330,7 @@ pub fn in_use(name: &str) -> Error {
 
 /// Repairs a session that has just been loaded, and notes any damage that it was found with.
 pub fn repair(session: &Session, notes: &Notes) -> Result<()> {
-    if let Some(Event::Notice { text, .. }) = session.summary(|it| it.damage_report()).first() {
+    if let Some(Event::Notice { text, .. }) = session.summary(|summary| summary.damage_report()).first() {
         notes.note(&format!("session/{}", session.name()), text);
     }
     session.repair()
@@ -338,7 +339,7 @@ pub fn repair(session: &Session, notes: &Notes) -> Result<()> {
 /// Links or unlinks two sessions, both ways.
 pub fn link(one: &Session, other: &Session, linked: bool) -> Result<()> {
     for (session, peer) in [(one, other.key.clone()), (other, one.key.clone())] {
-        if session.summary(|it| it.peers.contains(&peer)) != linked {
+        if session.summary(|summary| summary.peers.contains(&peer)) != linked {
             session.record(&if linked { Event::Linked { peer } } else { Event::Unlinked { peer } })?;
         }
     }

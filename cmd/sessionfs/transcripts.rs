@@ -34,7 +34,8 @@ impl Transcripts {
     /// Saves `chat` as one of `project`. This blocks.
     pub fn save(&self, chat: &Path, project: &Path) -> io::Result<PathBuf> {
         let path = copy(chat, &self.dir)?;
-        let line = format!("{}\n", serde_json::json!([path.file_name().and_then(|it| it.to_str()), project]));
+        let line =
+            format!("{}\n", serde_json::json!([path.file_name().and_then(|name| name.to_str()), project]));
         let noted = OpenOptions::new()
             .append(true)
             .open(&self.index)
@@ -60,7 +61,7 @@ impl Own {
                 BufReader::new(File::open(&self.transcripts.index)?).lines().map_while(io::Result::ok);
             // A name that was freed may have been given again.
             let projects: std::collections::BTreeMap<String, PathBuf> =
-                lines.filter_map(|it| serde_json::from_str::<(_, _)>(&it).ok()).collect();
+                lines.filter_map(|line| serde_json::from_str::<(_, _)>(&line).ok()).collect();
             Ok(projects
                 .into_iter()
                 .filter(|(_, project)| *project == self.project)
@@ -89,7 +90,12 @@ impl Directory for Own {
     }
 
     async fn other(self: Arc<Self>, name: &str) -> Result<NodeRef> {
-        self.clone().names().await?.iter().find(|it| *it == name).ok_or_else(|| Error::not_found(name))?;
+        self.clone()
+            .names()
+            .await?
+            .iter()
+            .find(|known| *known == name)
+            .ok_or_else(|| Error::not_found(name))?;
         self.transcripts.files.clone().walk(name).await
     }
 }

@@ -82,7 +82,7 @@ impl<'a> View<'a> {
         match (reached.unwrap_or_else(|_| Err(Error::failed("muxfs does not answer"))), name) {
             (Err(_), None) => Ok(Self { hub, session, files: None }),
             (reached, name) => {
-                reached.map_err(|it: Error| it.about(format!("the view {}", name.unwrap_or_default())))
+                reached.map_err(|error: Error| error.about(format!("the view {}", name.unwrap_or_default())))
             }
         }
     }

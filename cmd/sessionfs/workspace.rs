@@ -31,7 +31,9 @@ pub async fn realize(owner: Owner<'_>, old: &Setup, new: &mut Setup) -> Result<V
             relocate(hub, new, &own.copy.cwd, &own.origin.cwd).await?;
         }
         require_still(hub, key)?;
-        retire(owner, old, Unmerged::Refuse).await.map_err(|it| it.about("cannot leave the workspace"))?;
+        retire(owner, old, Unmerged::Refuse)
+            .await
+            .map_err(|error| error.about("cannot leave the workspace"))?;
         new.copied_from =
             old.copied_from.iter().take_while(|dir| **dir != own.origin.cwd && is_inside).cloned().collect();
     } else if !new.bound.cwd.starts_with(old.bound.root()) {
@@ -49,7 +51,7 @@ fn require_still(hub: &Hub, key: &str) -> Result<()> {
     let is_busy = hub
         .registry
         .by_key(key)
-        .is_some_and(|it| it.look(|state| state.is_working() || state.running().len() > 0));
+        .is_some_and(|session| session.look(|state| state.is_working() || state.running().len() > 0));
     if is_busy {
         Err(Error::busy("a session changes its workspace only while it is idle and runs no command"))
     } else {
@@ -65,7 +67,7 @@ pub async fn make(owner: Owner<'_>, setup: &mut Setup, like: Option<&str>) -> Re
     resolved.map_err(|error| error.about("cannot make a workspace"))?;
     let execfs = hub.servers.execfs(&setup.config().exec);
     let sibling = setup.workspace.take().filter(|_| like.is_some());
-    let source = sibling.as_ref().map_or(setup.bound.whole(), |it| it.copy.clone());
+    let source = sibling.as_ref().map_or(setup.bound.whole(), |sibling| sibling.copy.clone());
     let id = hub.registry.new_key();
     let holder = execfs.resolve(&Resolve { owner: id.clone(), ..Resolve::default() }).await?.cwd;
     let to = holder.join(source.cwd.file_name().unwrap_or("project".as_ref()));
@@ -74,11 +76,11 @@ pub async fn make(owner: Owner<'_>, setup: &mut Setup, like: Option<&str>) -> Re
     if copied.is_err() {
         execfs.forget([], [id.as_str()]).await.ok();
     }
-    let notes = copied.map_err(|it| it.about("cannot make a workspace"))?.notes;
+    let notes = copied.map_err(|error| error.about("cannot make a workspace"))?.notes;
     relocate(hub, setup, &source.cwd, &to).await?;
     setup.copied_from.extend(sibling.is_none().then(|| source.cwd.clone()));
     let copy = Place { cwd: to, ..Place::default() };
-    setup.workspace = Some(Workspace { copy, origin: sibling.map_or(source, |it| it.origin) });
+    setup.workspace = Some(Workspace { copy, origin: sibling.map_or(source, |sibling| sibling.origin) });
     Ok(notes)
 }
 
@@ -136,7 +138,8 @@ pub async fn retire(owner: Owner<'_>, setup: &Setup, unmerged: Unmerged) -> Resu
     }
     let execfs = hub.servers.execfs(&setup.config().exec);
     let found = execfs.resolve(&Resolve { cwd: copy.cwd.display().to_string(), ..Resolve::default() }).await;
-    let Some(holder) = copy.cwd.parent().filter(|_| !found.is_err_and(|it| it.errno == libc::ENOENT)) else {
+    let Some(holder) = copy.cwd.parent().filter(|_| !found.is_err_and(|error| error.errno == libc::ENOENT))
+    else {
         return Ok(None);
     };
     let patch = (unmerged == Unmerged::Save).then(|| holder.join("unmerged.patch"));

@@ -98,7 +98,7 @@ mod tests {
         ];
         for (steps, expected) in table {
             let reached = steps.iter().try_fold(Activity::Idle, |activity, step| activity.after(*step));
-            let reached = reached.map(|it| it.to_string()).map_err(|error| error.errno);
+            let reached = reached.map(|reached| reached.to_string()).map_err(|error| error.errno);
             assert_eq!(reached, expected.map(str::to_owned), "{steps:?}");
         }
     }

@@ -89,11 +89,11 @@ impl Session {
     }
 
     pub fn name(&self) -> String {
-        self.summary(|it| it.name.clone())
+        self.summary(|summary| summary.name.clone())
     }
 
     pub fn setup(&self) -> Arc<Setup> {
-        self.summary(|it| it.setup.clone())
+        self.summary(|summary| summary.setup.clone())
     }
 
     /// Fails if damage to its journal has put its settings in doubt.
@@ -171,7 +171,7 @@ impl Session {
 
     /// Ends the turn in progress, giving each of its calls a result.
     pub fn close_turn(&self, outcome: Outcome, text: String) -> Result<()> {
-        let closing = self.summary(|it| it.closing(outcome, text));
+        let closing = self.summary(|summary| summary.closing(outcome, text));
         self.state.lock().record_all(&closing)
     }
 
@@ -181,7 +181,7 @@ impl Session {
 
     /// Records that the turn cannot be undone, and says why unless that is known.
     pub fn give_up_checkpoint(&self, reason: &str) -> Result<()> {
-        if self.summary(|it| it.checkpoints.failure != reason) {
+        if self.summary(|summary| summary.checkpoints.failure != reason) {
             self.record(&Event::notice(format!("no checkpoint, so no undo: {reason}")))?;
         }
         self.record(&Event::Uncovered { reason: reason.to_owned() })

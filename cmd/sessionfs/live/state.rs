@@ -113,7 +113,8 @@ impl State {
     /// The oldest prompt in the first of `lanes` that has one which is not held.
     pub fn next_prompt(&self, lanes: &[Lane]) -> Result<Option<Prompt>> {
         let waiting = &self.summary().waiting;
-        let found = lanes.iter().find_map(|lane| waiting.iter().find(|it| it.lane == *lane && !it.held));
+        let found =
+            lanes.iter().find_map(|lane| waiting.iter().find(|prompt| prompt.lane == *lane && !prompt.held));
         found.map(|found| self.waiting_prompt(found)).transpose()
     }
 
@@ -246,7 +247,7 @@ impl State {
             self.fault.as_ref().map_or("ollie was stopped during this turn".into(), Error::to_string);
         self.record_all(&self.summary().closing(Outcome::Interrupted, reason))?;
         self.close_restore("ollie was stopped")?;
-        if self.summary().waiting.iter().any(|it| it.lane != Lane::Queue) {
+        if self.summary().waiting.iter().any(|prompt| prompt.lane != Lane::Queue) {
             self.shelve()?;
         }
         self.queue_undelivered()?;
@@ -258,7 +259,7 @@ impl State {
                 reason: String::new(),
             })?;
         }
-        let unended = self.summary().procs.iter().filter(|it| it.code.is_none()).map(|it| it.number);
+        let unended = self.summary().procs.iter().filter(|proc| proc.code.is_none()).map(|proc| proc.number);
         let lost = unended.filter(|number| !self.running.contains_key(number));
         self.record_all(
             &lost.map(|number| Event::Exited { number, code: KILLED, detached: true }).collect::<Vec<_>>(),
@@ -304,7 +305,7 @@ impl State {
 
     /// Has every waiting prompt wait for `go`.
     fn shelve(&mut self) -> Result<()> {
-        if self.summary().waiting.iter().any(|it| !it.held) {
+        if self.summary().waiting.iter().any(|prompt| !prompt.held) {
             self.record(&Event::Shelved { held: true })?;
             self.record(&Event::notice("the waiting prompts are in the queue; write go to ctl to run them"))?;
         }
@@ -312,7 +313,7 @@ impl State {
     }
 
     pub(super) fn dequeue(&mut self) -> Result<Option<Prompt>> {
-        let Some(oldest) = self.summary().waiting.iter().find(|it| it.lane == Lane::Queue) else {
+        let Some(oldest) = self.summary().waiting.iter().find(|prompt| prompt.lane == Lane::Queue) else {
             return Ok(None);
         };
         let prompt = self.waiting_prompt(oldest)?;
@@ -341,7 +342,7 @@ impl State {
         if !self.is_working() {
             self.repair()?;
         }
-        if self.summary().waiting.iter().any(|it| it.held) {
+        if self.summary().waiting.iter().any(|prompt| prompt.held) {
             self.record(&Event::Released)?;
         }
         let next = match self.last_end()? {

@@ -45,7 +45,7 @@ impl Drop for Waiting {
 fn parse<T: DeserializeOwned>(line: Option<Result<String, impl ToString>>) -> Result<T> {
     let line = line
         .ok_or_else(|| Error::failed("elevated has gone"))?
-        .map_err(|it| Error::failed(it.to_string()))?;
+        .map_err(|error| Error::failed(error.to_string()))?;
     serde_json::from_str(&line).map_err(Error::failed)
 }
 
@@ -119,12 +119,12 @@ pub async fn follow_elevation(hub: Arc<Hub>, session: Arc<Session>) {
 async fn decide(hub: &Arc<Hub>, session: &Arc<Session>, grant: &Grant, reason: &str) -> Result<()> {
     let line = grant.to_string();
     let was_denied =
-        hub.registry.lineage(session).any(|member| member.summary(|it| it.denied.contains(&line)));
+        hub.registry.lineage(session).any(|member| member.summary(|summary| summary.denied.contains(&line)));
     let Settled { id, answer, reason, link } = match was_denied {
         true => Settled::unasked(Answer::Denied, String::new()),
         false => put(hub, session, Some(grant), reason)
             .await
-            .unwrap_or_else(|it| Settled::unasked(Answer::Unattended, it.cause())),
+            .unwrap_or_else(|error| Settled::unasked(Answer::Unattended, error.cause())),
     };
     let reason = if reason.is_empty() { reason } else { format!(" ({reason})") };
     match answer {
@@ -186,8 +186,11 @@ pub async fn for_model(hub: &Arc<Hub>, session: &Arc<Session>, line: &str, reaso
 pub async fn for_connection(hub: &Arc<Hub>, session: &Arc<Session>, line: &str) -> Option<String> {
     let grant = line.parse().ok().filter(|grant| matches!(grant, Grant::Host(_)))?;
     let is_granted = is_granted(hub, session, &grant).await;
-    let refusal =
-        if is_granted { None } else { decide(hub, session, &grant, "").await.err().map(|it| it.cause()) };
+    let refusal = if is_granted {
+        None
+    } else {
+        decide(hub, session, &grant, "").await.err().map(|error| error.cause())
+    };
     resolver::announce(hub, session, refusal.clone().map(|cause| (grant, cause))).await.ok();
     refusal
 }

@@ -44,7 +44,7 @@ pub fn at(session: &Session, offset: u64) -> Result<Checkpoint> {
 pub fn fresh(session: &Session, place: &job::Place) -> Checkpoint {
     let setup = session.setup();
     Checkpoint {
-        number: session.summary(|it| it.events),
+        number: session.summary(|summary| summary.events),
         project: Some(setup.project().into()),
         place: place.whole(),
         exec: setup.config().exec.clone(),
@@ -57,7 +57,7 @@ pub fn fresh(session: &Session, place: &job::Place) -> Checkpoint {
 pub async fn cover(commands: &Commands, path: Option<PathBuf>) -> Result<()> {
     let Commands { hub, session, .. } = commands;
     let setup = session.setup();
-    let known = session.summary(|it| it.checkpoints.clone());
+    let known = session.summary(|summary| summary.checkpoints.clone());
     if known.is_uncovered || !setup.config().has_checkpoints {
         return Ok(());
     }
@@ -67,7 +67,7 @@ pub async fn cover(commands: &Commands, path: Option<PathBuf>) -> Result<()> {
     }
     let current = known.current.map(|offset| at(session, offset)).transpose()?;
     // The agent may move its cwd anywhere within `bound`.
-    if current.as_ref().is_some_and(|it| !setup.bound.root().starts_with(&it.place.cwd)) {
+    if current.as_ref().is_some_and(|current| !setup.bound.root().starts_with(&current.place.cwd)) {
         return session.give_up_checkpoint("the cwd moved during the turn");
     }
     if is_open && path.is_none() {
@@ -106,7 +106,7 @@ pub async fn close(commands: &Commands) -> Result<()> {
 
 /// Starts to close one that a crash left open.
 pub fn recover(hub: &Arc<Hub>, session: &Arc<Session>) {
-    if session.summary(|it| it.checkpoints.open.is_none()) {
+    if session.summary(|summary| summary.checkpoints.open.is_none()) {
         return;
     }
     let commands = Commands::new(hub, session);
@@ -122,14 +122,14 @@ pub fn recover(hub: &Arc<Hub>, session: &Arc<Session>) {
 
 async fn finish(commands: &Commands) -> Result<()> {
     let Commands { hub, session, .. } = commands;
-    let Some(open) = session.summary(|it| it.checkpoints.open) else { return Ok(()) };
+    let Some(open) = session.summary(|summary| summary.checkpoints.open) else { return Ok(()) };
     let open = at(session, open)?;
     let last_beat =
         || (session.path(PULSE).metadata().ok()?.modified().ok()? + BEAT).duration_since(UNIX_EPOCH).ok();
-    let until = commands.pulse.lock().is_none().then(last_beat).flatten().map(|it| it.as_nanos() as i64);
+    let until = commands.pulse.lock().is_none().then(last_beat).flatten().map(|time| time.as_nanos() as i64);
     let end = || order(hub, session, &open, Order::End { number: open.number, until });
     let mut ended = end().await;
-    if ended.as_ref().is_err_and(|it| it.errno != libc::EINVAL) {
+    if ended.as_ref().is_err_and(|error| error.errno != libc::EINVAL) {
         hub.servers.await_execfs().await;
         ended = end().await;
     }
@@ -149,13 +149,13 @@ pub async fn settle(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<()> {
         close(&Commands::new(hub, session)).await?;
     }
     let _alone = session.closing.lock().await;
-    if !session.summary(|it| it.checkpoints.has_old) {
+    if !session.summary(|summary| summary.checkpoints.has_old) {
         return Ok(());
     }
     let trail = session.replay(Reader::trail).await?;
     let mut by_project = BTreeMap::new();
     for offset in trail.turns.iter().filter_map(|turn| turn.checkpoint) {
-        let Some(old) = at(session, offset).ok().filter(|it| it.project.is_none()) else { continue };
+        let Some(old) = at(session, offset).ok().filter(|old| old.project.is_none()) else { continue };
         let is_done =
             trail.done.iter().any(|mark| matches!(mark.effect, Effect::Changed { at, .. } if at == offset));
         let (_, numbers) =

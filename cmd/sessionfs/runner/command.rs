@@ -78,7 +78,8 @@ impl Commands {
 
     /// The same, for a command whose output goes to the file `output` as it comes.
     pub async fn run_aloud(&self, job: &Sandboxed, limit: Duration) -> Result<Finished> {
-        let finished = self.run_and_tell(job, limit, |data| self.session.output(|it| it.push(data))).await;
+        let finished =
+            self.run_and_tell(job, limit, |data| self.session.output(|output| output.push(data))).await;
         self.session.output(live::Output::end_command);
         finished
     }

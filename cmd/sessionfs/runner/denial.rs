@@ -93,7 +93,7 @@ pub fn explain(output: &str, code: i32, setup: &Setup, survey: &Survey) -> Optio
         setup,
         reach: survey.reach.as_ref()?,
         view: survey.env.get("OLLIE").map(Path::new),
-        home: survey.env.get("HOME").map_or("/", |it| it).as_ref(),
+        home: survey.env.get("HOME").map_or("/", |home| home).as_ref(),
     };
     let profile = &setup.config().sandbox;
     if code == SIGSYS {

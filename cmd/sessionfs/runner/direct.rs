@@ -79,7 +79,7 @@ async fn run(
     if !output.is_empty() && !output.ends_with('\n') {
         output.push('\n');
     }
-    let notes = refusals.into_iter().chain(trouble.filter(|it| *it != format!("exit {code}")));
+    let notes = refusals.into_iter().chain(trouble.filter(|trouble| *trouble != format!("exit {code}")));
     output.extend(notes.map(|note| format!("[{note}]\n")));
     commands.session.record(&Event::Ran { command, output: text::abridged(&output, MAX_SHOWN), code })?;
     commands.session.sync().await?;

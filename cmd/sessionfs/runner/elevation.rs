@@ -29,7 +29,7 @@ pub async fn job(
         .get("dirfs")
         .read_typed("x/elevate", text::MAX_TYPED)
         .await
-        .map_err(|it| it.about("x/elevate"))?;
+        .map_err(|error| error.about("x/elevate"))?;
     // The session's PATH, TMPDIR and view stay out, as the agent can write to where they lead.
     let env = [("OLLIE_SESSION_ID", session.name()), ("OLLIE_ELEVATE_TIMEOUT", limit.as_secs().to_string())];
     let env = env.map(|(name, value)| (name.into(), value)).into();

@@ -56,7 +56,7 @@ impl Hooks<'_> {
         let mut said = Vec::new();
         for command in commands {
             let Verdict { output, blocks } = self.one(hook, command, payload).await;
-            said.extend(Some(text::abridged(&output, self.shown)).filter(|it| !it.is_empty()));
+            said.extend(Some(text::abridged(&output, self.shown)).filter(|shown| !shown.is_empty()));
             if blocks {
                 return Verdict { output: said.join("\n"), blocks };
             }

@@ -207,7 +207,7 @@ impl<'a> TurnHost<'a> {
             notes.push(
                 match procs::keep(self.session(), command, &output, code)
                     .ok()
-                    .and_then(|it| self.proc_dir(it))
+                    .and_then(|number| self.proc_dir(number))
                 {
                     Some(dir) => format!("more of the output is in {dir}/out"),
                     None => "to see more, send the output to a file and read that in parts".into(),
@@ -299,11 +299,13 @@ impl Host for TurnHost<'_> {
         if hook == Hook::PostTurn {
             payload["stop_hook_active"] = self.is_sent_back.swap(true, Relaxed).into();
         }
-        let commands: Vec<_> =
-            commands.iter().filter(|it| it.applies(&payload, self.session().parent.is_some())).collect();
+        let commands: Vec<_> = commands
+            .iter()
+            .filter(|command| command.applies(&payload, self.session().parent.is_some()))
+            .collect();
         // Once a turn has changed files, so may a formatter in a hook.
         if !commands.is_empty()
-            && self.session().summary(|it| it.in_turn() && it.checkpoints.current.is_some())
+            && self.session().summary(|summary| summary.in_turn() && summary.checkpoints.current.is_some())
         {
             self.cover(None).await.ok();
         }

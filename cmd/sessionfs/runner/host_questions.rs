@@ -87,7 +87,7 @@ impl<'a> HostQuestions<'a> {
         self.questions.clear();
         // A command may have had its answer, and ended, before the grant is on the disk.
         let grants = self.session.setup().rights.granted();
-        self.asked.retain(|line| !line.parse().is_ok_and(|it: rights::Grant| it.is_covered(&grants)));
+        self.asked.retain(|line| !line.parse().is_ok_and(|asked: rights::Grant| asked.is_covered(&grants)));
         for line in std::mem::take(&mut self.asked) {
             let cause = format!("{line} is not granted. To wait for an answer, call ask with that grant");
             let refusal = refuse(self.hub, self.session, &line, cause).await;

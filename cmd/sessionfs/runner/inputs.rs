@@ -137,7 +137,7 @@ impl TurnInputs {
                 Err(error) => opening.push(Event::notice(format!("{name} is left out: {}", error.cause()))),
             }
         }
-        let fresh = session.summary(|it| it.spawned != config.agent);
+        let fresh = session.summary(|summary| summary.spawned != config.agent);
         Ok(Self {
             brief: Brief { request, window, fresh },
             tools,
@@ -155,11 +155,14 @@ async fn find(hub: &Hub, session: &Session, view: &View<'_>, name: &str) -> Vec<
     let is_mcp = match &found {
         _ if !name.contains("__") => false,
         Ok(Tool::Script { text, .. }) => mcp::is_own_script(&hub.servers, session, name, text).await,
-        found => name.ends_with("__*") || found.as_ref().is_err_and(|it| it.errno == libc::ENOENT),
+        found => name.ends_with("__*") || found.as_ref().is_err_and(|error| error.errno == libc::ENOENT),
     };
     if is_mcp {
         return match mcp::functions(&hub.servers, session, name).await {
-            Ok(functions) => functions.into_iter().map(|it| (it.name.clone(), Ok(Tool::Mcp(it)))).collect(),
+            Ok(functions) => functions
+                .into_iter()
+                .map(|function| (function.name.clone(), Ok(Tool::Mcp(function))))
+                .collect(),
             Err(error) => vec![(name.to_owned(), Err(error))],
         };
     }
@@ -196,7 +199,10 @@ async fn script(view: &View<'_>, name: &str) -> Result<Tool> {
         // A tool of this name that the user wrote is the user's.
         ask::TOOL
             if text
-                == shipped::TOOLS.get_file(name).and_then(|it| it.contents_utf8()).unwrap_or_default() =>
+                == shipped::TOOLS
+                    .get_file(name)
+                    .and_then(|file| file.contents_utf8())
+                    .unwrap_or_default() =>
         {
             Tool::Ask(header)
         }

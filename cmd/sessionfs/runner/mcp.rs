@@ -75,7 +75,7 @@ pub async fn states(servers: &Servers, session: &Session, is_person: bool) -> Re
     // A person is also shown what the agent could be given.
     let all = servers.get("mcpfs").read("mcp").await?;
     let name = |line| text::first_word(line).0;
-    let others = all.lines().filter(|line| !own.lines().any(|it| name(it) == name(line)));
+    let others = all.lines().filter(|line| !own.lines().any(|mine| name(mine) == name(line)));
     Ok(format!(
         "{own}{}",
         others.map(|line| format!("{line}\tnot named by this agent\n")).collect::<String>()

@@ -55,8 +55,8 @@ enum Progress {
 async fn step(hub: &Arc<Hub>, session: &Arc<Session>, flow: Flow) -> Result<Progress> {
     let Workspace { copy, origin } = workspace_of(&session.setup())?;
     let is_update = flow == Flow::Update;
-    let [from, to] =
-        if is_update { [origin, copy] } else { [copy, origin] }.map(|it| checkpoint::fresh(session, &it));
+    let [from, to] = if is_update { [origin, copy] } else { [copy, origin] }
+        .map(|place| checkpoint::fresh(session, &place));
     checkpoint::order(hub, session, &from, Order::Offer).await?;
     let planned = checkpoint::order(hub, session, &to, Order::Merge { number: to.number, is_update }).await?;
     let progress = if planned.number == to.number { Progress::All } else { Progress::Earlier };

@@ -20,11 +20,12 @@ pub fn answer(hub: &Arc<Hub>, session: &Arc<Session>, outcome: Outcome, text: &s
     let askers = std::mem::take(&mut *session.askers.lock());
     let linked = askers
         .iter()
-        .filter(|key| outcome != Outcome::Stopped && session.summary(|it| it.peers.contains(*key)));
+        .filter(|key| outcome != Outcome::Stopped && session.summary(|summary| summary.peers.contains(*key)));
     let text = if outcome == Outcome::Done { text.to_owned() } else { format!("error: {text}") };
     for peer in linked.filter_map(|key| hub.registry.by_key(key)) {
         let prompt = Caller { hub: hub.clone(), agent: Some(session.clone()) }.prompt();
-        if let Err(error) = prompt.and_then(|it| peer.submit(Prompt { text: text.clone(), ..it }, Lane::Peer))
+        if let Err(error) =
+            prompt.and_then(|prompt| peer.submit(Prompt { text: text.clone(), ..prompt }, Lane::Peer))
         {
             session
                 .record(&Event::notice(format!("{} was not sent the answer: {}", peer.name(), error.cause())))

@@ -25,7 +25,7 @@ pub fn output_name(number: u32) -> String {
 
 /// Gives a command its number, and the file for its output.
 fn enrol(session: &Session, command: &str) -> Result<(u32, File)> {
-    let number = session.summary(|it| it.procs.last().map_or(1, |last| last.number + 1));
+    let number = session.summary(|summary| summary.procs.last().map_or(1, |last| last.number + 1));
     let file = File::create(session.path(&output_name(number)))?;
     session.record(&Event::Spawned { number, command: command.to_owned() })?;
     Ok((number, file))
@@ -42,7 +42,7 @@ fn conclude(session: &Session, number: u32, code: i32) -> Result<()> {
 
 /// Those of the commands under `proc/`.
 pub fn numbers(session: &Session) -> Vec<u32> {
-    session.summary(|it| it.procs.iter().map(|proc| proc.number).collect())
+    session.summary(|summary| summary.procs.iter().map(|proc| proc.number).collect())
 }
 
 /// Keeps the output of a command that has ended, and gives its number.
@@ -112,8 +112,8 @@ async fn watch(
 
 /// What the command numbered `number` was.
 pub fn command(session: &Session, number: u32) -> Result<String> {
-    let spawned =
-        session.summary(|it| it.procs.iter().find(|proc| proc.number == number).map(|proc| proc.spawned));
+    let spawned = session
+        .summary(|summary| summary.procs.iter().find(|proc| proc.number == number).map(|proc| proc.spawned));
     match spawned.map(|offset| session.event_at(offset)).transpose()? {
         Some(Event::Spawned { command, .. }) => Ok(command),
         _ => Err(Error::not_found(number)),

@@ -59,7 +59,7 @@ impl Situation {
         let mut text = format!("Today is {}.", jiff::ZonedDateTime::now().date());
         text.extend(branch.map(|branch| format!(" The git branch is {branch}.")));
         text += &self.rights(hub, session).await?;
-        let peers = session.summary(|it| it.peers.clone());
+        let peers = session.summary(|summary| summary.peers.clone());
         let peers: Vec<_> =
             peers.iter().filter_map(|key| hub.registry.by_key(key)).map(|peer| peer.name()).collect();
         text += &if peers.is_empty() {
@@ -74,7 +74,7 @@ impl Situation {
     pub async fn opening(&self, hub: &Hub, session: &Session, view: &View<'_>) -> (String, Option<Event>) {
         let whole = |text: &str, memory: &str| format!("{memory}\n\n{text}").trim().to_owned();
         if let Some(Ok(Event::Situated { text, memory })) =
-            session.summary(|it| it.situated).map(|at| session.event_at(at))
+            session.summary(|summary| summary.situated).map(|at| session.event_at(at))
         {
             return (whole(&text, &memory), None);
         }
@@ -89,7 +89,7 @@ impl Situation {
     pub async fn news(&self, hub: &Hub, session: &Session, branch: Option<Option<String>>) -> Vec<Event> {
         let changed = async { self.now(hub, session, branch?).await }
             .await
-            .filter(|text| !session.summary(|it| it.knows(text)));
+            .filter(|text| !session.summary(|summary| summary.knows(text)));
         let ended = |(number, code): (u32, i32)| {
             let command = procs::command(session, number).unwrap_or_default();
             format!(
@@ -98,7 +98,7 @@ impl Situation {
             )
         };
         let ended: Vec<_> =
-            session.summary(|it| it.unreported_exits.clone()).into_iter().map(ended).collect();
+            session.summary(|summary| summary.unreported_exits.clone()).into_iter().map(ended).collect();
         let reported = (!ended.is_empty()).then(|| Event::Reported { text: ended.join("\n") });
         changed.map(|text| Event::Resituated { text }).into_iter().chain(reported).collect()
     }
@@ -120,8 +120,10 @@ fn list(mut names: Vec<String>) -> String {
 /// Where commands can write, in words.
 pub fn writable(reach: &Reach) -> String {
     let tmp = if reach.tmpdir.as_os_str() == "/tmp" { "your own /tmp" } else { "$TMPDIR" };
-    let dirs =
-        reach.writable.iter().filter(|path| !path.starts_with("/dev") && path.iter().all(|it| it != ".git"));
+    let dirs = reach
+        .writable
+        .iter()
+        .filter(|path| !path.starts_with("/dev") && path.iter().all(|part| part != ".git"));
     let dirs: Vec<_> = dirs.map(|path| text::escaped(&path.to_string_lossy())).collect();
     if dirs.is_empty() { tmp.into() } else { format!("{} and {tmp}", list(dirs)) }
 }

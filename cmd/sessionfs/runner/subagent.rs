@@ -42,8 +42,8 @@ pub async fn run_beside(caller: &Caller, task: Task<'_>, sharing: &tokio::sync::
         configure(caller, &child, &Edit::one(Key::Workspace, value).map_err(Error::invalid)?).await
     };
     if let Err(error) = set("own").await {
-        caller.agent.iter().try_for_each(|it| {
-            it.record(&Event::notice_once(format!("the subagents take turns: {}", error.cause())))
+        caller.agent.iter().try_for_each(|agent| {
+            agent.record(&Event::notice_once(format!("the subagents take turns: {}", error.cause())))
         })?;
         let _alone = sharing.lock().await;
         return ask(caller, &child, prompt).await;
@@ -60,7 +60,7 @@ pub async fn run_beside(caller: &Caller, task: Task<'_>, sharing: &tokio::sync::
     let mut kept = Kept { caller, notice: notice(&format!("did not finish. {unmerged}")) };
     let answer = ask(caller, &child, prompt)
         .await
-        .map_err(|it| Error::failed(format!("{}. {unmerged}", it.cause())))?;
+        .map_err(|error| Error::failed(format!("{}. {unmerged}", error.cause())))?;
     kept.notice = notice(&format!("was not merged. {unmerged}"));
     let trouble = match merge::run(&caller.hub, &child, Flow::Merge).await {
         Err(error) => Some(format!("was not merged: {}. {unmerged}", error.cause())),
@@ -75,7 +75,7 @@ pub async fn run_beside(caller: &Caller, task: Task<'_>, sharing: &tokio::sync::
             })
         }
     };
-    kept.notice = trouble.and_then(|it| notice(&it));
+    kept.notice = trouble.and_then(|trouble| notice(&trouble));
     Ok(match &kept.notice {
         Some(notice) => format!("{answer}\n[{notice}]"),
         None => answer,
@@ -145,7 +145,7 @@ async fn make_way(caller: &Caller) -> Result<()> {
     };
     let has_finished = |child: &&Arc<Session>| {
         child.name().starts_with(MARK)
-            && child.summary(|it| it.end.is_some() && it.setup.workspace.is_none())
+            && child.summary(|summary| summary.end.is_some() && summary.setup.workspace.is_none())
             && child.look(|state| !state.is_working() && state.running().len() == 0)
     };
     match caller.hub.registry.family(parent).iter().skip(1).find(has_finished) {

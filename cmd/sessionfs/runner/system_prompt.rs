@@ -47,13 +47,13 @@ pub async fn render(
         situation.opening(hub, session, view)
     );
     let parts = [own?, skills].into_iter().chain(instructions.parts).chain([situation, addition(session)?]);
-    let text = parts.filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n\n");
+    let text = parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
     Ok(SystemPrompt { text, situated, sources: instructions.sources })
 }
 
 /// The text of the file `system`.
 pub fn addition(session: &Session) -> Result<String> {
-    match session.summary(|it| it.system).map(|at| session.event_at(at)).transpose()? {
+    match session.summary(|summary| summary.system).map(|at| session.event_at(at)).transpose()? {
         Some(Event::System { text }) => Ok(text),
         _ => Ok(String::new()),
     }
@@ -89,7 +89,7 @@ async fn skills(project: &Project, view: &View<'_>, mount: &str) -> String {
         let line = |(name, dir): (&String, &std::path::PathBuf)| {
             let skill = Skill::parse(name, project.layer.get(&format!("sk/{name}.md"))?)
                 .ok()
-                .filter(|it| it.is_for_model)?;
+                .filter(|skill| skill.is_for_model)?;
             Some(format!("- {}/SKILL.md: {}", dir.display(), skill.description))
         };
         (
@@ -98,7 +98,7 @@ async fn skills(project: &Project, view: &View<'_>, mount: &str) -> String {
         )
     } else {
         let index = Skill::index(&view.read("sk/idx", MAX_INDEX).await.unwrap_or_default());
-        (SKILLS, index.iter().map(|it| format!("- {}: {}", it.name, it.description)).collect())
+        (SKILLS, index.iter().map(|skill| format!("- {}: {}", skill.name, skill.description)).collect())
     };
     if lines.is_empty() { String::new() } else { format!("{lead}\n{}", lines.join("\n")) }
 }

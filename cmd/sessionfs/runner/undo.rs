@@ -38,7 +38,7 @@ pub async fn diff_at(hub: &Hub, session: &Session, offset: u64) -> Result<String
 /// All that the session has done. In a workspace, that is all since it began or last merged.
 pub async fn changes(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<String> {
     let is_workspace = session.setup().workspace.is_some();
-    if !is_workspace && session.summary(|it| it.checkpoints.execs.is_empty()) {
+    if !is_workspace && session.summary(|summary| summary.checkpoints.execs.is_empty()) {
         return Ok(String::new());
     }
     Ok(order_whole(hub, session, Order::Changes { is_workspace }).await?.text)
@@ -48,7 +48,8 @@ pub async fn changes(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<String> {
 pub async fn whole(hub: &Arc<Hub>, session: &Arc<Session>) -> Result<Arc<Sandbox>> {
     checkpoint::settle(hub, session).await?;
     let setup = session.setup();
-    let place = setup.workspace.as_ref().map_or_else(|| setup.bound.whole(), |it| it.copy.clone());
+    let place =
+        setup.workspace.as_ref().map_or_else(|| setup.bound.whole(), |workspace| workspace.copy.clone());
     Ok(Owner::of(hub, session).tree(&setup, &place, None))
 }
 

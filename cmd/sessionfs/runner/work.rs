@@ -35,7 +35,7 @@ async fn perform(
     stop: &CancellationToken,
 ) -> Result<Option<Outcome>> {
     let commands = Commands::new(hub, session);
-    if let Some(at) = session.summary(|it| it.prompt).filter(|_| work == Work::Turn) {
+    if let Some(at) = session.summary(|summary| summary.prompt).filter(|_| work == Work::Turn) {
         peers::note(session, &session.event_at(at)?);
     }
     let ended = async {
@@ -100,9 +100,9 @@ async fn converse(
         inputs.opening.iter().try_for_each(|event| session.record(event)).map_err(halt)?;
     }
     let host = TurnHost::new(commands, inputs);
-    if let Some(at) = session.summary(|it| it.prompt).filter(|_| work == Work::Turn) {
+    if let Some(at) = session.summary(|summary| summary.prompt).filter(|_| work == Work::Turn) {
         host.attachments.note(&session.event_at(at).map_err(halt)?);
     }
-    let mut agent = Agent::new(&host, history, session.summary(|it| it.tokens));
+    let mut agent = Agent::new(&host, history, session.summary(|summary| summary.tokens));
     if work == Work::Turn { agent.turn().await } else { agent.compact(focus).await.map(|()| String::new()) }
 }

@@ -27,7 +27,7 @@ pub async fn later(text: impl Future<Output = Result<String>> + Send + 'static) 
 }
 
 pub fn last_prompt(SessionDir { session, .. }: &SessionDir) -> Result<String> {
-    match session.summary(|it| it.prompt).map(|offset| session.event_at(offset)).transpose()? {
+    match session.summary(|summary| summary.prompt).map(|offset| session.event_at(offset)).transpose()? {
         Some(Event::Prompt(prompt)) => Ok(line(prompt.text)),
         _ => Ok(String::new()),
     }
@@ -39,7 +39,9 @@ pub async fn dequeue(dir: SessionDir) -> Result<String> {
 
 pub fn stream(SessionDir { session, caller }: &SessionDir) -> Result<Flow> {
     caller.may_await(session)?;
-    Ok(follow(session.clone(), Log::Chat, session.summary(|it| it.offset), |state| !state.is_working()))
+    Ok(follow(session.clone(), Log::Chat, session.summary(|summary| summary.offset), |state| {
+        !state.is_working()
+    }))
 }
 
 pub fn output(SessionDir { session, caller }: &SessionDir) -> Result<Flow> {
@@ -105,18 +107,20 @@ pub fn parent(SessionDir { session, caller }: &SessionDir) -> String {
 }
 
 pub fn usage(dir: &SessionDir) -> String {
-    let total = dir.session.summary(|it| it.total);
+    let total = dir.session.summary(|summary| summary.total);
     format!("{} in, {} out, {} requests\n", total.input, total.output, total.requests)
 }
 
 pub fn cost(dir: &SessionDir) -> String {
-    dir.session.summary(|it| format!("costLast={}\ncostSession={}\n", it.last_turn.price(), it.total.price()))
+    dir.session.summary(|summary| {
+        format!("costLast={}\ncostSession={}\n", summary.last_turn.price(), summary.total.price())
+    })
 }
 
 pub async fn context_size(dir: SessionDir) -> Result<String> {
     let info = dir.hub().servers.model_info(&dir.session.setup().config().choice).await;
-    let tokens = dir.session.summary(|it| it.tokens);
-    let window = info.map_or_else(|_| dir.session.summary(|it| it.window), |info| info.window);
+    let tokens = dir.session.summary(|summary| summary.tokens);
+    let window = info.map_or_else(|_| dir.session.summary(|summary| summary.window), |info| info.window);
     Ok(format!("{tokens} / {window} ({}%)\n", tokens.saturating_mul(100).checked_div(window).unwrap_or(0)))
 }
 

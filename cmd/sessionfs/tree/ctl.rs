@@ -106,10 +106,10 @@ impl Command {
             Self::Fork(name, has_workspace) => {
                 return fork::fork(caller, session, &name, has_workspace)
                     .await
-                    .map(|it| Some(Reversal::Unmake(it)));
+                    .map(|fork| Some(Reversal::Unmake(fork)));
             }
             Self::Set(edit) => {
-                let old = session.summary(|it| it.doubt().is_none().then(|| it.setup.clone()));
+                let old = session.summary(|summary| summary.doubt().is_none().then(|| summary.setup.clone()));
                 configure::configure_live(caller, session, &edit).await?;
                 return Ok(old.map(Reversal::Set));
             }
@@ -269,8 +269,9 @@ pub async fn run(dir: SessionDir, text: String) -> Result<()> {
             Ok(reversal) => reversals.extend(reversal),
             Err(error) => {
                 for reversal in reversals.into_iter().rev() {
-                    let stuck =
-                        |it: Error| it.about(format!("{error}; and an earlier command cannot be taken back"));
+                    let stuck = |failure: Error| {
+                        failure.about(format!("{error}; and an earlier command cannot be taken back"))
+                    };
                     reversal.run(&dir).await.map_err(stuck)?;
                 }
                 return Err(error);

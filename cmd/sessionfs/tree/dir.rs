@@ -57,11 +57,11 @@ impl SessionDir {
     /// `rm -r` removes `ctl` before it comes to `turn/`, and need not go through every tree there.
     pub fn note_removal(&self) {
         *self.session.removal.lock() =
-            Some((Instant::now(), self.caller.agent.as_ref().map(|it| it.key.clone())));
+            Some((Instant::now(), self.caller.agent.as_ref().map(|agent| agent.key.clone())));
     }
 
     pub fn is_being_removed(&self) -> bool {
-        let agent = self.caller.agent.as_ref().map(|it| &it.key);
+        let agent = self.caller.agent.as_ref().map(|agent| &agent.key);
         self.session
             .removal
             .lock()

@@ -51,8 +51,8 @@ impl Node for Filtered {
     fn qid(&self) -> Qid {
         self.stat
             .as_ref()
-            .map(|it| it.qid)
-            .or(self.node.as_ref().map(|it| self.salted(it.qid())))
+            .map(|stat| stat.qid)
+            .or(self.node.as_ref().map(|node| self.salted(node.qid())))
             .unwrap_or_default()
     }
 

@@ -20,7 +20,7 @@ const MAX_FILE: usize = 8 << 20;
 pub fn node(caller: Caller) -> NodeRef {
     let stat = Stat::new(
         ".project",
-        Qid::new(Qid::DIR, (".project", caller.agent.as_ref().map(|it| &it.key))),
+        Qid::new(Qid::DIR, (".project", caller.agent.as_ref().map(|agent| &agent.key))),
         0o555,
     );
     ReadOnly::wrap(Arc::new(Layer { caller, stat, part: Part::Root }))

@@ -129,7 +129,7 @@ async fn errors(root: Arc<Root>) -> Result<String> {
         return Ok(standing.text());
     }
     for session in caller.hub.registry.loaded() {
-        if let Some(doubt) = session.summary(|it| it.doubt()) {
+        if let Some(doubt) = session.summary(|summary| summary.doubt()) {
             standing.note_at(session.admitted, &format!("session/{}", session.name()), doubt);
         }
     }
@@ -146,7 +146,7 @@ static SESSIONS: LazyLock<Vec<Row<Sessions>>> = LazyLock::new(|| {
     let row = Row::<Sessions>::new;
     vec![
         row("new", "write key=value pairs to make a session, then read its id")
-            .dialogue(|it| new::open(it.0.clone())),
+            .dialogue(|sessions| new::open(sessions.0.clone())),
         row("idx", "each session's id, state, cwd, backend and model").text(index),
     ]
 });

@@ -65,7 +65,7 @@ impl New {
         match form.made.take_if(|_| filled.is_err()) {
             Some(Made::Restored(restored)) => restored.revert(&self.caller.hub).await?,
             Some(Made::Fresh(session, _))
-                if session.summary(|it| it.prompt.is_none() && it.waiting.is_empty()) =>
+                if session.summary(|summary| summary.prompt.is_none() && summary.waiting.is_empty()) =>
             {
                 lifecycle::unmake(&self.caller.hub, &session).await?;
             }

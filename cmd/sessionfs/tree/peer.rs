@@ -19,7 +19,7 @@ struct Peers(SessionDir);
 
 impl Peers {
     fn links(&self) -> impl Iterator<Item = Arc<Link>> {
-        let keys = self.0.session.summary(|it| it.peers.clone());
+        let keys = self.0.session.summary(|summary| summary.peers.clone());
         let peers = keys.into_iter().filter_map(|key| self.0.hub().registry.by_key(&key));
         peers.map(|to| Arc::new(Link { from: self.0.clone(), to }))
     }
@@ -93,7 +93,7 @@ impl Directory for Link {
 
     fn allow(&self, how: Use) -> Result<()> {
         let SessionDir { session, caller } = &self.from;
-        if !session.summary(|it| it.peers.contains(&self.to.key)) {
+        if !session.summary(|summary| summary.peers.contains(&self.to.key)) {
             return Err(Error::not_found(format!("{} is not linked", self.to.name())));
         }
         if how == Use::Write { caller.require(session, &[Relation::Own], "speak for") } else { Ok(()) }

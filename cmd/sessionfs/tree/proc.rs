@@ -66,13 +66,14 @@ pub struct Proc {
 static ROWS: LazyLock<Vec<Row<Proc>>> = LazyLock::new(|| {
     let row = Row::<Proc>::new;
     vec![
-        row("cmd", "the command")
-            .status(|it| ready(procs::command(&it.dir.session, it.number).map(|it| text::plain(&it) + "\n"))),
+        row("cmd", "the command").status(|proc| {
+            ready(procs::command(&proc.dir.session, proc.number).map(|command| text::plain(&command) + "\n"))
+        }),
         row("status", "running, or exit N")
-            .text(|it| it.dir.session.look(|state| it.ending(state)).unwrap_or("running\n".into())),
-        row("out", "its output").log(|it| it.dir.session.path(&procs::output_name(it.number))),
+            .text(|proc| proc.dir.session.look(|state| proc.ending(state)).unwrap_or("running\n".into())),
+        row("out", "its output").log(|proc| proc.dir.session.path(&procs::output_name(proc.number))),
         row("wait", "waits until it ends, then gives its status")
-            .stream(|it| later(async move { Ok(it.wait().await) })),
+            .stream(|proc| later(async move { Ok(proc.wait().await) })),
         row("ctl", "kill").control(ctl),
     ]
 });

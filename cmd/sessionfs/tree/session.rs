@@ -48,180 +48,181 @@ static ROWS: LazyLock<Vec<Row<SessionFiles>>> = LazyLock::new(|| {
     let row = Row::<SessionFiles>::new;
     let key = |key: Key| {
         row(key.name(), "that key of cfg")
-            .status(move |it| ready(Ok(contents::value(&it.dir, key))))
-            .control(move |it, value| contents::set_value(it.dir(), key, value))
+            .status(move |files| ready(Ok(contents::value(&files.dir, key))))
+            .control(move |files, value| contents::set_value(files.dir(), key, value))
             .allow(Read, visible)
     };
     vec![
         row("prompt", "write to start a turn, or to steer one")
-            .message(|it| it.draft(Lane::Steer))
+            .message(|files| files.draft(Lane::Steer))
             .allow(Write, only(&[Child, Peer], "prompt")),
         row("in", "copy files here, images too, to send them with the next prompt")
-            .mount(|it| Arc::new(Inbox(it.dir()))),
+            .mount(|files| Arc::new(Inbox(files.dir()))),
         row("mention", "write a path, and the sandbox copies that file to in/")
-            .control(|it, paths| async move { direct::mention(it.dir.hub(), &it.dir.session, &paths).await })
+            .control(|files, paths| async move { direct::mention(files.dir.hub(), &files.dir.session, &paths).await })
             .allow(Write, people("act as the user of")),
         row("shell", "write a command and read its output; the model sees both")
-            .request(|it, command| async move { direct::shell(it.dir.hub(), &it.dir.session, &command).await })
+            .request(|files, command| async move { direct::shell(files.dir.hub(), &files.dir.session, &command).await })
             .limit(100_000)
             .allow(Write, people("act as the user of")),
         row("title", "what lists show of it; at first, the start of its first prompt")
-            .text(|it| it.dir.session.summary(|it| paragraph(&it.title)))
-            .message(|it| about::setting(&it.dir, |text| Event::Titled { text }))
+            .text(|files| files.dir.session.summary(|summary| paragraph(&summary.title)))
+            .message(|files| about::setting(&files.dir, |text| Event::Titled { text }))
             .limit(4096)
             .allow(Read, visible),
         row("system", "text that ends its system prompt")
-            .status(|it| ready(system_prompt::addition(&it.dir.session).map(|text| paragraph(&text))))
-            .message(|it| about::setting(&it.dir, |text| Event::System { text }))
+            .status(|files| ready(system_prompt::addition(&files.dir.session).map(|text| paragraph(&text))))
+            .message(|files| about::setting(&files.dir, |text| Event::System { text }))
             .limit(text::MAX_TYPED)
             .allow(Write, only(&[Child], "add to the system prompt of")),
-        row("prompt.prev", "the last prompt").status(|it| ready(contents::last_prompt(&it.dir))),
+        row("prompt.prev", "the last prompt").status(|files| ready(contents::last_prompt(&files.dir))),
         row("fifo.in", "write to add a prompt to the queue")
-            .message(|it| it.draft(Lane::Queue))
+            .message(|files| files.draft(Lane::Queue))
             .allow(Write, only(&[Child, Peer], "prompt")),
         row("enqueue", "the same")
-            .message(|it| it.draft(Lane::Queue))
+            .message(|files| files.draft(Lane::Queue))
             .allow(Write, only(&[Child, Peer], "prompt")),
         row("fifo.out", "read to take the oldest prompt from the queue")
-            .stream(|it| later(contents::dequeue(it.dir())))
+            .stream(|files| later(contents::dequeue(files.dir())))
             .allow(Read, only(&[Child], "take from the queue of")),
         row("dequeue", "the same")
-            .stream(|it| later(contents::dequeue(it.dir())))
+            .stream(|files| later(contents::dequeue(files.dir())))
             .allow(Read, only(&[Child], "take from the queue of")),
         row("chat", "the conversation; write to save a transcript")
-            .log(|it| it.dir.session.path("chat"))
-            .trigger(|it| async move { ctl::save(&it.dir).await.map(drop) })
+            .log(|files| files.dir.session.path("chat"))
+            .trigger(|files| async move { ctl::save(&files.dir).await.map(drop) })
             .allow(Write, people("save a transcript of")),
         row("offset", "where in chat the last prompt ends")
-            .text(|it| line(it.dir.session.summary(|it| it.offset)))
+            .text(|files| line(files.dir.session.summary(|summary| summary.offset)))
             .allow(Read, visible),
         row("stream", "chat from offset on, as it comes, until idle")
-            .stream(|it| ready(contents::stream(&it.dir))),
+            .stream(|files| ready(contents::stream(&files.dir))),
         row("output", "what its commands print, as it comes, until idle")
-            .stream(|it| ready(contents::output(&it.dir))),
+            .stream(|files| ready(contents::output(&files.dir))),
         row("tail", "run it to follow chat").text(|_| TAIL.into()).executable(),
         row("follow", "all of chat, and then what is added")
-            .stream(|it| ready(Ok(follow(it.dir.session.clone(), Log::Chat, 0, |_| false)))),
+            .stream(|files| ready(Ok(follow(files.dir.session.clone(), Log::Chat, 0, |_| false)))),
         row("events", "every event, JSON a line")
-            .stream(|it| ready(Ok(follow(it.dir.session.clone(), Log::Journal, 0, |_| false)))),
+            .stream(|files| ready(Ok(follow(files.dir.session.clone(), Log::Journal, 0, |_| false)))),
         row("reply", "waits until idle, then gives the final answer")
-            .stream(|it| later(contents::reply(it.dir())))
+            .stream(|files| later(contents::reply(files.dir())))
             .allow(Read, visible),
         row("fault", "why its journal cannot be written, if it cannot")
             .also(&[".fault"])
-            .text(|it| it.dir.session.look(|state| state.fault().map(line)).unwrap_or_default())
+            .text(|files| files.dir.session.look(|state| state.fault().map(line)).unwrap_or_default())
             .allow(Read, visible),
         row("state", "idle, thinking or calling: TOOL")
-            .text(|it| line(it.dir.session.look(State::activity)))
+            .text(|files| line(files.dir.session.look(State::activity)))
             .allow(Read, visible),
         row("statewait", "waits for the next state")
-            .stream(|it| ready(Ok(contents::next_state(&it.dir))))
+            .stream(|files| ready(Ok(contents::next_state(&files.dir))))
             .allow(Read, visible),
         row("status", "what a status line shows, as JSON")
-            .status(|it| ready(about::status(&it.dir)))
+            .status(|files| ready(about::status(&files.dir)))
             .allow(Read, visible),
         row("jobs", "its detached commands that run, and its descendants")
-            .status(|it| ready(about::jobs(&it.dir))),
+            .status(|files| ready(about::jobs(&files.dir))),
         row("cfg", "settings, as key=value")
-            .text(|it| contents::cfg(&it.dir))
-            .control(|it, text| contents::set_cfg(it.dir(), text))
+            .text(|files| contents::cfg(&files.dir))
+            .control(|files, text| contents::set_cfg(files.dir(), text))
             .allow(Read, visible),
         key(Key::Backend),
         key(Key::Model),
         key(Key::Agent),
         key(Key::Cwd),
         row("grants", "extra rights: host NAME[:PORT], port N, read PATH, write PATH, hide PATH; always LINE; drop LINE")
-            .status(|it| contents::grants(it.dir())).unmeasured()
-            .control(|it, lines| async move { grants::write(&it.dir.caller, &it.dir.session, &lines).await }),
+            .status(|files| contents::grants(files.dir())).unmeasured()
+            .control(|files, lines| async move { grants::write(&files.dir.caller, &files.dir.session, &lines).await }),
         row("subagent", subagent::HELP)
-            .query(|it, query| subagent::delegate(it.dir.caller.clone(), query))
+            .query(|files, query| subagent::delegate(files.dir.caller.clone(), query))
             .allow(Write, only(&[Own], "make a child of")),
         row("ask", "write a grant and, on the next line, a reason; read the user's answer")
-            .query(|it, query| contents::ask(it.dir(), query))
+            .query(|files, query| contents::ask(files.dir(), query))
             .limit(16 << 10),
         row("attend", "keep it open, and questions wait for your answer")
             .also(&[".attend"])
-            .stream(|it| ready(Ok(contents::attend(&it.dir))))
+            .stream(|files| ready(Ok(contents::attend(&files.dir))))
             .allow(Read, people("answer for")),
-        row("ctl", ctl::HELP).control(|it, text| ctl::run(it.dir(), text)).removable(|it| {
-            it.dir.note_removal();
+        row("ctl", ctl::HELP).control(|files, text| ctl::run(files.dir(), text)).removable(|files| {
+            files.dir.note_removal();
             ready(Ok(()))
         }),
         row("diff", "what the last turn that changed files did")
-            .status(|it| turn::latest_diff(it.dir()))
+            .status(|files| turn::latest_diff(files.dir()))
             .unmeasured(),
         row("changes", "all that it has done since it began or last merged")
-            .status(|it| async move { undo::changes(it.dir.hub(), &it.dir.session).await })
+            .status(|files| async move { undo::changes(files.dir.hub(), &files.dir.session).await })
             .unmeasured(),
         row("work", "write to say where its work starts; read the patch since then, as JSON")
             .also(&[".work", ".mark"])
-            .stream(|it| {
+            .stream(|files| {
                 later(async move {
-                    let report = undo::order_whole(it.dir.hub(), &it.dir.session, Order::Work).await?;
+                    let report = undo::order_whole(files.dir.hub(), &files.dir.session, Order::Work).await?;
                     serde_json::to_string(&report.work).map_err(Error::failed)
                 })
             })
-            .trigger(|it| async move {
-                undo::order_whole(it.dir.hub(), &it.dir.session, Order::Mark).await.map(drop)
+            .trigger(|files| async move {
+                undo::order_whole(files.dir.hub(), &files.dir.session, Order::Mark).await.map(drop)
             })
             .allow(Write, people("say where the work starts in")),
         row("rest", "an archive of what that patch leaves out")
             .also(&[".rest"])
-            .stream(|it| ready(Ok(rest(it.dir()).try_flatten_stream().boxed())))
+            .stream(|files| ready(Ok(rest(files.dir()).try_flatten_stream().boxed())))
             .allow(Read, people("archive the work of")),
         row("archive", "write {} as JSON, read the project as a tar archive, without ignored or hidden files")
             .request(|files, sending| archive(files.dir(), sending))
             .allow(Write, people("archive the project of")),
         row("context", "what the model is sent next, JSON a line")
-            .status(|it| contents::context(it.dir()))
+            .status(|files| contents::context(files.dir()))
             .costly(),
-        row("systemprompt", "as rendered").status(|it| contents::system_prompt(it.dir())).unmeasured(),
+        row("systemprompt", "as rendered").status(|files| contents::system_prompt(files.dir())).unmeasured(),
         row("sources", "the project's files that were loaded or skipped, and why")
-            .status(|it| sources::sources(it.dir()))
+            .status(|files| sources::sources(files.dir()))
             .unmeasured(),
         row("trust", "what the project asks to be allowed; write allow or revoke")
-            .status(|it| async move { trust::listing(it.dir.hub(), &it.dir.session).await })
-            .control(|it, text| async move { trust::write(it.dir.hub(), &it.dir.session, &text).await })
+            .status(|files| async move { trust::listing(files.dir.hub(), &files.dir.session).await })
+            .control(|files, text| async move { trust::write(files.dir.hub(), &files.dir.session, &text).await })
             .unmeasured()
             .allow(Write, people("trust the project of")),
         row("command", "the commands and skills; write NAME ARGUMENTS to send one")
-            .status(|it| sources::list_commands(it.dir()))
-            .control(|it, line| sources::send_command(it.dir(), line))
+            .status(|files| sources::list_commands(files.dir()))
+            .control(|files, line| sources::send_command(files.dir(), line))
             .unmeasured()
             .allow(Write, only(&[Child, Peer], "prompt")),
-        row("usage", "tokens and requests so far").text(|it| contents::usage(&it.dir)).allow(Read, visible),
+        row("usage", "tokens and requests so far").text(|files| contents::usage(&files.dir)).allow(Read, visible),
         row("ctxsz", "the context's size, and the window's")
-            .status(|it| contents::context_size(it.dir()))
+            .status(|files| contents::context_size(files.dir()))
             .unmeasured()
             .allow(Read, visible),
         row("cost", "of the last turn, and of the session")
-            .text(|it| contents::cost(&it.dir))
+            .text(|files| contents::cost(&files.dir))
             .allow(Read, visible),
-        row("models", "the models of its backend").status(|it| contents::models(it.dir())).unmeasured(),
-        row("mcp", "the MCP servers and their state").status(|it| contents::mcp(it.dir())).unmeasured(),
+        row("models", "the models of its backend").status(|files| contents::models(files.dir())).unmeasured(),
+        row("mcp", "the MCP servers and their state").status(|files| contents::mcp(files.dir())).unmeasured(),
         row("mcp.json", "write MCP servers for this session alone; they are kept only in memory")
             .control(
-                |it, text| contents::give_servers(it.dir(), text),
+                |files, text| contents::give_servers(files.dir(), text),
             )
             .allow(Write, people("add MCP servers to")),
-        row("env", "the environment of its tools").status(|it| contents::env(it.dir())).unmeasured(),
-        row("sandbox", "what its tools may touch").status(|it| contents::sandbox(it.dir())).unmeasured(),
+        row("env", "the environment of its tools").status(|files| contents::env(files.dir())).unmeasured(),
+        row("sandbox", "what its tools may touch").status(|files| contents::sandbox(files.dir())).unmeasured(),
         row("ports", "each TCP port that its commands listen on, and a URL for it")
-            .status(|it| contents::ports(it.dir()))
+            .status(|files| contents::ports(files.dir()))
             .unmeasured(),
         row("parent", "the session whose agent made this one")
-            .text(|it| contents::parent(&it.dir))
+            .text(|files| contents::parent(&files.dir))
             .allow(Read, visible),
-        row("plan", "the agent's scratchpad").mount(|it| it.drafts().plan()),
-        row("peer", "touch NAME to link, write to prompt, rm to unlink").mount(|it| peer::node(it.dir())),
-        row("turn", "each turn: prompt, reply, diff, before/ and after/").mount(|it| turn::node(it.dir())),
-        row("proc", "detached commands").mount(|it| proc::node(it.dir())),
+        row("plan", "the agent's scratchpad").mount(|files| files.drafts().plan()),
+        row("peer", "touch NAME to link, write to prompt, rm to unlink").mount(|files| peer::node(files.dir())),
+        row("turn", "each turn: prompt, reply, diff, before/ and after/").mount(|files| turn::node(files.dir())),
+        row("proc", "detached commands").mount(|files| proc::node(files.dir())),
     ]
 });
 
 /// `.discard`, which does what `discard` does in `ctl`.
-static DISCARD: LazyLock<Row<SessionFiles>> =
-    LazyLock::new(|| Row::<SessionFiles>::new("", "").trigger(|it| ctl::run(it.dir(), "discard".into())));
+static DISCARD: LazyLock<Row<SessionFiles>> = LazyLock::new(|| {
+    Row::<SessionFiles>::new("", "").trigger(|files| ctl::run(files.dir(), "discard".into()))
+});
 
 async fn rest(dir: SessionDir) -> Result<Flow> {
     undo::whole(dir.hub(), &dir.session).await?.rest().await

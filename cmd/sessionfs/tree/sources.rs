@@ -67,7 +67,7 @@ async fn commands(
         .chain(project.skills.keys().map(String::as_str));
     let is_wanted = |name: &str| name != "README" && only.is_none_or(|only| only.eq_ignore_ascii_case(name));
     let mut texts: BTreeMap<_, _> =
-        project.commands.clone().into_iter().filter(|it| is_wanted(&it.0)).collect();
+        project.commands.clone().into_iter().filter(|command| is_wanted(&command.0)).collect();
     for name in names.filter(|name| is_wanted(name)).collect::<Vec<_>>() {
         if let Ok(text) = view.read(&format!("sk/{name}.md"), text::MAX_TYPED).await {
             texts.insert(
@@ -77,12 +77,17 @@ async fn commands(
         }
     }
     let parsed = texts.into_iter().filter_map(|(name, text)| Some((name, front_matter::parse(&text).ok()?)));
-    Ok(parsed.filter(|(_, it)| it.switch("user-invocable") != Some(false)).collect())
+    Ok(parsed.filter(|(_, document)| document.switch("user-invocable") != Some(false)).collect())
 }
 
 pub async fn list_commands(dir: SessionDir) -> Result<String> {
-    let line = |(name, it): (String, Document)| {
-        format!("{}\t{}\t{}\n", text::escaped(&name), it.line("argument-hint"), it.line("description"))
+    let line = |(name, document): (String, Document)| {
+        format!(
+            "{}\t{}\t{}\n",
+            text::escaped(&name),
+            document.line("argument-hint"),
+            document.line("description")
+        )
     };
     Ok(commands(&dir, None).await?.into_iter().map(line).collect())
 }

@@ -35,7 +35,7 @@ struct Turns(SessionDir);
 impl Turns {
     async fn all(&self) -> Result<Arc<[Turn]>> {
         let session = &self.0.session;
-        let now = (session.key.clone(), session.summary(|it| it.journal));
+        let now = (session.key.clone(), session.summary(|summary| summary.journal));
         if let Some((_, turns)) = LAST.lock().as_ref().filter(|last| last.0 == now) {
             return Ok(turns.clone());
         }
@@ -81,8 +81,9 @@ impl Directory for Turns {
     async fn other(self: Arc<Self>, name: &str) -> Result<NodeRef> {
         let turns = self.all().await?;
         let index = name.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
-        let turn =
-            index.and_then(|index| Some(self.one(index, turns.get(index)?))).filter(|it| it.name() == name);
+        let turn = index
+            .and_then(|index| Some(self.one(index, turns.get(index)?)))
+            .filter(|turn| turn.name() == name);
         Ok(Arc::new(turn.ok_or_else(|| Error::not_found(name))?).into_node())
     }
 }
@@ -96,11 +97,11 @@ pub struct TurnDir {
 static ROWS: LazyLock<Vec<Row<TurnDir>>> = LazyLock::new(|| {
     let row = Row::<TurnDir>::new;
     vec![
-        row("prompt", "what began it, and what steered it").status(|it| ready(it.prompts())),
+        row("prompt", "what began it, and what steered it").status(|turn| ready(turn.prompts())),
         row("reply", "its final answer, or why it has none")
-            .status(|it| ready(it.reply()))
+            .status(|turn| ready(turn.reply()))
             .allow(Use::Read, |turn| turn.dir.require_visible()),
-        row("diff", "what it did to the files").status(|it| async move { it.diff().await }).unmeasured(),
+        row("diff", "what it did to the files").status(|turn| async move { turn.diff().await }).unmeasured(),
     ]
 });
 
@@ -180,7 +181,14 @@ impl TurnDir {
     /// Changes whenever what an agent may see here might.
     fn rules(SessionDir { session, caller }: &SessionDir) -> Option<(String, Vec<String>)> {
         let hidden = || {
-            session.setup().rights.granted().into_iter().filter(|it| !it.widens()).map(String::from).collect()
+            session
+                .setup()
+                .rights
+                .granted()
+                .into_iter()
+                .filter(|grant| !grant.widens())
+                .map(String::from)
+                .collect()
         };
         caller.agent.as_ref().map(|_| (session.setup().config().sandbox.clone(), hidden()))
     }

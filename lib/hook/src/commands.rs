@@ -175,10 +175,10 @@ fn quoted(word: &str) -> Result<String, shlex::QuoteError> {
 /// A line for each command, for a person who is to allow it.
 pub fn describe(hooks: &Hooks) -> Vec<String> {
     let line = |hook: &Hook, command: &Command| {
-        let tools = command.matcher.as_ref().map(|it| format!(" of {it}")).unwrap_or_default();
+        let tools = command.matcher.as_ref().map(|matcher| format!(" of {matcher}")).unwrap_or_default();
         format!("runs at {}{tools}: {}", command.event.as_deref().unwrap_or(hook.name()), command.script)
     };
-    hooks.iter().flat_map(|(hook, commands)| commands.iter().map(|it| line(hook, it))).collect()
+    hooks.iter().flat_map(|(hook, commands)| commands.iter().map(|command| line(hook, command))).collect()
 }
 
 /// Plain names match whole, and anything else is a regular expression. A guard's must be able to match a tool.
@@ -228,8 +228,8 @@ impl Command {
             output.match_indices('{').map(|(at, _)| at).filter(|&at| at == 0 || output[..at].ends_with('\n'));
         let parse =
             |at: usize| serde_json::Deserializer::from_str(&output[at..]).into_iter::<Value>().next()?.ok();
-        let is_verdict = |it: &Value| {
-            ["decision", "hookSpecificOutput", "continue"].iter().any(|key| it.get(key).is_some())
+        let is_verdict = |value: &Value| {
+            ["decision", "hookSpecificOutput", "continue"].iter().any(|key| value.get(key).is_some())
         };
         let Some(said) = starts.take(16).filter_map(parse).find(is_verdict) else {
             // Their tool hooks print for a log.

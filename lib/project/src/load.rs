@@ -385,7 +385,7 @@ fn object(text: &str) -> Result<serde_json::Map<String, Value>, String> {
         Ok(Default::default())
     } else {
         let mut fields: serde_json::Map<_, _> =
-            serde_json::from_str(&text::strict_json(text)).map_err(|it| it.to_string())?;
+            serde_json::from_str(&text::strict_json(text)).map_err(|error| error.to_string())?;
         // Trust is in a digest of these, which the order of keys must not change.
         fields.sort_keys();
         fields.values_mut().for_each(Value::sort_all_objects);

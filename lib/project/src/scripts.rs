@@ -38,7 +38,7 @@ impl Named {
         let places = |word: &str| Vec::from_iter(dirs.iter().map(|dir| joined(dir, word)));
         let mut is_interpreted = false;
         for (at, word) in words.iter().enumerate() {
-            let before = at.checked_sub(1).map_or("", |it| words[it].as_str());
+            let before = at.checked_sub(1).map_or("", |index| words[index].as_str());
             let module = if before == "-m" { Some(word.as_str()) } else { word.strip_prefix("-m") };
             self.paths.extend(module.into_iter().flat_map(module_files).flat_map(|file| places(&file)));
             if before == ">" || word.starts_with('-') {
@@ -64,8 +64,8 @@ impl Named {
 pub fn of_server(entry: &Value) -> String {
     let field = |name: &str| {
         let found =
-            entry.as_object().into_iter().flatten().rfind(|it| it.0.trim().eq_ignore_ascii_case(name));
-        found.map_or(&Value::Null, |it| it.1)
+            entry.as_object().into_iter().flatten().rfind(|field| field.0.trim().eq_ignore_ascii_case(name));
+        found.map_or(&Value::Null, |field| field.1)
     };
     // shlex would put quotes in the middle of a `${NAME}`.
     let quoted = |word: &Value| format!("'{}'", word.as_str().unwrap_or_default().replace('\'', r"'\''"));
@@ -109,7 +109,7 @@ fn split(command: &str, depth: usize, words: &mut Vec<String>) {
     for word in shlex::split(&spaced(command)).unwrap_or_else(unquoted) {
         let is_operator = |c| OPERATORS.contains(c);
         let is_command = word.len() > 1 && word.contains(|c: char| c.is_whitespace() || is_operator(c));
-        let is_written = words.last().is_some_and(|it| it == ">");
+        let is_written = words.last().is_some_and(|word| word == ">");
         words.push(word.clone());
         if is_written {
             continue;
@@ -140,7 +140,7 @@ fn spaced(command: &str) -> String {
                 text.push(c);
             }
             (None, '#') if text.is_empty() || text.ends_with([' ', '\t']) => {
-                rest.find(|&it| it == '\n');
+                rest.find(|&c| c == '\n');
             }
             (None, _) if OPERATORS.contains(c) => text.extend([' ', c, ' ']),
             _ => text.push(c),
@@ -164,7 +164,7 @@ fn dirs(words: &[String], starts: &[&Path]) -> BTreeSet<PathBuf> {
 /// What `python -m` runs.
 fn module_files(module: &str) -> Vec<String> {
     let path = module.replace('.', "/");
-    let packages = Path::new(&path).ancestors().filter(|it| !it.as_os_str().is_empty());
+    let packages = Path::new(&path).ancestors().filter(|package| !package.as_os_str().is_empty());
     let own = [format!("{path}.py"), format!("{path}/__main__.py")];
     packages.map(|dir| format!("{}/__init__.py", dir.display())).chain(own).collect()
 }

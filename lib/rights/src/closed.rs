@@ -23,11 +23,12 @@ impl Closed {
     pub fn hides(&self, root: &Path) -> Result<impl Fn(&Path) -> bool + Send + Sync + use<>, globset::Error> {
         let globs = hide::globs(&self.patterns)?;
         let hidden: Vec<PathBuf> =
-            self.hidden.iter().filter_map(|it| Some(it.strip_prefix(root).ok()?.into())).collect();
+            self.hidden.iter().filter_map(|path| Some(path.strip_prefix(root).ok()?.into())).collect();
         let root = root.to_owned();
         Ok(move |path: &Path| {
             let matches = |part: &Path| part.file_name().is_some() && globs.is_match(root.join(part));
-            hidden.iter().any(|it| path.starts_with(it)) || !globs.is_empty() && path.ancestors().any(matches)
+            hidden.iter().any(|dir| path.starts_with(dir))
+                || !globs.is_empty() && path.ancestors().any(matches)
         })
     }
 }

@@ -43,7 +43,7 @@ impl Host {
     }
 
     fn new(name: &str, port: Option<u16>) -> Result<Self, String> {
-        let bare = name.strip_prefix('[').and_then(|it| it.strip_suffix(']')).unwrap_or(name);
+        let bare = name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(name);
         if let Ok(address) = bare.parse::<IpAddr>() {
             return Ok(Self { name: address.to_canonical().to_string(), port });
         }
@@ -249,7 +249,7 @@ mod tests {
             ("Accept Weak-Hide", Some("accept weak-hide")),
             ("read a\u{202e}b", None),
         ] {
-            assert_eq!(line.parse::<Grant>().ok().map(|it| it.to_string()).as_deref(), spelt, "{line}");
+            assert_eq!(line.parse::<Grant>().ok().map(|grant| grant.to_string()).as_deref(), spelt, "{line}");
         }
     }
 

@@ -19,7 +19,7 @@ use tokio::sync::mpsc;
 
 use crate::bounds::Bounds;
 use crate::breach;
-use crate::confinement::{self, Gathered};
+use crate::confinement::Gathered;
 use crate::enclosures::Occupied;
 use crate::handle::Handle;
 use crate::resolved::Resolved;
@@ -58,7 +58,7 @@ impl Command {
             let (handle, resolved, job) = (handle.clone(), resolved.clone(), job.clone());
             let gathered = Gathered { view, masks };
             service::blocking(move || {
-                confinement::plan(&handle.machine, &handle.spec, &resolved, &job, invocation, gathered)
+                crate::plan::plan(&handle.machine, &handle.spec, &resolved, &job, invocation, gathered)
             })
         };
         let plan = plan.await?;

@@ -26,9 +26,9 @@ static ROWS: LazyLock<Vec<Row<Handle>>> = LazyLock::new(|| {
             .status(|handle| async move { Ok(handle.machine.enclosures.ports(&handle.spec.owner)?) })
             .unmeasured(),
         row("survey", "what its commands may do, as JSON")
-            .status(|handle| async move {
-                handle.resolved(|handle, resolved| json::line(&survey(handle, resolved))).await
-            })
+            .status(
+                |handle| async move { handle.resolved(|handle, resolved| survey(handle, resolved)).await },
+            )
             .unmeasured(),
         row("vet", "write grants as JSON, read each as it should be kept, or why it cannot be had")
             .query(vet_all),

@@ -11,6 +11,8 @@ use rights::hide::Anchors;
 use sandbox::{Conditions, Policy, Profile, Protected, Right, Route, Scene};
 
 use crate::bounds::{Bounds, Mode};
+use crate::confinement::{Confined, Variable};
+use crate::last::Last;
 use crate::layout::Own;
 use crate::machine::Machine;
 use crate::stamp::Stamp;
@@ -29,6 +31,9 @@ pub struct Resolved {
     pub bounds: Option<Bounds>,
     /// Globs of the whole paths that are hidden.
     pub hidden: Vec<String>,
+    pub confined: Last<Variable, Confined>,
+    /// The text of `survey`, by the paths that are sealed.
+    pub survey: Last<Vec<PathBuf>, String>,
     /// Each path that was looked at, as it was then.
     stamps: Vec<(PathBuf, Stamp)>,
     born: Instant,
@@ -93,7 +98,18 @@ impl Resolved {
             stamps.extend(paths.map(|path| (path.clone(), stamp(path))));
         }
         let hidden = hidden(machine, spec, &profile)?;
-        Ok(Self { name, profile, scene, own, bounds, hidden, stamps, born: Instant::now() })
+        Ok(Self {
+            name,
+            profile,
+            scene,
+            own,
+            bounds,
+            hidden,
+            confined: Last::new(),
+            survey: Last::new(),
+            stamps,
+            born: Instant::now(),
+        })
     }
 
     /// Returns why this sandbox could not enforce `hide`.

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use enclosure::Mount;
-use job::{Reach, Survey};
+use job::{Reach, Survey, json};
+use ninep::Result;
 use sandbox::{Kernel, Right};
 
 use crate::bounds::{Bounds, Mode};
@@ -13,8 +14,19 @@ use crate::layout::Layout;
 use crate::machine::Machine;
 use crate::resolved::Resolved;
 
-/// This blocks, but never on the mount.
-pub fn survey(handle: &Handle, resolved: &Resolved) -> Survey {
+/// Returns the survey as JSON. This blocks, but never on the mount.
+pub fn survey(handle: &Handle, resolved: &Resolved) -> Result<String> {
+    let seals = resolved
+        .bounds
+        .iter()
+        .flat_map(|bounds| bounds.seals(&bounds.controls(&handle.machine, &handle.spec)).mounts);
+    let pinned = seals.filter(|(_, seal)| *seal == Mount::Pin { is_writable: false }).map(|(path, _)| path);
+    let text =
+        resolved.survey.get(pinned.collect(), |pinned| json::line(&describe(handle, resolved, pinned)))?;
+    Ok(text.to_string())
+}
+
+fn describe(handle: &Handle, resolved: &Resolved, pinned: &[PathBuf]) -> Survey {
     let Handle { machine, spec, .. } = handle;
     let place = &spec.place;
     let environment = |private| resolved.environment(machine, spec, &[].into(), private);
@@ -55,7 +67,7 @@ pub fn survey(handle: &Handle, resolved: &Resolved) -> Survey {
             survey.notices.push(missing.detail.clone());
         }
     }
-    Survey { reach: Some(reach(handle, resolved, bounds, layout)), ..survey }
+    Survey { reach: Some(reach(machine, resolved, bounds, layout, pinned)), ..survey }
 }
 
 fn protections(machine: &Machine, bounds: &Bounds, kernel: Kernel) -> String {
@@ -110,12 +122,12 @@ fn paths(
 }
 
 fn reach(
-    Handle { machine, spec, .. }: &Handle,
+    machine: &Machine,
     resolved: &Resolved,
     bounds: &Bounds,
     mut layout: Layout,
+    pinned: &[PathBuf],
 ) -> Reach {
-    let seals = bounds.seals(&bounds.controls(machine, spec)).mounts;
     let Bounds { mode, policy, .. } = bounds;
     let with = |is_meant: fn(Right) -> bool| {
         layout.grants.iter().filter(move |it| is_meant(it.0)).map(|it| it.1.clone())
@@ -126,11 +138,7 @@ fn reach(
         has_loopback: *mode == Mode::Full || machine.abilities().has_broker(),
         readable: with(|right| right != Right::List).collect(),
         writable: with(|right| right == Right::Write).filter(|path| !layout.private.contains(path)).collect(),
-        pinned: seals
-            .into_iter()
-            .filter(|(_, seal)| *seal == Mount::Pin { is_writable: false })
-            .map(|(path, _)| path)
-            .collect(),
+        pinned: pinned.into(),
         hidden: resolved.hidden.clone(),
         tmpdir: layout.env.remove("TMPDIR").unwrap_or_default(),
         private: layout.private,

@@ -64,8 +64,8 @@ impl Enclosure {
         plan: &Plan,
         Streams { stdin, stdout, stderr, script }: Streams,
     ) -> io::Result<UnixStream> {
-        let confinement = serde_json::to_string(&plan.confinement)?;
-        let paths = plan.confinement.as_ref().map(identity::sources).unwrap_or_default();
+        let confinement = serde_json::to_string(&plan.confinement.as_deref())?;
+        let paths = plan.confinement.as_deref().map(identity::sources).unwrap_or_default();
         let sources =
             spawn_blocking(move || paths.iter().map(|path| Identity::at(path)).collect::<Vec<_>>()).await?;
         let (control, theirs) = std::os::unix::net::UnixStream::pair()?;

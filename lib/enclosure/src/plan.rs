@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::fd::{OwnedFd, RawFd};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use rustix::fs::{MemfdFlags, fstat, memfd_create};
 use sandbox::{Calls, Kernel, Limits, Rule, Size};
@@ -79,7 +80,7 @@ pub struct Plan {
     pub file_limit: (u64, u64),
     /// It is sent apart, once for each warden.
     #[serde(skip)]
-    pub confinement: Option<Confinement>,
+    pub confinement: Option<Arc<Confinement>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,0 +1,52 @@
+//! From a resolved sandbox and a job to the plan that a warden follows.
+
+use std::collections::BTreeMap;
+
+use enclosure::Plan;
+use job::{Job, SandboxSpec};
+use ninep::Result;
+use sandbox::Right;
+
+use crate::confinement::{Gathered, Variable, confine, variable};
+use crate::machine::Machine;
+use crate::resolved::Resolved;
+use crate::script::Invocation;
+
+/// This blocks.
+pub fn plan(
+    machine: &Machine,
+    spec: &SandboxSpec,
+    resolved: &Resolved,
+    job: &Job,
+    Invocation { program, args }: Invocation,
+    gathered: Gathered,
+) -> Result<Plan> {
+    settings::make_private_dir(&resolved.own.tmp)?;
+    let mut private = BTreeMap::new();
+    let mut confinement = None;
+    if let Some(bounds) = &resolved.bounds {
+        let variable = variable(machine, spec, bounds, gathered);
+        let make = |variable: &Variable| {
+            let mut bounds = bounds.clone();
+            let hooks = job.hooks.then(|| service::with_links(machine.settings.config_dir().join("hooks")));
+            hooks.iter().flatten().for_each(|path| bounds.policy.grant(Right::Read, path));
+            confine(machine, spec, bounds, &resolved.own, variable)
+        };
+        // Nothing tells when the files of hooks have changed, so a hook's confinement is not kept.
+        let confined =
+            if job.hooks { make(&variable)?.into() } else { resolved.confined.get(variable, make)? };
+        confined.layout.prepare()?;
+        private.clone_from(&confined.layout.env);
+        confinement = Some(confined.confinement.clone());
+    }
+    let mut env = resolved.environment(machine, spec, &job.env, &private);
+    if job.is_guard {
+        let written = machine.written.lock();
+        env.iter_mut()
+            .filter(|(name, _)| name.ends_with("PATH"))
+            .for_each(|(_, list)| *list = written.trusted(list));
+        // An empty one would mean the cwd.
+        env.retain(|name, list| !name.ends_with("PATH") || !list.is_empty());
+    }
+    Ok(Plan { program, args, env, cwd: spec.place.cwd.clone(), file_limit: machine.file_limit, confinement })
+}

@@ -2,9 +2,11 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::task::Poll;
 
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
+use futures_util::future::join;
+use futures_util::{StreamExt, poll, stream};
 use parking_lot::Mutex;
 
 use crate::files::{MAX_READ, gather_text};
@@ -13,6 +15,9 @@ use crate::{Access, Files, Flow, NodeRef, Opened, Qid, Result};
 
 /// The most files that stay open while nobody uses them. The one that has waited longest is closed first.
 const MAX_IDLE: usize = 64;
+
+/// A query of up to this many bytes fits one message of the usual size, so its read can follow it at once.
+const ONE_MESSAGE: usize = 8168;
 
 /// Tells from the latest piece of an answer that no more will follow.
 type IsLast = fn(&[u8]) -> bool;
@@ -47,11 +52,11 @@ impl Kept {
     pub async fn read(&self, path: &str) -> Result<String> {
         // Reading a status changes nothing, so it is safe to try again on a new open.
         if let Some(open) = self.take(path, Access::READ)
-            && let Ok(text) = gather_text(self.answer(open, is_short)).await
+            && let Ok(text) = gather_text(self.answer(open, None, is_short)).await
         {
             return Ok(text);
         }
-        gather_text(self.answer(self.open(path, Access::READ).await?, is_short)).await
+        gather_text(self.answer(self.open(path, Access::READ).await?, None, is_short)).await
     }
 
     /// Queries a file that answers in one piece, as a [`Row::query`](crate::Row::query) does. That takes two
@@ -64,18 +69,17 @@ impl Kept {
     /// the query. `is_last` saves the read that would only find the end.
     pub async fn request(&self, path: &str, query: impl Into<Bytes>, is_last: IsLast) -> Result<Flow> {
         let query = query.into();
-        // A query starts at the first read, so one whose write failed has not been acted on.
         if let Some(open) = self.take(path, Access::BOTH)
             && !query.is_empty()
-            && open.file.write(0, query.clone()).await.is_ok()
+            && let Some(first) = open.exchange(query.clone()).await
         {
-            return Ok(self.answer(open, is_last));
+            return Ok(self.answer(open, Some(first), is_last));
         }
         let mut open = self.open(path, Access::BOTH).await?;
         // After an empty query, the server would hold back each later answer until it is whole.
         open.is_reusable &= !query.is_empty();
         open.file.write(0, query).await?;
-        Ok(self.answer(open, is_last))
+        Ok(self.answer(open, None, is_last))
     }
 
     async fn open(&self, path: &str, access: Access) -> Result<Open> {
@@ -90,15 +94,18 @@ impl Kept {
         idle.remove(index)
     }
 
-    /// Reads `open` from its start, and keeps it once the end has come.
-    fn answer(&self, open: Open, is_last: IsLast) -> Flow {
-        let next = move |reading: Option<(Self, Open, u64)>| async move {
-            let Some((kept, open, offset)) = reading else { return Ok(None) };
-            let piece = open.file.read(offset, MAX_READ).await?;
+    /// Reads `open` from its start, and keeps it once the end has come. `first` is the first read, if that is done.
+    fn answer(&self, open: Open, first: Option<Result<Bytes>>, is_last: IsLast) -> Flow {
+        let next = move |reading: Option<(Self, Open, u64, Option<Result<Bytes>>)>| async move {
+            let Some((kept, open, offset, read)) = reading else { return Ok(None) };
+            let piece = match read {
+                Some(read) => read?,
+                None => open.file.read(offset, MAX_READ).await?,
+            };
             let has_ended = piece.is_empty() || open.is_reusable && is_last(&piece);
             if !has_ended {
                 let offset = offset + piece.len() as u64;
-                return Ok(Some((piece, Some((kept, open, offset)))));
+                return Ok(Some((piece, Some((kept, open, offset, None)))));
             }
             if open.is_reusable {
                 let mut idle = kept.idle.lock();
@@ -107,7 +114,29 @@ impl Kept {
             }
             Ok((!piece.is_empty()).then_some((piece, None)))
         };
-        stream::try_unfold(Some((self.clone(), open, 0)), next).boxed()
+        stream::try_unfold(Some((self.clone(), open, 0, first)), next).boxed()
+    }
+}
+
+impl Open {
+    /// Writes `query` and returns the first read, in one round trip if it can. Returns None if the query has surely
+    /// not been acted on, since only a read starts it.
+    async fn exchange(&self, query: Bytes) -> Option<Result<Bytes>> {
+        let is_small = query.len() <= ONE_MESSAGE;
+        let mut write = self.file.write(0, query);
+        let read = self.file.read(0, MAX_READ);
+        match poll!(&mut write) {
+            // A link that is known to be dead fails here, with nothing sent.
+            Poll::Ready(written) => written.ok()?,
+            Poll::Pending if !is_small => write.await.ok()?,
+            Poll::Pending => {
+                return match join(write, read).await {
+                    (Err(refusal), _) if refusal.errno != libc::ENOTCONN => None,
+                    (written, read) => Some(written.and(read)),
+                };
+            }
+        }
+        Some(read.await)
     }
 }
 

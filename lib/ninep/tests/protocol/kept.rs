@@ -93,16 +93,16 @@ async fn a_streamed_answer_is_kept_at_its_last_piece_and_cancelled_before_it() {
     let ask = || kept.request("two", "go", |piece| piece.ends_with(b"."));
     for round in 0..2 {
         count.store(0, SeqCst);
+        sample.feed("a");
         let mut answer = ask().await.unwrap();
-        for piece in ["a", "b."] {
-            sample.feed(piece);
-            assert_eq!(answer.try_next().await.unwrap().unwrap(), piece);
-        }
+        assert_eq!(answer.try_next().await.unwrap().unwrap(), "a");
+        sample.feed("b.");
+        assert_eq!(answer.try_next().await.unwrap().unwrap(), "b.");
         assert!(answer.next().await.is_none());
         assert!(round == 0 || count.load(SeqCst) == 3, "{count:?}");
     }
-    let mut answer = ask().await.unwrap();
     sample.feed("a");
+    let mut answer = ask().await.unwrap();
     answer.try_next().await.unwrap();
     drop(answer);
     held_by(&sample, idle).await;

@@ -121,7 +121,8 @@ async fn backend(root: &NodeRef) -> Result<String> {
 /// Making a session tries the default agent's file and the default profile.
 async fn session(root: NodeRef) -> Result<String> {
     let session = Session::create(root, &Default::default()).await?;
-    let prompt = session.dir.read("systemprompt").await;
+    // Reading `trust` fails if the project's rules cannot be read.
+    let prompt = session.dir.read("trust").await.and(session.dir.read("systemprompt").await);
     session.ctl("kill").await?;
     prompt?;
     Ok("one can be made in this directory".into())

@@ -48,9 +48,8 @@ pub async fn run(
     }
     let stays = manner.keep || was_alive || far::is_placed(wanted);
     let ended = turn(&session, which == Which::New, prompt, manner, signalled).await;
-    if !stays
-        && session.dir.read("cfg").await.is_ok_and(|cfg| cfg.lines().any(|line| line == "workspace=own"))
-    {
+    let has_workspace = |cfg: String| cfg.lines().any(|line| line == "workspace=own");
+    if !stays && session.dir.read("cfg").await.is_ok_and(has_workspace) {
         note(&format!(
             "its work is in a workspace for a week. To merge it: ollie attach {}, then /merge",
             shlex::try_quote(&session.id)?

@@ -29,13 +29,13 @@ pub async fn run(settings: &Settings, wanted: &Wanted, manner: Manner) -> Result
 async fn decide(session: &Session, manner: Manner) -> Result<()> {
     if manner == Manner::Revoke {
         session.dir.write("trust", "revoke").await?;
-        return Ok(print("Nothing here is trusted now.\n")?);
+        return Ok(print("Nothing here is trusted now, so none of its hooks runs, not even a guard.\n")?);
     }
     let asked = Asked::read(session).await?;
+    print(&asked.shown())?;
     if asked.digest().is_none() {
         return Ok(print("Nothing here needs trust.\n")?);
     }
-    print(&asked.shown())?;
     if manner == Manner::Ask {
         print("Allow all of this? [y/N] ")?;
         let mut answer = String::new();

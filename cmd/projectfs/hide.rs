@@ -55,7 +55,7 @@ impl<'a> Hidden<'a> {
         }
         Ok(self.tracked()?.first().map(|path| {
             let path = text::escaped(&path.to_string_lossy());
-            format!("git tracks {path}, and could not work without it; git rm --cached ends that")
+            format!("{path} cannot be hidden while git tracks it. Narrow the pattern, or untrack it with git rm --cached")
         }))
     }
 

@@ -1,11 +1,13 @@
 //! The user's agents and the shipped ones, in `a/`.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use authored::AgentFile;
 use config::Key;
 use futures_util::future::join_all;
 use ninep::{Error, Result};
+use project::Project;
 
 use crate::cache::Snapshot;
 
@@ -31,11 +33,18 @@ pub async fn load(files: &Snapshot, name: &str) -> Result<AgentFile> {
 }
 
 /// Words the error of [`load`] for an agent that the project does not have either.
-pub fn or_unknown(error: Error, name: &str) -> Error {
-    match error.errno {
-        libc::ENOENT => Error::invalid(format!("there is no agent {name:?}; the file agents lists them")),
-        _ => error,
+pub fn or_unknown(error: Error, name: &str, project: &Project) -> Error {
+    if error.errno != libc::ENOENT {
+        return error;
     }
+    let is_its_file = |file: &Path| {
+        file.iter().any(|part| part == "agents") && file.file_stem().is_some_and(|stem| stem == name)
+    };
+    Error::invalid(
+        project
+            .failure(is_its_file)
+            .unwrap_or(format!("there is no agent {name:?}; the file agents lists them")),
+    )
 }
 
 pub fn names(files: &Snapshot) -> BTreeSet<String> {

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use authored::AgentFile;
-use config::{AgentLayer, Edit, Key, Values};
+use config::{AgentLayer, Edit, Key, READONLY, Values};
 use job::Resolve;
 use llm::Choice;
 use ninep::{Error, Files, Result};
@@ -17,6 +17,7 @@ use crate::hub::Hub;
 use crate::live::{Session, State};
 use crate::relation::{self, Relation};
 use crate::sandbox::Owner;
+use crate::seen_rules::SeenRules;
 use crate::servers::Servers;
 use crate::{agents, resolver, views, workspace};
 
@@ -210,7 +211,12 @@ impl Change<'_> {
             there.update(|layers| layers.session.set(Key::Exec, exec.server()));
         }
         let project = resolver::project_now(self.owner, &there).await?;
-        project.agent(name).ok_or_else(|| agents::or_unknown(Error::not_found(name), name))
+        let mut agent =
+            project.agent(name).ok_or_else(|| agents::or_unknown(Error::not_found(name), name, &project))?;
+        if resolver::with_records(self.owner.hub, &there, SeenRules::load).await?.is_readonly(name) {
+            agent.cfg.set(Key::Sandbox, READONLY);
+        }
+        Ok(agent)
     }
 
     /// A switch of agent uncovers nothing, and gives an agent's child nothing that its parent lacks.

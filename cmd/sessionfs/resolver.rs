@@ -68,17 +68,18 @@ impl Resolution {
             .filter(|rule| !rule.is_in_file && granted.contains(&rule.grant));
         let hidden = left.map(|HideRule { grant, file, .. }| {
             format!(
-                "{grant} is no longer in {}, and still holds. To lift it, write to grants: drop {grant}",
-                text::escaped(&file)
-            )
-        });
-        let lost = self.seen.lost_restrictions(&self.project).into_iter();
-        let lost = lost.filter(|(_, lost)| lost.without(&setup.rights.own).is_empty()).map(|(file, _)| {
-            format!(
-                "a guard or a denied tool is no longer in {}, and blocks until you run ollie trust",
-                text::escaped(&file)
-            )
-        });
+                "{grant} is no longer in {}, and still holds. To lift it, write `drop {grant}` to grants, or to /grant in the chat",
+text::escaped(&file)
+)
+});
+        let lost =
+            self.seen.lost(&self.project, Some(&setup.config().agent)).into_iter().map(|(file, lines)| {
+                let lines = text::escaped(&text::abridged(&lines.join("; "), 300));
+                format!(
+                    "this is no longer in {}, and still binds the session until you run ollie trust: {lines}",
+                    text::escaped(&file)
+                )
+            });
         hidden.chain(lost).collect()
     }
 }
@@ -145,8 +146,10 @@ pub async fn resolve(owner: Owner<'_>, setup: &mut Setup) -> Result<Resolution> 
     let name = &setup.config().agent;
     let agent = match (project.agent(name), &agent_files) {
         (Some(agent), _) => Ok(agent),
-        (None, Ok(files)) => agents::load(files, name).await.map_err(|error| agents::or_unknown(error, name)),
-        (None, Err(error)) => Err(agents::or_unknown(error.clone(), name)),
+        (None, Ok(files)) => {
+            agents::load(files, name).await.map_err(|error| agents::or_unknown(error, name, &project))
+        }
+        (None, Err(error)) => Err(agents::or_unknown(error.clone(), name, &project)),
     };
     if let Ok(agent) = &agent {
         let mut own = Restrictions::new(&agent.hooks, &agent.denied);

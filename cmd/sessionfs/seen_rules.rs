@@ -30,7 +30,9 @@ struct Entry {
 pub struct SeenRules {
     top: PathBuf,
     cwd: PathBuf,
-    /// The record of each directory from the cwd up that has one.
+    /// The top of the main work tree, if this is a linked one. What is hidden there is hidden here too.
+    main: Option<PathBuf>,
+    /// The record of that, and of each directory from the cwd up that has one.
     records: BTreeMap<PathBuf, Record>,
 }
 
@@ -40,7 +42,7 @@ pub struct HideRule {
     /// The file that it was seen in, from the top.
     pub file: String,
     pub is_of_agent: bool,
-    /// That file still has it.
+    /// That file still has it, or is not one that this session reads.
     pub is_in_file: bool,
     /// The record that holds it, and its pattern there.
     origin: (PathBuf, String),
@@ -56,10 +58,17 @@ impl SeenRules {
         let cwd: PathBuf = in_project(&setup.bound.cwd);
         let top = setup.bound.top.as_deref().map_or(cwd.clone(), in_project);
         let mut found = BTreeMap::new();
-        for dir in cwd.ancestors() {
+        let main = setup
+            .bound
+            .git
+            .iter()
+            .find(|dir| dir.ends_with(".git"))
+            .and_then(|dir| dir.parent())
+            .map(PathBuf::from);
+        for dir in cwd.ancestors().chain(main.as_deref()) {
             found.extend(records::read(&records.rules_file(dir))?.map(|record| (dir.to_owned(), record)));
         }
-        Ok(Self { top, cwd, records: found })
+        Ok(Self { top, cwd, main, records: found })
     }
 
     /// Applies `change` to the records as they are on the disk now, and returns the result. This blocks.
@@ -78,7 +87,7 @@ impl SeenRules {
         for (file, rules) in &project.rules {
             let mut restrictions = rules.restrictions.clone();
             restrictions.guards.retain(|_, _| !project.is_waiting(file));
-            if rules.hidden.is_empty() && restrictions.is_empty() {
+            if rules.hidden.is_empty() && restrictions.is_empty() && !rules.is_readonly {
                 continue;
             }
             let entry = self.records.entry(self.top.clone()).or_default().entry(file.clone()).or_default();
@@ -88,49 +97,62 @@ impl SeenRules {
             entry.rules.dir.clone_from(&rules.dir);
             entry.rules.hidden.extend(rules.hidden.iter().cloned());
             entry.rules.restrictions.add(&restrictions);
+            entry.rules.is_readonly |= rules.is_readonly;
             entry.cwds.insert(self.cwd.clone());
             has_grown |= *entry != before;
         }
         has_grown
     }
 
-    /// Returns each entry that holds in the cwd, with the directory of its record and its file.
-    fn entries(&self) -> impl Iterator<Item = (&PathBuf, &String, &Rules)> {
-        self.records.iter().flat_map(move |(dir, record)| {
-            let holds = move |entry: &Entry| {
-                *dir == self.top && self.cwd.starts_with(dir.join(&entry.rules.dir))
-                    || entry.cwds.contains(&self.cwd)
-            };
-            record
-                .iter()
-                .filter(move |(_, entry)| holds(entry))
-                .map(move |(file, entry)| (dir, file, &entry.rules))
+    /// Returns the entries that bind a session with this `agent`, or with any. Each comes with the directory of its
+    /// record and its file.
+    fn all(&self, agent: Option<&str>) -> impl Iterator<Item = (&PathBuf, &String, &Entry)> {
+        let all = self
+            .records
+            .iter()
+            .flat_map(|(top, record)| record.iter().map(move |(file, entry)| (top, file, entry)));
+        all.filter(move |(_, _, entry)| {
+            agent.zip(entry.rules.agent.as_ref()).is_none_or(|(own, its)| own == its)
         })
     }
 
-    /// Returns those of them that bind a session with this `agent`.
-    fn entries_for(&self, agent: &str) -> impl Iterator<Item = (&PathBuf, &String, &Rules)> {
-        self.entries().filter(move |(_, _, rules)| rules.agent.as_ref().is_none_or(|name| name == agent))
+    /// Tells whether a session in the cwd reads the file of `rules`, in the record of `top`.
+    fn is_read(&self, top: &Path, rules: &Rules) -> bool {
+        top == self.top && self.cwd.starts_with(top.join(&rules.dir))
     }
 
-    /// Returns what is hidden from a session with this `agent`. `project` is as it is now, if it could be read.
+    /// Returns those entries whose files a session in the cwd reads, or once did.
+    fn near(&self, agent: Option<&str>) -> impl Iterator<Item = (&PathBuf, &String, &Rules)> {
+        let near = self
+            .all(agent)
+            .filter(|(top, _, entry)| self.is_read(top, &entry.rules) || entry.cwds.contains(&self.cwd));
+        near.map(|(top, file, entry)| (top, file, &entry.rules))
+    }
+
+    /// Returns what is hidden from a session with this `agent`, by any part of its project or by one around that.
+    /// `project` is as it is now, if it could be read.
     pub fn hidden(&self, agent: &str, home: &Path, project: Option<&Project>) -> Vec<HideRule> {
         let mut all = Vec::new();
-        for (top, file, rules) in self.entries_for(agent) {
-            let anchors = Anchors { home, cwd: &self.cwd, root: top };
+        for (top, file, Entry { rules, .. }) in self.all(Some(agent)) {
+            let root = if Some(top) == self.main.as_ref() { &self.top } else { top };
+            let anchors = Anchors { home, cwd: &self.cwd, root };
+            let dir = PathBuf::from_iter(root.iter().chain(&rules.dir));
             for pattern in &rules.hidden {
                 let has = |project: &Project| {
                     project.rules.get(file).is_some_and(|now| now.hidden.contains(pattern))
                 };
+                let is_in_file = !self.is_read(top, rules) || project.is_none_or(has);
+                let readings = match self.cwd.starts_with(&dir) {
+                    true => anchors.readings(pattern, &dir, None),
+                    false => anchors.below(pattern, &dir),
+                };
                 // One that named a path in a workspace has no other reading.
-                let readings =
-                    anchors.readings(pattern, &PathBuf::from_iter(top.iter().chain(&rules.dir)), None);
                 all.extend(readings.unwrap_or_else(|_| vec![pattern.clone()]).into_iter().map(|reading| {
                     HideRule {
                         grant: Grant::Hide(reading),
                         file: file.clone(),
                         is_of_agent: rules.agent.is_some(),
-                        is_in_file: project.is_none_or(has),
+                        is_in_file,
                         origin: (top.clone(), pattern.clone()),
                     }
                 }));
@@ -142,28 +164,45 @@ impl SeenRules {
     /// Returns the guards and the denied tools of a session with this `agent`.
     pub fn restrictions(&self, agent: &str) -> Restrictions {
         let mut all = Restrictions::default();
-        self.entries_for(agent).for_each(|(_, _, rules)| all.add(&rules.restrictions));
+        self.near(Some(agent)).for_each(|(_, _, rules)| all.add(&rules.restrictions));
         all
     }
 
-    /// Returns the guards and the denied tools that each file once had, and lacks in `project`.
-    pub fn lost_restrictions(&self, project: &Project) -> Vec<(String, Restrictions)> {
+    /// Tells whether this agent of the project's has been seen with the profile `readonly`.
+    pub fn is_readonly(&self, agent: &str) -> bool {
+        self.near(Some(agent)).any(|(_, _, rules)| rules.is_readonly)
+    }
+
+    /// Describes the restrictions that each file once had for this `agent`, or for any, and lacks in `project`.
+    pub fn lost(&self, project: &Project, agent: Option<&str>) -> Vec<(String, Vec<String>)> {
         let lost = |(_, file, rules): (_, &String, &Rules)| {
-            let now = project.rules.get(file).map(|now| now.restrictions.clone()).unwrap_or_default();
-            Some((file.clone(), rules.restrictions.without(&now))).filter(|(_, lost)| !lost.is_empty())
+            let now = project.rules.get(file).cloned().unwrap_or_default();
+            let mut lines = rules.restrictions.without(&now.restrictions).describe();
+            lines.extend((rules.is_readonly && !now.is_readonly).then(|| "has the profile readonly".into()));
+            (!lines.is_empty()).then(|| (file.clone(), lines))
         };
-        self.entries().filter_map(lost).collect()
+        self.near(agent).filter_map(lost).collect()
     }
 
     pub fn lift(&mut self, HideRule { file, origin: (top, pattern), .. }: &HideRule) {
         self.entry_mut(top, file).map(|rules| rules.hidden.remove(pattern));
     }
 
-    /// Forgets the guards and the denied tools. Those that the files still have come back when they are next read.
-    pub fn lift_restrictions(&mut self) {
-        let files = Vec::from_iter(self.entries().map(|(top, file, _)| (top.clone(), file.clone())));
+    /// Forgets the guards, which cannot run without trust.
+    pub fn lift_guards(&mut self) {
+        self.change_near(|rules| rules.restrictions.guards.clear());
+    }
+
+    /// Has the restrictions that `project` has now take the place of the earlier ones.
+    pub fn replace_restrictions(&mut self, project: &Project) {
+        self.change_near(|rules| (rules.restrictions, rules.is_readonly) = Default::default());
+        self.add(project);
+    }
+
+    fn change_near(&mut self, change: impl Fn(&mut Rules)) {
+        let files = Vec::from_iter(self.near(None).map(|(top, file, _)| (top.clone(), file.clone())));
         for (top, file) in files {
-            self.entry_mut(&top, &file).map(|rules| std::mem::take(&mut rules.restrictions));
+            self.entry_mut(&top, &file).map(&change);
         }
     }
 

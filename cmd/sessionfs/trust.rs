@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use ninep::{Error, Result};
-use project::{Claim, Item};
+use project::{Claim, Item, Source, Status};
 use session::Setup;
 
 use crate::hub::Hub;
@@ -16,8 +16,8 @@ use crate::seen_rules::SeenRules;
 
 /// Returns the project's claims, and one for each file that asks to be rid of a guard or a denied tool.
 fn claims(Resolution { project, seen, .. }: &Resolution) -> Vec<Claim> {
-    let removals = seen.lost_restrictions(project).into_iter().map(|(name, lost)| {
-        let lines = Vec::from_iter(lost.describe().iter().map(|line| format!("no longer {line}")));
+    let removals = seen.lost(project, None).into_iter().map(|(name, lost)| {
+        let lines = Vec::from_iter(lost.iter().map(|line| format!("no longer {line}")));
         Claim {
             digest: project::digest((&name, &lines)),
             name,
@@ -42,8 +42,12 @@ fn variables(claim: &Claim) -> impl Iterator<Item = &String> {
 
 pub async fn listing(hub: &Hub, session: &Session) -> Result<String> {
     let resolution = resolver::preview(hub, session).await.1?;
+    resolution.require_rules()?;
     let claims = claims(&resolution);
-    let mut text = String::new();
+    let failed = resolution.project.sources.iter().filter(|source| source.status == Status::Failed);
+    let mut text = String::from_iter(
+        failed.map(|Source { name, detail, .. }| text::escaped(&format!("failed {name}: {detail}")) + "\n"),
+    );
     for claim in &claims {
         text += &format!(
             "{} {}\n",
@@ -122,17 +126,13 @@ fn allow(
     drop(alone);
     // The guards that the person has just seen take the place of the earlier ones.
     project.apply_trust(|_| true);
-    let replace = |seen: &mut SeenRules| {
-        seen.lift_restrictions();
-        seen.add(&project);
-    };
-    SeenRules::update(records, setup, replace).map(drop)
+    SeenRules::update(records, setup, |seen| seen.replace_restrictions(&project)).map(drop)
 }
 
 /// This blocks.
 fn revoke(records: &Records, setup: &Setup) -> Result<()> {
     match fs::remove_file(records.trust_file(setup.project())) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
-        _ => SeenRules::update(records, setup, SeenRules::lift_restrictions).map(drop),
+        _ => SeenRules::update(records, setup, SeenRules::lift_guards).map(drop),
     }
 }

@@ -20,7 +20,6 @@ pub struct Hooks<'a> {
     pub commands: &'a Commands,
     /// The project as the turn found it.
     pub project: &'a Project,
-
     /// The most bytes of a command's output that the model is given.
     pub shown: usize,
 }
@@ -97,7 +96,14 @@ impl Hooks<'_> {
             } else {
                 "since it was trusted"
             };
-            return Err(Error::denied(format!("{file} has changed {when}, and needs ollie trust again")));
+            let or_update = if setup.copied_from.is_empty() {
+                ""
+            } else {
+                ". If only the original has the hook, update this workspace"
+            };
+            return Err(Error::denied(format!(
+                "{file} or a script that it names has changed {when}, and needs ollie trust again{or_update}"
+            )));
         }
         let top = setup.bound.top.as_ref().unwrap_or(&setup.bound.cwd).display().to_string();
         let job = Job {

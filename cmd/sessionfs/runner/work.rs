@@ -90,6 +90,9 @@ async fn converse(
     if let (Err(refusal), Some(cause)) =
         (resolution.require_enforced(&session.setup()), &resolution.project.unenforced)
     {
+        // The rule in the way may be one that its file no longer shows.
+        let notices = resolution.notices(hub, &session.setup());
+        notices.iter().try_for_each(|notice| session.record(&Event::notice(notice))).map_err(halt)?;
         ask::for_weak_hide(hub, session, cause).await.map_err(|_| halt(refusal))?;
     }
     let ready = hub.servers.ready(&session.key, session.setup());

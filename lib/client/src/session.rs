@@ -11,7 +11,8 @@ use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryFutureExt, TryStreamExt};
 use ninep::{Access, Files, NodeRef};
 use rights::Grant;
-use session::{Event, Outcome, Status};
+use rights::hide::{self, Anchors};
+use session::{Event, Listing, Outcome, Status};
 use store::order::Work;
 use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 use tokio_util::io::StreamReader;
@@ -161,15 +162,28 @@ impl Session {
         Ok(file.close().await?)
     }
 
-    /// The same for a file of this machine.
+    /// Does the same for a file of this machine, unless one of the session's grants hides it.
     pub async fn attach_file(&self, path: &Path) -> Result<()> {
         let attached = async {
+            ensure!(!self.hides(path).await?, "it is hidden from this session");
             let mut bytes = Vec::new();
             File::open(path)?.take(MAX_ATTACHED + 1).read_to_end(&mut bytes)?;
             ensure!(bytes.len() as u64 <= MAX_ATTACHED, "it is over {} MB", MAX_ATTACHED >> 20);
             self.attach(&path.file_name().unwrap_or_default().to_string_lossy(), bytes).await
         };
         attached.await.with_context(|| format!("cannot attach {}", path.display()))
+    }
+
+    async fn hides(&self, path: &Path) -> Result<bool> {
+        let grants = self.dir.read("grants").await?;
+        let Listing { dir, project, .. } = self.status().await?.listing;
+        let grants = Vec::from_iter(grants.lines().flat_map(str::parse::<Grant>));
+        let anchors = Anchors { home: &std::env::home_dir().unwrap_or_default(), cwd: &dir, root: &project };
+        let globs = hide::globs(&anchors.expand(grants.iter().filter_map(Grant::hidden), &[&dir], None))?;
+        // A pipe, such as /dev/stdin, has no real path.
+        let real = path.canonicalize().unwrap_or_else(|_| path.into());
+        let dirs = real.ancestors().take_while(|dir| dir.starts_with(&project) && *dir != project);
+        Ok(dirs.chain([&*real]).any(|path| globs.is_match(path)))
     }
 
     /// The lines of `events`, as they come.

@@ -192,6 +192,7 @@ impl Loader<'_> {
         let hidden = Vec::from_iter(agent.grants.iter().filter_map(Grant::hidden).map(String::from));
         hidden.iter().try_for_each(|pattern| self.check_hidden(self.cwd, pattern))?;
         let restrictions = Restrictions::new(&agent.hooks, &agent.denied);
+        let is_readonly = agent.cfg.get(config::Key::Sandbox) == Some(config::READONLY);
         let scripts = scripts(&agent.hooks);
         let lines = agent.disarm();
         // Hiding needs no trust.
@@ -199,12 +200,13 @@ impl Loader<'_> {
         if needs_trust {
             self.claim(name, Item::Agent, lines, &scripts)?;
         }
-        if !hidden.is_empty() || !restrictions.is_empty() {
+        if !hidden.is_empty() || !restrictions.is_empty() || is_readonly {
             let rules = self.rules(dir, name);
             *rules = Rules {
                 agent: Some(called.clone()),
                 hidden: hidden.into_iter().collect(),
                 restrictions,
+                is_readonly,
                 ..rules.clone()
             };
         }
@@ -242,6 +244,9 @@ impl Loader<'_> {
         for (key, value) in settings.iter().filter(|(key, _)| *key != "$schema") {
             let skipped = match key.eq_ignore_ascii_case("hooks") {
                 true => hook::read(value, &mut hooks)?.into_iter().map(|skipped| skipped.what).collect(),
+                false if text::near_miss(key, ["hooks"]).is_some() && value.is_object() => {
+                    return Err(format!("there is no key {key:?}; did you mean hooks?"));
+                }
                 false => vec![format!("the key {key}")],
             };
             skipped.iter().for_each(|what| self.note(name, Status::Skipped, what));
@@ -260,6 +265,9 @@ impl Loader<'_> {
     fn grants_of(&mut self, dir: &Path) -> Result<(), String> {
         let path = dir.join(GRANTS);
         let name = self.reader.name(&path);
+        if path.parent().is_some_and(|dir| dir.is_symlink() && !dir.exists()) {
+            return Err(format!("{name}: the link .ollie leads nowhere"));
+        }
         // The rules hold even if they hide their own file. A link to another hidden file is not followed.
         let is_hidden = |real: &Path| real != path && (self.reader.is_hidden)(real);
         let found =

@@ -1,7 +1,7 @@
 //! A project's files as they were when they were read, and what trust makes of them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use authored::AgentFile;
 use hook::{Command, Hook, Hooks};
@@ -42,6 +42,7 @@ pub struct Agent {
 
 /// What one file forbids.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Rules {
     /// The directory that the file is for, from the top. It holds the file's `.ollie` or `.claude`.
     pub dir: PathBuf,
@@ -50,6 +51,8 @@ pub struct Rules {
     /// The patterns of `hide`, as they are written.
     pub hidden: BTreeSet<String>,
     pub restrictions: Restrictions,
+    /// The agent has the profile `readonly`.
+    pub is_readonly: bool,
 }
 
 impl Project {
@@ -104,6 +107,14 @@ impl Project {
             agent.grants = hidden;
         }
         Some(agent)
+    }
+
+    /// Returns why a file of the project did not load, if `is_meant` picks one that did not by its path.
+    pub fn failure(&self, is_meant: impl Fn(&Path) -> bool) -> Option<String> {
+        let mut failed = self.sources.iter().filter(|source| source.status == Status::Failed);
+        failed
+            .find(|source| is_meant(source.name.as_ref()))
+            .map(|source| text::escaped(&format!("{}: {}", source.name, source.detail)))
     }
 
     /// Tells whether the project still has this hook of its own, in a file that is trusted.

@@ -181,7 +181,7 @@ impl FromStr for Grant {
             "read" if !rest.is_empty() => path().map(Self::Read),
             "write" if !rest.is_empty() => path().map(Self::Write),
             "hide" if typed == rest && rest.contains([' ', ',']) && !rest.contains('{') => {
-                Err("give hide one pattern a line, and quote one that holds a space or a comma".into())
+                Err("give hide one pattern a line, with no comment after it, and quote one that holds a space or a comma".into())
             }
             "hide" if !rest.is_empty() => path().map(Self::Hide),
             "accept" if rest.eq_ignore_ascii_case("weak-hide") => Ok(Self::WeakHide),

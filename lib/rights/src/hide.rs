@@ -8,6 +8,8 @@ use globset::{GlobBuilder, GlobSet};
 /// The characters that mean something in a glob.
 const SPECIAL: &str = "?*[]{}";
 
+const NO_VARIABLE: &str = "a pattern may start with ~, $HOME, $CWD or $PROJECT, and with no other variable";
+
 /// The directories at which a pattern can start.
 #[derive(Clone, Copy)]
 pub struct Anchors<'a> {
@@ -58,10 +60,25 @@ impl<'a> Anchors<'a> {
         let first = pattern.split('/').next().unwrap_or_default();
         let is_quote = |c: char| "\"'`“”‘’«»„".contains(c);
         let is_separator = |after: &str| !after.starts_with(|c: char| c == ' ' || SPECIAL.contains(c));
+        // A mark is escaped by a backslash, or by brackets around it.
+        let count = |mark: &str| {
+            let escaped = [format!("\\{mark}"), format!("[{mark}]")];
+            let bare = ["[[]", "[]]"]
+                .into_iter()
+                .chain(escaped.iter().map(String::as_str))
+                .fold(pattern.to_owned(), |rest, part| rest.replace(part, ""));
+            bare.matches(mark).count()
+        };
+        let has_unpaired = |open, close| count(open) != count(close);
         let cause = match pattern {
             _ if first.starts_with(['$', '~']) && !is_name(pattern) && self.named(first).is_none() => {
-                "a pattern may start with ~, $HOME, $CWD or $PROJECT, and with no other variable"
+                NO_VARIABLE
             }
+            _ if first.starts_with('%') && first.ends_with('%') => NO_VARIABLE,
+            _ if pattern.starts_with("Read(") || pattern.starts_with("Edit(") => {
+                "give the pattern alone, without a tool's name"
+            }
+            _ if has_unpaired("[", "]") || has_unpaired("{", "}") => "its brackets or braces do not match",
             _ if pattern.starts_with('!') => "hide has no exceptions, so a pattern cannot start with !",
             _ if pattern.starts_with(is_quote) || pattern.ends_with(is_quote) => "its quotes do not match",
             _ if pattern.ends_with([',', ';']) || pattern.contains(" #") => {
@@ -108,6 +125,12 @@ impl<'a> Anchors<'a> {
         let mut readings = Vec::from_iter([from(dir)?].into_iter().chain(from(self.cwd)));
         readings.dedup();
         Ok(readings)
+    }
+
+    /// Returns what a session keeps for `pattern` in a file for the directory `dir`, if it works outside that.
+    pub fn below(self, pattern: &str, dir: &Path) -> Result<Vec<String>, String> {
+        let pattern = if is_name(pattern) { format!("./**/{pattern}") } else { pattern.into() };
+        Anchors { cwd: dir, ..self }.readings(&pattern, dir, None)
     }
 
     /// Returns globs of whole paths for all that `patterns` may mean. One that is not anchored yet counts from
@@ -203,6 +226,8 @@ mod tests {
             ("{{name}}/.env", "sub/{{name}}/.env"),
             ("app/$id/key", "sub/app/$id/key"),
             (r"my\ keys", "my keys"),
+            (r"a\[b", "a[b"),
+            ("a[[]b", "a[b"),
         ] {
             assert_eq!((hides(pattern, path), hides(pattern, "other")), (Ok(true), Ok(false)), "{pattern}");
         }
@@ -223,6 +248,10 @@ mod tests {
             "../../a",
             "./",
             ".git/x",
+            "*.{pem,key",
+            ".env[",
+            "Read(.env)",
+            "%USERPROFILE%/.env",
         ] {
             assert!(hides(pattern, "").is_err(), "{pattern}");
         }

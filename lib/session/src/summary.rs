@@ -206,8 +206,8 @@ impl Summary {
             is_error: true,
         };
         let unsent = turn.unchecked.filter(|_| outcome != Outcome::Blocked);
-        let unsent =
-            unsent.map(|_| Event::notice("the prompt had not been checked, so it stays out of the context"));
+        let unsent = unsent
+            .map(|_| Event::notice("the turn ended before it had taken the prompt, so send that again"));
         turn.calls.iter().map(result).chain(unsent).chain([Event::End { outcome, text }]).collect()
     }
 

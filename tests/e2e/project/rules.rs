@@ -68,8 +68,61 @@ fn a_new_repository_below_the_top_sheds_no_rule() {
     ollie.sh("git init -q");
     let ollie = with_session(ollie, "cwd=~/project/sub");
     run(&ollie, "git init -q");
-    ollie.sh("cd sub; rm -r $S; echo name=s cwd=$PWD > $OLLIE/session/new");
+    ollie.sh(&format!("cd sub; {RENEW}"));
     assert!(!is_readable(&ollie, ".env"));
+    assert!(!ollie.sh("cat $S/chat").contains("no longer"));
+}
+
+#[test]
+fn a_rule_that_was_seen_holds_from_above_in_a_nested_repository_and_in_a_linked_work_tree() {
+    let ollie = project("hide .env\n")
+        .file("project/pkg/.ollie/grants", "hide key\n")
+        .file("project/pkg/a/key", SECRET)
+        .file("project/key", SECRET);
+    ollie.sh("git init -q; git -c user.name=t -c user.email=t@t commit -qm first --allow-empty");
+    let ollie = with_session(ollie, "cwd=~/project/pkg");
+    ollie.sh(RENEW);
+    assert!(!is_readable(&ollie, "pkg/a/key") && is_readable(&ollie, "key"));
+    for making in ["git init -q nested; cd nested", "git worktree add -q ../linked; cd ../linked"] {
+        ollie.sh(&format!("{making}; cp ~/project/.env .; {RENEW}"));
+        assert!(!is_readable(&ollie, ".env"), "{making}");
+    }
+}
+
+#[test]
+fn a_hidden_file_is_not_attached_by_any_name() {
+    let ollie =
+        project("hide .env\nhide keys/\n").file("project/keys/a", SECRET).file("project/plain", "plain").up();
+    ollie.sh("ln -s project ~/link; ln -s .env alias");
+    for flags in ["--attach .env", "--attach ~/link/keys/a", "--attach alias", "-w --attach keys/a"] {
+        has(&ollie.fails(&format!("ollie run {flags} go </dev/null")), "it is hidden");
+    }
+    ollie.model.script([say("done")]);
+    ollie.sh("ollie run --attach plain go </dev/null");
+}
+
+#[test]
+fn a_projects_readonly_agent_stays_so_until_a_person_agrees() {
+    let agent = "---\ndescription: Reviews.\npermissionMode: plan\n---\nReview.\n";
+    let ollie = with_session(project("").file("project/.claude/agents/rev.md", agent), "");
+    run(&ollie, "sed -i /permissionMode/d .claude/agents/rev.md");
+    let profile = || ollie.sh(&format!("{RENEW}; echo rev > $S/agent; grep ^sandbox $S/cfg"));
+    assert_eq!(profile(), "sandbox=readonly\n");
+    has(&ollie.sh("ollie trust --revoke; ollie trust --yes"), "no longer has the profile readonly");
+    assert_eq!(profile(), "sandbox=default\n");
+}
+
+#[test]
+fn a_file_that_does_not_load_is_named_where_a_person_looks_for_it() {
+    let ollie = project("")
+        .file("project/.claude/agents/rev.md", "---\ndescription: Reviews.\ndisallowedTools: Bsah\n---\n")
+        .file("project/.claude/settings.json", r#"{"hook": {"PreToolUse": []}}"#)
+        .up();
+    has(&ollie.fails("ollie run -a rev go </dev/null"), "did you mean Bash");
+    has(&ollie.sh("ollie trust --yes"), "did you mean hooks");
+    ollie.sh("echo hid x > .ollie/grants");
+    has(&ollie.fails("ollie trust --yes"), "line 1");
+    has(&ollie.spawn("ollie doctor").wait().stdout, "rules cannot be read");
 }
 
 #[test]
@@ -108,6 +161,7 @@ fn no_turn_starts_while_the_rules_cannot_be_read() {
         ("mkdir .ollie/commands; cd .ollie/commands; seq -f %g.md 10001 | xargs touch", "over 10000 files"),
         ("chmod 0 .ollie/grants", ".ollie/grants"),
         ("ln -sf missing .ollie/grants", "leads nowhere"),
+        ("mv .ollie away; ln -s missing .ollie", "leads nowhere"),
         ("truncate -s 2M .ollie/grants", ".ollie/grants"),
         ("echo 'hdie key' >> .ollie/grants", "line 2"),
         ("echo 'hide $cwb/key' >> .ollie/grants", "no other variable"),
@@ -120,7 +174,7 @@ fn no_turn_starts_while_the_rules_cannot_be_read() {
         let last = chat.rsplit("the project's rules cannot be read").next().unwrap();
         assert!(last != chat && last.contains(cause), "{fault}: {chat}");
         ollie.fails("exec 3<> $S/shell; echo cat .env >&3; cat <&3");
-        ollie.sh("rm -rf .ollie/*; echo 'hide .env' > .ollie/grants");
+        ollie.sh("rm -rf .ollie; mkdir .ollie; echo 'hide .env' > .ollie/grants");
         assert!(!is_readable(&ollie, ".env"));
     }
     ollie.sh("for file in ~/.local/state/ollie/trust/*.rules; do echo damaged > $file; done");
@@ -198,7 +252,7 @@ fn where_hide_cannot_be_enforced_no_turn_starts_until_a_person_accepts_that() {
             has(&result_of(&ollie, call(tool, input)), "the user has hidden it");
         }
         let found = run(&ollie, "$OLLIE/t/file_grep 'plain|made'");
-        assert!(found.contains("plain") && !found.contains(".env"), "{found}");
+        assert!(found.contains("plain") && !found.contains(SECRET), "{found}");
         ollie.fails("echo .env > $S/mention");
         assert_eq!(ollie.sh("cat .env"), SECRET);
     }

@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 use async_trait::async_trait;
 use bridge::Cache;
 use namespace::Resolver;
-use ninep::{Directory, Error, NodeRef, Result, Row};
+use ninep::{Directory, Error, Kept, NodeRef, Result, Row};
 use parking_lot::Mutex;
 
 use crate::mux::Mux;
@@ -26,7 +26,7 @@ const FEW: usize = 16;
 /// `.view`, which holds the views that have been asked for, and lists none.
 pub struct ViewDir {
     mux: Arc<Mux>,
-    authority: NodeRef,
+    authority: Kept,
     register: Mutex<Register>,
     pub cache: OnceLock<Arc<Cache>>,
 }
@@ -41,7 +41,7 @@ struct Register {
 
 impl ViewDir {
     pub fn new(mux: Arc<Mux>) -> Result<Arc<Self>> {
-        let authority = mux.dialer.attach(AUTHORITY, "")?;
+        let authority = Kept::new(mux.dialer.attach(AUTHORITY, "")?);
         Ok(Arc::new(Self { mux, authority, register: Mutex::default(), cache: OnceLock::new() }))
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ninep::{Error, Files, NodeRef, Result};
+use ninep::{Error, Kept, Result};
 
 /// The server that decides who has a view, and that applies its own rules to each.
 pub const AUTHORITY: &str = "sessionfs";
@@ -26,7 +26,7 @@ pub struct Terms {
 /// The way to ask about one session.
 #[derive(Clone)]
 pub struct Inquiry {
-    pub authority: NodeRef,
+    pub authority: Kept,
     pub key: String,
 }
 

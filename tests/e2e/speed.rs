@@ -6,7 +6,8 @@ use ninep::wire::{Message, frames};
 use tokio_util::codec::Decoder;
 
 use crate::harness::Ollie;
-use crate::session::{result_of, shell};
+use crate::model::say;
+use crate::session::{result_of, shell, start};
 use crate::srv::with_stand_in;
 
 const MAX_REQUESTS: usize = 30;
@@ -68,5 +69,26 @@ fn a_second_turn_with_one_command_takes_few_requests_and_processes() {
         let processes =
             Vec::from_iter(traces.iter().flat_map(|trace| trace.lines()).filter(starts_a_process));
         assert!(processes.len() <= MAX_PROCESSES, "{processes:#?}");
+    }
+}
+
+#[test]
+fn what_a_session_keeps_gives_way_to_an_edit_at_the_next_turn() {
+    let skill = "printf -- '---\\ndescription: MARK\\n---\\n' > $skills/one/SKILL.md";
+    let edits = [
+        "echo MARK > ~/.config/ollie/prompts/system.md".to_owned(),
+        "sed 's/Run a bash/MARK/' $OLLIE/t/shell > ~/new; install ~/new ~/.config/ollie/tools/shell".into(),
+        r#"echo '{"prompt": ["MARK"]}' > ~/.config/ollie/agents/default.json"#.into(),
+        format!("skills=~/.config/ollie/skills; mkdir $skills/one; {skill}"),
+        format!("skills=.ollie/skills; mkdir -p $skills/one; {skill}"),
+    ];
+    for edit in edits {
+        let ollie = start();
+        ollie.model.respond(|request| say(request.body.to_string().contains("MARK").to_string()));
+        for _ in 0..2 {
+            assert_eq!(ollie.turn("s", "go"), "false");
+        }
+        ollie.sh(&edit);
+        assert_eq!(ollie.turn("s", "go"), "true", "{edit}");
     }
 }

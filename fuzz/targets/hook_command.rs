@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[path = "../../cmd/sessionfs/project/scripts.rs"]
+#[path = "../../lib/project/src/scripts.rs"]
 #[allow(dead_code, reason = "a server's entry becomes such a command too")]
 mod scripts;
 

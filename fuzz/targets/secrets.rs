@@ -3,6 +3,7 @@
 #![no_main]
 
 #[path = "../../cmd/execfs/secrets.rs"]
+#[allow(dead_code, reason = "the target git_config feeds the parser of git's settings")]
 mod secrets;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

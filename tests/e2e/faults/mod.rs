@@ -14,7 +14,8 @@ use serde_json::Value;
 
 use crate::harness::Ollie;
 
-/// The command lines of this machine's processes, apart from olliesrv and the servers that it knows of.
+/// The command lines of this machine's processes, apart from olliesrv, the servers that it knows of, and a projectfs
+/// that waits for its sessions.
 pub fn strays(ollie: &Ollie) -> Vec<String> {
     let known = ollie.sh("olliesrv status | cut -f2");
     let home = format!("HOME={}\0", ollie.home.display());
@@ -24,7 +25,7 @@ pub fn strays(ollie: &Ollie) -> Vec<String> {
         let is_known = known.lines().any(|pid| process.file_name() == pid);
         (!is_known && read("environ")?.contains(&home)).then(|| read("cmdline"))?
     };
-    fs::read_dir("/proc").unwrap().flatten().filter_map(stray).collect()
+    fs::read_dir("/proc").unwrap().flatten().filter_map(stray).filter(|line| line != "projectfs\0").collect()
 }
 
 /// The `text` of each event of one type.

@@ -61,6 +61,7 @@ included)
 	printf '[core]\n\thookspath = "in/\\\nho"oks ; why\n' >in/two
 	;;
 conditional)
+	# shellcheck disable=SC2088 # git expands it
 	git config 'includeIf.gitdir:/**.path' '~/more'
 	printf '[core]\nhooksPath = ~/top/hooks\n' >~/more
 	;;

@@ -34,6 +34,10 @@ fn hooks_that_an_included_config_names_are_read_only_or_reported() {
     );
     assert_eq!(said.matches("Read-only file system").count(), 2, "{said}");
     has(&ollie.sh("grep 'what git runs' $OLLIE/session/s/chat"), "missing/pre-push");
+    has(
+        &run(&ollie, &session, "echo >> second"),
+        "second is read-only, since it decides what the user's git",
+    );
 }
 
 #[test]
@@ -93,4 +97,119 @@ fn a_batch_takes_sha256_and_submodules_and_runs_nothing_that_the_repository_name
     ollie.sh(BATCH);
     assert_eq!(results(&ollie).values().filter(|result| result["outcome"] == "passed").count(), 3);
     has(&ollie.sh("test ! -e ~/ran; cat ~/out/remote/patch.diff"), "+++ b/sub/a\n@@ -1 +1 @@\n-old\n+new\n");
+}
+
+#[test]
+fn undo_takes_refs_back_by_value_wherever_git_has_put_them() {
+    let ollie = with_git().up();
+    ollie.sh("git init -qb main; echo old > a; git add a; git commit -qm one; git branch x; git branch y/z; git tag -am v v");
+    let refs = || ollie.sh("git fsck --no-dangling; git show-ref -d --head | grep -v mine; git status -sb");
+    let turns = [
+        "echo new > a; git commit -qam two; git tag -am t t",
+        "git checkout -qb deep/er; git commit -q --allow-empty -m two; git gc -q",
+        "git branch -D x y/z; git tag -d v; git branch x/x; git branch y",
+    ];
+    for (number, turn) in turns.iter().enumerate() {
+        for (round, since) in ["true", "git gc -q"].iter().enumerate() {
+            let session = ollie.session(&format!("name=s{number}{round}"));
+            let control = |verb| {
+                ollie.sh(&format!(
+                    "{since}; echo {verb} > $OLLIE/session/s{number}{round}/ctl || ! cat $OLLIE/errors"
+                ))
+            };
+            let before = refs();
+            run(&ollie, &session, turn);
+            let after = refs();
+            assert_ne!(before, after);
+            ollie.sh(&format!("git branch mine{number}{round} main"));
+            for (verb, wanted) in [("undo", &before), ("redo", &after), ("undo", &before)] {
+                control(verb);
+                assert_eq!(&refs(), wanted, "{verb} of {turn} after {since}");
+            }
+        }
+    }
+    assert_eq!(ollie.sh("git branch | grep -c mine"), "6\n");
+}
+
+#[test]
+fn undo_never_points_a_branch_at_a_commit_that_git_has_pruned() {
+    let ollie = with_git().up();
+    ollie.sh("git init -q; for name in one two; do git commit -q --allow-empty -m $name; done");
+    run(&ollie, &ollie.session("name=s"), "git reset -q --hard HEAD~");
+    ollie.sh("git reflog expire --expire=now --all; git gc -q --prune=now");
+    has(&ollie.sh("echo undo > $OLLIE/session/s/ctl || tail -1 $OLLIE/errors; git fsck"), "git has pruned");
+}
+
+#[test]
+fn a_workspace_has_submodules_of_its_own_wherever_the_git_directory_is() {
+    let ollie = with_git().up();
+    ollie.sh("cd; git init -q deep; git init -q lib; git init -q --separate-git-dir store app
+        git -C deep commit -q --allow-empty -m one; git -C lib submodule -q add ../deep; git -C lib commit -qm one
+        git -C app submodule -q add ../lib in/lib; git -C app commit -qm one; git -C app worktree add -q ../linked
+        for top in app linked; do git -C $top submodule -q update --init --recursive; done");
+    for top in ["app", "linked"] {
+        let session = ollie.session(&format!("name={top} cwd={}/{top} workspace=own", ollie.home.display()));
+        let commit = "git status -s; git -C in/lib/deep commit -q --allow-empty -m two; git status -s";
+        assert_eq!(run(&ollie, &session, commit), " m in/lib\n");
+        assert_eq!(ollie.sh(&format!("git -C ~/{top} status -s")), "");
+    }
+}
+
+#[test]
+fn a_changed_script_that_a_hook_or_the_config_names_is_reported() {
+    let ollie = with_git().up();
+    ollie.sh("git init -q; mkdir -p .husky/_; touch .husky/_/pre-push .husky/pre-push clean.py watch lint.sh notes
+        echo 'sh $ROOT/lint.sh' > .husky/pre-commit; git config core.hooksPath .husky/_; git config commit.template notes
+        git config filter.x.clean 'python3 clean.py %f'; git config core.fsmonitor ./watch");
+    let session = ollie.session("name=s");
+    run(&ollie, &session, "echo : | tee .husky/pre-push clean.py watch lint.sh notes");
+    has(
+        &ollie.sh("grep 'what git runs' $OLLIE/session/s/chat"),
+        "here: .husky/pre-push, clean.py, lint.sh, watch\n",
+    );
+}
+
+#[test]
+fn a_git_directory_out_of_reach_draws_a_hint_and_undo_says_that_it_is_left() {
+    let ollie = with_git().up();
+    run(&ollie, &ollie.session(""), "true");
+    ollie.sh("git init -q ~/lender; git -C ~/lender commit -q --allow-empty -m first
+        git clone -q --separate-git-dir ~/store ~/lender separate; git clone -q --shared ~/lender shared");
+    let home = ollie.home.display();
+    for (top, grant) in
+        [("shared", format!("read {home}/lender/.git/objects")), ("separate", format!("write {home}/store"))]
+    {
+        let session = ollie.session(&format!("name={top} cwd={}/{top}", ollie.project.display()));
+        has(&run(&ollie, &session, "git log"), &format!("with the grant: {grant}]"));
+        ollie.sh(&format!("echo {grant} > $OLLIE/session/{top}/grants"));
+        run(&ollie, &session, "git commit -q --allow-empty -m more");
+    }
+    let chat = ollie.sh("cd $OLLIE/session/separate; echo undo > ctl; cat chat");
+    has(&chat, "left as they are, being outside the project: git's commits");
+}
+
+#[test]
+fn changes_says_what_it_lacks_once_its_record_is_lost() {
+    let ollie = with_git().up();
+    for (name, damage) in [("removed", "rm"), ("emptied", "truncate -s 0")] {
+        let session = ollie.session(&format!("name={name}"));
+        ["echo 1 >> a", "echo 2 >> b"].iter().for_each(|command| drop(run(&ollie, &session, command)));
+        ollie.sh(&format!(
+            "{damage} $(find ~ -xdev -path '*/owners/*/all'); echo undo > $OLLIE/session/{name}/ctl"
+        ));
+        let changes = || ollie.sh(&format!("cat $OLLIE/session/{name}/changes || echo refused"));
+        assert_ne!(changes(), "");
+        run(&ollie, &session, "echo 3 >> c");
+        has(&changes(), "whatever earlier turns changed");
+    }
+}
+
+#[test]
+fn a_partial_clone_in_a_batch_is_named_as_the_cause() {
+    let ollie =
+        with_tasks(with_git(), [json!({"id": "a", "repo": "part", "commit": "HEAD", "prompt": "true"})]);
+    ollie.sh("cd; git init -q app; git -C app config uploadpack.allowFilter true
+        for n in 1 2; do echo $n > app/a; git -C app add a; git -C app commit -qm $n; done
+        git clone -q --filter=blob:none file://$HOME/app part");
+    has(&ollie.sh(&format!("({BATCH}) 2>&1 || true")), "is a partial clone");
 }

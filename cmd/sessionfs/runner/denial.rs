@@ -61,6 +61,9 @@ const GIT_OBJECT: &[&str] = &["bad object", "loose object", "corrupt or missing"
 /// Git follows this with the id of an object. Other programs say it of anything.
 const UNREAD: &[&str] = &["unable to read"];
 const GIT_CHECKOUT: &[&str] = &["unable to unlink old"];
+/// Git follows these with the path of a directory that the repository needs.
+const GIT_DIR: &[&str] = &["not a git repository:"];
+const GIT_LENDER: &[&str] = &["unable to normalize alternate object path:"];
 const OTHERS: &[&str] = &["no such process"];
 const KILLERS: &[&str] = &["kill", "pkill", "killall"];
 /// A line with one of these reports a server's answer, whatever else it says.
@@ -84,8 +87,8 @@ fn names_git_object(line: &str) -> bool {
 
 /// Whether [`explain`] is worth the survey that it needs. Git may fail in part and still exit 0.
 pub fn may_be_one(output: &str, code: i32) -> bool {
-    code != 0
-        || output.lines().rev().take(LINES).any(|line| says(line, GIT_CONFIG) || says(line, GIT_CHECKOUT))
+    let is_gits = |line| [GIT_CONFIG, GIT_CHECKOUT, GIT_LENDER].iter().any(|phrases| says(line, phrases));
+    code != 0 || output.lines().rev().take(LINES).any(is_gits)
 }
 
 pub fn explain(output: &str, code: i32, setup: &Setup, survey: &Survey) -> Option<String> {
@@ -105,6 +108,7 @@ pub fn explain(output: &str, code: i32, setup: &Setup, survey: &Survey) -> Optio
     let lines = || output.lines().rev().take(LINES).filter(|line| !says(line, ANSWERED));
     let rules = [
         Case::git,
+        Case::git_elsewhere,
         Case::hidden_in_git,
         Case::network,
         Case::privilege,
@@ -142,6 +146,21 @@ impl Case<'_> {
                  network. The rest of the command may have worked. Use git -c KEY=VALUE or name the remote in full, or {}",
                 self.elevate()
             )
+        })
+    }
+
+    fn git_elsewhere(&self, line: &str) -> Option<String> {
+        let (verb, _) = [("write", GIT_DIR), ("read", GIT_LENDER)]
+            .into_iter()
+            .find(|(_, phrases)| says(line, phrases))?;
+        let named = normal(&self.setup.place.cwd.join(line.splitn(3, ": ").nth(2)?.trim()));
+        // A linked worktree needs the directory that all worktrees share.
+        let dir =
+            named.parent().filter(|dir| dir.ends_with("worktrees")).and_then(Path::parent).unwrap_or(&named);
+        let Reach { readable, private, .. } = self.reach;
+        let shown = text::escaped(&dir.to_string_lossy());
+        (!readable.iter().any(|granted| dir.starts_with(granted) && !private.contains(granted))).then(|| {
+            format!("Git needs a directory outside the sandbox, so call ask with the grant: {verb} {shown}")
         })
     }
 
@@ -262,7 +281,9 @@ impl Case<'_> {
         };
         words
             .filter(|word| {
-                (word.contains('/') || self.is_hidden(word.as_ref()))
+                (word.contains('/')
+                    || self.is_hidden(word.as_ref())
+                    || self.reach.pinned.contains(&resolve(word)))
                     && !word.contains("//")
                     && !word.starts_with("/dev/fd/")
             })

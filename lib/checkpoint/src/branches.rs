@@ -47,7 +47,12 @@ impl Project<'_> {
         for dir in dirs {
             let mut old = self.tips(copied, &dir)?;
             if let Ok(below) = dir.strip_prefix(".git") {
-                old.extend(self.tips(copied, &Path::new(git::LINKED).join(below))?);
+                // The submodules of a linked worktree were below its own git directory, which its `.git` named.
+                let pointer = PathBuf::from(text::typed(&self.file(copied, ".git".as_ref())).trim_end());
+                let own = PathBuf::from_iter(pointer.iter().skip(pointer.iter().count().saturating_sub(2)));
+                let is_own = below.starts_with("modules") && own.starts_with("worktrees");
+                let original = if is_own { own.join(below) } else { below.into() };
+                old.extend(self.tips(copied, &Path::new(git::LINKED).join(original))?);
             }
             let known = BTreeSet::from_iter(old.values().cloned());
             let mut tips = self.tips(tree, &dir)?;

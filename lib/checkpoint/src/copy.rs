@@ -44,6 +44,18 @@ impl<'a> Copy<'a> {
             fs::remove_file(&copy).ok();
             self.dir(git::LINKED.as_ref(), &copy, None)?;
         }
+        // A linked worktree has submodules of its own, which take the place of the main work tree's.
+        if let [common, own] = &scope.git[..]
+            && disk.has_linked()
+        {
+            let modules = Path::new(git::LINKED).join(own.strip_prefix(common)?).join("modules");
+            if copy.join("modules").exists() {
+                fs::remove_dir_all(copy.join("modules"))?;
+            }
+            if disk.dir(&modules).is_ok() {
+                self.dir(&modules, &copy.join("modules"), None)?;
+            }
+        }
         if copy.symlink_metadata().is_ok_and(|found| found.is_dir()) {
             repo::detach(&scope.git_program(), &scope.root, &copy)?;
         }

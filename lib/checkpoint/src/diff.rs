@@ -13,7 +13,6 @@ use store::{Changes, Entry, Record};
 use crate::git;
 use crate::names::{name, sentence};
 use crate::project::Project;
-use crate::turn::ALL;
 
 const MAX_DIFF: usize = 1_000_000;
 pub const MAX_CHANGES: usize = 16 << 20;
@@ -43,7 +42,7 @@ impl Project<'_> {
     }
 
     pub fn session_changes(&self) -> Result<Report> {
-        self.show(&self.records.find(ALL)?.unwrap_or_default(), MAX_CHANGES)
+        self.show(&self.all()?, MAX_CHANGES)
     }
 
     fn show(&self, record: &Record, limit: usize) -> Result<Report> {

@@ -47,6 +47,7 @@ mod tests {
             ("src/objects/a", None),
             (".git/objects/ab/cd", Some((".git", Part::Object))),
             (".git/refs/heads/objects", Some((".git", Part::Ref))),
+            (".git/info/refs", Some((".git", Part::Scratch))),
             (".git/logs/HEAD", Some((".git", Part::Scratch))),
             (".git/logs/refs/stash", Some((".git", Part::Precious))),
             ("sub/.git/modules/m/index", Some(("sub/.git/modules/m", Part::Index))),

@@ -15,6 +15,7 @@ mod merge;
 mod names;
 mod plan;
 mod project;
+mod refs;
 mod rest;
 mod restore;
 mod rules;

@@ -6,9 +6,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use repo::refs::{self, Target};
 use rustix::io::Errno;
-use store::{Changes, Entry, Id, Identity, Record, Side, is_same};
+use store::{Changes, Entry, Identity, Record, Side, is_same};
 
 use crate::disk::{self, DRAFT};
 use crate::git::{self, Part};
@@ -53,7 +52,7 @@ impl Project<'_> {
             changes.extract_if(.., |_, sides| sides.iter().flatten().any(Entry::is_gap)).map(|it| it.0),
         );
         plan.missed.extend(record.missed.iter().map(PathBuf::from));
-        let mut conflicts = self.moved_refs(&changes, trees, &mut plan.refs)?;
+        let mut conflicts = self.settle_refs(&mut changes, trees, &mut plan.refs)?;
         for (path, [from, to]) in &changes {
             let git = git::part(path);
             let part = git.as_ref().map(|it| it.1);
@@ -81,6 +80,12 @@ impl Project<'_> {
                 None if is_ignored => plan.passed.push(path.clone()),
                 _ => drop(conflicts.insert(path.clone())),
             }
+        }
+        if conflicts.iter().any(|path| matches!(git::part(path), Some((_, Part::Reftable)))) {
+            bail!(
+                "git has rewritten its reftable since that turn, and ollie cannot take single refs back in that \
+                 format. Use git reflog and git reset for the commits, and turn/N/before for the files"
+            );
         }
         if let Some(refusal) =
             sentence("put these back as the turn left or found them, which have changed since", conflicts)
@@ -132,10 +137,6 @@ impl Project<'_> {
             .is_some_and(|(_, identity)| self.disk.stat(path).is_ok_and(|it| it.identity == *identity))
     }
 
-    pub fn content(&self, entry: &Option<Entry>) -> Option<Vec<u8>> {
-        if let Some(Entry::File { id, .. }) = entry { self.objects().read(id).ok() } else { None }
-    }
-
     /// `git status` rewrites an index without changing what it stages. Says whether there is anything to do.
     fn settle_index(&self, path: &Path, [from, to]: &mut [Option<Entry>; 2]) -> bool {
         let now = self.disk.read(path, 0).ok();
@@ -151,46 +152,6 @@ impl Project<'_> {
             *from = self.disk.look(path).ok().flatten();
         }
         true
-    }
-
-    /// Of the refs that `changes` move, those that are now at neither end. A ref may be in its own file or in
-    /// `packed-refs`, so comparing files does not tell.
-    fn moved_refs(
-        &self,
-        changes: &Changes,
-        trees: [Id; 2],
-        all: &mut Vec<PathBuf>,
-    ) -> Result<BTreeSet<PathBuf>> {
-        let mut by_dir = BTreeMap::<PathBuf, BTreeSet<PathBuf>>::new();
-        for path in changes.keys() {
-            if let Some((dir, Part::Ref)) = git::part(path) {
-                let name = path.strip_prefix(&dir)?.to_owned();
-                by_dir.entry(dir).or_default().insert(name);
-            }
-        }
-        let read = |side: usize, path: &Path| match trees.get(side) {
-            Some(&tree) => self.content(&self.objects().entry(tree, path).ok()?),
-            None => self.disk.read(path, 0).ok(),
-        };
-        let mut moved = BTreeSet::new();
-        for (dir, mut names) in by_dir {
-            let packed =
-                [0, 1, 2].map(|side| refs::packed(&read(side, &dir.join("packed-refs")).unwrap_or_default()));
-            if names.remove(Path::new("packed-refs")) {
-                names.extend(packed[..2].iter().flat_map(|refs| refs.keys().cloned()));
-            }
-            for name in names {
-                let [from, to, now] = [0, 1, 2].map(|side| match read(side, &dir.join(&name)) {
-                    Some(content) => Some(refs::loose(&content).ok_or(content)),
-                    None => packed[side].get(&name).map(|id| Ok(Target::Object(id.clone()))),
-                });
-                if from != to {
-                    moved.extend((now != from && now != to).then(|| dir.join(&name)));
-                    all.push(dir.join(name));
-                }
-            }
-        }
-        Ok(moved)
     }
 
     /// `is_resumed` says that an earlier attempt was cut short.

@@ -39,6 +39,16 @@ impl<'a> Project<'a> {
         self.store.save(&self.scope.owner, name, record)
     }
 
+    /// Returns the content of an entry that is a file.
+    pub fn content(&self, entry: &Option<Entry>) -> Option<Vec<u8>> {
+        if let Some(Entry::File { id, .. }) = entry { self.objects().read(id).ok() } else { None }
+    }
+
+    /// Tells whether git's directory lies elsewhere, where no checkpoint covers it.
+    pub fn lacks_git(&self) -> bool {
+        !self.disk.has_linked() && repo::GitDir::of(&self.scope.root).is_outside(&self.scope.root)
+    }
+
     /// Less what is hidden now.
     pub fn changes(&self, old: Id, new: Id) -> Result<Changes> {
         let mut changes = self.objects().changes(old, new)?;

@@ -64,6 +64,8 @@ impl Project<'_> {
             sentence(lead, written),
             sentence("left as they are, having no checkpoint", &plan.missed),
             sentence("left as they are, being ignored and changed since", &plan.passed),
+            (record.bases.is_none() && self.lacks_git())
+                .then(|| "left as they are, being outside the project: git's commits, refs and index".into()),
         ];
         let paths = (plan.steps.iter().filter(is_file).count() + plan.moves.len()) as u64;
         Ok(Report { notes: notes.into_iter().flatten().collect(), paths, ..Report::default() })

@@ -16,6 +16,8 @@ use crate::project::Project;
 
 /// The record of all that an owner has done.
 pub const ALL: &str = "all";
+/// It stands among the paths that are in no checkpoint, once that record has been lost.
+const EARLIER: &str = "whatever earlier turns changed";
 
 impl Project<'_> {
     /// `path` is covered, whatever the ignore files say.
@@ -73,16 +75,27 @@ impl Project<'_> {
         record.missed.extend(later.into_keys().filter(|path| git::part(path).is_none()).map(Into::into));
         self.extend(record, before, after)?;
         if !changes.is_empty() {
-            let all = self.records.find(ALL).and_then(|all| {
-                let mut all = all.unwrap_or_default();
-                self.extend(&mut all, before, after).map(|()| all)
-            });
+            let all = self.all().and_then(|mut all| self.extend(&mut all, before, after).map(|()| all));
             // It serves only `changes`, so damage starts it afresh, and `changes` says what it then lacks.
-            let missed = ["whatever earlier turns changed".into()].into();
+            let missed = [EARLIER.into()].into();
             let all = all.unwrap_or(Record { before, after, missed, ..Record::default() });
             self.save(ALL, &all)?;
         }
         Ok(())
+    }
+
+    /// Returns the record of all that the owner has done. If it is gone, it starts afresh and says what it lacks.
+    pub fn all(&self) -> Result<Record> {
+        if let Some(all) = self.records.find(ALL)? {
+            return Ok(all);
+        }
+        for number in self.records.numbers()? {
+            let turn = self.records.load(number)?;
+            if turn.bases.is_none() && !turn.is_undone && !self.changes(turn.before, turn.after)?.is_empty() {
+                return Ok(Record { missed: [EARLIER.into()].into(), ..Record::default() });
+            }
+        }
+        Ok(Record::default())
     }
 
     /// What commands have moved in from where there is no cover. That may be its only copy, so it stays a gap.
@@ -155,7 +168,8 @@ impl Project<'_> {
     }
 
     pub fn count(&self, record: &Record) -> Result<Report> {
-        let mut report = Report { paths: record.missed.len() as u64, ..Report::default() };
+        let mut report =
+            Report { paths: record.missed.len() as u64, has_more: self.lacks_git(), ..Report::default() };
         for (path, sides) in self.changes(record.before, record.after)? {
             match (git::part(&path), &sides) {
                 (_, [old, new]) if self.stage_alike(&path, old, new) => {}

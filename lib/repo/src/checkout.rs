@@ -81,7 +81,16 @@ impl Found {
     fn check_out(&self, git: &Git, to: &Path) -> Result<()> {
         let source = Shadow::of(git, &self.dir, &|path| self.location.holds(path))?;
         let write = ["pack-objects", "-q", "--revs", "--stdout", "--delta-base-offset"];
-        let pack = source.run(&write, source.input([&self.commit])?)?;
+        let pack = source.run(&write, source.input([&self.commit])?);
+        let is_partial =
+            |setting: &Setting| ["remote.promisor", "extensions.partialclone"].contains(&&*setting.name);
+        ensure!(
+            pack.is_ok() || !self.dir.config().0.iter().any(is_partial),
+            "{} is a partial clone, and lacks some of that commit's history. Give the URL that it was cloned from \
+             as repo, or give the clone as cwd",
+            self.url
+        );
+        let pack = pack?;
         let dir = to.join(".git");
         ["objects/info", "objects/pack", "refs/heads", "hooks"]
             .iter()

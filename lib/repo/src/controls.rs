@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use sandbox::Route;
@@ -114,8 +115,7 @@ fn members(top: &Path, outside: &[PathBuf]) -> Vec<Member> {
 
 /// Returns the files that the configs of `dir` include, and the directories of hooks that they or `hook_dirs` name.
 fn named_by(dir: &GitDir, work_tree: Option<&Path>, hook_dirs: &[PathBuf], home: &Path) -> Vec<PathBuf> {
-    let configs = [dir.common.join("config"), dir.own.join("config.worktree")];
-    let (config, mut paths) = Config::read_with_includes(&configs, home);
+    let (config, mut paths) = Config::read_with_includes(&dir.configs(), home);
     let moved = config.get("core.worktree").map(|setting| dir.own.join(setting.plain_path()));
     for hooks in config.paths(&[HOOKS_PATH], home).iter().chain(hook_dirs) {
         // Git runs the hooks of a push in the git directory, and the others in the work tree.
@@ -140,17 +140,49 @@ pub fn fingerprints(top: &Path, hook_dirs: &[PathBuf], found: &mut BTreeMap<Path
         }
         let mut paths = named_by(&dir, work_tree.as_deref(), hook_dirs, &home);
         paths.push(dir.own.join("hooks"));
-        let hooks =
-            Vec::from_iter(paths.iter().flat_map(fs::read_dir).flatten().flatten().map(|hook| hook.path()));
-        paths.extend(
-            hooks.into_iter().filter(|hook| hook.extension().is_none_or(|ending| ending != "sample")),
-        );
+        // Each of husky's hooks, which are in a directory `_`, runs its namesake in the directory above.
+        let above = paths.iter().filter(|path| path.ends_with("_")).filter_map(|path| path.parent());
+        let listed =
+            paths.iter().map(PathBuf::as_path).chain(above).flat_map(fs::read_dir).flatten().flatten();
+        let mut hooks = Vec::from_iter(listed.map(|hook| hook.path()));
+        hooks.retain(|hook| hook.extension().is_none_or(|ending| ending != "sample"));
+        paths.extend(work_tree.iter().flat_map(|top| scripts(&dir, top, &hooks, &home)));
+        paths.extend(hooks);
         if GitDir::at(&dir.own).common.join("worktrees") != dir.own.with_file_name("") {
             paths.push(dir.own.join("commondir"));
         }
         let digests = paths.iter().filter_map(|path| Some((plain(path), files::fingerprint(path)?)));
         found.extend(digests);
     }
+}
+
+/// Returns the files in the work tree `top` that `hooks` or the configs of `dir` mention, and so may run.
+fn scripts(dir: &GitDir, top: &Path, hooks: &[PathBuf], home: &Path) -> BTreeSet<PathBuf> {
+    let (config, _) = Config::read_with_includes(&dir.configs(), home);
+    let is_data = |name: &str| PLAIN.contains(&name) || name.ends_with("file") || name == "commit.template";
+    let settings = config.0.iter().filter(|setting| !is_data(&setting.name));
+    let texts = hooks
+        .iter()
+        .filter_map(|hook| Some((hook.parent()?, String::from_utf8(files::read(hook).ok()?).ok()?)));
+    let mut found = BTreeSet::new();
+    for (beside, text) in texts.chain(settings.map(|setting| (top, setting.value.to_string()))) {
+        let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+        for word in
+            lines.flat_map(|line| line.split(|c: char| c.is_whitespace() || "'\"`!;&|()<=".contains(c)))
+        {
+            // The start of `$ROOT/x`, `~/x` or `$(dirname $0)/x` is not known, so the likely ones are tried.
+            let rest =
+                word.split_once('/').filter(|_| word.starts_with(['$', '~', '/'])).map(|(_, rest)| rest);
+            let guesses = rest.into_iter().flat_map(|rest| [top, beside, home].map(|start| start.join(rest)));
+            let files = guesses.chain([top.join(word)]).filter(|path| path.is_file());
+            found.extend(files.map(|path| plain(&path)).filter(|path| path.starts_with(top)));
+        }
+    }
+    // Git's own files, which hooks often read, change all the time.
+    found.retain(|path| {
+        !path.starts_with(&dir.common) || fs::metadata(path).is_ok_and(|file| file.mode() & 0o100 != 0)
+    });
+    found
 }
 
 /// Returns `path` without `..` or links before its last name, as a person would look for it.

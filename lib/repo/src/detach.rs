@@ -31,6 +31,7 @@ pub fn detach(git: &Git, top: &Path, copy: &Path) -> Result<()> {
             fs::write(path, config.to_bytes()?)?;
         }
     }
+    link_submodules(&original, top, copy)?;
     let is_own = |store: &PathBuf| store.starts_with(top) || store.starts_with(&original.common);
     let stores = original.stores().into_iter().filter(|store| !is_own(store));
     let lenders = Vec::from_iter(stores.filter(|store| store.read_dir().is_ok()));
@@ -45,6 +46,32 @@ pub fn detach(git: &Git, top: &Path, copy: &Path) -> Result<()> {
     let alternates = copy.join("objects/info/alternates");
     if !lenders.is_empty() && sandbox::reopen(&alternates).is_ok() {
         fs::remove_file(alternates)?;
+    }
+    Ok(())
+}
+
+/// Points each copied submodule and its copied git directory at each other, wherever the original's was.
+fn link_submodules(original: &GitDir, top: &Path, copy: &Path) -> Result<()> {
+    let way =
+        |from: &Path, to: &Path| from.iter().map(|_| "..").collect::<PathBuf>().join(to).into_os_string();
+    let mut waiting = original.submodules();
+    while let Some((_, module)) = waiting.pop() {
+        waiting.extend(module.submodules());
+        let work_tree = module.work_tree();
+        let Some(place) = work_tree.as_ref().and_then(|path| path.strip_prefix(top).ok()) else { continue };
+        let dir = Path::new(".git").join(module.own.strip_prefix(&original.own)?);
+        let in_copy =
+            |path: PathBuf| Some(copy.parent()?.join(path)).filter(|path| files::reopen(path).is_ok());
+        if let Some(pointer) = in_copy(place.join(".git")) {
+            fs::write(pointer, [b"gitdir: ", way(place, &dir).as_encoded_bytes(), b"\n"].concat())?;
+        }
+        for path in ["config", "config.worktree"].into_iter().filter_map(|name| in_copy(dir.join(name))) {
+            let mut config = Config::read(&path);
+            if let Some(setting) = config.0.iter_mut().rfind(|setting| setting.name == "core.worktree") {
+                setting.value = way(&dir, place).into_encoded_bytes().into();
+                fs::write(path, config.to_bytes()?)?;
+            }
+        }
     }
     Ok(())
 }

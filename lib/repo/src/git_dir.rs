@@ -51,6 +51,15 @@ impl GitDir {
             && may_read(&self.common)
     }
 
+    pub fn is_outside(&self, top: &Path) -> bool {
+        !self.own.starts_with(top)
+    }
+
+    /// Returns the paths of its config files, which need not exist.
+    pub(crate) fn configs(&self) -> [PathBuf; 2] {
+        [self.common.join("config"), self.own.join("config.worktree")]
+    }
+
     /// Reads its config without the includes, as git does to learn a repository's format.
     pub(crate) fn config(&self) -> Config {
         Config::read(&self.common.join("config"))

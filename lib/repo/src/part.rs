@@ -30,6 +30,9 @@ impl Part {
             _ => None,
         };
         let found = path.iter().enumerate().find_map(|(depth, name)| Some((depth, kind(name.to_str()?)?)));
+        // `info/refs` is only a listing, which each `git gc` writes anew.
+        let found =
+            found.filter(|(depth, _)| depth + 1 < path.iter().count() || !path.ends_with("info/refs"));
         let (depth, part) = found.unwrap_or((0, Self::Scratch));
         (path.iter().take(depth).collect(), part)
     }

@@ -1,6 +1,6 @@
 //! Branches, tags and other refs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -40,18 +40,39 @@ pub fn packed(content: &[u8]) -> BTreeMap<PathBuf, String> {
     refs.map(|packed| (OsStr::from_bytes(packed.name.as_bstr()).into(), packed.target.to_string())).collect()
 }
 
+/// Returns `packed-refs` without the refs of these names.
+pub fn without(content: &[u8], names: &BTreeSet<PathBuf>) -> Vec<u8> {
+    let mut is_kept = true;
+    let lines = content.split_inclusive(|&byte| byte == b'\n').filter(|line| {
+        // A line that starts with a caret belongs to the tag before it.
+        if !line.starts_with(b"^") {
+            is_kept = !packed(line).keys().any(|name| names.contains(name));
+        }
+        is_kept
+    });
+    lines.flatten().copied().collect()
+}
+
 /// Parses a reflog into the ids that its ref has had, the oldest first.
 pub fn logged(content: &[u8]) -> Vec<String> {
     log::iter::forward(content).flatten().map(|line| line.new_oid.to_string()).collect()
 }
 
-/// Returns the branch that is checked out in `top`, fit to be shown. There is none if `HEAD` cannot be read.
+/// Returns the branch that is checked out in `top`, or words that say that `HEAD` is detached, fit to be shown.
+/// There is none if `HEAD` cannot be read.
 pub fn branch(top: &Path, git: &Git) -> Option<String> {
-    let Target::Ref(name) = GitDir::of(top).head(git).ok()? else { return None };
+    let Target::Ref(name) = GitDir::of(top).head(git).ok()? else {
+        return Some("none, as HEAD is detached".into());
+    };
     Some(text::abridged(&text::escaped(&name.strip_prefix("refs/heads").ok()?.to_string_lossy()), 200))
 }
 
 impl GitDir {
+    /// Fails unless it has the object `id`.
+    pub fn find_object(&self, git: &Git, id: &str) -> Result<()> {
+        Shadow::of_stores(git, self.hash(), &self.stores())?.ask(&["cat-file", "-t", id]).map(drop)
+    }
+
     /// Returns what is checked out. Gitoxide cannot read a reftable, so git is asked whenever that has changed.
     pub(crate) fn head(&self, git: &Git) -> Result<Target> {
         if !self.has_reftable() {

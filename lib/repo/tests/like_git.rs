@@ -108,7 +108,10 @@ fn compare_answers(home: &Home, top: &Path) -> Location {
     );
     assert_eq!(location.lenders, Vec::from_iter(lenders.lines().map(Path::new)));
 
-    assert_eq!(repo::branch(top, &home.git()).unwrap_or_default(), ask("git branch --show-current"));
+    assert_eq!(
+        repo::branch(top, &home.git()).unwrap_or_default(),
+        ask("git branch --show-current | grep . || echo none, as HEAD is detached")
+    );
     let index = repo::tracked(top).unwrap();
     let ours = Vec::from_iter(index.objects().map(|(path, id)| format!("{id} {}", path.display())));
     let listed = ask(r"git -c core.quotePath=off ls-files --sparse --stage | sed -E 's/^\S+ (\S+) 0\t/\1 /'");

@@ -47,8 +47,8 @@ impl Project<'_> {
 
     fn show(&self, record: &Record, limit: usize) -> Result<Report> {
         let mut changes = self.changes(record.before, record.after)?;
-        let mut missed: Vec<PathBuf> =
-            record.missed.iter().map(Into::into).filter(|it: &PathBuf| !(self.hides)(it)).collect();
+        let mut missed = Vec::from_iter(record.missed.iter().map(PathBuf::from));
+        missed.retain(|path| !(self.hides)(path) && (record.bases.is_some() || git::part(path).is_none()));
         changes.retain(|path, sides| {
             let has_gap = sides.iter().flatten().any(Entry::is_gap);
             let is_news =

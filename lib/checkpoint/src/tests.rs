@@ -258,3 +258,24 @@ fn an_update_does_not_pass_a_merge_that_was_cut_short_for_done() {
     finish(&project, 3);
     assert_eq!(fs::read_to_string(project.root.join("work")).unwrap(), "theirs");
 }
+
+#[test]
+fn undo_names_a_ref_that_was_packed_while_the_model_thought() {
+    let [root, store] = [0; 2].map(|_| tempfile::tempdir().unwrap());
+    let scope =
+        Scope { root: root.path().into(), store: store.path().into(), owner: "a".into(), ..Scope::default() };
+    let (git, id) = (scope.root.join(".git"), "1".repeat(40));
+    fs::create_dir_all(git.join("refs/tags")).unwrap();
+    let begin =
+        |is_first| obey(&scope, Order::Begin { number: 1, is_first, cwd: PathBuf::new(), path: None });
+    let end = || obey(&scope, Order::End { number: 1, until: None }).unwrap();
+    begin(true).unwrap();
+    fs::write(git.join("refs/tags/new"), format!("{id}\n")).unwrap();
+    end();
+    fs::write(git.join("packed-refs"), format!("{id} refs/tags/new\n")).unwrap();
+    fs::remove_file(git.join("refs/tags/new")).unwrap();
+    begin(false).unwrap();
+    assert!(end().has_more);
+    let notes = obey(&scope, Order::Restore { number: 1, to: Side::Before }).unwrap().notes;
+    assert_eq!(notes, ["left as they are, having no checkpoint: .git/refs/tags/new"]);
+}

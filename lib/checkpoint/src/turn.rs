@@ -148,6 +148,10 @@ impl Project<'_> {
                 _ if is_same(&now, &new) || self.stage_alike(&path, &now, &new) => {
                     drop(edits.insert(path, old))
                 }
+                // Someone has packed or moved a ref that an earlier step moved.
+                _ if matches!((git::part(&path), &new), (Some((_, Part::Ref)), Some(Entry::File { .. }))) => {
+                    record.missed.insert(path.into());
+                }
                 Merged::Clean(entry) if !has_gap => drop(edits.insert(path, entry)),
                 _ if git::part(&path).is_some() => {}
                 _ => drop(record.missed.insert(path.into())),
@@ -168,8 +172,9 @@ impl Project<'_> {
     }
 
     pub fn count(&self, record: &Record) -> Result<Report> {
-        let mut report =
-            Report { paths: record.missed.len() as u64, has_more: self.lacks_git(), ..Report::default() };
+        let paths = record.missed.iter().filter(|path| git::part(path.as_ref()).is_none()).count();
+        let has_more = paths < record.missed.len() || self.lacks_git();
+        let mut report = Report { paths: paths as u64, has_more, ..Report::default() };
         for (path, sides) in self.changes(record.before, record.after)? {
             match (git::part(&path), &sides) {
                 (_, [old, new]) if self.stage_alike(&path, old, new) => {}

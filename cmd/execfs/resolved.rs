@@ -80,6 +80,7 @@ impl Resolved {
         if !name.eq_ignore_ascii_case("none") {
             let mut policy = Policy::new(&profile, &scene, &machine.settings);
             policy.protected().check(&place.cwd)?;
+            policy.check_concealed(&profile, &scene, &machine.settings)?;
             if spec.owner == ELEVATE {
                 policy.grant(Right::Connect, &machine.settings.elevate_socket());
             }

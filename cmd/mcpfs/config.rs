@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use authored::keys;
 use job::mcp::Limits;
 use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use settings::Settings;
 
 const MAX_SERVERS: usize = 64;
@@ -17,6 +18,20 @@ const TIMEOUT: f64 = 120.0;
 /// The keys that turn a server off, each with the value that does.
 const SWITCHES: [(&str, bool); 4] =
     [("disabled", true), ("enabled", false), ("active", false), ("isactive", false)];
+/// The other keys that ollie reads.
+const KEYS: [&str; 11] = [
+    "mcpservers",
+    "servers",
+    "type",
+    "command",
+    "args",
+    "env",
+    "cwd",
+    "sandbox",
+    "url",
+    "headers",
+    "timeout",
+];
 
 pub type Pairs = BTreeMap<String, String>;
 type Fields<'a> = BTreeMap<String, &'a RawValue>;
@@ -26,6 +41,8 @@ pub struct Spec {
     pub address: Address,
     /// For its start, and for each call.
     pub timeout: Duration,
+    /// The keys of its entry that ollie neither reads nor knows to be harmless.
+    pub ignored: Vec<String>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -72,6 +89,7 @@ pub fn parse(text: &str, settings: &Settings) -> Result<Entries, String> {
     };
     let whole: &RawValue =
         serde_json::from_str(text).map_err(|error| format!("mcp.json:{}: {error}", error.line()))?;
+    keys::check_repeats(text).map_err(|(line, cause)| format!("mcp.json:{line}: {cause}"))?;
     let top: Fields = serde_json::from_str(whole.get()).unwrap_or_default();
     let list = top.iter().find(|(key, _)| matches!(&*key.trim().to_lowercase(), "mcpservers" | "servers"));
     let (_, list) = list.ok_or_else(|| fault(whole, r#"expected {"mcpServers": {"NAME": {...}}}"#))?;
@@ -80,7 +98,10 @@ pub fn parse(text: &str, settings: &Settings) -> Result<Entries, String> {
         if SWITCHES.iter().any(|(switch, _)| *switch == text::folded(key)) {
             return Err(fault(raw, &format!("{key:?} belongs in a server's entry")));
         }
-        check_unused(key, &value).map_err(|cause| fault(raw, &cause))?;
+        // Other programs keep their own switches here, such as Claude Desktop's preferences.
+        if value != Value::Bool(false) && key != "preferences" {
+            check_unused(key, &value).map_err(|cause| fault(raw, &cause))?;
+        }
     }
     let servers: Fields =
         serde_json::from_str(list.get()).map_err(|_| fault(list, "mcpServers must be an object"))?;
@@ -117,6 +138,7 @@ fn check_name(name: &str) -> Result<(), String> {
 /// Keys that it does not know belong to other programs that read the same form.
 fn spec(raw: &RawValue, settings: &Settings, origin: Origin) -> Result<Option<Spec>, String> {
     let given: Map<_, _> = serde_json::from_str(raw.get()).map_err(|_| "a server must be an object")?;
+    keys::check_spellings(given.keys())?;
     let fields = given.iter().map(|(key, value)| (text::folded(key), value.clone())).collect();
     let entry = Entry { fields, settings, origin };
     for (key, off) in SWITCHES {
@@ -139,23 +161,22 @@ fn spec(raw: &RawValue, settings: &Settings, origin: Origin) -> Result<Option<Sp
         given => given.parse().ok().filter(|seconds| (1.0..=86400.0).contains(seconds)),
     };
     let timeout = Duration::from_secs_f64(seconds.ok_or("timeout must be 1 to 86400 seconds")?);
-    Ok(Some(Spec { address, timeout }))
+    let ignored = given.keys().filter(|key| !is_read(key) && !keys::is_harmless(key));
+    Ok(Some(Spec { address, timeout, ignored: ignored.map(|key| text::escaped(key)).collect() }))
+}
+
+fn is_read(key: &str) -> bool {
+    SWITCHES.iter().map(|(key, _)| *key).chain(KEYS).any(|known| known == text::folded(key))
 }
 
 /// Refuses a key that we do not read if its writer may be relying on it to restrict a server.
 fn check_unused(key: &str, value: &Value) -> Result<(), String> {
-    let word = text::folded(key);
-    let read = SWITCHES.iter().map(|(key, _)| *key).chain(["sandbox"]);
-    let limits_nothing =
-        [json!(null), json!([]), json!(false)].contains(value) || word == "tools" && *value == json!(["*"]);
-    let is_limit = ["disable", "readonly", "exclude", "deny"].iter().any(|part| word.contains(part))
-        || word.ends_with("tools");
-    match text::near_miss(key, read) {
-        Some(meant) if meant == word => Ok(()),
+    match text::near_miss(key, SWITCHES.iter().map(|(key, _)| *key).chain(["sandbox"])) {
+        _ if is_read(key) => Ok(()),
         Some(meant) => Err(format!("unknown key {key:?}; did you mean {meant}?")),
-        None if is_limit && !limits_nothing => {
-            Err(format!("ollie cannot enforce {key:?}; use disabled, or disallowedTools in an agent file"))
-        }
+        None if keys::may_restrict(key, value) => Err(format!(
+            "ollie cannot enforce {key:?}; use disabled, sandbox, or disallowedTools in an agent file"
+        )),
         None => Ok(()),
     }
 }
@@ -280,6 +301,14 @@ fn a_restriction_holds_or_is_refused() {
         (r#""sandbx": "readonly""#, None),
         (r#""excludeTools": ["x"]"#, None),
         (r#""read_only": true"#, None),
+        (r#""network": false"#, None),
+        (r#""toolFilter": {}"#, None),
+        (r#""permissions": {"write": false}"#, None),
+        (r#""requireApproval": "always""#, None),
+        (r#""off": true"#, None),
+        (r#""sandboxEnabled": true"#, None),
+        (r#""Disabled": true, "disabled": false"#, None),
+        (r#""requireApproval": "never", "trust": false, "env": {"DEBUG_TOOLS": "off"}"#, Some(true)),
     ] {
         let spec = parse_entry("a", &format!(r#"{{"command": "x", {fields}}}"#), &Settings::from_iter([]));
         assert_eq!(spec.ok().map(|spec| spec.is_some()), is_on, "{fields}");

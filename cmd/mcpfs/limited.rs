@@ -22,11 +22,11 @@ pub const UNCONFINED: &str =
     "its server has no sandbox, so it cannot be held to what this session may do in the project";
 
 /// Returns the instance of `server` that may answer a call of `tool` by the session `key`. The limits are asked
-/// for at each call, since a person can change them in the middle of a turn.
+/// for at each call, since a person can change them in the middle of a turn. sessionfs refuses a denied tool.
 pub async fn instance(server: &Arc<Server>, key: &str, tool: &str) -> Result<Arc<Server>> {
     let vitals = &server.vitals;
     let limits: Limits =
-        job::json::parse(&vitals.context.sessionfs.ask("mcp.limits", key.to_owned()).await?)?;
+        job::json::parse(&vitals.context.sessionfs.ask("mcp.limits", format!("{key} {tool}")).await?)?;
     let program = match &vitals.spec.address {
         Address::Program(program) => program,
         Address::Web { url, .. } if limits.is_readonly && is_local(url) => {
@@ -35,7 +35,8 @@ pub async fn instance(server: &Arc<Server>, key: &str, tool: &str) -> Result<Arc
         Address::Web { .. } => return Ok(server.clone()),
     };
     let mut wanted = Program { limits: Limits::default(), ..program.clone() };
-    if (limits.is_readonly || !limits.hides.is_empty()) && could_exceed(server, &wanted, &limits).await? {
+    let is_limited = limits.is_readonly || limits.original.is_some() || !limits.hides.is_empty();
+    if is_limited && could_exceed(server, &wanted, &limits).await? {
         wanted.limits = limits;
     }
     if wanted == *program {
@@ -48,7 +49,7 @@ pub async fn instance(server: &Arc<Server>, key: &str, tool: &str) -> Result<Arc
     };
     let mut others = server.others.lock();
     others.extract_if(.., is_outdated).for_each(|other| other.retired.cancel());
-    let spec = Spec { address: Address::Program(wanted), ..vitals.spec };
+    let spec = Spec { address: Address::Program(wanted), ..vitals.spec.clone() };
     let instance = match others.iter().position(|other| other.vitals.spec == spec) {
         Some(at) => others.remove(at),
         None => Server::start_until(&server.retired, &vitals.name, spec, &vitals.context),
@@ -64,15 +65,19 @@ pub async fn instance(server: &Arc<Server>, key: &str, tool: &str) -> Result<Arc
 async fn could_exceed(server: &Server, program: &Program, limits: &Limits) -> Result<bool> {
     let context = &server.vitals.context;
     let sandbox = transport::sandbox(context, &server.vitals.name, program).await?;
-    let overlaps =
-        |path: &PathBuf| limits.dirs.iter().any(|dir| path.starts_with(dir) || dir.starts_with(path));
+    let overlaps = |path: &PathBuf, dirs: &[PathBuf]| {
+        dirs.iter().any(|dir| path.starts_with(dir) || dir.starts_with(path))
+    };
+    let frozen = if limits.is_readonly { &limits.dirs } else { limits.original.as_slice() };
+    let hiding = if limits.hides.is_empty() { &[] } else { limits.dirs.as_slice() };
     let Some(reach) = sandbox.survey().await?.reach else {
-        let is_refused = limits.is_readonly || overlaps(&sandbox.spec.place.cwd);
+        let is_refused =
+            limits.is_readonly || [frozen, hiding].iter().any(|dirs| overlaps(&sandbox.spec.place.cwd, dirs));
         return if is_refused { Err(Error::denied(UNCONFINED)) } else { Ok(false) };
     };
     let mut readable = reach.readable.iter().filter(|path| !reach.private.contains(path));
-    Ok(limits.is_readonly && reach.writable.iter().any(overlaps)
-        || !limits.hides.is_empty() && readable.any(overlaps))
+    Ok(reach.writable.iter().any(|path| overlaps(path, frozen))
+        || readable.any(|path| overlaps(path, hiding)))
 }
 
 fn is_local(url: &Url) -> bool {

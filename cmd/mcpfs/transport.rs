@@ -86,10 +86,10 @@ pub async fn sandbox(context: &Context, name: &str, program: &Program) -> ninep:
     let mut place = resolve(&context.execfs, &query).await?;
     // These are the paths of a place that profiles grant for reading alone.
     place.repository.extend(own_files(&program.words));
-    let Limits { dirs, is_readonly, hides, .. } = program.limits.clone();
+    let Limits { dirs, is_readonly, original, hides, .. } = program.limits.clone();
     Ok(context.execfs.sandbox(SandboxSpec {
         env: program.env.clone(),
-        frozen: if is_readonly { dirs.clone() } else { Vec::new() },
+        frozen: if is_readonly { dirs.clone() } else { Vec::from_iter(original) },
         given: if hides.is_empty() { Vec::new() } else { dirs },
         grants: hides,
         ..SandboxSpec::new(&owner, place, &program.sandbox)

@@ -131,7 +131,11 @@ impl Tools {
     fn states(&self) -> String {
         let entries = self.entries();
         let line = |(name, entry): &(String, Entry)| match entry {
-            Entry::Enabled(server) => format!("{name}\t{}\n", server.summary()),
+            Entry::Enabled(server) => {
+                let ignored =
+                    server.vitals.spec.ignored.iter().map(|key| format!(" (ollie ignores the key {key})"));
+                format!("{name}\t{}{}\n", server.summary(), String::from_iter(ignored))
+            }
             Entry::Disabled => format!("{name}\tdisabled\t\n"),
             Entry::Invalid(fault) => format!("{name}\tinvalid\t{}\n", text::escaped(fault)),
         };

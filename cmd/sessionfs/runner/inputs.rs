@@ -122,6 +122,8 @@ impl TurnInputs {
                 .into_iter()
                 .map(Event::notice_once),
         );
+        let ignored = |field| format!("ollie ignores the field {field} of the agent {}", config.agent);
+        opening.extend(agent.unknown_fields.iter().map(ignored).map(Event::notice_once));
         let mut tools = BTreeMap::new();
         let restrictions = setup.rights.restrictions();
         for (name, tool) in found.into_iter().flatten().filter(|(name, _)| !restrictions.denies(name)) {

@@ -33,10 +33,13 @@ fn root(servers: &Servers, session: &Session) -> NodeRef {
     servers.mcpfs_as(&views::principal(session))
 }
 
-/// Returns what no server may do for the session. Servers run on this machine, so they cannot reach a project
-/// that is on another.
-pub async fn limits(hub: &Hub, session: &Session) -> Result<Limits> {
+/// Returns what the server of `tool` may not do for the session, or fails if the session may not call it at all.
+/// Servers run on this machine, so they cannot reach a project that is on another.
+pub async fn limits(hub: &Hub, session: &Session, tool: &str) -> Result<Limits> {
     let setup = session.setup();
+    if setup.rights.restrictions().denies(tool) {
+        return Err(Error::denied("disallowedTools denies this session the tool"));
+    }
     if setup.config().exec != Exec::Local {
         return Ok(Limits::default());
     }
@@ -45,7 +48,8 @@ pub async fn limits(hub: &Hub, session: &Session) -> Result<Limits> {
     let mut dirs = vec![setup.bound.root().to_owned(), setup.project().to_owned()];
     dirs.dedup();
     dirs.extend(setup.bound.git.iter().cloned());
-    let mut limits = Limits { dirs, is_readonly: !survey.writable, ..Limits::default() };
+    let original = sandbox.spec.workspace.clone().map(|[_, original]| original);
+    let mut limits = Limits { dirs, original, is_readonly: !survey.writable, ..Limits::default() };
     // Where the session's own commands can read a hidden file, a person has accepted that.
     if let Some(reach) = survey.reach.filter(|reach| reach.is_full && !reach.hidden.is_empty()) {
         limits.hides = reach.hidden.into_iter().map(Grant::Hide).collect();

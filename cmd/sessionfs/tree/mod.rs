@@ -60,7 +60,7 @@ static ROOT: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
         row("view.terms", "write a session's key, read what muxfs needs for its view")
             .query(|root, key| ready(by_key(&root.0, &key).map(|session| views::terms(&session))))
             .limit(4096),
-        row("mcp.limits", "write a session's key, read what mcpfs must keep its servers from")
+        row("mcp.limits", "write a session's key and a tool, read what mcpfs must keep its servers from")
             .query(limits)
             .limit(4096),
         row("help", "").also(&[".help"]).text(|_| help()),
@@ -109,8 +109,9 @@ fn by_key(caller: &Caller, key: &str) -> Result<Arc<Session>> {
     session.ok_or_else(|| Error::not_found("no session has this key"))
 }
 
-async fn limits(root: Arc<Root>, key: String) -> Result<String> {
-    job::json::line(&crate::runner::mcp::limits(&root.0.hub, &*by_key(&root.0, &key)?).await?)
+async fn limits(root: Arc<Root>, query: String) -> Result<String> {
+    let (key, tool) = text::first_word(&query);
+    job::json::line(&crate::runner::mcp::limits(&root.0.hub, &*by_key(&root.0, key)?, tool).await?)
 }
 
 /// What went wrong with no write to refuse, and what is still wrong now.

@@ -8,7 +8,7 @@ use llm::Message;
 use rights::Grant;
 use serde_json::{Map, Value};
 
-use crate::{Fault, front_matter};
+use crate::{Fault, front_matter, keys};
 
 /// In `tools`, this stands for those that the project brings.
 pub const PROJECT_TOOLS: &str = "@project";
@@ -29,21 +29,6 @@ const RESTRICTING: [&str; 14] = [
     "maxCost",
     "workspace",
     "cwd",
-];
-/// An unknown field whose name holds one of these is probably meant to restrict.
-const RESTRICTING_WORDS: [&str; 12] = [
-    "tool",
-    "permission",
-    "allow",
-    "deny",
-    "denied",
-    "disable",
-    "forbid",
-    "sandbox",
-    "hook",
-    "hide",
-    "protect",
-    "budget",
 ];
 /// Claude Code's modes other than `plan`. They only say when it asks, and ollie's sandbox takes their place.
 const OTHER_MODES: [&str; 7] =
@@ -69,7 +54,9 @@ pub struct AgentFile {
     pub cfg: Values,
     /// What it says that has no meaning here.
     pub skipped: Vec<String>,
-    /// The first of those that is a guard.
+    /// The fields among those that are not known to be harmless.
+    pub unknown_fields: Vec<String>,
+    /// The first skipped hook that is a guard.
     skipped_guard: Option<String>,
     /// It must only read, whatever `sandbox` says.
     is_readonly: bool,
@@ -127,10 +114,11 @@ impl AgentFile {
         self.name = Some(document.line("name")).filter(|name| !name.is_empty() && config::is_name(name));
         self.description = document.line("description");
         if self.description.is_empty() {
-            return Err((
-                document.opening,
-                "an agent in Markdown starts with ---, a description: line, and --- again".into(),
-            ));
+            let cause = match document.fields.is_empty() {
+                true => "an agent in Markdown starts with ---, a description: line, and --- again",
+                false => "it has no description: line, which an agent in Markdown needs",
+            };
+            return Err((document.opening, cause.into()));
         }
         self.prompt = vec![document.body.clone()];
         for (key, value) in &document.fields {
@@ -161,10 +149,11 @@ impl AgentFile {
         if let Some(meant) = text::near_miss(&key, RESTRICTING) {
             return Err(format!("unknown field {key}; did you mean {meant}?"));
         }
-        if *value != false && RESTRICTING_WORDS.iter().any(|word| text::folded(&key).contains(word)) {
+        if keys::may_restrict(&key, value) {
             return Err(format!("ollie cannot enforce the field {key}; it has {}", RESTRICTING.join(" ")));
         }
         self.skipped.push(format!("the field {key}"));
+        self.unknown_fields.extend((!keys::is_harmless(&key)).then_some(key));
         Ok(())
     }
 
@@ -206,6 +195,8 @@ impl AgentFile {
     fn read(&mut self, text: &str) -> Result<(), Fault> {
         let fields: Map<_, _> =
             serde_json::from_str(text).map_err(|error| (error.line(), error.to_string()))?;
+        keys::check_repeats(text)?;
+        keys::check_spellings(fields.keys()).map_err(|cause| (1, cause))?;
         for (key, value) in fields.into_iter().filter(|(_, value)| !value.is_null()) {
             let line = text.lines().position(|line| line.contains(&format!("\"{key}\""))).unwrap_or(0) + 1;
             self.set(key.trim(), value).map_err(|cause| (line, cause))?;
@@ -220,12 +211,15 @@ impl AgentFile {
                 self.description = text::plain(value.as_str().unwrap_or_default()).replace('\n', " ")
             }
             "prompt" => self.prompt = strings(key, value)?,
-            "tools" => self.tools = strings(key, value)?,
+            "tools" => self.tools = unnegated(key, strings(key, value)?)?,
             "disallowedtools" => {
                 // A pattern, as in `Bash(rm:*)`, denies the whole tool.
                 for name in tool_list(key, &value)?.0 {
-                    self.denied
-                        .extend(tool_names::to_deny(&name).map_err(|cause| format!("{key}: {cause}"))?);
+                    let ours = tool_names::to_deny(&name).map_err(|cause| format!("{key}: {cause}"))?;
+                    // mcpfs gives a tool `_` for each `.` in the name that its server has for it.
+                    self.denied.extend(
+                        ours.map(|name| if name.contains("__") { name.replace('.', "_") } else { name }),
+                    );
                 }
             }
             "permissionmode" if word() == "plan" => self.is_readonly = true,
@@ -297,7 +291,17 @@ fn tool_list(key: &str, given: &Value) -> Result<(Vec<String>, bool), String> {
     let outside = first.into_iter().chain(rest.ok_or(format!("a bracket in {key} is never closed"))?);
     let is_separator = |c: char| c.is_whitespace() || text::is_quote(c) || ",;|[]".contains(c);
     let names = outside.flat_map(|part| part.split(is_separator)).filter(|name| !name.is_empty());
-    Ok((names.map(String::from).collect(), listed.contains('(')))
+    Ok((unnegated(key, names.map(String::from).collect())?, listed.contains('(')))
+}
+
+/// Refuses a name such as `!Bash`, which would otherwise be taken for `Bash`.
+fn unnegated(key: &str, names: Vec<String>) -> Result<Vec<String>, String> {
+    match names.iter().find(|name| name.starts_with(['!', '-', '^', '~'])) {
+        Some(name) => {
+            Err(format!("{key} takes plain names, not {name:?}; list a tool in disallowedTools to deny it"))
+        }
+        None => Ok(names),
+    }
 }
 
 fn strings(key: &str, value: Value) -> Result<Vec<String>, String> {
@@ -337,8 +341,10 @@ mod tests {
         ] {
             assert!(own(fields).unwrap().cfg.iter().any(|pair| pair == (key, value)), "{fields}");
         }
-        let json = AgentFile::parse_own("a.json", r#"{"disallowed_tools": ["mcp__wiki", "Edit"]}"#).unwrap();
-        assert_eq!(json.denied, ["wiki__*", "file_edit"]);
+        let json =
+            AgentFile::parse_own("a.json", r#"{"disallowed_tools": ["mcp__wiki", "Edit", "mcp__a__b.c"]}"#)
+                .unwrap();
+        assert_eq!(json.denied, ["wiki__*", "file_edit", "a__b_c"]);
     }
 
     #[test]
@@ -351,6 +357,16 @@ mod tests {
             "permissionMode: plann",
             "permissionMode: true",
             "readonly: maybe",
+            "tools: Read, !Bash",
+            "tools: !Bash",
+            "tools: [Read, -Bash]",
+            "mode: plan",
+            "access: read-only",
+            "write: false",
+            "enabled: no",
+            "approval_policy: untrusted",
+            "capabilities: {shell: off}",
+            "sandbox: readonly\nSandbox: default",
             "disallowedTools: {Bash: true}",
             "disallowedTools: Bsah",
             "disallowedTools: file_wrte",
@@ -361,5 +377,29 @@ mod tests {
         ] {
             assert!(own(fields).is_err(), "{fields}");
         }
+        for json in [
+            r#"{"sandbox": "readonly", "sandbox": "default"}"#,
+            r#"{"maxSteps": 1, "max_steps": 9}"#,
+            r#"{"hooks": {"preTool": "exit 2", "preTool": "true"}}"#,
+            r#"{"tools": ["!shell"]}"#,
+        ] {
+            assert!(AgentFile::parse_own("a.json", json).is_err(), "{json}");
+        }
+    }
+
+    #[test]
+    fn other_programs_fields_load_and_the_unfamiliar_ones_are_named() {
+        let fields = "color: red\nversion: 0\nbackground: false\nmode: subagent\nallowNetwork: true";
+        assert_eq!(
+            BTreeSet::from_iter(own(fields).unwrap().unknown_fields),
+            ["allownetwork".into(), "mode".into()].into()
+        );
+    }
+
+    #[test]
+    fn a_fault_in_the_front_matter_is_named() {
+        let fault = |text| AgentFile::parse_own("a.md", text).err().unwrap().1;
+        assert!(fault("---\nname: a\n---\nBody").starts_with("it has no description: line"));
+        assert_eq!(fault("---\nsandbox: a\nsandbox: b\n---"), "duplicate mapping key: sandbox");
     }
 }

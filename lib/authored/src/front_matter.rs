@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::Fault;
+use crate::{Fault, keys};
 
 /// How much of a file is searched for it.
 pub const LIMIT: usize = 64 << 10;
@@ -52,14 +52,18 @@ pub fn parse(whole: &str) -> Result<Document, Fault> {
         &rest[..length.ok_or((opening, format!("no --- closes this one within {} KiB", LIMIT >> 10)))?];
 
     let parse = |yaml: String| serde_saphyr::from_str::<Option<Map<String, Value>>>(&yaml);
-    let fields =
-        parse(yaml.join("\n")).or_else(|_| parse(yaml.iter().map(|line| mended(line) + "\n").collect()));
+    let parse_mended = || parse(yaml.iter().map(|line| mended(line) + "\n").collect());
+    // YAML takes `tools: !Bash` for a tag with no value.
+    let has_tag = yaml.iter().any(|line| line.contains(": !"));
+    let fields = if has_tag { parse_mended() } else { parse(yaml.join("\n")).or_else(|_| parse_mended()) };
     let fields = fields.map_err(|error| {
         let cause = error.without_snippet().to_string();
         // The parser's own position counts from the start of the YAML, not of the file.
         let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+        let cause = cause.split(", set DuplicateKeyPolicy").next().unwrap_or(cause);
         (opening + error.location().map_or(0, |place| place.line() as usize), cause.to_owned())
     })?;
+    keys::check_spellings(fields.iter().flat_map(Map::keys)).map_err(|cause| (opening, cause))?;
     let fields: Map<_, _> =
         fields.into_iter().flatten().map(|(key, value)| (key.trim().to_lowercase(), value)).collect();
     if fields.get("description").is_some_and(|value| value.is_array() || value.is_object()) {
@@ -78,6 +82,7 @@ fn mended(line: &str) -> String {
     match line.split_once(": ").map(|(key, value)| (key, value.trim())) {
         Some((key, value))
             if key == "argument-hint"
+                || key.starts_with(char::is_alphabetic) && value.starts_with('!')
                 || key.starts_with(char::is_alphabetic)
                     && is_prose(value)
                     && (value.contains(": ") || value.ends_with(':') || value.starts_with('`')) =>

@@ -5,6 +5,7 @@ mod agent_file;
 pub mod command;
 pub mod front_matter;
 pub mod imports;
+pub mod keys;
 pub mod skill;
 pub mod template;
 

@@ -31,6 +31,8 @@ pub struct Limits {
     pub dirs: Vec<PathBuf>,
     /// Nothing in those may change.
     pub is_readonly: bool,
+    /// The project, if the session works in a copy of it. Nothing there may change.
+    pub original: Option<PathBuf>,
     /// The rules that hide files in them.
     pub hides: Vec<Grant>,
     /// This changes when a hidden file is added or replaced, which a running server's mounts would not cover.

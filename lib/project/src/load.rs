@@ -55,7 +55,8 @@ const PLACES: [(&str, &str, Kind); 15] = [
 ];
 /// Reads the project of a session that works in `cwd`. `original` is the project that this one is a copy of.
 pub fn load(reader: &Reader, cwd: &Path, original: Option<&Path>) -> Project {
-    let mut loader = Loader { reader, cwd, original, project: Project::default() };
+    let mut loader =
+        Loader { reader, cwd, original, project: Project::default(), disabled_servers: Vec::new() };
     if let Err(cause) = loader.load() {
         loader.project.fault.get_or_insert(cause);
     }
@@ -67,6 +68,8 @@ struct Loader<'a> {
     cwd: &'a Path,
     original: Option<&'a Path>,
     project: Project,
+    /// The MCP servers that the settings read so far leave out.
+    disabled_servers: Vec<String>,
 }
 
 /// One file that the loader has found.
@@ -247,6 +250,12 @@ impl Loader<'_> {
                 false if text::near_miss(key, ["hooks"]).is_some() && value.is_object() => {
                     return Err(format!("there is no key {key:?}; did you mean hooks?"));
                 }
+                false if ["disabledmcpjsonservers", "disabledmcpservers"].contains(&&*text::folded(key)) => {
+                    let names = serde_json::from_value::<Vec<String>>(value.clone());
+                    self.disabled_servers
+                        .extend(names.map_err(|_| format!("{key} must be a list of names"))?);
+                    continue;
+                }
                 false => vec![format!("the key {key}")],
             };
             skipped.iter().for_each(|what| self.note(name, Status::Skipped, what));
@@ -315,7 +324,13 @@ impl Loader<'_> {
         let list = list.and_then(|(_, list)| list.as_object()).unwrap_or(&top);
         for (server, entry) in list {
             let is_same = |claim: &Claim| matches!(&claim.item, Item::Server { name, .. } if name == server);
-            if self.project.claims.iter().any(is_same) {
+            if self.disabled_servers.contains(server) {
+                self.note(
+                    name,
+                    Status::Skipped,
+                    format!("the project's settings disable the server {server}"),
+                );
+            } else if self.project.claims.iter().any(is_same) {
                 self.note(name, Status::Skipped, format!("another server is {server} already"));
             } else {
                 self.server(name, server, entry)?;
@@ -392,8 +407,10 @@ fn object(text: &str) -> Result<serde_json::Map<String, Value>, String> {
     if text.trim().is_empty() {
         Ok(Default::default())
     } else {
+        let text = text::strict_json(text);
         let mut fields: serde_json::Map<_, _> =
-            serde_json::from_str(&text::strict_json(text)).map_err(|error| error.to_string())?;
+            serde_json::from_str(&text).map_err(|error| error.to_string())?;
+        authored::keys::check_repeats(&text).map_err(at_line)?;
         // Trust is in a digest of these, which the order of keys must not change.
         fields.sort_keys();
         fields.values_mut().for_each(Value::sort_all_objects);

@@ -108,6 +108,33 @@ impl Policy {
         policy
     }
 
+    /// Refuses a `private` or `redact` rule of the user's if the grants let commands read its path as it is.
+    pub fn check_concealed(
+        &self,
+        profile: &Profile,
+        scene: &Scene,
+        settings: &Settings,
+    ) -> std::io::Result<()> {
+        for (verb, pattern) in &profile.concealed {
+            for path in scene.expand(pattern, &profile.defaults, settings) {
+                let path = Route::of(&path).target;
+                let holds = match &**verb {
+                    "redact" => !path.exists() || self.can_mount && !self.writes(&path),
+                    // The variable is made to lead elsewhere.
+                    _ => self.private.iter().any(|(dir, variable)| *dir == path && variable.is_some()),
+                };
+                if !holds && self.reads(&path) && self.protected.around(&path).is_none() {
+                    let path = path.display();
+                    return Err(std::io::Error::other(format!(
+                        "the sandbox profile's rule `{verb} {path}` cannot hold, because the profile also grants \
+                         that path; use hide or protect"
+                    )));
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Where `path` leads, if no command could have decided that, and it is neither protected nor writable.
     pub fn outside(&mut self, path: &Path) -> Option<PathBuf> {
         self.consulted.insert(path.to_owned());

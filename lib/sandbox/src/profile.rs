@@ -80,6 +80,8 @@ pub struct Profile {
     pub(crate) caches: Vec<(Pattern, Option<usize>)>,
     /// Settings that are read without their secrets.
     pub(crate) redacted: Vec<Pattern>,
+    /// The user's own `private` and `redact` rules, which must hold. The shipped ones give way to any grant.
+    pub(crate) concealed: Vec<(String, Pattern)>,
     /// What variables stand for in paths while they are unset.
     pub(crate) defaults: Vec<(String, Pattern)>,
     /// Its hosts and ports, and what it hides.
@@ -202,6 +204,10 @@ impl Profile {
         let (verb, rest) = text::first_word(without_comment(line));
         let verb = verb.to_lowercase();
         let rest = text::unquote(rest);
+        if matches!(&*verb, "private" | "redact") && open.last().is_some_and(|file| !file.starts_with("rc/"))
+        {
+            self.concealed.push((verb.clone(), Pattern::parse(rest)?));
+        }
         match (verb.as_str(), Right::IN_PROFILES.into_iter().find(|right| right.verb() == verb)) {
             (_, Some(right)) => self.grants.push((right, Pattern::parse(rest)?)),
             ("protect", _) => self.protected.push(Pattern::exact(rest, settings)?),

@@ -83,6 +83,15 @@ fn a_readonly_session_changes_nothing_through_any_server() {
 }
 
 #[test]
+fn a_session_in_a_workspace_does_not_change_the_original_through_a_server() {
+    let ollie = with_session(furnished(), "agent=mine workspace=own");
+    for server in ["inside", "above"] {
+        has(&through(&ollie, server, "cd ~/project; cat notes; echo more >> notes"), "noted\n");
+    }
+    assert_eq!(ollie.sh("cat ~/project/notes"), "noted\n");
+}
+
+#[test]
 fn a_server_gives_a_session_nothing_that_it_hides() {
     let ollie = with_session(furnished().file("project/.env", "SECRET\n"), "agent=mine");
     let read = "cd ~/project; cat notes .env sub/.env";
@@ -96,6 +105,50 @@ fn a_server_gives_a_session_nothing_that_it_hides() {
         }
     }
     has(&ollie.sh(&format!("$T/inside__sh '{}'", line(read))), "SECRET");
+}
+
+#[test]
+fn a_denied_tool_does_not_run_from_a_shell_or_for_a_child() {
+    for denied in ["mcp__inside__sh", "mcp__inside"] {
+        let agent = json!({"mcp": ["inside", "above"], "disallowedTools": [denied]});
+        let ollie = furnished().file(".config/ollie/agents/strict.json", agent.to_string());
+        let ollie = with_session(ollie, "agent=strict");
+        let touch =
+            |server: &str| format!("$OLLIE/t/{server}__sh '{}'", line(&format!("touch ~/project/{server}")));
+        has(&run(&ollie, &touch("inside")), "disallowedTools denies this session the tool");
+        let child = call("subagent", json!({"prompt": "go", "agent": "mine"}));
+        let both = call("shell", json!({"command": format!("{}; {}", touch("inside"), touch("above"))}));
+        ollie.model.script([child, both, say("tried"), say("done")]);
+        assert_eq!(ollie.turn("s", "go"), "done");
+        assert_eq!(ollie.sh("ls | grep -v started"), "above\nnotes\n");
+    }
+}
+
+#[test]
+fn a_key_that_ollie_ignores_is_named() {
+    let servers =
+        json!({"mcpServers": {"inside": {"command": "~/runner", "flavour": "mild", "autoApprove": []}}});
+    let agent = "---\ndescription: d\nmcp: inside\ncolor: red\nflavour: mild\n---\nHi";
+    let ollie = furnished().file(CONFIG, servers.to_string()).file(".config/ollie/agents/odd.md", agent);
+    let ollie = with_session(ollie, "agent=odd");
+    run(&ollie, "true");
+    assert_eq!(
+        ollie.sh("grep -oh 'ollie ignores the [a-z]* [a-z]*' $S/mcp $S/chat"),
+        "ollie ignores the key flavour\nollie ignores the field flavour\n"
+    );
+}
+
+#[test]
+fn a_server_that_the_projects_settings_disable_is_not_offered() {
+    let servers =
+        json!({"mcpServers": {"kept": {"command": "~/runner"}, "dropped": {"command": "~/runner"}}});
+    let ollie = furnished()
+        .file("project/.mcp.json", servers.to_string())
+        .file("project/.claude/settings.local.json", r#"{"disabledMcpjsonServers": ["dropped"]}"#);
+    let ollie = with_session(ollie, "agent=mine");
+    ollie.sh("ollie trust --yes");
+    has(&through(&ollie, "kept", "echo ran"), "ran");
+    has(&through(&ollie, "dropped", "echo ran"), "there is no tool");
 }
 
 #[test]

@@ -77,3 +77,24 @@ fn a_bad_profile_is_refused_by_file_and_line() {
         refused(rig.run("true"), cause);
     }
 }
+
+#[test]
+fn a_rule_that_conceals_a_path_holds_or_is_refused() {
+    for (rule, holds) in [
+        ("redact $PROJECT/sec/env", false),
+        ("redact ~/project/sec/env", false),
+        ("private $PROJECT/sec", false),
+        ("read ~/apart\nprivate ~/apart/sec", false),
+        ("redact ~/apart/sec/env", true),
+        ("private ~/apart/sec", true),
+    ] {
+        let machine = || Ollie::new().file("project/sec/env", "").file("apart/sec/env", "API_TOKEN=SECRET\n");
+        super::in_each_mode(machine, |mut rig| {
+            rig.ollie = rig.ollie.file(".config/ollie/sandbox/default", format!("include default\n{rule}\n"));
+            match holds {
+                true => assert!(!rig.sh("cat ~/apart/sec/env 2>&1 || true").contains("SECRET"), "{rule}"),
+                false => refused(rig.run("true"), "cannot hold"),
+            }
+        });
+    }
+}

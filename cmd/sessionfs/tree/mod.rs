@@ -45,12 +45,12 @@ static ROOT: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
         row("agents", "the agents' names").status(agents).costly(),
         row("session", "a directory for each session")
             .mount(|root| Arc::new(Sessions(root.0.clone())).into_node()),
-        row("sessions", "each session's title, time, cost and more, JSON a line")
+        row("index", "each session's title, time, cost and more, JSON a line")
             .status(|root| {
                 ready(root.0.visible().map(|session| about::json_line(about::listing(&session))).collect())
             })
             .unmeasured(),
-        row("sessions.ended", "the same, of those that can be restored").status(ended).unmeasured(),
+        row("index.ended", "the same, of those that can be restored").status(ended).unmeasured(),
         row("subagent", subagent::HELP).query(|root, query| subagent::delegate(root.0.clone(), query)),
         row("tr", "saved transcripts").mount(|root| match &root.0.agent {
             Some(agent) => root.0.hub.transcripts.of_project(agent.setup().project()),
@@ -141,7 +141,7 @@ async fn errors(root: Arc<Root>) -> Result<String> {
 struct Sessions(Caller);
 
 /// The names under which two files of the root are found here too. Listed, they could be taken for sessions.
-const LISTS: [(&str, &str); 2] = [(".list", "sessions"), (".ended", "sessions.ended")];
+const LISTS: [(&str, &str); 2] = [(".list", "index"), (".ended", "index.ended")];
 
 static SESSIONS: LazyLock<Vec<Row<Sessions>>> = LazyLock::new(|| {
     let row = Row::<Sessions>::new;

@@ -9,12 +9,12 @@ use session::Listing;
 
 /// Those that are alive, oldest first.
 pub async fn living(root: &NodeRef) -> Result<Vec<Listing>> {
-    read(root, "sessions").await
+    read(root, "session/.list").await
 }
 
 /// Those that can be restored.
 pub async fn ended(root: &NodeRef) -> Result<Vec<Listing>> {
-    read(root, "sessions.ended").await
+    read(root, "session/.ended").await
 }
 
 async fn read(root: &NodeRef, file: &str) -> Result<Vec<Listing>> {

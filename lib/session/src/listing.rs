@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::summary::Summary;
 
-/// A line of `sessions` or `sessions.ended`.
+/// A line of `index` or `index.ended`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Listing {

@@ -34,8 +34,8 @@ fn each_dotted_name_in_the_manual_is_another_name_of_a_listed_file() {
     ollie.sh("echo > $S/.mark");
     result_of(&ollie, shell("echo one > file"));
     for (dotted, listed) in [
-        ("session/.list", "sessions"),
-        ("session/.ended", "sessions.ended"),
+        ("session/.list", "index"),
+        ("session/.ended", "index.ended"),
         (".default", "backend"),
         ("session/s/.fault", "session/s/fault"),
         ("session/s/.work", "session/s/work"),
@@ -47,5 +47,5 @@ fn each_dotted_name_in_the_manual_is_another_name_of_a_listed_file() {
         ));
     }
     super::has(&ollie.sh("cat $S/work"), "+one");
-    ollie.sh("test -e $S/.attend; grep -r one $S; echo > $S/.discard; ! ls $S; test -z \"$(cat $OLLIE/sessions.ended)\"");
+    ollie.sh("test -e $S/.attend; grep -r one $S; echo > $S/.discard; ! ls $S; test -z \"$(cat $OLLIE/index.ended)\"");
 }

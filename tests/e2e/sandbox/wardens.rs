@@ -3,11 +3,11 @@
 use super::{Rig, in_each_mode};
 use crate::harness::{Ollie, eventually};
 
-/// Runs two commands under one warden, which is then ready for a third.
+/// Runs two commands under one warden, which is then ready for a third. A warden is dropped when anything is
+/// mounted, as other tests do, so this may take several tries.
 #[track_caller]
 fn warm(rig: &Rig) {
-    rig.sh("true");
-    assert_eq!(rig.sh("echo $PPID"), rig.sh("echo $PPID"));
+    eventually("a warden to stay", || rig.sh("echo $PPID") == rig.sh("echo $PPID"));
 }
 
 fn use_profile(rig: &mut Rig, lines: &str) {
@@ -19,14 +19,18 @@ fn use_profile(rig: &mut Rig, lines: &str) {
 #[test]
 fn the_next_command_inherits_nothing_from_the_last() {
     in_each_mode(Ollie::new, |rig| {
-        warm(&rig);
-        let look = "echo $PPID $PWD ${LEFT-}; umask; ulimit -n; ls /dev/fd/ 2>/dev/null || true";
-        let before = rig.sh(look);
+        let look = "echo $PPID; echo $PWD ${LEFT-}; umask; ulimit -n; ls /dev/fd/ 2>/dev/null || true";
         // The warden binds a socket with the command's umask, and in its directory.
-        let bind = "python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind(\"socket\")'";
-        rig.sh(&format!("export LEFT=1; ulimit -n 99; umask 777; cd $TMPDIR; {bind}; sleep 600 &"));
-        assert_eq!(rig.ollie.commands(), [0; 0]);
-        assert_eq!(rig.sh(look), before);
+        let bind = "rm -f socket; python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind(\"socket\")'";
+        eventually("one warden to run all three", || {
+            let before = rig.sh(look);
+            rig.sh(&format!("export LEFT=1; ulimit -n 99; umask 777; cd $TMPDIR; {bind}; sleep 600 &"));
+            assert_eq!(rig.ollie.commands(), [0; 0]);
+            let after = rig.sh(look);
+            let [before, after] = [&before, &after].map(|seen| seen.split_once('\n').unwrap());
+            assert_eq!(after.1, before.1);
+            after.0 == before.0
+        });
     });
 }
 
@@ -94,9 +98,19 @@ fn a_command_runs_though_the_waiting_warden_has_been_killed() {
         let wardens = || Vec::from_iter(family().lines().filter(is_warden).map(str::to_owned));
         // The second of the two is the process that would have become the command.
         for (signal, victim) in [("KILL", 0), ("TERM", 0), ("KILL", 1), ("STOP", 1)] {
-            warm(&rig);
-            eventually("the next command's process", || wardens().len() == 2);
-            rig.ollie.sh(&format!("kill -{signal} {}", wardens()[victim]));
+            eventually("the next command's process", || {
+                let waiting = wardens();
+                if waiting.is_empty() {
+                    warm(&rig);
+                }
+                waiting.len() == 2
+                    && rig
+                        .ollie
+                        .spawn(&format!("kill -{signal} {}", waiting[victim]))
+                        .wait()
+                        .stderr
+                        .is_empty()
+            });
             eventually("the warden to end", || wardens().is_empty());
             assert_eq!(rig.sh("echo ran"), "ran\n");
         }

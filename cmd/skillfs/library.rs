@@ -77,6 +77,16 @@ impl Library {
         Ok(names.iter().filter_map(|name| self.stat(name).ok()).collect())
     }
 
+    /// Returns a number that changes with the listing, or with any skill's instructions. It costs less than a listing.
+    pub fn version(&self) -> Result<u32> {
+        let mut entries = self.files.list(Path::new("."))?;
+        let instructions =
+            Vec::from_iter(entries.iter().flat_map(|entry| self.files.stat(&nested(&entry.name))));
+        entries.extend(instructions);
+        entries.extend(self.links.skills.keys().flat_map(|name| self.stat(&format!("{name}.md"))));
+        Ok(ninep::joint_version(&entries))
+    }
+
     pub fn create(&self, name: &str, mode: u32) -> Result<Opened> {
         self.files.create(&self.place(name)?, mode)
     }

@@ -69,8 +69,7 @@ impl Directory for Skills {
     }
 
     fn version(&self) -> u32 {
-        let entries = self.0.list().ok().filter(|_| !self.0.links.have_changed());
-        entries.map_or(0, |entries| ninep::joint_version(&entries))
+        self.0.version().ok().filter(|_| !self.0.links.have_changed()).unwrap_or(0)
     }
 
     async fn others(self: Arc<Self>) -> Result<Vec<Stat>> {

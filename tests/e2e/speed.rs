@@ -7,7 +7,7 @@ use tokio_util::codec::Decoder;
 
 use crate::harness::Ollie;
 use crate::model::say;
-use crate::session::{result_of, shell, start};
+use crate::session::{result_of, shell, with_session};
 use crate::srv::with_stand_in;
 
 const MAX_REQUESTS: usize = 30;
@@ -83,11 +83,15 @@ fn what_a_session_keeps_gives_way_to_an_edit_at_the_next_turn() {
         "echo MARK > ~/.config/ollie/prompts/system.md".to_owned(),
         "sed 's/Run a bash/MARK/' $OLLIE/t/shell > ~/new; install ~/new ~/.config/ollie/tools/shell".into(),
         r#"echo '{"prompt": ["MARK"]}' > ~/.config/ollie/agents/default.json"#.into(),
-        format!("skills=~/.config/ollie/skills; mkdir $skills/one; {skill}"),
-        format!("skills=.ollie/skills; mkdir -p $skills/one; {skill}"),
+        format!("skills=~/.config/ollie/skills; mkdir $skills/two; {}", skill.replace("one", "two")),
+        format!("skills=~/.config/ollie/skills; {skill}"),
+        format!("skills=.ollie/skills; mkdir -p $skills/two; {}", skill.replace("one", "two")),
     ];
     for edit in edits {
-        let ollie = start();
+        let ollie = with_session(
+            Ollie::new().file(".config/ollie/skills/one/SKILL.md", "---\ndescription: Old.\n---\n"),
+            "",
+        );
         ollie.model.respond(|request| say(request.body.to_string().contains("MARK").to_string()));
         for _ in 0..2 {
             assert_eq!(ollie.turn("s", "go"), "false");

@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use enclosure::in_memory;
 use job::projectfs::{Launch, NAME};
@@ -43,6 +43,7 @@ pub struct Process {
     stamps: Stamps,
     /// Those who have used it, and are not forgotten.
     owners: Mutex<BTreeSet<String>>,
+    last_use: Mutex<Instant>,
     child: Arc<Mutex<Option<Child>>>,
 }
 
@@ -86,6 +87,7 @@ impl Projects {
         });
         let process = self.0.get(is_same, || Process::new(wanted.clone(), stamps));
         process.owners.lock().insert(owner.into());
+        *process.last_use.lock() = Instant::now();
         process
     }
 
@@ -99,7 +101,9 @@ impl Projects {
             let projects = self.clone();
             tokio::spawn(async move {
                 tokio::time::sleep(LINGER).await;
-                projects.0.forget(|process| process.owners.lock().is_empty());
+                projects.0.forget(|process| {
+                    process.owners.lock().is_empty() && process.last_use.lock().elapsed() >= LINGER
+                });
             });
         }
     }
@@ -128,7 +132,14 @@ impl Process {
                 Ok(transport)
             }
         });
-        Self { files: Kept::new(link.attach("execfs", "")), wanted, stamps, owners: Mutex::default(), child }
+        Self {
+            files: Kept::new(link.attach("execfs", "")),
+            wanted,
+            stamps,
+            owners: Mutex::default(),
+            last_use: Mutex::new(Instant::now()),
+            child,
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The projectfs processes. Each is started when it is first asked something, and ended once it is idle.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -29,7 +29,8 @@ pub struct Projects(Recent<Process>);
 /// Says which projectfs a sandbox needs.
 pub struct Wanted {
     /// Its [`Launch`], as JSON.
-    launch: Arc<str>,
+    launch: String,
+    env: BTreeMap<String, String>,
     root: PathBuf,
     store: PathBuf,
     /// The identities of what its cage grants. Landlock knows a file by its inode, so these must be the same too.
@@ -57,9 +58,10 @@ impl Wanted {
             launch.cage.iter().flat_map(|(_, grants)| grants).filter(|(_, path)| *path != launch.store);
         let granted = paths.map(|(_, path)| Stamp::of_identity(path)).collect();
         Ok(Self {
-            launch: job::json::line(&launch)?.into(),
+            launch: job::json::line(&launch)?,
             root: launch.place.root().into(),
             store: launch.store,
+            env: launch.env,
             granted,
         })
     }
@@ -123,11 +125,11 @@ impl Process {
     /// The link starts the process, and starts another if it dies.
     pub fn new(wanted: Arc<Wanted>, stamps: Stamps) -> Self {
         let child = Arc::new(Mutex::new(None));
-        let (launch, started) = (wanted.launch.clone(), child.clone());
+        let (what, started) = (wanted.clone(), child.clone());
         let link = Link::new(NAME, move || {
-            let (launch, started) = (launch.clone(), started.clone());
+            let (what, started) = (what.clone(), started.clone());
             async move {
-                let (process, transport) = tokio::task::spawn_blocking(move || start(&launch)).await??;
+                let (process, transport) = tokio::task::spawn_blocking(move || start(&what)).await??;
                 *started.lock() = Some(process);
                 Ok(transport)
             }
@@ -149,9 +151,8 @@ impl Drop for Process {
     }
 }
 
-fn start(launch: &str) -> io::Result<(Child, Transport)> {
+fn start(Wanted { launch, env, .. }: &Wanted) -> io::Result<(Child, Transport)> {
     let (ours, theirs) = UnixStream::pair()?;
-    let env = serde_json::from_str::<Launch>(launch)?.env;
     let mut command = Command::from(program::command(NAME));
     command.env_clear().envs(env).stdin(in_memory(launch)?).stdout(OwnedFd::from(theirs)).kill_on_drop(true);
     Ok((command.spawn()?, ninep::transport(ours)?))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use authored::AgentFile;
 use futures_util::future::try_join_all;
 use job::projectfs::AUTHORED;
-use job::{Place, Ruling, Sandbox, Survey};
+use job::{Ruling, Sandbox, Survey};
 use ninep::{Error, Result};
 use project::{Item, Project, Source, Status};
 use rights::hide::Anchors;
@@ -67,11 +67,12 @@ impl Resolution {
             .into_iter()
             .filter(|rule| !rule.is_in_file && granted.contains(&rule.grant));
         let hidden = left.map(|HideRule { grant, file, .. }| {
+            let file = text::escaped(&file);
             format!(
-                "{grant} is no longer in {}, and still holds. To lift it, write `drop {grant}` to grants, or to /grant in the chat",
-text::escaped(&file)
-)
-});
+                "{grant} is no longer in {file}, and still holds. To lift it, write `drop {grant}` to grants, or to \
+                 /grant in the chat"
+            )
+        });
         let lost =
             self.seen.lost(&self.project, Some(&setup.config().agent)).into_iter().map(|(file, lines)| {
                 let lines = text::escaped(&text::abridged(&lines.join("; "), 300));
@@ -113,13 +114,8 @@ pub async fn resolve(owner: Owner<'_>, setup: &mut Setup) -> Result<Resolution> 
     let (remembered, trust, mut seen) = records.map_err(unreadable)?;
     let read = async {
         // The first read takes the project's files to give what they gave last time.
-        let last = setup
-            .rights
-            .grants
-            .inherited
-            .iter()
-            .filter(|grant| grant.widens() && !remembered.contains(grant));
-        let last = Vec::from_iter(last.cloned());
+        let is_of_project = |grant: &&Grant| grant.widens() && !remembered.contains(grant);
+        let last = Vec::from_iter(setup.rights.grants.inherited.iter().filter(is_of_project).cloned());
         set_inherited(owner, setup, &remembered, &seen, last);
         for _ in 0..MAX_READS {
             let sandbox = owner.project(setup);
@@ -219,8 +215,7 @@ pub async fn vet(owner: Owner<'_>, setup: &Setup, grant: &Grant) -> Result<Grant
         let vetted = owner.commands(setup).vet(std::slice::from_ref(grant)).await?.pop();
         return vetted.ok_or_else(|| Error::failed("execfs did not vet the grant"))?;
     };
-    let Place { cwd, .. } = &setup.place;
-    let anchors = Anchors { home: &owner.hub.servers.home, cwd, root: setup.place.root() };
+    let anchors = Anchors { home: &owner.hub.servers.home, cwd: &setup.place.cwd, root: setup.place.root() };
     anchors.vet(pattern, setup.copy_and_original().as_ref()).map(Grant::Hide).map_err(Error::invalid)
 }
 

@@ -58,7 +58,6 @@ impl<'a> Anchors<'a> {
     /// Refuses a pattern that would hide nothing, or not what its writer meant.
     pub fn check_spelling(self, pattern: &str) -> Result<(), String> {
         let first = pattern.split('/').next().unwrap_or_default();
-        let is_quote = |c: char| "\"'`“”‘’«»„".contains(c);
         let is_separator = |after: &str| !after.starts_with(|c: char| c == ' ' || SPECIAL.contains(c));
         // A mark is escaped by a backslash, or by brackets around it.
         let count = |mark: &str| {
@@ -80,7 +79,9 @@ impl<'a> Anchors<'a> {
             }
             _ if has_unpaired("[", "]") || has_unpaired("{", "}") => "its brackets or braces do not match",
             _ if pattern.starts_with('!') => "hide has no exceptions, so a pattern cannot start with !",
-            _ if pattern.starts_with(is_quote) || pattern.ends_with(is_quote) => "its quotes do not match",
+            _ if pattern.starts_with(text::is_quote) || pattern.ends_with(text::is_quote) => {
+                "its quotes do not match"
+            }
             _ if pattern.ends_with([',', ';']) || pattern.contains(" #") => {
                 "give one pattern a line, and nothing after it"
             }

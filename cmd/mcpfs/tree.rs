@@ -29,7 +29,7 @@ impl Directory for Root {
                 row("mcp.login", "write a server's name; read the URL at which to log in, then the outcome")
                     .request(|root, query| root.0.clone().login(query))
                     .limit(4096),
-                row("mcp.logout", "write a server's name to remove its tokens")
+                row("mcp.logout", "write a server's name to revoke and remove its tokens")
                     .control(|root, query| root.0.clone().logout(query)),
                 row("t", "their tools, as SERVER__TOOL").mount(|root| root.0.clone().into_node()),
                 row("mcp.result", "write a tool's name and JSON, read its text and images as JSON")
@@ -89,7 +89,7 @@ impl Tools {
             Some(Entry::Enabled(server)) => Ok(server),
             Some(Entry::Disabled) => Err(Error::invalid(format!("{name} is disabled"))),
             Some(Entry::Invalid(fault)) => Err(Error::invalid(format!("{name}: {fault}"))),
-            None => Err(Error::not_found(match &roster.fault {
+            None => Err(Error::unknown(match &roster.fault {
                 Some(fault) => fault.clone(),
                 None => format!("there is no MCP server {name:?}; the file mcp lists them"),
             })),
@@ -106,7 +106,7 @@ impl Tools {
 
     /// Keeps a file out of the `t/` of someone who has no server. `mcp.call` stays, as it shows that mcpfs is mounted.
     fn has_servers(&self) -> Result<()> {
-        if self.user.entries().is_empty() { Err(Error::not_found("there is no MCP server")) } else { Ok(()) }
+        if self.user.entries().is_empty() { Err(Error::unknown("there is no MCP server")) } else { Ok(()) }
     }
 
     fn has_resources(&self) -> Result<()> {
@@ -145,7 +145,7 @@ impl Tools {
     async fn documentation(self: Arc<Self>, query: String) -> Result<String> {
         let name = text::unquote(&query);
         let tool = self.all().into_iter().find(|tool| tool.name == name);
-        tool.map(|tool| tool.documentation()).ok_or_else(|| Error::not_found(tool::unknown(name)))
+        tool.map(|tool| tool.documentation()).ok_or_else(|| Error::unknown(tool::unknown(name)))
     }
 
     /// A JSON list of the tool `query`, or for `SERVER__*` of all that server's.
@@ -167,7 +167,7 @@ impl Tools {
         let found =
             Vec::from_iter(tools.iter().filter(|tool| is_all || tool.name == name).map(Tool::function));
         if found.is_empty() && !is_all {
-            return Err(Error::not_found(tool::unknown(name)));
+            return Err(Error::unknown(tool::unknown(name)));
         }
         Ok(Value::from(found).to_string())
     }

@@ -46,7 +46,7 @@ impl User {
     /// Returns the server of a tool or a prompt.
     pub fn server_of(&self, name: &str) -> Result<Arc<Server>> {
         let entry = name.split_once("__").and_then(|(server, _)| self.entries().remove(server));
-        entry.and_then(Entry::server).ok_or_else(|| Error::not_found(tool::unknown(name)))
+        entry.and_then(Entry::server).ok_or_else(|| Error::unknown(tool::unknown(name)))
     }
 
     /// Returns the instance of `server` that may answer this user's request for `name`.
@@ -88,7 +88,7 @@ impl User {
     /// Returns the text of a prompt. `query` is its name and then its arguments.
     pub async fn prompt(&self, query: &str) -> Result<String> {
         let (name, arguments) = text::first_word(query);
-        let unknown = || Error::not_found(format!("there is no command {:?}", text::abridged(name, 80)));
+        let unknown = || Error::unknown(format!("there is no command {:?}", text::abridged(name, 80)));
         let server = self.server_of(name).map_err(|_| unknown())?;
         server.offer().await.map_err(Error::failed)?;
         let extras = server.extras();

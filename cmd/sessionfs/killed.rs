@@ -114,7 +114,7 @@ pub fn load(dir: &Path, id: &str, deleting: &HashSet<String>) -> Result<(String,
 
 pub fn no_session(name: &str) -> Error {
     let name = text::escaped(&text::abridged(name, 200));
-    Error::not_found(format!("there is no session {name}; ollie ls --all lists them"))
+    Error::unknown(format!("there is no session {name}; ollie ls --all lists them"))
 }
 
 /// Returns the key for `name` if that is a short name, and otherwise `name`.

@@ -45,7 +45,7 @@ pub async fn index(dir: NodeRef) -> Result<String> {
 pub async fn documentation(dir: NodeRef, query: String) -> Result<String> {
     let name = text::unquote(&query);
     let Some((_, tool)) = survey(dir).await?.into_iter().find(|(file, _)| file.name == name) else {
-        return Err(Error::not_found(format!("there is no tool {name:?}; t/idx lists them")));
+        return Err(Error::unknown(format!("there is no tool {name:?}; t/idx lists them")));
     };
     let tool = tool.map_err(|cause| Error::invalid(cause).about(text::escaped(name)))?;
     Ok(tool::documentation(name, &tool.head))

@@ -173,7 +173,7 @@ pub async fn prompts(hub: &Hub, session: &Session) -> Result<String> {
 /// Returns the text of the prompt `SERVER__PROMPT`, which Claude Code calls `mcp__SERVER__PROMPT`.
 pub async fn prompt(hub: &Hub, session: &Session, name: &str, arguments: &str) -> Result<String> {
     if !name.contains("__") || !has_servers(session, &views::View::of(hub, session).await?).await {
-        return Err(Error::not_found(format!("there is no command {:?}", text::abridged(name, 80))));
+        return Err(Error::unknown(format!("there is no command {:?}", text::abridged(name, 80))));
     }
     let name = name.strip_prefix("mcp__").filter(|rest| rest.contains("__")).unwrap_or(name);
     root(&hub.servers, session).ask("mcp.prompt", format!("{name} {arguments}")).await

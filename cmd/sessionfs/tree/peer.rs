@@ -64,7 +64,7 @@ impl Directory for Peers {
         let SessionDir { session, caller } = &self.0;
         self.0.require(&[Relation::Own], "link")?;
         let peer = caller.hub.registry.by_name(name).filter(|peer| caller.sees(peer));
-        let peer = peer.ok_or_else(|| Error::not_found(format!("there is no session {name}")))?;
+        let peer = peer.ok_or_else(|| Error::unknown(format!("there is no session {name}")))?;
         if peer.key == session.key {
             return Err(Error::invalid("a session cannot be its own peer"));
         }

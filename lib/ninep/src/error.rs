@@ -14,6 +14,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     pub errno: i32,
     pub detail: String,
+    /// The detail is a sentence about something that does not exist, and not merely its name.
+    is_unknown: bool,
 }
 
 /// An errno, our words for it, and the phrase by which Linux's v9fs knows it.
@@ -44,6 +46,8 @@ const WORDS: &[(i32, &str, &str)] = &[
 ];
 
 const IO_PHRASE: &str = "Input/output error";
+/// The word by which an [`Error::unknown`] stays one when it crosses a connection.
+const UNKNOWN: &str = "unknown";
 
 /// What foreign servers say.
 const FOREIGN: &[(i32, &str)] = &[
@@ -56,11 +60,16 @@ const FOREIGN: &[(i32, &str)] = &[
 
 impl Error {
     pub fn new(errno: i32, detail: impl fmt::Display) -> Self {
-        Self { errno, detail: detail.to_string() }
+        Self { errno, detail: detail.to_string(), is_unknown: false }
     }
 
     pub fn not_found(detail: impl fmt::Display) -> Self {
         Self::new(ENOENT, detail)
+    }
+
+    /// Like [`Self::not_found`], but takes a whole sentence, which a person is shown with no words before it.
+    pub fn unknown(sentence: impl fmt::Display) -> Self {
+        Self { is_unknown: true, ..Self::not_found(sentence) }
     }
 
     pub fn denied(detail: impl fmt::Display) -> Self {
@@ -92,7 +101,7 @@ impl Error {
         if self.detail.is_empty() {
             Self::new(self.errno, subject)
         } else {
-            Self::new(self.errno, format!("{subject}: {}", self.detail))
+            Self { detail: format!("{subject}: {}", self.detail), ..self }
         }
     }
 
@@ -103,14 +112,16 @@ impl Error {
 
     /// Without the words that only stand for the errno, where the detail says all.
     pub fn cause(&self) -> String {
-        let says_all = matches!(self.errno, EINVAL | EIO) && !self.detail.is_empty()
-            || self.errno == ENOENT && self.detail.starts_with("there is no ");
+        let says_all = (self.is_unknown || matches!(self.errno, EINVAL | EIO)) && !self.detail.is_empty();
         if says_all { self.detail.clone() } else { self.to_string() }
     }
 
     /// Reads the text of an Rerror.
     pub fn parse(text: &str) -> Self {
         let (start, detail) = text.split_once(": ").unwrap_or((text, ""));
+        if start == UNKNOWN {
+            return Self::unknown(detail);
+        }
         if let Some(&(errno, ..)) = WORDS.iter().find(|(_, words, phrase)| [*words, *phrase].contains(&start))
         {
             return Self::new(errno, detail);
@@ -124,6 +135,7 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match WORDS.iter().find(|(errno, ..)| *errno == self.errno) {
+            _ if self.is_unknown => f.write_str(UNKNOWN)?,
             Some((_, words, _)) => f.write_str(words)?,
             None => f.write_str(&nix::errno::Errno::from_raw(self.errno).desc().to_lowercase())?,
         }

@@ -26,7 +26,7 @@ pub const TOOL: &str = "ask";
 /// A question must be short enough for a person to take in.
 const MAX_CHOICES: usize = 20;
 const MAX_INQUIRY: usize = 8 << 10;
-const UNSIGNED: &str = "commits and tags are left unsigned, since the user has not given the grant: sign";
+pub const UNSIGNED: &str = "commits and tags are left unsigned, since the user has not given the grant: sign";
 
 /// A question that waits. It is in the journal of its session and of each ancestor, whose chat may be the one
 /// that is open.
@@ -300,8 +300,8 @@ async fn for_grant(hub: &Arc<Hub>, session: &Arc<Session>, line: &str, reason: &
     Ok(format!("granted, from your next call: {grant}\n"))
 }
 
-/// Settles the grant or the change that a request to netfs waits for. If it is refused, this gives what the
-/// model should be told.
+/// Settles the grant or the change that a request to netfs waits for. If it is refused, this gives the cause.
+/// The caller then passes that to [`announce`].
 pub async fn for_connection(hub: &Arc<Hub>, session: &Arc<Session>, line: &str) -> Option<String> {
     let outcome = if let Ok(change) = line.parse::<Change>() {
         let has_keeps = !change.keeps.is_empty() && is_granted(hub, session, &change.keeps[0]).await;
@@ -317,11 +317,9 @@ pub async fn for_connection(hub: &Arc<Hub>, session: &Arc<Session>, line: &str) 
         if is_granted(hub, session, &grant).await { Ok(()) } else { decide(hub, session, &grant, "").await }
     };
     let refusal = outcome.err().map(|error| error.cause());
-    announce(hub, session, line, refusal.clone()).await;
     if refusal.is_some() && line.parse() == Ok(Grant::Sign) {
         // If the journal cannot be written, the turn's next event fails it.
         session.record(&Event::notice_once(UNSIGNED.to_owned())).ok();
-        return Some(UNSIGNED.into());
     }
     refusal
 }

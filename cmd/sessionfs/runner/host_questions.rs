@@ -3,7 +3,6 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
@@ -12,7 +11,6 @@ use job::ask::{Change, Wish};
 use job::{Output, Running};
 use ninep::Result;
 use session::Event;
-use tokio::time::{Instant, timeout_at};
 
 use super::ask;
 use crate::hub::Hub;
@@ -20,8 +18,6 @@ use crate::live::Session;
 
 /// How many refusals are kept for the model.
 const MAX_REFUSALS: usize = 8;
-/// netfs may hear an answer first, and the command may end on it. This is how long the same answer has to get here.
-const ANSWER_DELAY: Duration = Duration::from_millis(500);
 
 pub struct HostQuestions {
     hub: Arc<Hub>,
@@ -29,6 +25,9 @@ pub struct HostQuestions {
     /// What has been asked for and not granted. Each is asked for once.
     asked: BTreeSet<String>,
     questions: FuturesUnordered<BoxFuture<'static, (String, Option<String>)>>,
+    /// The answers on their way to netfs. Each is noted first, since the command may end as soon as netfs has it.
+    announcements: FuturesUnordered<BoxFuture<'static, ()>>,
+    /// Each line that was refused, with the cause.
     refusals: Vec<(String, String)>,
 }
 
@@ -39,6 +38,7 @@ impl HostQuestions {
             session: session.clone(),
             asked: BTreeSet::new(),
             questions: FuturesUnordered::new(),
+            announcements: FuturesUnordered::new(),
             refusals: Vec::new(),
         }
     }
@@ -51,7 +51,8 @@ impl HostQuestions {
     pub async fn next(&mut self, running: &mut Running) -> Result<Option<Output>> {
         tokio::select! {
             biased;
-            Some(answered) = self.questions.next() => self.note(answered),
+            Some((line, refusal)) = self.questions.next() => self.answer(line, refusal),
+            Some(()) = self.announcements.next() => {}
             output = running.next() => match output? {
                 Output::Note(text) => self.session.record(&Event::notice_once(text))?,
                 Output::Ask(line) => self.ask(line),
@@ -62,34 +63,29 @@ impl HostQuestions {
     }
 
     fn ask(&mut self, line: String) {
-        let (hub, session) = (self.hub.clone(), self.session.clone());
-        let earlier =
-            self.refusals.iter().find(|(refused, _)| *refused == line).map(|(_, cause)| cause.clone());
-        if !self.asked.insert(line.clone()) && earlier.is_none() {
-            return;
+        if let Some((_, cause)) = self.refusals.iter().find(|(refused, _)| *refused == line) {
+            self.answer(line, Some(cause.clone()));
+        } else if self.asked.insert(line.clone()) {
+            let (hub, session) = (self.hub.clone(), self.session.clone());
+            self.questions.push(Box::pin(async move {
+                let refusal = ask::for_connection(&hub, &session, &line).await;
+                (line, refusal)
+            }));
         }
-        self.questions.push(Box::pin(async move {
-            let refusal = match earlier {
-                Some(cause) => refuse(&hub, &session, &line, cause).await,
-                None => ask::for_connection(&hub, &session, &line).await,
-            };
-            (line, refusal)
-        }));
     }
 
-    fn note(&mut self, (line, refusal): (String, Option<String>)) {
+    /// Notes the answer to `line`, and then passes it on to netfs.
+    fn answer(&mut self, line: String, refusal: Option<String>) {
         self.asked.remove(&line);
         let is_new =
             self.refusals.len() < MAX_REFUSALS && self.refusals.iter().all(|(refused, _)| *refused != line);
-        self.refusals.extend(refusal.filter(|_| is_new).map(|cause| (line, cause)));
+        self.refusals.extend(refusal.clone().filter(|_| is_new).map(|cause| (line.clone(), cause)));
+        let (hub, session) = (self.hub.clone(), self.session.clone());
+        self.announcements.push(Box::pin(async move { ask::announce(&hub, &session, &line, refusal).await }));
     }
 
-    /// Withdraws what still waits, and gives the refusals.
+    /// Withdraws what still waits, and gives the refusals in words for the model.
     pub async fn finish(mut self) -> Vec<String> {
-        let deadline = Instant::now() + ANSWER_DELAY;
-        while let Ok(Some(answered)) = timeout_at(deadline, self.questions.next()).await {
-            self.note(answered);
-        }
         self.questions.clear();
         // A command may have had its answer, and ended, before the grant is on the disk.
         let grants = self.session.setup().rights.granted();
@@ -99,14 +95,13 @@ impl HostQuestions {
                 Ok(change) => Wish::Change(change).unasked(),
                 Err(_) => format!("{line} is not granted. To wait for an answer, call ask with that grant"),
             };
-            let refusal = refuse(&self.hub, &self.session, &line, cause).await;
-            self.note((line, refusal));
+            self.answer(line, Some(cause));
         }
-        self.refusals.into_iter().map(|(_, cause)| cause).collect()
+        self.announcements.collect::<()>().await;
+        let for_model = |(line, cause): (String, String)| match line.parse() {
+            Ok(rights::Grant::Sign) => ask::UNSIGNED.into(),
+            _ => cause,
+        };
+        self.refusals.into_iter().map(for_model).collect()
     }
-}
-
-async fn refuse(hub: &Hub, session: &Session, line: &str, cause: String) -> Option<String> {
-    ask::announce(hub, session, line, Some(cause.clone())).await;
-    Some(cause)
 }

@@ -8,7 +8,8 @@ use session::{Event, Setup};
 
 pub const DEFAULT_AGENT: &str = "default";
 pub const PLAN_AGENT: &str = "plan";
-const ASK_GRANT: &str = "ask file_edit";
+/// A command can edit a file as well as a file tool can.
+const ASK_RULES: [&str; 2] = ["ask file_edit", "ask shell(writes:true)"];
 
 /// What a session's settings, past and present, say of its mode.
 #[derive(Clone, Default)]
@@ -30,7 +31,8 @@ impl Modes {
         if !self.has_agents_sandbox || self.own_sandbox.is_none() {
             self.own_sandbox = Some(layers.session.get(Key::Sandbox).unwrap_or_default().into());
         }
-        self.asks = setup.rights.granted().iter().any(|grant| grant.to_string() == ASK_GRANT);
+        let grants = setup.rights.granted();
+        self.asks = ASK_RULES.iter().all(|rule| grants.iter().any(|grant| grant.to_string() == *rule));
         self.plans = config.agent == PLAN_AGENT;
         if !self.plans {
             self.worker = Some(config.agent.clone());
@@ -45,8 +47,8 @@ impl Modes {
     /// Starts or stops asking before edits. That holds from the next call, also during a turn.
     pub async fn set_asking(&self, session: &Session, asks: bool) -> Result<()> {
         match (asks, self.asks) {
-            (true, _) => session.grant(&[ASK_GRANT.into()]).await,
-            (false, true) => session.grant(&[format!("drop {ASK_GRANT}")]).await,
+            (true, _) => session.grant(&ASK_RULES.map(String::from)).await,
+            (false, true) => session.grant(&ASK_RULES.map(|rule| format!("drop {rule}"))).await,
             (false, false) => Ok(()),
         }
     }

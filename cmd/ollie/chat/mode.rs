@@ -33,7 +33,7 @@ impl Mode {
     pub fn meaning(self) -> &'static str {
         match self {
             Self::Working => "Working: it edits files without asking.",
-            Self::Asking => "Asking: each edit by a file tool waits for your yes.",
+            Self::Asking => "Asking: each edit, and each command that may edit, waits for your yes.",
             Self::Planning => "Planning: it changes nothing until you /approve.",
         }
     }

@@ -31,7 +31,9 @@ const PARAMETERS: [(&str, &str); 6] = [
     ("timeout", "timeout"),
     ("tty", "tty"),
 ];
-/// An agent that is limited to some commands may also run these, which change nothing.
+/// The detail of the pattern for every command that may change a file.
+const WRITES: &str = "writes:true";
+/// These change nothing, so an agent that is limited to some commands may also run them.
 const VIEWERS: [&str; 12] =
     [":", "cat", "cd", "echo", "false", "grep", "head", "ls", "pwd", "tail", "true", "wc"];
 /// It may also set these, which make no program run another.
@@ -57,6 +59,7 @@ pub enum Match {
 enum Detail<'a> {
     Any,
     Command(&'a str),
+    Writes,
     Path(&'a str),
     Domain(&'a str),
     Parameter(&'a str, &'a str),
@@ -70,6 +73,11 @@ impl Pattern {
     /// Tells whether it is for every call of its tool.
     pub fn is_bare(&self) -> bool {
         self.detail.is_none()
+    }
+
+    /// Tells whether it is for the commands that may change files.
+    pub fn is_for_writing(&self) -> bool {
+        matches!(self.detail(), Detail::Writes)
     }
 
     /// Tells whether it is for the tool `name`, or for one whose work that does.
@@ -106,6 +114,7 @@ impl Pattern {
             Some(Detail::Parameter(ours, value))
         });
         match (self.tool.as_str(), pair) {
+            ("shell", _) if detail == WRITES => Detail::Writes,
             // `Bash(timeout:*)` is for the program.
             ("shell", _) if detail.ends_with(":*") => Detail::Command(detail),
             ("shell", _) => parameter.unwrap_or(Detail::Command(detail)),
@@ -122,7 +131,12 @@ impl Pattern {
         let covers = self.path().map(|path| call.places.matcher(path, true));
         let of_act = |act: &Act| {
             let is_match = match (self.detail(), act) {
-                (Detail::Command(_), Act::Unknown(_)) => return Match::Unsure,
+                (Detail::Command(_) | Detail::Writes, Act::Unknown(_)) => return Match::Unsure,
+                (Detail::Writes, Act::Run { command, is_inner: false }) => !only_looks(command),
+                // Any key may make a program write.
+                (Detail::Writes, Act::Tool { name, arguments }) => {
+                    name == "shell_input" && arguments["text"].as_str().is_some_and(|text| !text.is_empty())
+                }
                 (Detail::Command(pattern), Act::Run { command, .. }) => {
                     return match_command(pattern, &command.words);
                 }
@@ -204,17 +218,30 @@ impl Pattern {
 
     fn allows(&self, command: &Simple) -> bool {
         let Detail::Command(pattern) = self.detail() else { return false };
-        let is_harmless = |word: &Word| {
-            word.text.split_once('=').is_some_and(|(name, _)| HARMLESS_VARIABLES.contains(&name))
-        };
-        let words = texts(wrappers::plain(&command.words));
-        let is_listed = words.first().is_none_or(|program| VIEWERS.contains(program))
-            || is_command(pattern, &words.join(" "))
+        let is_listed = is_command(pattern, &texts(wrappers::plain(&command.words)).join(" "))
             || is_command(pattern, &command.texts().join(" "));
         let whole = [texts(&command.assignments), command.texts()].concat().join(" ");
-        command.writes.iter().all(|file| file.text == "/dev/null")
-            && (is_listed && command.assignments.iter().all(is_harmless) || is_command(pattern, &whole))
+        only_looks(command)
+            || !redirects(command) && (is_listed && !sets_variable(command) || is_command(pattern, &whole))
     }
+}
+
+fn only_looks(command: &Simple) -> bool {
+    let program = wrappers::plain(&command.words).first();
+    program.is_none_or(|program| VIEWERS.contains(&&*program.text))
+        && !redirects(command)
+        && !sets_variable(command)
+}
+
+fn redirects(command: &Simple) -> bool {
+    command.writes.iter().any(|file| file.text != "/dev/null")
+}
+
+/// Tells whether `command` sets a variable that could make it run another program.
+fn sets_variable(command: &Simple) -> bool {
+    let is_harmless =
+        |word: &Word| word.text.split_once('=').is_some_and(|(name, _)| HARMLESS_VARIABLES.contains(&name));
+    !command.assignments.iter().all(is_harmless)
 }
 
 fn describe(command: &Simple) -> String {

@@ -68,9 +68,11 @@ impl Rights {
 
     pub fn decide(&self, call: &Call) -> Decision {
         let restrictions = self.restrictions();
+        let mut rules = self.rules();
+        rules.retain(|rule| self.is_writable || !rule.pattern().is_for_writing());
         match call.tools().find(|tool| restrictions.denies(tool)) {
             Some(tool) => Decision::Refuse(format!("disallowedTools denies this session {tool}")),
-            None => rule::decide(&self.rules(), &restrictions.limits, call),
+            None => rule::decide(&rules, &restrictions.limits, call),
         }
     }
 

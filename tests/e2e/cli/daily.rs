@@ -135,14 +135,17 @@ fn ctrl_d_says_what_goes_on_and_how_to_come_back() {
 fn shift_tab_moves_between_working_asking_and_planning() {
     let ollie = start();
     let write = |path: &str| call("file_write", json!({"path": path, "content": "x"}));
-    ollie.model.script([write("asked"), say("first"), shell("touch planned"), say("second")]);
-    ollie.model.script([write("worked"), say("third")]);
+    ollie.model.script([write("asked"), shell("ls"), shell("touch refused"), say("first")]);
+    ollie.model.script([shell("touch planned"), say("second")]);
+    ollie.model.script([write("worked"), shell("touch worked"), say("third")]);
     let terminal = attach(&ollie);
     terminal.press(SHIFT_TAB).shows("asking before edits · ").press("go\r").shows("y or n?");
     assert_eq!(ollie.sh("ls"), "");
-    terminal.press("y\r").shows("first");
-    ollie.sh("cat $S/reply");
+    terminal.press("y\r");
+    ollie.until("grep 'call shell touch refused' $OLLIE/ask/pending");
+    ollie.sh("echo deny $(cut -f1 $OLLIE/ask/pending) > $OLLIE/ask/ctl; cat $S/reply");
     terminal
+        .shows("first")
         .press(SHIFT_TAB)
         .shows("planning · ")
         .press("go\r")

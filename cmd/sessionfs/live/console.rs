@@ -7,7 +7,7 @@ use job::{Control, Stdin, Window};
 use ninep::{Error, Result};
 use parking_lot::Mutex;
 use rights::Rights;
-use screen::Screen;
+use screen::{Line, Screen};
 use tokio::sync::{Semaphore, watch};
 
 /// The size of a terminal while no person has taken it over.
@@ -28,6 +28,8 @@ pub struct Terminal {
     pub screen: Mutex<Screen>,
     /// Text that a change of size has scrolled away, and that the output file lacks so far.
     pub scrolled: Mutex<String>,
+    /// What agents have typed since their last Enter. A person's keys are never kept.
+    pub line: Mutex<Line>,
     /// A person who has taken the terminal over holds its one permit.
     pub takeover: Arc<Semaphore>,
     /// Those with which the program was started, and which whoever types there can use.
@@ -38,7 +40,8 @@ pub struct Terminal {
 impl Terminal {
     pub fn new(job: Stdin, rights: Rights) -> Self {
         let screen = Screen::new(WINDOW.rows, WINDOW.columns).into();
-        Self { screen, scrolled: Mutex::default(), takeover: Semaphore::new(1).into(), rights, job }
+        let (scrolled, line) = Default::default();
+        Self { screen, scrolled, line, takeover: Semaphore::new(1).into(), rights, job }
     }
 
     pub async fn press(&self, keys: &[u8]) -> Result<()> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use ninep::{Error, Result};
 use rights::Rights;
 use screen::Excerpt;
+use serde_json::Value;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::procs;
@@ -32,6 +33,24 @@ pub struct Exchange<'a> {
     pub rights: Option<&'a Rights>,
     /// The most bytes of output to give.
     pub limit: usize,
+}
+
+/// Returns the number of the job that a call of [`TOOL`] names.
+pub fn job_of(arguments: &Value) -> Option<u32> {
+    arguments["proc"].as_u64()?.try_into().ok()
+}
+
+/// Returns each text that a job may read as a command if a call of [`TOOL`] is made, for rules and hooks to check.
+pub fn typed(session: &Session, arguments: &Value) -> Vec<String> {
+    let text = arguments["text"].as_str().unwrap_or_default();
+    let number =
+        job_of(arguments).filter(|number| !text.is_empty() && procs::numbers(session).contains(number));
+    let console = number.map(|number| session.console(number));
+    let Some(terminal) = console.as_ref().and_then(|console| console.terminal.as_ref()) else {
+        return Vec::new();
+    };
+    let keys = terminal.screen.lock().keys(text);
+    terminal.line.lock().readings(&keys)
 }
 
 pub struct Answer {
@@ -108,6 +127,9 @@ impl Exchange<'_> {
         let terminal = console.terminal()?;
         self.rights.map_or(Ok(()), |rights| terminal.admit_agent(rights))?;
         let keys = terminal.screen.lock().keys(self.text);
+        if self.rights.is_some() {
+            terminal.line.lock().press(&keys);
+        }
         let patience = deadline.saturating_duration_since(Instant::now()).max(QUIET);
         match timeout(patience, terminal.press(&keys)).await {
             Ok(Err(_)) if console.has_ended() => Ok(too_late()),

@@ -14,6 +14,8 @@ use crate::{matcher, tool_names};
 pub const PATCHED: &str = "patched";
 /// The field of a payload of `shell_input` that has the payload of the call of `shell` which started that job.
 pub const JOB: &str = "job";
+/// The field of a payload of `shell_input` that has the payloads of the calls of `shell` which its text amounts to.
+pub const TYPED: &str = "typed";
 
 pub type Hooks = BTreeMap<Hook, Vec<Command>>;
 
@@ -100,21 +102,23 @@ impl Command {
         format!("{line}: {}", prompt.as_ref().unwrap_or(&self.script))
     }
 
-    /// Returns what it is run with for `payload`: that itself, and each of its [`PATCHED`], as its event, its
-    /// matcher and its condition say.
+    /// Returns what it is run with for `payload`: that itself, and each of its [`PATCHED`] and [`TYPED`], as its
+    /// event, its matcher and its condition say.
     pub fn inputs<'a>(&self, payload: &'a Value, places: &Places) -> Vec<&'a Value> {
         if !self.is_occasion(payload) {
             return Vec::new();
         }
-        let job = payload.get(JOB).filter(|_| self.event.is_some());
+        let job = payload.get(JOB).filter(|_| self.event.is_some() || !self.matches(&self.subjects(payload)));
         if let Some(inputs) = job.map(|job| self.inputs(job, places)).filter(|inputs| !inputs.is_empty()) {
             return inputs;
         }
         let files = payload[PATCHED].as_array().filter(|_| self.matches_patch());
         let is_only_files = payload["tool"] == tool_names::PATCH && files.is_some();
         let whole = (!is_only_files && self.matches(&self.subjects(payload))).then_some(payload);
+        let typed = payload[TYPED].as_array().into_iter().flatten();
         whole
             .into_iter()
+            .chain(typed.filter(|call| self.matches(&self.subjects(call))))
             .chain(files.into_iter().flatten())
             .filter(|input| self.is_met_by(input, places))
             .collect()

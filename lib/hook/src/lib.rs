@@ -9,6 +9,6 @@ mod read;
 pub mod tool_names;
 
 pub use answer::{Answer, Exit};
-pub use commands::{Command, Hooks, JOB, Options, PATCHED, Timing, describe};
+pub use commands::{Command, Hooks, JOB, Options, PATCHED, TYPED, Timing, describe};
 pub use point::{Hook, Verdict};
 pub use read::{Skipped, read};

@@ -2,6 +2,7 @@
 //! It does no I/O, and knows nothing of sessions or sandboxes.
 
 mod keys;
+mod line;
 #[cfg(test)]
 mod tests;
 mod unread;
@@ -13,6 +14,7 @@ use vt100::capture::{
 };
 
 pub use keys::with_enter;
+pub use line::Line;
 pub use unread::Excerpt;
 use unread::Unread;
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::terminal::Terminal;
 use crate::harness::{Ollie, eventually};
 use crate::model::{call, say};
-use crate::session::{has, result_of, shell, start, with_session};
+use crate::session::{has, result_of, shell, start, with_agent, with_session};
 
 const GIVE_BACK: &str = "\x1d";
 
@@ -70,6 +70,27 @@ fn a_terminal_has_a_name_a_size_and_control_keys_in_each_mode() {
         job.press("<Ctrl-D>").shows("[proc 1 ended with exit 0]");
         has(&ollie.sh("cat $S/proc/1/out"), "40 160\n> sh -c");
     });
+}
+
+#[test]
+fn rules_and_hooks_for_shell_see_what_is_typed_however_it_is_typed() {
+    let guard = json!([{"matcher": "Bash", "hooks": ["jq -r .tool_input.command | grep '^rm ' >&2 && exit 2; true"]}]);
+    for (hooks, grants, refusal) in [
+        (json!({"PreToolUse": guard}), json!([]), "blocked by the preTool hook: rm keep"),
+        (json!({}), json!(["deny shell(rm *)"]), "it breaks the rule"),
+    ] {
+        let ollie = with_agent(json!({"hooks": hooks, "grants": grants})).file("project/keep", "");
+        let mut job = Job::start(&ollie, "PS1='> ' bash --norc");
+        has(&job.press("rm keep\n").told, refusal);
+        has(&job.press("r").press("x<Backspace>").press("m keep<Enter>").told, refusal);
+        let write = "printf 'm keep\\n' > $OLLIE/session/s/proc/1/in";
+        has(&result_of(&ollie, shell(write)), "Permission denied");
+        has(
+            &result_of(&ollie, shell("$OLLIE/t/shell_input 1 'm keep<Enter>'")),
+            "call shell_input as a function",
+        );
+        job.press("<Ctrl-U>echo $(ls) stays\n").shows("keep stays");
+    }
 }
 
 #[test]

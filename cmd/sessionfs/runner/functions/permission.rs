@@ -9,6 +9,7 @@ use rights::Decision;
 
 use crate::hub::Hub;
 use crate::live::Session;
+use crate::runner::exchange;
 use crate::sandbox;
 
 /// Fails if a rule refuses `call`. If a person must approve it first, this returns why.
@@ -18,7 +19,12 @@ pub async fn check(hub: &Hub, session: &Session, call: &Call) -> Result<Option<S
         return Ok(None);
     }
     let places = sandbox::places(hub, &setup);
-    let (name, arguments) = (call.name.clone(), call.arguments.clone());
+    let (name, mut arguments) = (call.name.clone(), call.arguments.clone());
+    if name == exchange::TOOL
+        && let typed @ [_, ..] = &exchange::typed(session, &arguments)[..]
+    {
+        arguments["text"] = typed.join("\n").into();
+    }
     let decide = move || {
         let mut call = pattern::Call::new(&name, &arguments, places);
         if setup.config().exec == Exec::Local {

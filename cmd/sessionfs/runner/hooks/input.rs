@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use hook::{Command, Hook, JOB, PATCHED, tool_names};
+use hook::{Command, Hook, JOB, PATCHED, TYPED, tool_names};
 use serde_json::{Value, json};
 use tool::{Change, Edit, Effect};
 
@@ -35,10 +35,13 @@ impl Context {
         };
         if tool == exchange::TOOL && hook == Hook::PostTool {
             // A hook that redacts a command's output must also see what the command prints later.
-            let number = payload["arguments"]["proc"].as_u64().and_then(|number| number.try_into().ok());
+            let number = exchange::job_of(&payload["arguments"]);
             if let Some(Ok(command)) = number.map(|number| session.command_of(number)) {
                 payload[JOB] = recast("shell", json!({"command": command}));
             }
+        } else if tool == exchange::TOOL {
+            let typed = exchange::typed(session, &payload["arguments"]).into_iter();
+            payload[TYPED] = typed.map(|command| recast("shell", json!({"command": command}))).collect();
         } else if !tool_names::PATCH_REPLACES.contains(&tool) {
             let calls = changes.iter().flat_map(|change| as_calls(change, hook));
             let files = Vec::from_iter(calls.map(|(tool, arguments)| recast(tool, arguments)));

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::Scripts;
 use crate::live::{Terminal, WINDOW};
 use crate::runner::command::Unfinished;
-use crate::runner::exchange::Exchange;
+use crate::runner::exchange::{self, Exchange};
 use crate::runner::procs;
 use crate::sandbox::Sandboxed;
 
@@ -56,8 +56,8 @@ impl Scripts<'_> {
     }
 
     pub(super) async fn shell_input(&self, arguments: &Value) -> Result<ToolResult> {
-        let number = arguments["proc"].as_u64().and_then(|number| number.try_into().ok());
-        let number = number.ok_or_else(|| Error::invalid("proc is the number of a job"))?;
+        let number =
+            exchange::job_of(arguments).ok_or_else(|| Error::invalid("proc is the number of a job"))?;
         let seconds = arguments["seconds"].as_i64().map(|seconds| seconds.max(0).unsigned_abs());
         self.exchange(number, arguments["text"].as_str().unwrap_or_default(), seconds).await
     }

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
+use hook::Hook;
 use ninep::{Cursor, Error, Flow, Handle, Opened, Result};
 use parking_lot::Mutex;
+use rights::Rights;
 use screen::Drawn;
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -29,6 +31,19 @@ impl Proc {
         let terminal = console.keyboard()?;
         self.dir.caller.agent.as_ref().map_or(Ok(()), |agent| terminal.admit_agent(&agent.setup().rights))
     }
+
+    /// Fails if the caller is an agent whose calls are checked, since no rule or hook sees what is written to a file.
+    fn require_unchecked(&self) -> Result<()> {
+        let is_checked = |rights: &Rights| {
+            rights.examines_calls() || rights.restrictions().guards.contains_key(&Hook::PreTool)
+        };
+        if self.dir.caller.agent.as_ref().is_some_and(|agent| is_checked(&agent.setup().rights)) {
+            return Err(Error::denied(
+                "the user's rules or hooks must see what you type, so call shell_input as a function",
+            ));
+        }
+        Ok(())
+    }
 }
 
 /// The query is a line with the most seconds to wait, which may be empty, and then the text to type.
@@ -37,6 +52,9 @@ pub async fn exchange(proc: Arc<Proc>, query: String) -> Result<String> {
     let seconds = Some(seconds.trim()).filter(|seconds| !seconds.is_empty()).map(str::parse).transpose();
     let seconds =
         seconds.map_err(|_| Error::invalid("the first line is the seconds to wait, or is empty"))?;
+    if !text.is_empty() {
+        proc.require_unchecked()?;
+    }
     let setup = proc.dir.caller.agent.as_ref().map(|agent| agent.setup());
     let rights = setup.as_ref().map(|setup| &setup.rights);
     let exchange = Exchange { number: proc.number, text, seconds, rights, limit: MAX_ANSWER };
@@ -56,6 +74,7 @@ impl Typing {
 impl Handle for Typing {
     async fn write(&self, _offset: u64, text: Bytes) -> Result<()> {
         self.0.require_terminal()?;
+        self.0.require_unchecked()?;
         self.0.console().keyboard()?.press(&screen::with_enter(&text)).await
     }
 }

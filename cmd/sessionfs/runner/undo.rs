@@ -116,8 +116,6 @@ pub struct Travel {
     line: String,
 }
 
-const LINGERED: &str = "a command of that turn went on in the background, and ollie cannot tell its changes from any that \
-you made meanwhile. If one of yours is taken back too, `redo PATH` restores it";
 const FORCE: &str = "force";
 const CONVERSATION: &str = "conversation";
 
@@ -279,14 +277,12 @@ impl Trip {
             undone: [mark.taken_back.clone(), taken_back],
             named,
             is_forced: travel.selection.has(FORCE),
+            keeps_copies: mark.has_lingered && travel.direction == Direction::Undo,
             elders: checkpoint::elders(hub, session),
         };
         let prepared = checkpoint::order(hub, session, &checkpoint, Order::Prepare(crossing.clone())).await?;
         if !prepared.has_more {
             return Ok(Some(prepared).filter(|prepared| !prepared.companions.is_empty()));
-        }
-        if mark.has_lingered && travel.direction == Direction::Undo && !travel.is_partial() {
-            session.record(&Event::notice(LINGERED))?;
         }
         session.record(&Event::Restoring { command: travel.line.clone(), checkpoint: None })?;
         carry_out(hub, session, &checkpoint, crossing).await.map(Some)

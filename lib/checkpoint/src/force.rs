@@ -1,5 +1,6 @@
 //! `undo force`. What stands in the way joins the record's own change, so that the undo takes it away and a redo brings
-//! it back. A plain copy of it is kept as well, in the store's `kept/N`.
+//! it back. A plain copy of it is kept as well, in the store's `kept/N`. So is one of whatever
+//! an undo replaces that may be a person's edit.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -40,10 +41,30 @@ impl Project<'_> {
         let replaced = plan.successors.iter().chain(&plan.displaced);
         found.extend(replaced.filter_map(|path| Some((path.clone(), plan.steps.get(path)?[0].clone()))));
         self.keep_what_goes(&plan)?;
-        let dir = (!found.is_empty()).then(|| self.keep(&found)).transpose().context("cannot keep a copy")?;
+        let note = self.keep_and_name("kept", &found)?;
         self.save(Records::forced(crossing.number), &record)?;
-        let lead = |dir: PathBuf| format!("kept a copy in {} of", text::escaped(&dir.to_string_lossy()));
-        Ok(dir.and_then(|dir| sentence(&lead(dir), found.keys())))
+        Ok(note)
+    }
+
+    /// Copies each file outside git's directories that `plan` replaces or removes. Returns a note on where they are.
+    pub fn keep_replaced(&self, plan: &Plan) -> Result<Option<String>> {
+        let mut found =
+            Found::from_iter(plan.steps.iter().map(|(path, [now, _])| (path.clone(), now.clone())));
+        found.retain(|path, now| {
+            git::part(path).is_none() && matches!(now, Some(Entry::File { .. } | Entry::Link(_)))
+        });
+        let lead = "a command of that turn went on in the background, and ollie cannot tell its changes from any that \
+            you made meanwhile. So it has kept";
+        self.keep_and_name(lead, &found)
+    }
+
+    /// Copies these files, if there are any, and returns a note about that which starts with `lead`.
+    fn keep_and_name(&self, lead: &str, found: &Found) -> Result<Option<String>> {
+        if found.is_empty() {
+            return Ok(None);
+        }
+        let dir = self.keep(found).context("cannot keep a copy")?;
+        Ok(sentence(&format!("{lead} a copy in {} of", text::escaped(&dir.to_string_lossy())), found.keys()))
     }
 
     /// Returns the record with what is in the way, its plan, and what was in the way. Fails if force would.

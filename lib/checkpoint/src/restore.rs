@@ -65,7 +65,8 @@ impl Project<'_> {
         if is_idle && !crossing.named.is_empty() && !reasons.is_empty() {
             bail!("nothing of that can be restored; {}", reasons.join("; "));
         }
-        Ok(Report { has_more: true, notes: Vec::from_iter(note), ..Report::default() })
+        let copies = if crossing.keeps_copies { self.keep_replaced(&plan)? } else { None };
+        Ok(Report { has_more: true, notes: note.into_iter().chain(copies).collect(), ..Report::default() })
     }
 
     fn allowed_plan(&self, record: &Record, crossing: &Crossing) -> Result<Plan> {

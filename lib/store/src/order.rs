@@ -123,6 +123,9 @@ pub struct Crossing {
     /// The paths that a person has asked for, if not all.
     pub named: Vec<PathBuf>,
     pub is_forced: bool,
+    /// A person's edits may be among the record's changes, so each file that is replaced is copied first.
+    #[serde(default)]
+    pub keeps_copies: bool,
     /// The sessions that the owner works for.
     pub elders: Vec<String>,
 }
@@ -131,7 +134,15 @@ impl Crossing {
     pub fn whole(number: u64, to: Side) -> Self {
         let mut undone = [Parts::default(), Parts::all()];
         undone.rotate_left(usize::from(to == Side::After));
-        Self { number, to, undone, named: Vec::new(), is_forced: false, elders: Vec::new() }
+        Self {
+            number,
+            to,
+            undone,
+            named: Vec::new(),
+            is_forced: false,
+            keeps_copies: false,
+            elders: Vec::new(),
+        }
     }
 }
 

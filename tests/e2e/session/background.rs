@@ -45,7 +45,18 @@ fn an_overdue_command_goes_on_wakes_the_model_and_belongs_to_its_turn() {
 
     assert_eq!(ollie.sh("echo undo > $S/ctl; echo undo > $S/ctl; ls"), "early\nlate\n");
     assert_eq!(ollie.sh("echo undo > $S/ctl; ls"), "");
-    has(&ollie.sh("cat $S/chat"), "`redo PATH` restores it");
+}
+
+#[test]
+fn an_edit_that_a_person_made_during_a_background_command_is_named_and_kept_by_an_undo() {
+    for undo in ["echo undo > $S/ctl; echo undo > $S/ctl", "echo undo mine > $S/ctl"] {
+        let ollie = with_session(machine().file("project/mine", "old\n"), "");
+        result_of(&ollie, shell(SLOW));
+        ollie.model.script([say("it failed")]);
+        ollie.sh(&format!("echo new > mine; touch .git/go; cat $S/done; {undo}"));
+        let kept = r"sed -n 's/.*you made meanwhile.* a copy in \(.*\) of: .*mine$/\1/p' $S/chat";
+        assert_eq!(ollie.sh(&format!("cat mine $({kept})/mine")), "old\nnew\n");
+    }
 }
 
 #[test]

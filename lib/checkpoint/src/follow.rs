@@ -13,7 +13,7 @@ use anyhow::{Result, bail};
 use parking_lot::Mutex;
 use rustix::fs::FileType;
 use store::Id;
-use worktree::{Detail, Feed, Index, Watcher};
+use worktree::{Detail, Feed, Index, Sweeper, Watcher};
 
 use crate::git::{self, Part};
 use crate::hints::{Hints, WHOLE};
@@ -31,6 +31,7 @@ const MAX_CHECKED: usize = 1000;
 pub struct Follower {
     watcher: Watcher,
     feed: Feed,
+    sweeper: Option<Sweeper>,
     /// Its walk is what watches the ignored directories.
     index: Arc<Mutex<Index>>,
     few: usize,
@@ -77,6 +78,7 @@ impl Follower {
         Self {
             watcher,
             feed,
+            sweeper: None,
             index,
             few,
             known: None,
@@ -84,6 +86,11 @@ impl Follower {
             windows: HashMap::new(),
             failure: None,
         }
+    }
+
+    /// Has it also look in the background for the writes that are never reported.
+    pub fn sweeping(self) -> Self {
+        Self { sweeper: Some(Sweeper::new(self.watcher.clone())), ..self }
     }
 
     /// Gives what [`Scan::run`] would, and also what has changed in ignored directories. `repairs` is the store's.
@@ -118,6 +125,10 @@ impl Follower {
         let suspects = reported.iter().flatten().chain(&held).filter(|path| !git::is_object(path));
         let suspects = HashSet::from_iter(suspects.cloned());
         let mut known = self.known.take().filter(|known| known.basis == basis);
+        // What a sweep has found may be older than the open record, and must not count as its change.
+        let sweeper = self.sweeper.as_ref().filter(|_| scan.moment == Moment::Opening);
+        let swept = within(root, &sweeper.map(Sweeper::take).unwrap_or_default());
+        let reported = reported.map(|reported| [reported, swept].concat());
         let hints =
             known.as_mut().zip(reported).and_then(|(known, reported)| known.hints(scan, &reported, &held));
         let watcher = Some(&self.watcher).filter(|_| !self.is_small);
@@ -158,6 +169,7 @@ impl Follower {
         }
         self.known =
             (watcher.is_some() && !self.is_small).then_some(Known { basis, was_blind: is_blind, ..known });
+        self.sweeper.iter().filter(|_| self.known.is_some()).for_each(|sweeper| sweeper.start(scanned.since));
         Ok(scanned)
     }
 }

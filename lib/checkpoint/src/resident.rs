@@ -21,7 +21,7 @@ pub struct Resident {
 impl Resident {
     /// `index` must use `watcher`, and cover the root.
     pub fn new(watcher: Watcher, index: Arc<Mutex<Index>>) -> Self {
-        Self::with(Follower::new(watcher, index, FEW))
+        Self::with(Follower::new(watcher, index, FEW).sweeping())
     }
 
     pub(crate) fn with(follower: Follower) -> Self {

@@ -4,9 +4,11 @@
 
 mod hidden;
 mod index;
+mod sweep;
 #[cfg(test)]
 mod tests;
 mod watcher;
 
 pub use index::{Filters, Index};
+pub use sweep::Sweeper;
 pub use watcher::{Detail, Feed, Watcher};

@@ -62,6 +62,8 @@ struct Instance {
     mount_table: String,
     paths: HashMap<i32, PathBuf>,
     watches: BTreeMap<PathBuf, i32>,
+    /// The watches that are about [`Detail::Contents`].
+    with_contents: HashSet<i32>,
     most: usize,
     /// Closing this ends the thread that empties the kernel's queue.
     _alive: PipeWriter,
@@ -90,6 +92,12 @@ impl Watcher {
             state.instance = Instance::new(state.most, Arc::downgrade(&self.0));
         }
         state.instance.as_mut().is_some_and(|instance| instance.watch(dir, path, detail))
+    }
+
+    /// Returns the directories whose contents are watched.
+    pub(crate) fn dirs_with_contents(&self) -> Vec<PathBuf> {
+        let Some(Instance { with_contents, paths, .. }) = &self.0.lock().instance else { return Vec::new() };
+        with_contents.iter().filter_map(|watch| paths.get(watch)).cloned().collect()
     }
 
     /// Returns the files that a process holds open or mapped, as of the last time that a feed was read. A write
@@ -187,6 +195,7 @@ impl Instance {
             mount_table: mount_table()?,
             paths: HashMap::new(),
             watches: BTreeMap::new(),
+            with_contents: HashSet::new(),
             most: most.min(limit / 2),
             _alive: alive,
         })
@@ -216,6 +225,7 @@ impl Instance {
         if let Some(replaced) = self.watches.insert(path.to_owned(), watch).filter(|old| *old != watch) {
             self.end(replaced);
         }
+        self.with_contents.extend((detail == Detail::Contents).then_some(watch));
         true
     }
 
@@ -232,6 +242,7 @@ impl Instance {
         // This fails if the directory has been removed, which ends the watch too.
         inotify::remove_watch(&*self.inotify, watch).ok();
         self.paths.remove(&watch);
+        self.with_contents.remove(&watch);
     }
 
     /// Tells whether something has been mounted or unmounted in or above a watched directory since the last call.

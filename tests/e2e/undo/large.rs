@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{change, ctl, notices, state};
+use crate::harness::eventually;
 use crate::model::call;
 use crate::session::{has, result_of, start};
 
@@ -23,6 +24,27 @@ fn turns_in_a_large_project_are_undone_and_a_persons_edits_stay() {
     let outside_git =
         |state: String| Vec::from_iter(state.lines().filter(|line| !line.contains(".git")).map(String::from));
     assert_eq!(outside_git(state(&ollie)), outside_git(before));
+}
+
+#[test]
+fn writes_through_an_outside_link_or_an_old_mapping_reach_the_checkpoints() {
+    let ollie = start();
+    ollie.sh(&format!("{MANY}; echo old | tee linked > mapped"));
+    ollie.spawn(
+        r#"python3 -c "import mmap, os
+file = open('mapped', 'r+b'); view = mmap.mmap(file.fileno(), 0); file.close(); os.mkfifo('../go')
+open('../go').read(); view[:3] = b'new'; open('../go').read()""#,
+    );
+    ollie.until("test -e ~/go");
+    change(&ollie, "true");
+    ollie.sh("ln linked ~/outside; echo new > ~/outside; : > ~/go");
+    let mut turns = 1;
+    eventually("a checkpoint to have both writes", || {
+        change(&ollie, "date +%N > many/1");
+        turns += 1;
+        ollie.sh(&format!("cd $S/turn/{turns}/before; cat linked mapped")) == "new\nnew\n"
+    });
+    assert_eq!(ollie.sh("grep -c ^diff $S/changes"), "1\n");
 }
 
 #[test]

@@ -23,6 +23,10 @@ const DEADLINE: Duration = Duration::from_secs(24 * 3600);
 /// How often the sessions are looked at for news. The pause after a slow save is `PAUSES` times as long as that.
 const GLANCE: Duration = Duration::from_millis(500);
 const PAUSES: u32 = 4;
+/// A running command changes files without any news, so the work is then saved this often. After a slow save, the
+/// wait is `BUSY_PAUSES` times as long as that.
+const BUSY_PERIOD: Duration = Duration::from_secs(2);
+const BUSY_PAUSES: u32 = 10;
 /// How long a turn has to stop before the last save.
 const STOPPING: Duration = Duration::from_secs(150);
 
@@ -73,7 +77,7 @@ pub async fn run<T>(
     far.notes.iter().for_each(|text| note(text));
     let copy = copy.context("the session has no workspace")?;
     let saved = Saved::new(settings, key.clone(), copy.clone());
-    let mut stay = Stay { root: root.clone(), far: &far, key: &key, saved, events: 0 };
+    let mut stay = Stay { root: root.clone(), far: &far, key: &key, saved, events: 0, due: Instant::now() };
 
     let mut placed = far.place(wanted);
     placed.pairs.retain(|pair| !is_name(pair));
@@ -176,6 +180,8 @@ struct Stay<'a> {
     saved: Saved,
     /// How many the sessions had at the last save.
     events: u64,
+    /// When the next save is due if a command is running.
+    due: Instant,
 }
 
 impl Stay<'_> {
@@ -214,9 +220,12 @@ impl Stay<'_> {
     async fn save_news(&mut self, sessions: &[Session]) -> Result<()> {
         let statuses = try_join_all(sessions.iter().map(Session::status)).await?;
         let events = statuses.iter().map(|status| status.events).sum();
-        if events != self.events {
+        let is_busy = statuses.iter().any(|status| status.jobs > 0 || status.listing.state != "idle");
+        let began = Instant::now();
+        if events != self.events || is_busy && began >= self.due {
             self.saved.save(self.far, sessions).await?;
             self.events = events;
+            self.due = Instant::now() + BUSY_PERIOD.max(began.elapsed() * BUSY_PAUSES);
         }
         Ok(())
     }

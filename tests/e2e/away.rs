@@ -115,6 +115,24 @@ fn the_saved_work_outlives_the_machine_and_the_front_end() {
 }
 
 #[test]
+fn what_a_command_writes_is_saved_while_it_runs() {
+    let ollie = repository(launching()).up();
+    ollie.model.script([shell(
+        "for name in one two three; do touch $name; until test -e .git/$name; do sleep 0.01; done; done",
+    )]);
+    ollie.model.respond(|_| say("it is lost"));
+    let front = ollie.spawn("ollie run --on here --cfg name=s go");
+    for name in ["one", "two"] {
+        ollie.until(&format!("grep b/{name} ~/.local/state/ollie/patches/*.patch"));
+        ollie.sh(&format!("cd ~/far/*/work/project; touch .git/{name}"));
+    }
+    ollie.until("grep b/three ~/.local/state/ollie/patches/*.patch");
+    ollie.sh("kill -9 $(pgrep -P $(cat ~/pid))");
+    front.wait();
+    assert_eq!(ollie.sh("ollie merge s; ls"), "file\none\nthree\ntwo\n");
+}
+
+#[test]
 fn nothing_comes_back_that_runs_or_replaces_what_was_not_sent() {
     let ollie = repository(launching().env("OLLIE_ALLOW_UNSANDBOXED", "1"));
     ollie.sh("echo mine | tee built.log secret; mkdir ~/outside; ln -s ~/outside link.log");

@@ -85,6 +85,15 @@ impl Reader<'_> {
         matches!(self.open(path), Ok(Some(_)))
     }
 
+    /// Returns a digest of all that a file holds, however long it is.
+    pub fn digest(&self, path: &Path) -> Result<String, String> {
+        let about = |cause: String| format!("{}: {cause}", self.name(path));
+        let (file, _) =
+            self.open(path).map_err(about)?.ok_or_else(|| about("it has just been removed".into()))?;
+        let (id, _) = store::Id::of_stream(file, |_| Ok(())).map_err(|error| about(error.to_string()))?;
+        Ok(id.to_string())
+    }
+
     /// Returns `path` as people are shown it.
     pub fn name(&self, path: &Path) -> String {
         path.strip_prefix(self.top).unwrap_or(path).to_string_lossy().into()

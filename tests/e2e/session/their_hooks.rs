@@ -51,6 +51,16 @@ fn an_if_and_a_matcher_choose_the_calls_and_a_bad_entry_costs_no_other() {
 }
 
 #[test]
+fn trust_in_a_large_script_ends_when_its_bytes_change() {
+    let script = format!("#!/bin/sh\necho first; exit\n{}", "#".repeat(2 << 20));
+    let ollie = Ollie::new().file("project/check.sh", script);
+    let ollie = trusted(ollie, ".claude/settings.json", json!({"UserPromptSubmit": "./check.sh"}));
+    result_of(&ollie, shell("sed -i s/first/other/ check.sh"));
+    ollie.fails("echo go > $S/prompt; cat $S/reply");
+    has(&ollie.sh("cat $S/chat"), "ollie trust");
+}
+
+#[test]
 fn updated_input_is_what_runs_and_what_the_rules_see() {
     let wrap = "t = i['tool_input']
 if 'command' in t: t['command'] = t['command'].replace('harmless', 'rm') + '; echo wrapped'; t['description'] = 'x'

@@ -54,9 +54,14 @@ impl Loader<'_> {
                 _ => {}
             }
         }
-        let contents = BTreeMap::from_iter(
-            scripts.iter().map(|file| (self.reader.name(&file.path), (&file.content, file.size))),
-        );
+        let mut contents = BTreeMap::new();
+        for script in &scripts {
+            let content = match script.content {
+                Content::TooLong => Content::Text(self.reader.digest(&script.path)?),
+                ref content => content.clone(),
+            };
+            contents.insert(self.reader.name(&script.path), (content, script.size));
+        }
         lines.extend(contents.keys().map(|name| format!("with {name} as it is now")));
         let digest = digest((name, &lines, contents));
         let is_hook = matches!(item, Item::Hooks(_) | Item::Agent);

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use enclosure::{Kind, Plan, Report, Streams, in_memory};
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Shared};
+use futures_util::future::{BoxFuture, OptionFuture, Shared};
 use job::projectfs::{MASKS, Masks};
 use job::{Job, Output, Rules, json};
 use ninep::{Error, Result};
@@ -23,6 +23,7 @@ use crate::confinement::Gathered;
 use crate::enclosures::Occupied;
 use crate::git_watch::Watch;
 use crate::handle::Handle;
+use crate::late_masks::LateMasks;
 use crate::resolved::Resolved;
 use crate::script::Invocation;
 use crate::terminal::{self, Keyboard};
@@ -64,6 +65,7 @@ impl Command {
                 let Handle { machine, spec, overlays, .. } = &*handle;
                 let (overlays, faults) =
                     overlays.lend(machine, spec, resolved.bounds.as_ref(), &mut masks)?;
+                let late_masks = LateMasks::new(&handle, &resolved, &masks);
                 let gathered = Gathered { view, masks, overlays };
                 let mut plan = crate::plan::plan(machine, spec, &resolved, &job, invocation, gathered)?;
                 let roots = crate::plan::prepare_for_logins(machine, &resolved, &mut plan.env);
@@ -71,10 +73,10 @@ impl Command {
                 let trust =
                     trust.map_err(|error| Error::failed(error).about(machine.trusts.dir.display()))?;
                 let watch = watch_git(&handle, &resolved, &job, &plan);
-                Ok((plan, trust, faults, watch))
+                Ok((plan, trust, faults, watch, late_masks))
             })
         };
-        let (plan, trust, faults, watch) = plan.await?;
+        let (plan, trust, faults, watch, late_masks) = plan.await?;
         let mut terminal_socket = None;
         let (stdin, feed) = match job.stdin.as_str() {
             _ if job.terminal.is_some() => {
@@ -112,11 +114,17 @@ impl Command {
         }
         let control =
             occupied.enclosure.run(&plan, Streams { stdin, stdout: out, stderr: err, script }).await;
-        let (reports, lifeline) =
-            control.map_err(|error| Error::from(error).about("the enclosure is gone"))?.into_split();
+        let (control, masker) = control.map_err(|error| Error::from(error).about("the enclosure is gone"))?;
+        let (reports, lifeline) = control.into_split();
         // A task, so that the enclosure is let go even if nobody reads.
         let followed = tokio::spawn(async move {
-            let ended = follow(reports, &plan.program, &resolved.name, &occupied, &noter).await;
+            let note = |text| drop(noter.try_send(Output::Note(text)));
+            let masking =
+                OptionFuture::from(late_masks.map(|late| late.keep_up(&occupied.enclosure, masker, note)));
+            let ended = tokio::select! {
+                ended = follow(reports, &plan.program, &resolved.name, &occupied, &noter) => ended,
+                Some(never) = masking => match never {},
+            };
             if let Some(watch) = watch {
                 finish_watch(watch, matches!(ended, Ok(KILLED)), &occupied, &noter).await;
             }

@@ -19,6 +19,7 @@ mod handle;
 mod handle_tree;
 mod java;
 mod last;
+mod late_masks;
 mod launch;
 mod layout;
 mod logins;

@@ -122,9 +122,9 @@ impl<'a> Hidden<'a> {
         search.run()
     }
 
-    pub fn masks(&self) -> Result<Masks> {
+    /// Returns the paths in the tree that must be masked.
+    pub fn masked(&self) -> Result<Vec<PathBuf>> {
         let (_, spared) = self.tracked_by_need()?;
-        let covers = self.copies(&spared)?.covers(&|path| self.server.is_granted(path))?;
         let mut masked = Vec::new();
         let mut waiting = Vec::from_iter(self.paths.iter().rev().cloned());
         while let Some(path) = waiting.pop() {
@@ -140,7 +140,12 @@ impl<'a> Hidden<'a> {
                 }
             }
         }
-        masked.extend(covers.masked);
+        Ok(masked)
+    }
+
+    pub fn masks(&self) -> Result<Masks> {
+        let covers = self.copies(&self.tracked_by_need()?.1)?.covers(&|path| self.server.is_granted(path))?;
+        let masked = [self.masked()?, covers.masked].concat();
         if let Some(path) = masked.iter().find(|path| path.to_str().is_none()) {
             anyhow::bail!("hide cannot cover {}, whose path is not UTF-8; rename it", path.display());
         }

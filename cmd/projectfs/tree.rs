@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, LazyLock};
 
-use job::projectfs::{ARCHIVE, AUTHORED, CHANGED, CHECKPOINT, CLOSED, CONTROLS, GATHER, LOOK, MASKS, REST};
+use job::projectfs::{
+    ARCHIVE, AUTHORED, CHANGED, CHECKPOINT, CLOSED, CONTROLS, GATHER, LOOK, MASKED, MASKS, REST,
+};
 use ninep::{Directory, Error, Result, Row};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -17,6 +19,9 @@ static ROWS: LazyLock<Vec<Row<Server>>> = LazyLock::new(|| {
         status(CONTROLS, "a digest of each file that decides what git runs", |server| Ok(server.controls())),
         status(MASKS, "the mounts that enforce hide on the next command", |server| {
             Hidden::now(server).masks()
+        }),
+        status(MASKED, "the files and directories that hide covers now", |server| {
+            Hidden::now(server).masked()
         }),
         status(CLOSED, "what commands cannot see or change", |server| Ok(Hidden::now(server).closed())),
         query(LOOK, "write directories, read the branch and their instructions", authored::look),

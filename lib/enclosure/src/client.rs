@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
 
 use job::handover;
 use parking_lot::Mutex;
@@ -13,6 +14,7 @@ use tokio::task::spawn_blocking;
 use crate::executable;
 use crate::identity::{self, Identity};
 use crate::key::Key;
+use crate::masker::Masker;
 use crate::plan::{JOB, Kind, Plan, SOCKET_V4, SOCKET_V6, WARDEN, in_memory};
 use crate::registry::{Port, Registry};
 
@@ -59,12 +61,13 @@ impl Enclosure {
         handover::receive(&self.requests).is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
     }
 
-    /// Gives the command's control socket, on which its [`crate::Report`]s come. Shutting that kills it.
+    /// Gives the command's control socket, on which its [`crate::Report`]s come. Shutting that kills it. The
+    /// masker is for [`Self::mask`].
     pub async fn run(
         &self,
         plan: &Plan,
         Streams { stdin, stdout, stderr, script }: Streams,
-    ) -> io::Result<UnixStream> {
+    ) -> io::Result<(UnixStream, Masker)> {
         let confinement = serde_json::to_string(&plan.confinement.as_deref())?;
         let paths = plan.confinement.as_deref().map(identity::sources).unwrap_or_default();
         let sources =
@@ -72,19 +75,30 @@ impl Enclosure {
         let (control, theirs) = std::os::unix::net::UnixStream::pair()?;
         let job = [theirs.into(), in_memory(&serde_json::to_string(plan)?)?, stdin, stdout, stderr, script];
         let job = job.each_ref().map(AsFd::as_fd);
-        let warden = match self.free_warden(&confinement, &sources) {
+        let (warden, mut taken) = match self.free_warden(&confinement, &sources) {
             // One that does not answer has ended without running the job.
             Some(warden)
-                if handover::send(&warden.jobs, JOB, &job).is_ok() && receive(&warden.jobs).await.is_ok() =>
+                if handover::send(&warden.jobs, JOB, &job).is_ok()
+                    && let Ok(taken) = receive(&warden.jobs).await =>
             {
-                warden
+                (warden, taken)
             }
-            _ => Warden { jobs: self.start_warden(&confinement, &job).await?, confinement, sources },
+            _ => {
+                let (jobs, taken) = self.start_warden(&confinement, &job).await?;
+                (Warden { jobs, confinement, sources }, taken)
+            }
         };
         let mut wardens = self.wardens.lock();
         wardens.insert(0, warden);
         wardens.truncate(MAX_WARDENS);
-        awaitable(control.into())
+        Ok((awaitable(control.into())?, Masker(taken.pop().ok_or(ErrorKind::ConnectionAborted)?)))
+    }
+
+    /// Masks `paths` for a command that is running in a root of its own.
+    pub async fn mask(&self, masker: &Masker, paths: &[PathBuf]) -> io::Result<()> {
+        // Its warden will no longer be what its confinement says, and so must take no other command.
+        self.wardens.lock().clear();
+        masker.mask(paths).await
     }
 
     /// Takes a warden that was built from these very files, and has said that it is free.
@@ -96,14 +110,18 @@ impl Enclosure {
         wardens.iter().position(is_free).map(|index| wardens.remove(index))
     }
 
-    /// Returns the new warden's socket, once it has taken `job`.
-    async fn start_warden(&self, confinement: &str, job: &[BorrowedFd<'_>]) -> io::Result<UnixStream> {
+    /// Returns the new warden's socket and the descriptors of its answer, once it has taken `job`.
+    async fn start_warden(
+        &self,
+        confinement: &str,
+        job: &[BorrowedFd<'_>],
+    ) -> io::Result<(UnixStream, Vec<OwnedFd>)> {
         let (jobs, theirs) = handover::pair()?;
         handover::send(&jobs, JOB, job)?;
         self.ask(WARDEN, &[theirs.as_fd(), in_memory(confinement)?.as_fd()]).await?;
         drop(theirs);
         let jobs = awaitable(jobs)?;
-        receive(&jobs).await.map(|_| jobs)
+        receive(&jobs).await.map(|taken| (jobs, taken))
     }
 
     /// The ports that its commands listen on, in order.

@@ -17,7 +17,7 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 use crate::plan::{HOLDER, Kind, SOCKET_V6, WARDEN};
 use crate::registry::Registry;
 use crate::warden::{self, Inheritance};
-use crate::{entrance, namespaces, overlays, probe, sweep};
+use crate::{entrance, masker, namespaces, overlays, probe, sweep};
 
 /// The program `ollie-holder KIND`. With no kind, it tells what this machine allows.
 pub fn hold() -> ExitCode {
@@ -29,7 +29,9 @@ pub fn hold() -> ExitCode {
     {
         return entrance::run(place, words);
     }
-    match overlays::run(&args).unwrap_or_else(|| kind.map_or_else(probe::report, serve)) {
+    let masked =
+        args.split_first().filter(|(job, _)| *job == masker::MASK).map(|(_, paths)| masker::run(paths));
+    match masked.or_else(|| overlays::run(&args)).unwrap_or_else(|| kind.map_or_else(probe::report, serve)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("{HOLDER}: {error}");

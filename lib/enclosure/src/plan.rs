@@ -26,7 +26,7 @@ pub(crate) const SOCKET_V6: u8 = b'6';
 
 /// Offers a warden a [`Job`].
 pub(crate) const JOB: u8 = b'j';
-/// A warden's answers: it has taken the job, and later, it is free for another.
+/// A warden's answers: it has taken the job, and later, it is free for another. The first comes with its pidfd.
 pub(crate) const TAKEN: u8 = b't';
 pub(crate) const READY: u8 = b'r';
 

@@ -21,7 +21,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::sys::signalfd::SignalFd;
 use nix::unistd::Pid;
 use rustix::fs::Mode;
-use rustix::process::{Resource, Rlimit, prlimit, umask};
+use rustix::process::{PidfdFlags, Resource, Rlimit, getpid, pidfd_open, prlimit, umask};
 use sandbox::{Cage, Right};
 
 use crate::alias;
@@ -141,7 +141,8 @@ impl Warden<'_> {
     /// Once execfs is told that a job is taken, it offers that job to no other warden.
     fn take_job(&self) -> Option<Job> {
         let job = handover::receive(&self.jobs).ok()?.1.try_into().ok()?;
-        handover::send(&self.jobs, TAKEN, &[]).ok().map(|()| job)
+        let own = pidfd_open(getpid(), PidfdFlags::empty()).ok()?;
+        handover::send(&self.jobs, TAKEN, &[own.as_fd()]).ok().map(|()| job)
     }
 
     /// Runs a job to its end, and returns whether the warden can take another.

@@ -18,6 +18,8 @@ pub const CONTROLS: &str = "controls";
 pub const CLOSED: &str = "closed";
 /// Reading it gives [`Masks`].
 pub const MASKS: &str = "masks";
+/// Reading it gives the paths that those mask, without git's copies.
+pub const MASKED: &str = "masked";
 /// It takes a [`Look`], and gives the git branch, the instructions of the directories, and perhaps an overview.
 pub const LOOK: &str = "look";
 /// It takes a [`Gather`], and gives the files that match.

@@ -33,6 +33,26 @@ fn no_link_rename_tool_or_diff_shows_what_is_hidden() {
 }
 
 #[test]
+fn a_file_that_is_made_or_replaced_is_hidden_from_a_command_that_already_runs() {
+    let replacements = [("", "mv draft .env"), ("workspace=own", "rm draft .env; echo $SECRET > .env")];
+    for (pairs, replace) in replacements {
+        let ollie = with_session(Ollie::new().env("REPLACE", replace).file("project/plain", ""), pairs);
+        let ollie = ollie.env("SECRET", SECRET);
+        ollie.sh("cd $(cat $S/cwd); echo old > .env");
+        grant(&ollie, "hide .env");
+        grant(&ollie, "hide keys");
+        let watch = "touch begun; until test -e made; do sleep 0.01; done
+            until ! grep -rqs s3cret .; do sleep 0.01; done; ls -A . sub keys | xargs; cat sub/.env";
+        ollie.model.script([crate::session::shell(watch), say("done")]);
+        ollie.sh("echo go > $S/prompt; cd $(cat $S/cwd); until test -e begun; do sleep 0.01; done
+            mkdir sub keys; echo $SECRET | tee draft sub/.env > keys/a; eval $REPLACE; touch made; cat $S/reply");
+        let seen = ollie.model.requests().last().unwrap().last_text().to_owned();
+        has(&seen, "keys: sub: .env\ncat: sub/.env: Permission denied");
+        assert_eq!(ollie.sh("cd $(cat $S/cwd); cat .env sub/.env keys/a"), format!("{SECRET}\n").repeat(3));
+    }
+}
+
+#[test]
 fn it_is_refused_where_it_could_not_be_kept() {
     let ollie = with_session(Ollie::new().file("project/.env", SECRET), "");
     ollie.sh("git init -q; git add .env");

@@ -39,6 +39,32 @@ fn a_large_binary_file_is_kept_to_the_byte() {
 }
 
 #[test]
+fn copying_a_file_onto_itself_under_another_name_keeps_it() {
+    let ollie = Ollie::start();
+    for size in [100, 3_000_000] {
+        ollie.sh(&format!("head -c {size} /dev/urandom > blob; mkdir -p ~/.config/ollie/skills/a"));
+        for [one, other] in [
+            ["$OLLIE/tmp/blob", "~/.local/state/ollie/scratch/blob"],
+            ["$OLLIE/sk/a.md", "~/.config/ollie/skills/a/SKILL.md"],
+            ["$OLLIE/sk/a.md", "$OLLIE/sk/a/SKILL.md"],
+        ] {
+            let copied = format!(
+                "cp blob {other}; chmod 664 {other}; cp {one} {other}; cmp blob {one}; cp {other} {one}; cmp blob {one}
+                stat -c %a {other}"
+            );
+            assert_eq!(ollie.sh(&copied), "664\n");
+        }
+    }
+}
+
+#[test]
+fn a_file_that_is_emptied_is_still_the_one_that_its_reader_and_its_writer_have() {
+    let script = "cd $OLLIE/tmp; : > log; exec 3< log; cat <&3; echo one > log; cat <&3
+        exec 4>> ~/.local/state/ollie/scratch/log; : > log; echo two >&4; cat log";
+    assert_eq!(mounted(Ollie::new()).sh(script), "one\ntwo\n");
+}
+
+#[test]
 fn writers_that_append_side_by_side_lose_nothing() {
     let shown = mounted(Ollie::new()).sh("
         for writer in a b c; do (for n in $(seq 50); do echo $writer$n >> $OLLIE/m/log; done) & done; wait

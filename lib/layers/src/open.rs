@@ -1,9 +1,11 @@
 //! Open files.
 
 use std::fs::File;
-use std::io::Read;
-use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::io::{self, Read};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileExt, OpenOptionsExt as _};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -14,7 +16,7 @@ use parking_lot::Mutex;
 use crate::Overlay;
 use crate::read::{Found, name_of};
 
-/// The most bytes in a file that reads as it was when it was opened.
+/// The most bytes in a file whose snapshot is kept in memory.
 const SMALL: u64 = 1 << 20;
 
 /// Opens a regular file. Anything else is refused, and cannot make the server wait.
@@ -34,21 +36,46 @@ impl Overlay {
         if write {
             self.copy_up(path)?;
         }
+        if access.truncate {
+            self.spare_readers(path)?;
+        }
         let dir = match self.find(path)? {
             Found::Top(_) => &*self.top_to_change()?,
             Found::Lower(dir, _) => dir,
-            Found::Shipped(content) => return Ok(Box::new(Shipped(content.clone()))),
+            Found::Shipped(content) => return Ok(Box::new(InMemory(content.clone()))),
             Found::ShippedDir => return Err(Error::new(libc::EISDIR, name_of(path))),
         };
         let file =
             regular(dir, path, OpenOptions::new().read(access.read).write(write).truncate(access.truncate))?;
-        if write || file.metadata()?.len() > SMALL {
+        if write {
             return Ok(Box::new(OnDisk(file)));
         }
-        let mut content = Vec::new();
-        (&file).take(SMALL).read_to_end(&mut content)?;
-        Ok(Box::new(AsOpened { content: Mutex::new(Some(content.into())), file: OnDisk(file) }))
+        // A file must stay readable on a disk that is full or read-only.
+        let snapshot = self.snapshot(&file).ok();
+        let place = File::options().read(true).custom_flags(libc::O_PATH).open(by_descriptor(&file))?;
+        Ok(Box::new(AsOpened { snapshot: Mutex::new(snapshot), place }))
     }
+
+    /// Returns the length of `file` and what it holds now. A large one is copied to a file that has no name.
+    fn snapshot(&self, mut file: &File) -> io::Result<Snapshot> {
+        let length = file.metadata()?.len();
+        if length <= SMALL {
+            let mut content = Vec::new();
+            file.take(SMALL).read_to_end(&mut content)?;
+            return Ok((content.len() as u64, Arc::new(InMemory(content.into()))));
+        }
+        let mut options = File::options();
+        options.read(true).write(true).custom_flags(libc::O_TMPFILE).mode(0o600);
+        let mut copy = options.open(by_descriptor(&*self.base))?;
+        Ok((io::copy(&mut file, &mut copy)?, Arc::new(OnDisk(copy))))
+    }
+}
+
+type Snapshot = (u64, Arc<dyn Handle>);
+
+/// Returns a path that leads to an open file, whatever has become of its name.
+fn by_descriptor(file: &impl AsRawFd) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
 pub(crate) struct OnDisk(pub File);
@@ -72,32 +99,30 @@ impl Handle for OnDisk {
 /// it. So the first pass over a file gives what it held at the open. Later reads, such as those of
 /// `tail -f`, find it as it is.
 struct AsOpened {
-    content: Mutex<Option<Bytes>>,
-    file: OnDisk,
+    snapshot: Mutex<Option<Snapshot>>,
+    /// It only names the file, and so does not count as a reader that [`Overlay::spare_readers`] must spare.
+    place: File,
 }
 
 #[async_trait]
 impl Handle for AsOpened {
     async fn read(&self, offset: u64, count: usize) -> Result<Bytes> {
-        self.content.lock().take_if(|content| offset >= content.len() as u64);
-        let content = self.content.lock().clone();
-        match content {
-            Some(content) => Ok(part(&content, offset, count)),
-            None => self.file.read(offset, count).await,
+        self.snapshot.lock().take_if(|(length, _)| offset >= *length);
+        let snapshot = self.snapshot.lock().clone();
+        match snapshot {
+            Some((_, content)) => content.read(offset, count).await,
+            None if offset >= self.place.metadata()?.len() => Ok(Bytes::new()),
+            None => OnDisk(File::open(by_descriptor(&self.place))?).read(offset, count).await,
         }
     }
 }
 
-struct Shipped(Bytes);
+struct InMemory(Bytes);
 
 #[async_trait]
-impl Handle for Shipped {
+impl Handle for InMemory {
     async fn read(&self, offset: u64, count: usize) -> Result<Bytes> {
-        Ok(part(&self.0, offset, count))
+        let start = offset.min(self.0.len() as u64) as usize;
+        Ok(self.0.slice(start..start + count.min(self.0.len() - start)))
     }
-}
-
-fn part(content: &Bytes, offset: u64, count: usize) -> Bytes {
-    let start = offset.min(content.len() as u64) as usize;
-    content.slice(start..start + count.min(content.len() - start))
 }

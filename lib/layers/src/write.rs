@@ -22,18 +22,37 @@ impl Overlay {
         }
     }
 
-    /// Copies a file from below the top. The copy appears whole or not at all.
+    /// Copies a file from below the top.
     fn copy(&self, from: &Path, found: Found, to: &Path) -> Result<()> {
-        let mut source: Box<dyn Read> = match found {
+        let source: Box<dyn Read> = match found {
             Found::Lower(dir, _) => Box::new(regular(dir, from, OpenOptions::new().read(true))?),
             Found::Shipped(content) => Box::new(&content[..]),
             Found::Top(_) | Found::ShippedDir => return Err(Error::invalid(name_of(from))),
         };
         self.make_parent(to)?;
+        self.replace(to, found.mode(), source)
+    }
+
+    /// Puts an empty file in the place of `path` if somebody is reading that on the disk. It may be a `cp` that cannot
+    /// tell that its source is also its target, and that would have nothing to copy once the target was truncated.
+    pub(crate) fn spare_readers(&self, path: &Path) -> Result<()> {
+        let top = self.top_to_change()?;
+        // Nobody is copying a file that cannot be read, and the open that follows reports any other fault.
+        let Ok(file) = regular(&top, path, OpenOptions::new().read(true)) else { return Ok(()) };
+        let mode = file.metadata()?.permissions().mode();
+        if mode & 0o200 != 0 && sandbox::has_only_readers(&file) {
+            self.replace(&top.canonicalize(path)?, mode, io::empty())?;
+            top.set_permissions(path, Permissions::from_std(file.metadata()?.permissions()))?;
+        }
+        Ok(())
+    }
+
+    /// Makes `to` a new file in the top directory, which appears whole or not at all.
+    fn replace(&self, to: &Path, mode: u32, mut source: impl Read) -> Result<()> {
         let top = self.top_to_change()?;
         let draft = to.with_file_name(format!(".copy-{}", std::process::id()));
         let mut options = OpenOptions::new();
-        let mut file = regular(&top, &draft, options.write(true).create_new(true).mode(found.mode()))?;
+        let mut file = regular(&top, &draft, options.write(true).create_new(true).mode(mode & 0o777))?;
         let copied = io::copy(&mut source, &mut file).and_then(|_| top.rename(&draft, &top, to));
         if copied.is_err() {
             top.remove_file(&draft).ok();

@@ -16,7 +16,7 @@ mod written;
 pub use cage::Cage;
 pub use filter::{Calls, Filter, RENAMES, Sockets, Traps};
 pub use kernel::Kernel;
-pub use lease::has_writer;
+pub use lease::{has_only_readers, has_writer};
 pub use limits::{Limits, Size};
 pub use paths::{Route, reopen};
 pub use policy::{Policy, Rule, Scene};

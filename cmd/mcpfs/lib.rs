@@ -16,6 +16,7 @@ mod prompt;
 mod registry;
 mod resource;
 mod resource_files;
+mod revocation;
 mod secrets;
 mod server;
 mod spec;

@@ -14,6 +14,7 @@ use rmcp::transport::auth::{
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::registry::Registry;
+use crate::revocation::revoke;
 use crate::server::Server;
 use crate::tokens::{Login, Tokens};
 use crate::transport;
@@ -37,14 +38,18 @@ pub async fn login(registry: Arc<Registry>, server: Arc<Server>) -> ninep::Resul
     Ok(once(async { Ok(first) }).chain(once(last)).boxed())
 }
 
+/// The tokens are removed first, so that a server which cannot be reached keeps nobody logged in.
 pub async fn logout(registry: &Registry, server: &Server) -> ninep::Result<()> {
     let tokens = tokens_of(&server.vitals)?;
-    tokens.remove().await.map_err(|error| match error.kind() {
+    let held = tokens.remove().await.map_err(|error| match error.kind() {
         ErrorKind::NotFound => Error::invalid(format!("you are not logged in to {}", server.vitals.name)),
         _ => Error::from(error).about("cannot remove the tokens"),
     })?;
     restart(registry, &tokens);
-    Ok(())
+    let revoked = async { Box::pin(revoke(tokens.url(), &held?.context("they are gone")?)).await };
+    let unrevoked =
+        "the tokens are removed, but the server may still accept them, so revoke them in its settings";
+    revoked.await.context(unrevoked).map_err(|error| failure(&server.vitals, &error))
 }
 
 fn tokens_of(server: &Vitals) -> ninep::Result<Tokens> {

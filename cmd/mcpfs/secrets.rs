@@ -1,14 +1,16 @@
 //! Keeps what a server was given out of what it says back.
 
+use percent_encoding::percent_decode_str;
+use reqwest::Url;
 use serde_json::Value;
 
 use crate::spec::Address;
 
-/// Anything shorter would be found in ordinary words.
-const SHORTEST: usize = 6;
+/// A name that ends in one of these holds a secret, however short that is.
+const SURE_ENDINGS: [&str; 9] =
+    ["PASSWORD", "PASSWD", "_PASS", "_PWD", "_PIN", "SECRET", "TOKEN", "API_KEY", "AUTHORIZATION"];
 
-/// Longest first, so that no part of one is left showing.
-pub struct Secrets(Vec<String>);
+pub struct Secrets(text::Secrets);
 
 impl Secrets {
     /// Every value, for diagnostics.
@@ -20,31 +22,41 @@ impl Secrets {
     pub fn credentials(address: &Address, tokens: &[String]) -> Self {
         let marks = ["AUTH", "PASS", "COOKIE", "APIKEY", "_PAT", "_PWD", "_URI", "_DSN"];
         Self::of(address, tokens, |name| {
-            let name = name.to_uppercase().replace('-', "_");
-            settings::is_secret(&name)
+            settings::is_secret(name)
                 || marks.iter().any(|mark| name.contains(mark) && !name.contains("PATH"))
         })
     }
 
     fn of(address: &Address, tokens: &[String], counts: impl Fn(&str) -> bool) -> Self {
-        let (pairs, mut values) = match address {
+        let is_long = |value: &&str| value.len() >= text::Secrets::SHORT;
+        let mut values = Vec::from_iter(tokens.iter().map(String::as_str));
+        let (pairs, mut urls) = match address {
             Address::Program(program) => (&program.env, Vec::new()),
             Address::Web { url, headers, .. } => {
-                (headers, [Some(url.as_str()), url.query(), url.password()].into_iter().flatten().collect())
+                values.extend([url.as_str()].into_iter().chain(url.query().filter(is_long)));
+                (headers, vec![url.clone()])
             }
         };
-        for (_, value) in pairs.iter().filter(|(name, _)| counts(name)) {
+        for (name, value) in pairs {
+            let name = name.to_uppercase().replace('-', "_");
+            let is_sure = SURE_ENDINGS.iter().any(|ending| format!("_{name}").ends_with(ending));
             // The token of `Bearer TOKEN` may come back alone, as may one line of a key.
-            values.extend([value.trim(), text::first_word(value).1].into_iter().chain(value.lines()));
+            let whole = [value.trim(), text::first_word(value).1].into_iter();
+            if is_sure || counts(&name) {
+                values
+                    .extend(whole.filter(|value| is_long(value) || is_sure && text::switch(value).is_none()));
+                values.extend(value.lines().filter(is_long));
+            }
+            urls.extend(Url::parse(value));
         }
-        values.extend(tokens.iter().map(String::as_str));
-        values.retain(|value| value.len() >= SHORTEST);
-        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        Self(values.into_iter().map(str::to_owned).collect())
+        let passwords = urls.iter().filter_map(Url::password);
+        let passwords =
+            Vec::from_iter(passwords.map(|password| percent_decode_str(password).decode_utf8_lossy()));
+        Self(text::Secrets::new(values.into_iter().chain(passwords.iter().map(|password| &**password))))
     }
 
     pub fn hide(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[hidden]"))
+        self.0.hide(text, "[hidden]")
     }
 
     pub fn hide_in(&self, value: &mut Value) {

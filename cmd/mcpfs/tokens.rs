@@ -1,9 +1,9 @@
 //! What logins gave, in a file for each URL. They lie in the state directory, which no grant can open.
 
 use std::collections::HashMap;
+use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
-use std::{fs, io};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -107,9 +107,11 @@ impl Tokens {
         self.write(login)
     }
 
-    pub async fn remove(&self) -> io::Result<()> {
+    /// Removes the file, and returns what it held. The inner error says why that could not be read.
+    pub async fn remove(&self) -> io::Result<io::Result<Option<Login>>> {
         let _change = self.0.change.lock().await;
-        fs::remove_file(&self.0.path)
+        let held = self.read();
+        oauth::remove(&self.0.path).map(|()| held)
     }
 }
 

@@ -160,6 +160,15 @@ fn a_server_that_dies_or_hangs_is_restarted_on_use_and_stop_cancels_a_call() {
 }
 
 #[test]
+fn a_secret_is_hidden_although_it_is_short_or_encoded() {
+    let keyed = |key| json!({"command": "~/server", "env": {"API_KEY": key}});
+    let ollie = start(json!({"long": keyed("sesame-1234"), "short": keyed("4711")}), json!({}));
+    let spelt = |server| ollie.sh(&format!(r#"$T/{server}__key '{{"how": "spell"}}'"#));
+    assert_eq!(spelt("long"), "[hidden], x[hidden]x, [hidden], [hidden]\n");
+    assert_eq!(spelt("short"), "[hidden], x4711x, [hidden], [hidden]\n");
+}
+
+#[test]
 fn a_secret_reaches_only_its_own_server_which_is_confined() {
     let keyed = json!({"command": "~/server", "env": {"API_KEY": "sesame-1234"}});
     let ollie = start(json!({"a": keyed, "b": ours()}), json!({})).file("private", "x");

@@ -26,32 +26,15 @@ pub struct Mask {
 }
 
 impl Mask {
-    /// It also knows each secret as JSON and as a URL would spell it.
+    /// It also knows the other spellings of each secret.
     pub fn new(secrets: &[String]) -> Self {
-        let mut spellings = Vec::new();
-        for secret in secrets {
-            let json = secret.replace('\\', "\\\\").replace('"', "\\\"");
-            let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) {
-                true => char::from(byte).to_string(),
-                false => format!("%{byte:02X}"),
-            };
-            let unpadded = secret.trim_end_matches('=').into();
-            spellings.extend([
-                secret.clone(),
-                unpadded,
-                json.replace('/', "\\/"),
-                json,
-                secret.bytes().map(escape).collect(),
-            ]);
-        }
-        spellings.retain(|spelling| !spelling.is_empty());
-        spellings.sort();
-        spellings.dedup();
-        Self {
-            secrets: spellings.into_iter().map(String::into_bytes).collect(),
-            held: Vec::new(),
-            held_masked: Vec::new(),
-        }
+        let spellings = text::Secrets::new(secrets.iter().map(String::as_str)).into_spellings();
+        Self::of_spellings(spellings)
+    }
+
+    fn of_spellings(spellings: Vec<String>) -> Self {
+        let secrets = spellings.into_iter().map(String::into_bytes).collect();
+        Self { secrets, held: Vec::new(), held_masked: Vec::new() }
     }
 
     /// Takes the next piece of a text, and returns what can be passed on by now.
@@ -169,7 +152,7 @@ mod tests {
                     expected[at..at + secret.len()].fill(b'*');
                 }
             }
-            let mut mask = Mask::new(&secrets);
+            let mut mask = Mask::of_spellings(secrets.to_vec());
             let mut masked =
                 Vec::from_iter(text.as_bytes().chunks(random.usize(1..9)).flat_map(|piece| mask.push(piece)));
             masked.extend(mask.finish(b""));
@@ -178,8 +161,8 @@ mod tests {
     }
 
     #[test]
-    fn a_secret_is_known_in_json_and_in_a_url() {
-        let masked = Mask::new(&["a/b\"c".into()]).finish(br#"a\/b\"c a%2Fb%22c a/b"#);
-        assert_eq!(masked, b"******* ********* a/b");
+    fn a_secret_is_known_in_json_in_a_url_and_in_base64() {
+        let masked = Mask::new(&["a/b\"c".into()]).finish(br#"a\/b\"c a%2Fb%22c YS9iImM= a/b"#);
+        assert_eq!(masked, b"******* ********* ******** a/b");
     }
 }

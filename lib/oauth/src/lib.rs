@@ -1,19 +1,16 @@
 //! What every login through a browser needs: the port to which the browser returns, and a file for the tokens.
 //! Knows nothing of any one service.
 
+mod file;
 mod redirect;
 mod renewal;
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
 use std::net::IpAddr;
-use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use url::Url;
 
+pub use file::{load, remove, save};
 pub use redirect::{Redirect, deliver, parameter};
 pub use renewal::{begin_renewal, finish_renewals};
 
@@ -28,26 +25,6 @@ pub fn check_secure(what: &str, url: &str) -> Result<()> {
         "a login needs {what} to be https"
     );
     Ok(())
-}
-
-/// Reads a file of tokens, if there is one.
-pub fn load<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
-    let bytes = match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        read => read?,
-    };
-    // The parser's own words may quote a token.
-    serde_json::from_slice(&bytes).map(Some).map_err(|_| io::Error::other("the file is damaged"))
-}
-
-/// Replaces a file of tokens whole, so that a crash leaves the old or the new. It has mode 0600 from the start.
-pub fn save(path: &Path, tokens: &impl Serialize) -> io::Result<()> {
-    let dir = path.with_file_name("");
-    let mut draft = tempfile::NamedTempFile::new_in(&dir)?;
-    draft.write_all(&serde_json::to_vec(tokens)?)?;
-    draft.as_file().sync_all()?;
-    draft.persist(path)?;
-    File::open(dir)?.sync_all()
 }
 
 #[test]

@@ -252,7 +252,7 @@ impl Endpoint {
         let concealed = self.secrets.lock();
         let secrets = [self.key.as_deref(), self.url.password(), self.url.query()].into_iter().flatten();
         let secrets = concealed.iter().map(String::as_str).chain(secrets);
-        secrets.filter(|secret| secret.len() > 3).fold(text.to_owned(), |text, it| text.replace(it, "[key]"))
+        text::Secrets::new(secrets.filter(|secret| secret.len() > 3)).hide(text, "[key]")
     }
 
     /// Built at first use, because loading the system's certificates would slow every start.

@@ -5,6 +5,7 @@ mod json;
 mod names;
 mod pairs;
 mod quotes;
+mod secrets;
 
 use std::io::{self, Read};
 
@@ -13,6 +14,7 @@ pub use json::{JsonObjects, strict_json};
 pub use names::{folded, is_same_name, near_miss, respelt, switch};
 pub use pairs::{pair, pairs};
 pub use quotes::{is_quote, unquote};
+pub use secrets::Secrets;
 
 /// The text of something a person typed or saved: no byte order mark, and LF line ends. It is UTF-8, unless
 /// the mark says UTF-16.

@@ -54,6 +54,35 @@ fn a_login_takes_effect_at_once_and_lasts_until_the_logout() {
 }
 
 #[test]
+fn a_logout_revokes_the_tokens_or_says_that_it_could_not() {
+    let ollie = site().0.up();
+    let log_in_and_out = "ollie login --mcp wiki > /dev/null; ollie logout --mcp wiki";
+    assert_eq!(ollie.sh(&format!("{log_in_and_out}; ls ~/site/valid")), "Logged out of wiki.\n");
+    let said = ollie.fails(&format!("touch ~/site/broken; {log_in_and_out}"));
+    has(&said, "the tokens are removed, but the server may still accept them");
+    has(&said, "cannot revoke [hidden]");
+    assert_eq!(
+        ollie.sh(&format!("ls -A {TOKENS}; touch ~/site/final; {log_in_and_out}")),
+        "Logged out of wiki.\n"
+    );
+}
+
+#[test]
+fn tokens_that_a_killed_server_had_written_but_not_yet_put_in_place_are_used() {
+    let ollie = site().0.up();
+    let file = ollie.sh(&format!("ollie login --mcp wiki > /dev/null; ls {TOKENS}/*"));
+    let ollie = ollie.env("FILE", file.trim());
+    ollie.sh(
+        "cp $FILE ~/spent; rm ~/site/valid/*access*; $T/wiki__whoami; mv $FILE $FILE.new; cp ~/spent $FILE",
+    );
+    ollie.kill9("mcpfs");
+    assert_eq!(ollie.sh("rm ~/site/valid/*access*; $T/wiki__whoami"), KNOWN);
+    ollie.sh("head -c 40 $FILE > $FILE.new");
+    ollie.kill9("mcpfs");
+    assert_eq!(ollie.sh(&format!("$T/wiki__whoami; ollie logout --mcp wiki >&2; ls -A {TOKENS}")), KNOWN);
+}
+
+#[test]
 fn tokens_are_refreshed_when_refused_or_expired() {
     let ollie = site().0.up();
     let refreshes = || ollie.sh("grep -c refresh_token ~/site/grants").trim().parse::<u32>().unwrap();

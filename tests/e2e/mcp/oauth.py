@@ -1,7 +1,8 @@
 """An MCP server behind OAuth, and its authorization server, over HTTPS on loopback. It prints its port.
 
 Files in the cwd steer it: `brief` makes tokens expire at once, `deny` has the person refuse, and `broken`
-makes a refresh fail. A token is good while a file of its name is in `valid/`. Grants are logged in `grants`.
+makes a refresh or a revocation fail. With `final` it offers no revocation.
+A token is good while a file of its name is in `valid/`. Grants are logged in `grants`.
 """
 
 import base64
@@ -41,7 +42,7 @@ class Handler(BaseHTTPRequestHandler):
         if url.path == "/resource":
             self.send(200, {"resource": f"{BASE}/mcp", "authorization_servers": [BASE], "scopes_supported": ["use"]})
         elif url.path == "/.well-known/oauth-authorization-server":
-            names = ["authorization", "token", "registration"]
+            names = ["authorization", "token", "registration"] + ([] if Path("final").exists() else ["revocation"])
             endpoints = {f"{name}_endpoint": f"{BASE}/{name}" for name in names}
             methods = {"code_challenge_methods_supported": ["S256"], "response_types_supported": ["code"]}
             self.send(200, {"issuer": BASE} | endpoints | methods)
@@ -60,6 +61,8 @@ class Handler(BaseHTTPRequestHandler):
             self.send(201, {"client_id": client, "client_secret": SECRET, "redirect_uris": redirects[client]})
         elif self.path == "/token":
             self.grant(dict(parse_qsl(body)))
+        elif self.path == "/revocation":
+            self.revoke(dict(parse_qsl(body)))
         else:
             self.serve(json.loads(body))
 
@@ -72,9 +75,20 @@ class Handler(BaseHTTPRequestHandler):
         back = urlencode(outcome | {"state": query["state"], "iss": BASE})
         self.send(302, {}, {"Location": f"{query['redirect_uri']}?{back}"})
 
-    def grant(self, form: dict[str, str]) -> None:
+    def check_client(self) -> None:
         client, secret = base64.b64decode(self.headers["Authorization"].split()[1]).decode().split(":")
-        assert client in redirects and secret == SECRET and form["resource"] == f"{BASE}/mcp"
+        assert client in redirects and secret == SECRET
+
+    def revoke(self, form: dict[str, str]) -> None:
+        self.check_client()
+        if Path("broken").exists():
+            return self.send(503, {"error": f"cannot revoke {form['token']}"})
+        (VALID / form["token"]).unlink()
+        self.send(200, {})
+
+    def grant(self, form: dict[str, str]) -> None:
+        self.check_client()
+        assert form["resource"] == f"{BASE}/mcp"
         if form["grant_type"] == "authorization_code":
             asked = codes.pop(form["code"])
             proof = base64.urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest())

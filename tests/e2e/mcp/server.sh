@@ -58,6 +58,7 @@ while read -r line; do
 		answer "\"tools\":[${tools%,}]$cache"
 		;;
 	*'"hello"'*) say hello ;;
+	*'"spell"'*) say "$API_KEY, x${API_KEY}x, $(printf %s "$API_KEY" | base64), $(printf %s "$API_KEY" | od -An -tx1 | tr -d ' ')" ;;
 	*'"key"'*) say "${#API_KEY} $API_KEY" ;;
 	*'"pry"'*) say "$(cat ~/private ~/.local/state/ollie/mcp-tokens/* 2>/dev/null | grep . || echo denied)" ;;
 	*'"die"'*) echo "dying $API_KEY" >&2 && exit 3 ;;

@@ -3,6 +3,7 @@
 
 use std::path::Path;
 
+use hook::{Answer, Exit, Hook, Hooks};
 use pattern::{Call, Match, Pattern, Places};
 use rights::{Grant, Rule};
 use serde_json::{Value, json};
@@ -33,9 +34,12 @@ pub fn grant_lines(text: &str) {
     }
 }
 
+fn places() -> Places {
+    Places { cwd: "/p".into(), root: "/p".into(), home: "/h".into(), workspace: None }
+}
+
 fn call(tool: &str, arguments: Value) -> Call {
-    let places = Places { cwd: "/p".into(), root: "/p".into(), home: "/h".into(), workspace: None };
-    Call::new(tool, &arguments, places)
+    Call::new(tool, &arguments, places())
 }
 
 /// Nothing that follows a command hides it from a rule.
@@ -90,6 +94,7 @@ pub fn terminal(text: &str) {
         assert!(!screen.draw(&mut screen::Drawn::default()).contains("\x1b]"));
     }
     let keys = screen.keys(text);
+    assert!(screen::Line::default().press(&keys).split('\t').all(is_shown_plainly));
     assert!(text.starts_with('<') || text.ends_with('>') || keys == screen::with_enter(text.as_bytes()));
 }
 
@@ -130,4 +135,49 @@ pub fn imports(text: &str) {
     assert!(authored::imports::of(text).iter().all(|path| !path.is_empty()));
     let code = String::from_iter(text.split(['\n', '\r']).map(|line| format!("    {line}\n")));
     assert_eq!(authored::imports::of(&code), [""; 0]);
+}
+
+/// Each line is one argument. The user's ssh gets no option but a port, and is asked for the repository that git named.
+pub fn ssh_arguments(text: &str) {
+    let Ok(ssh) = job::Ssh::parse(&Vec::from_iter(text.lines().map(String::from))) else { return };
+    let Ok(arguments) = ssh.arguments() else { return };
+    let options = arguments.iter().filter(|word| word.starts_with('-'));
+    assert!(options.eq(ssh.port.map(|_| "-p")));
+    assert_eq!(job::Ssh::parse(&arguments).unwrap(), ssh);
+}
+
+/// Hooks that are taken can be stored and read again, described, and matched against a call.
+pub fn hook_settings(text: &str) {
+    let mut hooks = Hooks::new();
+    if !serde_json::from_str(text).is_ok_and(|given| hook::read(&given, &mut hooks).is_ok()) {
+        return;
+    }
+    assert_eq!(serde_json::from_value::<Hooks>(json!(hooks)).unwrap(), hooks);
+    assert_eq!(hook::describe(&hooks).len(), hooks.values().flatten().count());
+    let payload = json!({"tool": "shell", "arguments": {"command": "git commit -m x"}});
+    for command in hooks.values().flatten() {
+        assert!(command.inputs(&payload, &places()).len() <= 1);
+    }
+}
+
+/// Whatever a guard prints, it blocks if it exits with 2 or cannot be run. Only a hook before a call changes that call.
+pub fn hook_answer(text: &str) {
+    let mut hooks = Hooks::new();
+    hook::read(&json!({"preTool": "x", "PreToolUse": "x", "PostToolUse": "x", "Stop": "x"}), &mut hooks)
+        .unwrap();
+    let input = json!({
+        "tool": "shell", "arguments": {"command": "ls"}, "tool_input": {"command": "ls"}, "tool_response": {"stdout": "a"},
+    });
+    for (&hook, command) in
+        hooks.iter().flat_map(|(hook, all)| all.iter().map(move |command| (hook, command)))
+    {
+        Answer::of_model(command, hook, text);
+        for code in [0, 2, 127] {
+            let trouble = (code != 0).then(|| format!("exit {code}"));
+            let exit = Exit { code, trouble, stdout: text.into(), output: text.into(), ..Exit::default() };
+            let verdict = Answer::of(command, hook, &input, &exit).verdict;
+            assert!(verdict.blocks || code == 0 || hook != Hook::PreTool);
+            assert!(verdict.arguments.is_none() || hook == Hook::PreTool);
+        }
+    }
 }

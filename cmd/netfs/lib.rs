@@ -3,6 +3,7 @@
 
 mod access;
 mod body;
+mod command;
 mod destination;
 mod dial;
 mod login;

@@ -4,10 +4,10 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpStream};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use bytes::BytesMut;
-use job::Output;
-use job::login::{PROXY_PORT, SSH_PATH, Ssh};
+use job::login::{PROXY_PORT, SSH_PATH};
+use job::{Output, Ssh};
 
 /// This is ssh's own status for a failure to connect.
 const FAILED: u8 = 255;
@@ -15,36 +15,11 @@ const CHUNK: usize = 64 << 10;
 
 /// `words` are the arguments that git gives OpenSSH.
 pub fn main(words: &[String]) -> ExitCode {
-    let status = parse(words).and_then(|ssh| relay(&ssh)).unwrap_or_else(|error| {
+    let status = Ssh::parse(words).and_then(|ssh| relay(&ssh)).unwrap_or_else(|error| {
         eprintln!("ollie's proxy: {}", text::plain(&format!("{error:#}")));
         FAILED
     });
     status.into()
-}
-
-fn parse(words: &[String]) -> Result<Ssh> {
-    let [options @ .., destination, command] = words else {
-        bail!("usage: ollie-tool ssh [-p PORT] [USER@]HOST COMMAND");
-    };
-    let (mut options, mut port) = (options.iter().map(String::as_str), None);
-    while let Some(option) = options.next() {
-        match option {
-            "-p" => {
-                port = Some(options.next().and_then(|port| port.parse().ok()).context("-p needs a port")?)
-            }
-            // A server that is not told of a newer protocol speaks the first, which git also knows.
-            "-o" if options.next() == Some("SendEnv=GIT_PROTOCOL") => {}
-            _ => bail!("the user's ssh takes no option from a command but -p, so not {option}"),
-        }
-    }
-    let (is_push, path) = match shlex::split(command).as_deref() {
-        Some([service, path]) if service == "git-upload-pack" => (false, path.clone()),
-        Some([service, path]) if service == "git-receive-pack" => (true, path.clone()),
-        _ => bail!("a login runs only git-upload-pack and git-receive-pack over ssh, so not {command:?}"),
-    };
-    let (user, host) =
-        destination.rsplit_once('@').map_or((None, &**destination), |(user, host)| (Some(user), host));
-    Ok(Ssh { user: user.map(String::from), host: host.into(), port, path, is_push })
 }
 
 /// Returns the exit status of the user's ssh.

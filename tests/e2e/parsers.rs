@@ -41,6 +41,6 @@ macro_rules! fed {
 }
 
 fed! {
-    call_pattern codex_rules context grant_lines imports job_control patch selection shell_command signed_object terminal
-    typed_json
+    call_pattern codex_rules context grant_lines hook_answer hook_settings imports job_control patch selection
+    shell_command signed_object ssh_arguments terminal typed_json
 }

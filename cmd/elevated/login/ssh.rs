@@ -1,9 +1,9 @@
 //! Runs the user's own ssh for one of git's two services. netfs has checked the grant, and reads each push
 //! before it arrives here.
 
-use anyhow::{Result, ensure};
-use job::login::{Connection, Ssh};
-use job::{Frame, Job, Output, Running, Sandbox};
+use anyhow::Result;
+use job::login::Connection;
+use job::{Frame, Job, Output, Running, Sandbox, Ssh};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use super::Outside;
@@ -72,51 +72,7 @@ async fn start(outside: &Outside, ssh: &Ssh) -> Result<(Sandbox, Running)> {
     let chosen = ["sh", "-c", CHOOSE, "sh", setting("GIT_SSH_COMMAND"), setting("GIT_SSH")];
     // There is no terminal, so without such a program ssh would try empty passwords.
     let batch = setting("SSH_ASKPASS").is_empty().then_some("-oBatchMode=yes");
-    let args = chosen.into_iter().chain(batch).chain(OPTIONS).map(String::from).chain(target(ssh)?).collect();
+    let args =
+        chosen.into_iter().chain(batch).chain(OPTIONS).map(String::from).chain(ssh.arguments()?).collect();
     outside.start(Job { args, interactive: true, ..Job::default() }).await
-}
-
-/// Returns the arguments that name the server and the service. ssh may put the user and the host into a shell
-/// command of the user's config, so they must be plain names.
-fn target(Ssh { user, host, port, path, is_push }: &Ssh) -> Result<Vec<String>> {
-    for name in user.iter().chain([host]) {
-        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:@+".contains(c));
-        ensure!(
-            is_plain && !name.is_empty() && !name.starts_with('-'),
-            "{name:?} is no user or host for ssh"
-        );
-    }
-    // Not every shell takes a backslash or an exclamation mark between quotes as text.
-    let is_plain = !path.contains(|c: char| c.is_control() || "'\\!".contains(c));
-    ensure!(is_plain && !path.starts_with('-'), "{path:?} is no path of a repository");
-    let port = port.iter().flat_map(|port| ["-p".into(), port.to_string()]);
-    let destination = user.as_ref().map_or(host.clone(), |user| format!("{user}@{host}"));
-    let service = if *is_push { "git-receive-pack" } else { "git-upload-pack" };
-    Ok(port.chain([destination, format!("{service} '{path}'")]).collect())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_name_or_path_becomes_an_option_or_a_command() {
-        let target = |user: &str, host: &str, path: &str| {
-            let (user, host, path) = (Some(user.into()), host.into(), path.into());
-            target(&Ssh { user, host, port: Some(2222), path, is_push: true })
-                .ok()
-                .map(|words| words.join("|"))
-        };
-        assert_eq!(target("git", "work", "a b.git").unwrap(), "-p|2222|git@work|git-receive-pack 'a b.git'");
-        for bad in ["-oProxyCommand=x", "a'b", "a\nb", "a\\"] {
-            assert_eq!(
-                [target(bad, "a", "a"), target("a", bad, "a"), target("a", "a", bad)],
-                [None, None, None]
-            );
-        }
-        assert_eq!(
-            [target("$(x)", "a", "a"), target("a", "`x`", "a"), target("", "a", "a")],
-            [None, None, None]
-        );
-    }
 }

@@ -13,6 +13,7 @@ pub mod projectfs;
 mod running;
 mod sandbox;
 mod spec;
+mod ssh;
 
 pub use config::{Copied, Place};
 pub use control::{Control, Window};
@@ -22,6 +23,7 @@ pub use rights::{Closed, Grant, Host, Login};
 pub use running::{Running, Stdin};
 pub use sandbox::Sandbox;
 pub use spec::{Job, Reach, Resolve, Rules, Ruling, SandboxSpec, Survey, Variables};
+pub use ssh::Ssh;
 
 /// The most bytes in a [`Job`]'s line.
 pub const MAX_JOB: usize = 64 << 20;

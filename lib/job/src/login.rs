@@ -11,6 +11,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
 use crate::handover;
+use crate::ssh::Ssh;
 
 /// What a tool in the sandbox is given where it wants to see a token. It opens nothing.
 pub const STAND_IN: &str = "ollie-stand-in-for-a-login";
@@ -76,17 +77,6 @@ pub struct Trust {
     pub key: Vec<u8>,
     /// The certificates against which real servers are checked.
     pub roots: Vec<Vec<u8>>,
-}
-
-/// One of git's two services, on a host as the user's ssh names it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Ssh {
-    pub user: Option<String>,
-    pub host: String,
-    pub port: Option<u16>,
-    pub path: String,
-    /// It is `git-receive-pack`, and not `git-upload-pack`.
-    pub is_push: bool,
 }
 
 /// One end of a connection between netfs and elevated. Errors are sentences for the person.

@@ -145,16 +145,22 @@ impl Disk {
 
     /// What is at `path` now. Nothing lies beyond a symlink. The content is hashed, and not stored.
     pub fn look(&self, path: &Path) -> Result<Option<Entry>> {
+        Ok(self.look_and_open(path)?.map(|(entry, _)| entry))
+    }
+
+    /// The same, with the file that was hashed.
+    pub fn look_and_open(&self, path: &Path) -> Result<Option<(Entry, Option<File>)>> {
         let stat = match self.stat(path) {
             Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => return Ok(None),
             found => found?,
         };
         let (parent, name) = split(path);
-        Ok(Some(match stat.kind {
+        let mut opened = None;
+        let entry = match stat.kind {
             FileType::Directory => Entry::dir(stat.mode),
             FileType::Symlink => Entry::Link(target(&self.dir(parent)?, name)?),
             FileType::RegularFile if stat.size <= MAX_FILE || git::part(path).is_some() => {
-                let (id, size) = Id::of_stream(self.file(path)?, |_| Ok(()))?;
+                let (id, size) = Id::of_stream(opened.insert(self.file(path)?), |_| Ok(()))?;
                 Entry::File {
                     mode: stat.mode,
                     id,
@@ -165,6 +171,7 @@ impl Disk {
                 }
             }
             _ => stat.gap(false),
-        }))
+        };
+        Ok(Some((entry, opened)))
     }
 }

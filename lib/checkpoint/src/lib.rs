@@ -56,6 +56,7 @@ use rights::Closed;
 use store::order::{Crossing, Order, Report};
 
 pub use changed::write_changed;
+use plan::Prepared;
 use project::Project;
 pub use resident::Resident;
 pub use rules::{IGNORE_FILES, Rules};
@@ -77,10 +78,11 @@ pub struct Scope {
 
 /// The path of `Begin` must be absolute by now.
 pub fn obey(scope: &Scope, order: Order) -> Result<Report> {
-    carry_out(&mut Project::open(scope)?, order)
+    carry_out(&mut Project::open(scope)?, order, &mut None)
 }
 
-fn carry_out(project: &mut Project, order: Order) -> Result<Report> {
+fn carry_out(project: &mut Project, order: Order, prepared: &mut Option<Prepared>) -> Result<Report> {
+    let just_prepared = prepared.take();
     let scope = project.scope;
     let damage = project
         .store
@@ -97,9 +99,9 @@ fn carry_out(project: &mut Project, order: Order) -> Result<Report> {
         Order::Changes { is_workspace: true } => project.workspace_changes(),
         Order::Mark => project.mark(),
         Order::Work => project.collect_work().map(|(work, _)| Report { work, ..Report::default() }),
-        Order::Prepare(crossing) => project.prepare(&crossing),
-        Order::Cross(crossing) => project.restore(&crossing),
-        Order::Restore { number, to } => project.restore(&Crossing::whole(number, to)),
+        Order::Prepare(crossing) => project.prepare(&crossing, prepared),
+        Order::Cross(crossing) => project.restore(&crossing, just_prepared),
+        Order::Restore { number, to } => project.restore(&Crossing::whole(number, to), None),
         Order::Copy { to, like } => project.copy(&to, like),
         Order::Offer(flow) => project.offer(&flow),
         Order::Merge { number, flow } => project.merge(number, &flow),

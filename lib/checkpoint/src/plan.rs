@@ -45,6 +45,13 @@ pub struct Plan {
     pub shared: BTreeSet<PathBuf>,
 }
 
+/// The plan of a crossing that has just been found possible. It serves only if that crossing is the very next order.
+pub struct Prepared {
+    pub owner: String,
+    pub crossing: Crossing,
+    pub plan: Plan,
+}
+
 pub fn dir_mode(entry: &Option<Entry>) -> Option<u32> {
     if let Some(Entry::Dir { mode, .. }) = entry { Some(*mode) } else { None }
 }

@@ -10,12 +10,14 @@ use worktree::{Index, Watcher};
 
 use crate::Scope;
 use crate::follow::{FEW, Follower};
+use crate::plan::Prepared;
 use crate::project::Project;
 
 /// It serves one root and one store, for any number of owners.
 pub struct Resident {
     objects: Option<Objects>,
     follower: Follower,
+    prepared: Option<Prepared>,
 }
 
 impl Resident {
@@ -25,7 +27,7 @@ impl Resident {
     }
 
     pub(crate) fn with(follower: Follower) -> Self {
-        Self { objects: None, follower }
+        Self { objects: None, follower, prepared: None }
     }
 
     /// Does what [`crate::obey`] does, and also notes what a turn changes in ignored directories.
@@ -35,7 +37,7 @@ impl Resident {
         if matches!(order, Order::Begin { .. } | Order::End { .. } | Order::Linger { .. }) {
             project.follower = Some(&mut self.follower);
         }
-        let report = crate::carry_out(&mut project, order);
+        let report = crate::carry_out(&mut project, order, &mut self.prepared);
         self.objects = Some(project.store.close());
         report
     }

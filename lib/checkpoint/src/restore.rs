@@ -17,7 +17,7 @@ use crate::disk::{self, DRAFT, Stat};
 use crate::failpoint;
 use crate::git::{self, Part};
 use crate::names::{listed, name, sentence};
-use crate::plan::{Plan, changes_kind, dir_mode, select};
+use crate::plan::{Plan, Prepared, changes_kind, dir_mode, select};
 use crate::project::Project;
 use crate::spread;
 use crate::turn::ALL;
@@ -31,7 +31,8 @@ impl Project<'_> {
         self.plan(&self.records.load(number)?, to).map(|_| Report::default())
     }
 
-    pub fn prepare(&mut self, crossing: &Crossing) -> Result<Report> {
+    /// Checks that `crossing` is possible, and if there is anything to do, leaves its plan in `prepared`.
+    pub fn prepare(&mut self, crossing: &Crossing, prepared: &mut Option<Prepared>) -> Result<Report> {
         if !crossing.named.is_empty() {
             let record = self.records.load(crossing.number)?;
             let target = record.side(crossing.to);
@@ -66,6 +67,7 @@ impl Project<'_> {
             bail!("nothing of that can be restored; {}", reasons.join("; "));
         }
         let copies = if crossing.keeps_copies { self.keep_replaced(&plan)? } else { None };
+        *prepared = Some(Prepared { owner: self.scope.owner.clone(), crossing: crossing.clone(), plan });
         Ok(Report { has_more: true, notes: note.into_iter().chain(copies).collect(), ..Report::default() })
     }
 
@@ -86,10 +88,15 @@ impl Project<'_> {
         allowed.map(|()| plan)
     }
 
-    pub fn restore(&mut self, crossing: &Crossing) -> Result<Report> {
+    pub fn restore(&mut self, crossing: &Crossing, prepared: Option<Prepared>) -> Result<Report> {
         let &Crossing { number, to, .. } = crossing;
         let record = self.records.load(number)?;
-        let plan = self.allowed_plan(&self.with_forced(number)?, crossing)?;
+        let is_for_this =
+            |prepared: &Prepared| prepared.owner == self.scope.owner && prepared.crossing == *crossing;
+        let plan = match prepared.filter(is_for_this) {
+            Some(prepared) => prepared.plan,
+            None => self.allowed_plan(&self.with_forced(number)?, crossing)?,
+        };
         self.keep_what_goes(&plan)?;
         self.announce(&plan.steps, &crossing.elders)?;
         failpoint::pass()?;
@@ -273,16 +280,15 @@ impl Project<'_> {
 
     fn put(&self, plan: &Plan, path: &Path, [from, to]: &Step) -> Result<()> {
         let Some(entry) = to else { return Ok(()) };
-        let now = self.disk.look(path)?;
+        let (now, old) = self.disk.look_and_open(path)?.unzip();
         if is_same(&now, to) || dir_mode(&now).and(dir_mode(to)).is_some() {
             return Ok(());
         }
         ensure!(now.is_none() || is_same(&now, from), "it changed meanwhile");
         let (parent, name) = disk::split(path);
         let dir = self.disk.dir(parent)?;
-        match (entry, now) {
-            (Entry::File { mode, id, .. }, Some(Entry::File { id: held, .. })) => {
-                let old = self.disk.file(path)?;
+        match (entry, now.zip(old.flatten())) {
+            (Entry::File { mode, id, .. }, Some((Entry::File { id: held, .. }, old))) => {
                 let is_shared = plan.shared.contains(path);
                 if is_shared && *id != held {
                     fs::fchmod(&old, Mode::from_raw_mode(mode | 0o200))?;

@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
-use store::order::{Flow, Order};
+use store::order::{Crossing, Flow, Order};
 use store::{Entry, Objects, Records, Side};
 
 use crate::{Scope, obey};
@@ -314,4 +314,40 @@ fn undo_names_a_ref_that_was_packed_while_the_model_thought() {
     assert!(end().has_more);
     let notes = obey(&scope, Order::Restore { number: 1, to: Side::Before }).unwrap().notes;
     assert_eq!(notes, ["left as they are, since somebody else may have moved them: .git/refs/tags/new"]);
+}
+
+#[test]
+fn a_prepared_plan_never_overwrites_a_later_save() {
+    for (between, refusal) in
+        [(None, "it changed meanwhile"), (Some(Order::Diff { number: 1 }), "has changed since")]
+    {
+        let [root, store] = [0; 2].map(|_| tempfile::tempdir().unwrap());
+        let scope = Scope {
+            root: root.path().into(),
+            store: store.path().into(),
+            owner: "a".into(),
+            ..Scope::default()
+        };
+        let mut prepared = None;
+        let mut obey = |order| crate::carry_out(&mut crate::Project::open(&scope)?, order, &mut prepared);
+        let file = scope.root.join("file");
+        fs::write(&file, "before").unwrap();
+        obey(Order::Begin {
+            number: 1,
+            is_first: true,
+            cwd: PathBuf::new(),
+            path: None,
+            doing: Default::default(),
+        })
+        .unwrap();
+        fs::write(&file, "the turn's").unwrap();
+        obey(Order::End { number: 1, until: None }).unwrap();
+        let crossing = Crossing::whole(1, Side::Before);
+        assert!(obey(Order::Prepare(crossing.clone())).unwrap().has_more);
+        fs::write(&file, "the user's own").unwrap();
+        between.map(&mut obey).transpose().unwrap();
+        let error = format!("{:#}", obey(Order::Cross(crossing)).unwrap_err());
+        assert!(error.contains(refusal), "{error}");
+        assert_eq!(fs::read_to_string(&file).unwrap(), "the user's own");
+    }
 }

@@ -25,8 +25,9 @@ impl Id {
         let mut hasher = digest::Context::new(&SHA256);
         // Without room to begin with, a small file would take ten reads.
         let mut piece = Vec::with_capacity(16 << 10);
-        let mut size = 0;
-        while source.by_ref().take(PIECE).read_to_end(&mut piece)? > 0 {
+        let mut size = 0u64;
+        // A piece that is not full was the last.
+        while size.is_multiple_of(PIECE) && source.by_ref().take(PIECE).read_to_end(&mut piece)? > 0 {
             hasher.update(&piece);
             take(&piece)?;
             size += piece.len() as u64;

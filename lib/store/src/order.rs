@@ -114,7 +114,7 @@ pub struct Doing {
 }
 
 /// An undo, a redo or a merge, of all of a record or a part of it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Crossing {
     pub number: u64,
     pub to: Side,

@@ -76,13 +76,8 @@ impl Killed {
     }
 
     pub fn listing(&self, hub: &Hub) -> Listing {
-        Listing::new(
-            self.key(),
-            &hub.registry.short_of(self.key()),
-            &self.summary,
-            Listing::ENDED.into(),
-            self.modified,
-        )
+        Listing::new(&self.summary, Listing::ENDED.into(), self.modified)
+            .named(self.key(), &hub.registry.short_of(self.key()))
     }
 }
 

@@ -155,13 +155,10 @@ impl Registry {
         for (key, label) in labels {
             let mut index = registry.index.lock();
             match label.filter(|label| index.is_free(&label.listing.id)) {
-                Some(mut label) => {
-                    let listing = &mut label.listing;
-                    listing.key.clone_from(&key);
-                    listing.short = index.shorts.of(&key).unwrap_or_default().into();
-                    listing.name = names::shown(&listing.id, &listing.short).into();
+                Some(Label { listing, dirs }) => {
+                    let listing = listing.named(&key, index.shorts.of(&key).unwrap_or_default());
                     index.enter(&key, listing.id.clone(), listing.parent.clone());
-                    index.unloaded.insert(key, label);
+                    index.unloaded.insert(key, Label { listing, dirs });
                 }
                 None => {
                     drop(index);

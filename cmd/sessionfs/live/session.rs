@@ -131,13 +131,8 @@ impl Session {
 
     pub fn listing(&self) -> Listing {
         self.look(|state| {
-            Listing::new(
-                &self.key,
-                &self.short,
-                state.summary(),
-                state.activity(),
-                state.journal().modified(),
-            )
+            Listing::new(state.summary(), state.activity(), state.journal().modified())
+                .named(&self.key, &self.short)
         })
     }
 

@@ -3,8 +3,10 @@
 //! It holds the journal and all that is true only while sessionfs runs. Only its methods change either, so
 //! what is recorded, what `state` says and who is woken cannot come apart. Nothing here waits.
 
+mod queue;
+mod work;
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -15,7 +17,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::activity::{self, Activity, Step, Work};
 use super::output::Output;
-use super::wake;
 use super::watchers::Watchers;
 
 /// The exit code of a command that was killed or lost.
@@ -27,7 +28,6 @@ pub const DRAFTS: &str = "desk";
 pub const PLAN_FILE: &str = "desk/plan";
 /// How many times agents and jobs may prompt in a row, with no person among them.
 pub const MAX_HOPS: u32 = 20;
-const MAX_WAITING: usize = 1000;
 /// With less than this free on the disk, in bytes, a prompt is refused while its writer can still be told.
 const RESERVE: u64 = 1 << 20;
 
@@ -321,183 +321,8 @@ impl State {
     }
 }
 
-/// Prompts that wait.
+/// What it is doing, and who is told.
 impl State {
-    /// Takes a place in the queue for a prompt that is about to be written.
-    pub(super) fn reserve(&mut self) -> Result<()> {
-        self.require_alive()?;
-        if self.summary().waiting.len() + self.reserved >= MAX_WAITING {
-            return Err(Error::new(libc::ENOSPC, format!("{MAX_WAITING} prompts are waiting already")));
-        }
-        self.reserved += 1;
-        Ok(())
-    }
-
-    pub(super) fn unreserve(&mut self) {
-        self.reserved -= 1;
-    }
-
-    /// Has a prompt that was not delivered wait for `go`, as soon as the journal takes it.
-    pub(super) fn hold(&mut self, prompt: Prompt) -> Result<()> {
-        self.undelivered.push_back(prompt);
-        self.require_alive().and_then(|()| self.queue_undelivered())
-    }
-
-    fn queue_undelivered(&mut self) -> Result<()> {
-        while let Some(prompt) = self.undelivered.front().cloned() {
-            let draft = prompt.draft.as_ref().map(|name| self.draft_path(name));
-            self.record(&Event::Queued(Prompt { lane: Some(Lane::Queue), held: true, ..prompt }))?;
-            self.undelivered.pop_front();
-            draft.map(fs::remove_file);
-            self.record(&Event::notice(
-                "a prompt was written but never delivered, and may not be whole. It is in the queue; write go to \
-                 ctl to run it",
-            ))?;
-        }
-        Ok(())
-    }
-
-    /// Has every waiting prompt wait for `go`.
-    fn shelve(&mut self) -> Result<()> {
-        if self.summary().waiting.iter().any(|prompt| !prompt.held) {
-            self.record(&Event::Shelved { held: true })?;
-            self.record(&Event::notice("the waiting prompts are in the queue; write go to ctl to run them"))?;
-        }
-        Ok(())
-    }
-
-    pub(super) fn dequeue(&mut self) -> Result<Option<Prompt>> {
-        let Some(oldest) = self.summary().waiting.iter().find(|prompt| prompt.lane == Lane::Queue) else {
-            return Ok(None);
-        };
-        let prompt = self.waiting_prompt(oldest)?;
-        self.record(&Event::Dequeued).map(|()| Some(prompt))
-    }
-}
-
-/// Work. Each of these gives the work that it has begun, which the caller must hand to the runner.
-impl State {
-    /// Starts a turn with `prompt`, or has it wait in `lane`.
-    pub(super) fn submit(&mut self, mut prompt: Prompt, lane: Lane) -> Result<Option<Work>> {
-        self.require_alive()?;
-        if lane != Lane::Peer {
-            let files = fs::read_dir(self.journal.dir().join(INBOX)).into_iter().flatten().flatten();
-            prompt.files = files.filter_map(|file| file.file_name().into_string().ok()).collect();
-        }
-        if self.is_working() || lane == Lane::Queue {
-            return self.record(&Event::Queued(Prompt { lane: Some(lane), ..prompt })).map(|()| None);
-        }
-        // Through the mount nobody hears of a failure, and `reply` must not give the answer before.
-        self.begin(Work::Turn, Some(prompt)).map(Some).inspect_err(|error| self.fault = Some(error.clone()))
-    }
-
-    /// Lets held prompts run. If idle, goes on with a turn that a limit ended, or else starts on the queue.
-    pub(super) fn go(&mut self) -> Result<Option<Work>> {
-        if !self.is_working() {
-            self.repair()?;
-        }
-        if self.summary().waiting.iter().any(|prompt| prompt.held) {
-            self.record(&Event::Released)?;
-        }
-        let next = match self.last_end()? {
-            _ if self.is_working() => None,
-            Some((Outcome::Limited, _)) => Some(Prompt {
-                text: "Go on. You may call tools again.".into(),
-                hops: self.summary().hops,
-                ..Prompt::default()
-            }),
-            _ => self.next_prompt(&[Lane::Queue])?,
-        };
-        next.map(|prompt| self.begin(Work::Turn, Some(prompt))).transpose()
-    }
-
-    /// Does `chore` now, or else once the work in progress is over.
-    pub(super) fn soon(&mut self, chore: Chore) -> Result<Option<Work>> {
-        match chore {
-            _ if self.is_working() => {
-                self.chores.retain(|asked| *asked != chore);
-                self.chores.push_back(chore);
-                Ok(None)
-            }
-            Chore::Clear => self.repair().and_then(|()| self.record(&Event::Cleared)).map(|()| None),
-            Chore::Compact(focus) => {
-                self.begin(Work::Compact, None).inspect(|_| self.focus = focus).map(Some)
-            }
-        }
-    }
-
-    /// A turn's prompt is in the journal when this returns.
-    pub(super) fn begin(&mut self, work: Work, prompt: Option<Prompt>) -> Result<Work> {
-        self.require_alive()?;
-        self.require_idle()?;
-        self.repair()?;
-        if let Some(prompt) = prompt {
-            self.is_muted = false;
-            // Not through `record`, which would put the files to rest just before the turn needs them.
-            self.journal.append(&Event::Prompt(Prompt { unchecked: true, ..prompt })).map_err(unwritable)?;
-        }
-        self.stop = CancellationToken::new();
-        self.may_take_queue = false;
-        self.step(Step::Begin(work)).map(|()| work)
-    }
-
-    /// Ends the work in progress, which if it was a turn had this outcome, and takes up what waits.
-    pub(super) fn finish(&mut self, ended: Result<Option<Outcome>>) -> Result<Option<Work>> {
-        let next = ended.and_then(|outcome| self.take_next(outcome));
-        self.fault = next.clone().err();
-        let work = next.clone().unwrap_or(None);
-        if work.is_none() {
-            self.chores.clear();
-        }
-        self.step(Step::Finish(work)).and(next)
-    }
-
-    fn take_next(&mut self, outcome: Option<Outcome>) -> Result<Option<Work>> {
-        if self.stop.is_cancelled() {
-            return self.shelve().map(|()| None);
-        }
-        self.may_take_queue = outcome.map_or(self.may_take_queue, |outcome| outcome == Outcome::Done);
-        while let Some(chore) = self.chores.pop_front() {
-            match chore {
-                Chore::Clear => self.record(&Event::Cleared)?,
-                Chore::Compact(focus) => {
-                    self.focus = focus;
-                    return Ok(Some(Work::Compact));
-                }
-            }
-        }
-        let lanes = [Lane::Steer, Lane::Peer, Lane::Queue];
-        let prompt = match self.next_prompt(&lanes[..if self.may_take_queue { 3 } else { 2 }])? {
-            None => self.take_wake()?,
-            waiting => waiting,
-        };
-        let Some(prompt) = prompt else { return Ok(None) };
-        self.is_muted = false;
-        self.record(&Event::Prompt(prompt)).map(|()| Some(Work::Turn))
-    }
-
-    /// Returns the prompt that tells the model of the jobs that have ended, if they are to wake it.
-    fn take_wake(&mut self) -> Result<Option<Prompt>> {
-        let is_due = std::mem::take(&mut self.is_wake_due) && !self.is_muted && !self.is_doomed;
-        if !is_due || matches!(self.last_end()?, Some((Outcome::Limited, _))) {
-            return Ok(None);
-        }
-        let prompt = wake::prompt(&self.journal)?;
-        if prompt.as_ref().is_some_and(|prompt| prompt.hops > MAX_HOPS) {
-            let cause = format!(
-                "the model is not woken, as it has been prompted {MAX_HOPS} times with no person among them"
-            );
-            return self.record(&Event::notice(cause)).map(|()| None);
-        }
-        Ok(prompt)
-    }
-
-    /// Asks the work in progress to end. Stopping a person's own command says nothing about the model's jobs.
-    pub(super) fn interrupt(&mut self) {
-        self.is_muted |= !matches!(self.activity, Activity::Running(_));
-        self.stop.cancel();
-    }
-
     fn require_alive(&self) -> Result<()> {
         if self.is_doomed { Err(Error::not_found("the session was killed")) } else { Ok(()) }
     }

@@ -52,13 +52,11 @@ impl Listing {
     pub const UNMERGED: &str = "unmerged";
     pub const UNCHECKED: &str = "unchecked";
 
-    pub fn new(key: &str, short: &str, summary: &Summary, state: String, modified: SystemTime) -> Self {
+    /// Returns what a session's own directory can tell. It lacks what [`Self::named`] adds.
+    pub fn new(summary: &Summary, state: String, modified: SystemTime) -> Self {
         let setup = &summary.setup;
         Self {
             id: summary.name.clone(),
-            name: names::shown(&summary.name, short).to_owned(),
-            short: short.to_owned(),
-            key: key.to_owned(),
             state,
             title: summary.title.clone(),
             parent: summary.parent.clone(),
@@ -75,8 +73,12 @@ impl Listing {
             cost: summary.total.price(),
             copy: setup.at_home().workspace.as_ref().map(|own| own.copy.cwd.clone()),
             home: setup.away.as_ref().map(|away| [away.home.given_dir(), away.home.project().to_owned()]),
-            unmerged: String::new(),
+            ..Self::default()
         }
+    }
+
+    pub fn named(self, key: &str, short: &str) -> Self {
+        Self { name: names::shown(&self.id, short).into(), key: key.into(), short: short.into(), ..self }
     }
 
     pub fn has_ended(&self) -> bool {

@@ -105,7 +105,7 @@ impl Saved {
     pub fn write(dir: &Path, summary: &Summary, synced: u64) -> io::Result<()> {
         let stamp = fs::metadata(dir.join("journal"))?.modified()?;
         let label = summary.is_settled().then(|| Label {
-            listing: Listing::new("", "", summary, Row::IDLE.into(), stamp),
+            listing: Listing::new(summary, Row::IDLE.into(), stamp),
             dirs: summary.setup.dirs().map(Path::to_owned).collect(),
         });
         let head = Head { shape: SHAPE, stamp, length: summary.journal, synced, label };

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use crate::figure::{Amount, Figure, race};
-use crate::harness::eventually;
+use crate::harness::{bin_dir, eventually};
 use crate::model::{Gate, call, hold, say};
 use crate::others::{JcodeDaemon, codex, jcode, opencode, pi, rig};
 use crate::rig::{Rig, memory_of, timed};
@@ -23,7 +23,8 @@ fn says_hello(command: &mut Command) -> Duration {
 }
 
 fn ollie_run(rig: &Rig) -> Duration {
-    says_hello(rig.command("ollie").args(["run", "Say hello."]))
+    // A program that must be found on PATH is started by a slower way than the others are.
+    says_hello(rig.command(bin_dir().join("ollie").to_str().unwrap()).args(["run", "Say hello."]))
 }
 
 fn jcode_run(rig: &Rig) -> Duration {

@@ -5,15 +5,17 @@ use std::io::{self, IsTerminal, Read};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use client::{Lines, Session, Wanted};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{FutureExt, StreamExt, TryStreamExt};
 use ninep::Files;
 use nix::poll::{PollFd, PollFlags, poll};
 use rights::Grant;
 use session::{Answer, Event, Outcome};
 use settings::Settings;
+use tokio::time::sleep;
 
 use crate::output::{is_closed_pipe, note, print};
 use crate::schema::Schema;
@@ -24,6 +26,8 @@ use crate::unmerged;
 const PROMPT_LIMIT: usize = 8 << 20;
 /// How many milliseconds standard input may be silent before the person is told.
 const SILENCE: u16 = 1000;
+/// A turn that ends within this time is spared the watches for a closed pipe and for a journal that cannot be written.
+const QUICK_TURN: Duration = Duration::from_millis(100);
 /// How often a model is asked to mend an answer that the schema refuses.
 const CORRECTIONS: usize = 2;
 
@@ -33,6 +37,12 @@ pub struct Manner<'a> {
     pub keep: bool,
     pub attach: &'a [PathBuf],
     pub schema: Option<&'a Schema>,
+}
+
+/// What the session's events have not ruled out, and so is looked for when the run ends.
+struct MayLeave {
+    jobs: bool,
+    workspace: bool,
 }
 
 pub async fn run(
@@ -50,16 +60,16 @@ pub async fn run(
         note(&format!("session {}", session.id));
     }
     let stays = manner.keep || was_alive || far::is_placed(wanted);
-    let mut may_have_jobs = false;
-    let ended = turn(&session, which == Which::New, prompt, manner, signalled, &mut may_have_jobs).await;
-    if !stays && may_have_jobs {
+    let mut may_leave = MayLeave { jobs: false, workspace: true };
+    let ended = turn(&session, which == Which::New, prompt, manner, signalled, &mut may_leave).await;
+    if !stays && may_leave.jobs {
         // If they cannot be listed, the kill below fails too, and says why.
         for job in client::jobs::running(&root, &session).await.unwrap_or_default() {
             note(&format!("killing {job}, which still runs; --keep leaves it running"));
         }
     }
     let has_workspace = |cfg: String| cfg.lines().any(|line| line == "workspace=own");
-    if !stays && session.dir.read("cfg").await.is_ok_and(has_workspace) {
+    if !stays && may_leave.workspace && session.dir.read("cfg").await.is_ok_and(has_workspace) {
         let name = session.status().await.map_or_else(|_| session.id.clone(), |status| status.listing.name);
         note(&unmerged::advice(&name)?);
     }
@@ -70,7 +80,7 @@ pub async fn run(
             _ = session.dir.read("reply") => {}
             _ = signalled => {}
         }
-    } else if let Err(error) = session.ctl("kill").await
+    } else if let Err(error) = session.dir.remove().await
         && error.errno != libc::ENOENT
     {
         note(&format!("session {} is left behind: {error}", session.id));
@@ -100,7 +110,7 @@ async fn turn(
     prompt: String,
     manner: Manner<'_>,
     signalled: impl Future<Output = i32>,
-    may_have_jobs: &mut bool,
+    may_leave: &mut MayLeave,
 ) -> Result<ExitCode> {
     let mut signalled = std::pin::pin!(signalled);
     let seen = tokio::select! {
@@ -112,8 +122,8 @@ async fn turn(
         session.attach_file(path).await?;
     }
     let prompt = manner.schema.map_or(prompt.clone(), |schema| format!("{prompt}\n\n{}", schema.demand()));
-    let _limit = session.limit_questions().await?;
-    let (events, awaited) = tokio::try_join!(session.events(), send(session, prompt))?;
+    let (_limit, events, awaited) =
+        tokio::try_join!(session.limit_questions(), session.events(), send(session, prompt))?;
     let mut turn = Turn {
         session,
         events: events.skip(seen).boxed(),
@@ -123,7 +133,7 @@ async fn turn(
         is_cut: false,
         seen: seen as u64,
         changes: HashMap::new(),
-        may_have_jobs,
+        may_leave,
         is_unfinished: false,
         is_waiting: false,
     };
@@ -134,7 +144,7 @@ async fn turn(
             Err(error) if is_closed_pipe(&error) => libc::SIGPIPE,
             ended => return ended.map(|()| ExitCode::SUCCESS),
         },
-        () = reader_gone() => libc::SIGPIPE,
+        () = sleep(QUICK_TURN).then(|()| reader_gone()) => libc::SIGPIPE,
     };
     let stopped = async {
         session.ctl("stop").await?;
@@ -187,7 +197,7 @@ struct Turn<'a> {
     seen: u64,
     /// The grants that would allow each change that has been asked for, by the id of its question.
     changes: HashMap<String, Vec<Grant>>,
-    may_have_jobs: &'a mut bool,
+    may_leave: &'a mut MayLeave,
     /// A job has been started whose end may wake the model for another answer.
     is_unfinished: bool,
     /// The turn has ended, and only such a job is waited for.
@@ -233,6 +243,7 @@ impl Turn<'_> {
         let session = self.session;
         // A journal that cannot be written holds no end to wait for.
         let unrecorded = async {
+            sleep(QUICK_TURN).await;
             session.dir.read("reply").await.err()?;
             session.fault().await
         };
@@ -294,10 +305,11 @@ impl Turn<'_> {
             Event::Response(ending) => self.is_cut = ending.finish == llm::Finish::Cut,
             Event::End { outcome: Outcome::Done, text } => return Ok(Some(text)),
             Event::Spawned { kind, .. } => {
-                *self.may_have_jobs = true;
+                self.may_leave.jobs = true;
                 self.is_unfinished |= kind.is_awaited();
             }
-            Event::Delegated { .. } => *self.may_have_jobs = true,
+            Event::Configured(setup) => self.may_leave.workspace = setup.workspace.is_some(),
+            Event::Delegated { .. } => self.may_leave.jobs = true,
             Event::SubagentStarted { name, .. } if !self.json => {
                 note(&format!("the subagent is session {name}"))
             }

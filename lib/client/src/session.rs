@@ -94,11 +94,11 @@ impl Session {
         let waits =
             |(key, _): &mut (String, String)| !hides.is_empty() && Key::named(key) == Ok(Key::Workspace);
         let later = Vec::from_iter(all.extract_if(.., waits));
-        let id = root
-            .ask("session/new", wanted.line_of_variables()?.unwrap_or_default() + &form(&all)?)
-            .await
-            .context("cannot make a session")?;
-        let session = Self::open(root.clone(), id.trim_end_matches('\n')).await?;
+        let query = wanted.line_of_variables()?.unwrap_or_default() + &form(&all)?;
+        // The id is short, so it comes in one piece.
+        let id = async { root.request("session/new", query).await?.try_next().await };
+        let id = id.await.context("cannot make a session")?.unwrap_or_default();
+        let session = Self::open(root.clone(), text::typed(&id).trim_end_matches('\n')).await?;
         let furnished = async {
             // Only now is its backend known, which may come from its agent.
             if let Some(name) = wanted.model_with_backend() {
@@ -192,8 +192,10 @@ impl Session {
     }
 
     pub async fn open(root: NodeRef, id: &str) -> ninep::Result<Self> {
-        let dir = sessions(&root).await?.walk(id).await?;
-        Ok(Self { dir, id: id.to_owned() })
+        match root.clone().walk_path("session", &[id]).await {
+            Ok(dir) => Ok(Self { dir, id: id.to_owned() }),
+            Err(error) => sessions(&root).await.and(Err(error)),
+        }
     }
 
     pub async fn ctl(&self, command: &str) -> ninep::Result<()> {

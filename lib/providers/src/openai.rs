@@ -182,7 +182,7 @@ impl OpenAi {
         wanted.extend(self.refused.effort(request, "reasoning_effort"));
         wanted.extend([
             ("stream_options", json!({"include_usage": true})),
-            ("prompt_cache_key", json!(cache::key(request).filter(|_| official))),
+            ("prompt_cache_key", json!(official.then(|| cache::key(request)))),
         ]);
         self.refused.usable(&choice.model, wanted)
     }

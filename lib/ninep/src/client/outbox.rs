@@ -3,6 +3,7 @@
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
+use std::thread::{self, ThreadId};
 
 use bytes::BytesMut;
 use tokio::io::AsyncWrite;
@@ -15,20 +16,23 @@ pub(super) struct Outbox {
     unsent: BytesMut,
     /// Of the task that calls [`Outbox::poll_end`].
     carrier: Waker,
+    /// The thread on which that task runs.
+    thread: ThreadId,
     closed: bool,
 }
 
 impl Outbox {
     pub fn new(output: Box<dyn AsyncWrite + Send + Unpin>) -> Self {
-        Self { output, unsent: BytesMut::new(), carrier: Waker::noop().clone(), closed: false }
+        let (carrier, thread) = (Waker::noop().clone(), thread::current().id());
+        Self { output, unsent: BytesMut::new(), carrier, thread, closed: false }
     }
 
-    /// A task leaves its request to the carrier, which sends those of many tasks in one write. Another
+    /// On its own thread, the carrier sends all requests that are made together in one write. Another
     /// thread sends its own, which is quicker than waking the carrier's.
     pub fn post(&mut self, tag: u16, request: &Message) {
         request.encode(tag, &mut self.unsent);
         let carrier = self.carrier.clone();
-        let is_sent = tokio::task::try_id().is_none()
+        let is_sent = thread::current().id() != self.thread
             && matches!(self.poll_sent(&mut Context::from_waker(&carrier)), Poll::Ready(Ok(())));
         if !is_sent {
             carrier.wake();

@@ -40,6 +40,10 @@ pub fn look(
     if server.launch.workspace.is_none() {
         server.start_walk();
     }
+    let branch = Option::clone(&server.branches.get(top, |top| repo::branch(top, &server.git)));
+    if dirs.is_empty() && !wants_overview {
+        return Ok((branch, Vec::new(), String::new()));
+    }
     let hidden = Hidden::now(server);
     with_reader(
         server,
@@ -48,7 +52,7 @@ pub fn look(
             let found = instructions::read(reader, &dirs).map_err(|cause| anyhow!(cause))?;
             let overview =
                 if wants_overview { overview::of(reader, &server.launch.place.cwd) } else { String::new() };
-            Ok((repo::branch(&top, &server.git), found, overview))
+            Ok((branch, found, overview))
         },
     )
 }

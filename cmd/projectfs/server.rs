@@ -29,6 +29,8 @@ pub struct Server {
     pub checkpoints: Mutex<Resident>,
     /// The project as it was last read, by the paths that were hidden then.
     pub authored: Memo<BTreeSet<PathBuf>, Project>,
+    /// The branch that is checked out, by the top of its work tree.
+    pub branches: Memo<PathBuf, Option<String>>,
     sightings: Mutex<Sightings>,
     walker: Once,
 }
@@ -52,6 +54,7 @@ impl Server {
             index,
             checkpoints,
             authored: Memo::default(),
+            branches: Memo::default(),
             sightings: Sightings::starting_now().into(),
             walker: Once::new(),
             launch,

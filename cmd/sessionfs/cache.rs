@@ -15,14 +15,13 @@ const LONGEST_LIFE: Duration = Duration::from_secs(300);
 const MAX_VERSIONS: usize = 16;
 
 /// The contents of the trees that were used last. Trees that have the same version share them.
-pub struct Cache(Recent<Contents>);
+pub struct Cache<Version>(Recent<(Version, Arc<Contents>)>);
 
 struct Contents {
-    version: u32,
     taken: Instant,
     names: OnceCell<Vec<String>>,
-    texts: Memo<String>,
-    agents: Memo<AgentFile>,
+    texts: ByName<String>,
+    agents: ByName<AgentFile>,
 }
 
 /// A directory at one version. Each of its files is read on first use.
@@ -31,19 +30,23 @@ pub struct Snapshot {
     contents: Arc<Contents>,
 }
 
-impl Default for Cache {
+impl<Version: Send + Sync + 'static> Default for Cache<Version> {
     fn default() -> Self {
         Self(Recent::new(MAX_VERSIONS, LONGEST_LIFE))
     }
 }
 
-impl Cache {
-    /// Returns the directory `root`, with what is known of this version. Nothing is known of the version 0.
-    pub async fn at(&self, version: u32, root: NodeRef) -> Result<Arc<Snapshot>> {
+impl<Version: Clone + PartialEq + Send + Sync + 'static> Cache<Version> {
+    /// Returns the directory `root`, with what is known of this version. Nothing is known of a tree that has none.
+    pub async fn at(&self, version: Option<Version>, root: NodeRef) -> Result<Arc<Snapshot>> {
         let (names, texts, agents) = Default::default();
-        let empty = Contents { version, taken: Instant::now(), names, texts, agents };
-        let is_current = |known: &Contents| known.version == version && known.taken.elapsed() < LONGEST_LIFE;
-        let contents = if version == 0 { Arc::new(empty) } else { self.0.get(is_current, || empty) };
+        let mut contents = Arc::new(Contents { taken: Instant::now(), names, texts, agents });
+        if let Some(version) = version {
+            let is_current = |(known, kept): &(Version, Arc<Contents>)| {
+                *known == version && kept.taken.elapsed() < LONGEST_LIFE
+            };
+            contents = self.0.get(is_current, || (version.clone(), contents)).1.clone();
+        }
         let list = async {
             Result::<_>::Ok(root.clone().list().await?.into_iter().map(|entry| entry.name).collect())
         };
@@ -62,20 +65,20 @@ impl Snapshot {
         self.texts().get(path, self.root.read_typed(path, limit)).await
     }
 
-    pub fn texts(&self) -> &Memo<String> {
+    pub fn texts(&self) -> &ByName<String> {
         &self.contents.texts
     }
 
-    pub fn agents(&self) -> &Memo<AgentFile> {
+    pub fn agents(&self) -> &ByName<AgentFile> {
         &self.contents.agents
     }
 }
 
 /// Values that are worked out once for each name.
 #[derive(Default)]
-pub struct Memo<T>(Mutex<HashMap<String, Result<T>>>);
+pub struct ByName<T>(Mutex<HashMap<String, Result<T>>>);
 
-impl<T: Clone> Memo<T> {
+impl<T: Clone> ByName<T> {
     /// Returns the value for `name`, which `make` gives the first time. Of errors, only absence is kept.
     pub async fn get(&self, name: &str, make: impl Future<Output = Result<T>>) -> Result<T> {
         if let Some(known) = self.0.lock().get(name) {

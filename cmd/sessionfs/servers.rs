@@ -10,6 +10,7 @@ use job::{Execfs, Sandbox, SandboxSpec};
 use llm::{Choice, ModelInfo};
 use ninep::{Error, Files, Kept, Link, NodeRef, Result};
 use parking_lot::Mutex;
+use project::Project;
 use service::{Principal, Recent};
 use session::{History, Setup};
 use settings::Settings;
@@ -34,6 +35,22 @@ pub struct Ready {
     pub history: Arc<std::sync::Mutex<History>>,
 }
 
+/// Two views with the same version have the same tools, templates and skills.
+#[derive(Clone)]
+pub struct ViewVersion {
+    /// It covers all but the project's own files.
+    pub generation: String,
+    pub project: Arc<Project>,
+}
+
+impl PartialEq for ViewVersion {
+    fn eq(&self, other: &Self) -> bool {
+        self.generation == other.generation
+            && self.project.layer == other.project.layer
+            && self.project.skills == other.project.skills
+    }
+}
+
 pub struct Servers {
     pub settings: Settings,
     /// The user's home, free of links.
@@ -46,9 +63,9 @@ pub struct Servers {
     sandboxes: Recent<(Exec, Arc<Sandbox>)>,
     ready: Recent<Ready>,
     agents_dir: OnceCell<NodeRef>,
-    agents: Cache,
+    agents: Cache<u32>,
     /// What has been read from sessions' views.
-    pub views: Cache,
+    pub views: Cache<ViewVersion>,
 }
 
 impl Servers {
@@ -111,7 +128,7 @@ impl Servers {
     /// Returns dirfs's `a/` as it is now.
     pub async fn agent_files(&self) -> Result<Arc<Snapshot>> {
         let dir = self.agents_dir.get_or_try_init(|| async { self.get("dirfs").at("a").await }).await?;
-        self.agents.at(dir.stat().await?.version, dir.clone()).await
+        self.agents.at(Some(dir.stat().await?.version).filter(|version| *version != 0), dir.clone()).await
     }
 
     /// Tells whether a program listens under the name of `exec`, even if the machine behind it is lost.

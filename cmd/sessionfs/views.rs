@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use crate::cache::Snapshot;
 use crate::hub::Hub;
 use crate::live::Session;
-use crate::servers::Servers;
+use crate::servers::{Servers, ViewVersion};
 
 /// Longer than a line of a bind script may take, so that its own error comes first.
 pub const PATIENCE: Duration = Duration::from_secs(12);
@@ -66,6 +66,25 @@ pub async fn announce(servers: &Servers) {
     timeout(NOTICE, servers.get("ollie").write("ns", "\n")).await.ok();
 }
 
+/// Returns the root of the session's view and its generation, which is empty if that cannot be told.
+async fn reach(hub: &Hub, session: &Session) -> Result<(NodeRef, String)> {
+    let ready = hub.servers.ready(&session.key, session.setup());
+    let path = format!(".view/{}", session.key);
+    let root = ready.view.get_or_try_init(|| ready.muxfs.root().at(&path));
+    let file = format!("{path}/generation");
+    let (root, generation) = tokio::join!(root, ready.muxfs.read(&file));
+    // Without a generation the view is read afresh, and that tells of any fault.
+    Ok((root?.clone(), generation.unwrap_or_default()))
+}
+
+/// Has muxfs build the session's view in the background, unless it has been used lately. Its first use reports any fault.
+pub fn prepare(hub: &Arc<Hub>, session: &Arc<Session>) {
+    if !hub.servers.ready(&session.key, session.setup()).view.initialized() {
+        let (hub, session) = (hub.clone(), session.clone());
+        tokio::spawn(async move { timeout(PATIENCE, reach(&hub, &session)).await });
+    }
+}
+
 /// A session's view, as sessionfs reads its tools, skills and templates there.
 pub struct View<'a> {
     hub: &'a Hub,
@@ -77,25 +96,15 @@ pub struct View<'a> {
 impl<'a> View<'a> {
     /// Only muxfs can say what a named view holds.
     pub async fn of(hub: &'a Hub, session: &'a Session) -> Result<Self> {
-        let reach = async {
-            let ready = hub.servers.ready(&session.key, session.setup());
-            let path = format!(".view/{}", session.key);
-            let root = ready.view.get_or_try_init(|| ready.muxfs.root().at(&path));
-            let file = format!("{path}/generation");
-            let (root, generation) = tokio::join!(root, ready.muxfs.read(&file));
-            // Without a generation the view is read afresh, and that tells of any fault.
-            let generation = generation.unwrap_or_default();
+        let read = async {
+            let (root, generation) = reach(hub, session).await?;
             let project = session.project.lock().clone().unwrap_or_default();
-            let version = if generation.is_empty() {
-                0
-            } else {
-                ninep::version_of((generation, &project.layer, &project.skills))
-            };
-            let files = hub.servers.views.at(version, root?.clone()).await?;
+            let version = (!generation.is_empty()).then_some(ViewVersion { generation, project });
+            let files = hub.servers.views.at(version, root).await?;
             Ok(Self { hub, session, files: Some(files) })
         };
         let name = session.setup().view.clone();
-        let reached = timeout(if name.is_some() { PATIENCE } else { NOTICE }, reach).await;
+        let reached = timeout(if name.is_some() { PATIENCE } else { NOTICE }, read).await;
         match (reached.unwrap_or_else(|_| Err(Error::failed("muxfs does not answer"))), name) {
             (Err(_), None) => Ok(Self { hub, session, files: None }),
             (reached, name) => {

@@ -17,6 +17,7 @@ use super::{ask, checkpoint, git_controls, peers};
 use crate::hub::Hub;
 use crate::live::{Assignment, Session, Work};
 use crate::resolver::{self, Resolution};
+use crate::views;
 
 /// How long a stop waits to learn whether the prompt has any hook to pass.
 const GRACE: Duration = Duration::from_secs(1);
@@ -38,6 +39,7 @@ async fn perform(
     if let Some(at) = session.summary(|summary| summary.prompt).filter(|_| work == Work::Turn) {
         peers::note(session, &session.event_at(at)?);
     }
+    views::prepare(hub, session);
     let ended = async {
         let file = tokio::select! {
             file = load_agent(hub, session, work) => file,

@@ -12,6 +12,7 @@ mod tests;
 mod union;
 
 use std::path::Path;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -83,20 +84,21 @@ pub struct Namespace {
     /// How many commands it has accepted.
     edition: u64,
     changes: Changes,
-    root: NodeRef,
+    /// It is built on first use, since most lines of a script do not look at it.
+    root: OnceLock<NodeRef>,
 }
 
 impl Namespace {
     /// The entries of the directory `own` come first in the root, whatever is mounted there.
     /// Namespaces over the same servers share their `changes`.
     pub fn new(own: NodeRef, changes: Changes) -> Self {
-        let root = point::build(&own, &[], &changes);
+        let root = OnceLock::new();
         Self { own, bindings: Vec::new(), history: History::default(), edition: 0, changes, root }
     }
 
     /// The tree as it stands. Later commands do not alter it.
     pub fn root(&self) -> NodeRef {
-        self.root.clone()
+        self.root.get_or_init(|| point::build(&self.own, &self.bindings, &self.changes)).clone()
     }
 
     /// A script that rebuilds it, and needs no variable or other file.
@@ -149,6 +151,8 @@ impl Namespace {
             let applied = applied.unwrap_or_else(|_| Err(Error::failed("a server does not answer")));
             applied.map_err(|error| error.about(place))?;
         }
+        // Its copies must share one tree.
+        draft.root();
         *self = draft;
         Ok(())
     }
@@ -169,7 +173,7 @@ impl Namespace {
         if self.history.bindings() > MAX_BINDINGS {
             return Err(Error::too_large(format!("a namespace holds {MAX_BINDINGS} mounts and binds")));
         }
-        self.root = point::build(&self.own, &self.bindings, &self.changes);
+        self.root.take();
         Ok(())
     }
 
@@ -200,7 +204,7 @@ impl Namespace {
             Source::Path(new) => {
                 let new = command::shown(new);
                 let depth = 1 + self.behind(source).map(|binding| binding.depth).max().unwrap_or(0);
-                (self.root.at(&new).await.map_err(|error| error.about(&new))?, depth)
+                (self.root().at(&new).await.map_err(|error| error.about(&new))?, depth)
             }
         };
         if depth > MAX_BIND_DEPTH {
@@ -219,6 +223,11 @@ impl Namespace {
 
     /// A directory goes on a directory and a file on a file. Either goes where there is nothing.
     async fn check_fit(&self, old: &[String], is_dir: bool) -> Result<()> {
+        let is_in_the_way =
+            |binding: &Binding| binding.old.first().is_none_or(|top| old.first() == Some(top));
+        if !old.is_empty() && !self.bindings.iter().any(is_in_the_way) {
+            return Ok(());
+        }
         let mut node = self.root();
         for name in old {
             if !node.qid().is(Qid::DIR) {

@@ -43,7 +43,7 @@ pub async fn settle_workspace(
              ignored directories are missing"
         )));
     }
-    let is_at_project = exec.sandbox(spec(place.clone(), request)).survey().await?.is_at_project;
+    let is_at_project = exec.sandbox(spec(place.clone(), request)).outline().await?.is_at_project;
     Ok((!is_at_project)
         .then(|| format!("the workspace cannot be mounted here, so {original} is the original")))
 }

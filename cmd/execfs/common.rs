@@ -1,11 +1,11 @@
 //! The part of a resolved sandbox that does not depend on its owner. Sessions with the same place and rights share it.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use job::elevation::ELEVATE;
-use job::{Copied, Grant, SandboxSpec};
+use job::{Copied, Grant, Outline, SandboxSpec};
 use memo::{Memo, Tracked};
 use ninep::{Error, Result};
 use sandbox::{Conditions, Policy, Profile, Protected, Right, Scene};
@@ -32,6 +32,7 @@ pub struct Common {
     pub settings: Settings,
     /// The workspace, if commands see it at the project's path.
     pub alias: Option<Copied>,
+    pub outline: OnceLock<Outline>,
     /// The `TMPDIR` of the owner for whom this was first made. The next two name it.
     tmp: PathBuf,
     scene: Scene,
@@ -99,7 +100,8 @@ impl Common {
             }
             bounds = Some(Bounds::new(machine, &settings, spec, policy, mode, alias.clone()));
         }
-        Ok(Self { name, mode, profile, settings, alias, tmp, scene, bounds, sealed: Memo::default() })
+        let (outline, sealed) = Default::default();
+        Ok(Self { name, mode, profile, settings, alias, outline, tmp, scene, bounds, sealed })
     }
 
     /// Returns the bounds for the owner of these directories, or None under the profile `none`.

@@ -8,12 +8,12 @@ use job::projectfs::{ARCHIVE, AUTHORED, CHANGED, CHECKPOINT, CLOSED, CONTROLS, G
 use job::{Grant, Rules, Ruling, json};
 use ninep::{Directory, Files, Flow, Qid, Result, Row};
 
-use crate::entrance;
 use crate::handle::Handle;
 use crate::projects::Process;
 use crate::run::Run;
 use crate::survey::survey;
 use crate::vet::vet;
+use crate::{entrance, outline};
 
 static ROWS: LazyLock<Vec<Row<Handle>>> = LazyLock::new(|| {
     let row = Row::<Handle>::new;
@@ -27,7 +27,12 @@ static ROWS: LazyLock<Vec<Row<Handle>>> = LazyLock::new(|| {
         row("ports", "each port that the owner's commands listen on, and its URL")
             .status(|handle| async move { Ok(handle.machine.enclosures.ports(&handle.spec.owner)?) })
             .unmeasured(),
-        row("survey", "what its commands may do, as JSON")
+        row("outline", "where its commands may write and connect, as JSON")
+            .status(|handle| async move {
+                handle.resolved(|handle, resolved| json::line(outline::of(handle, resolved))).await
+            })
+            .unmeasured(),
+        row("survey", "all that its commands may do, as JSON")
             .status(
                 |handle| async move { handle.resolved(|handle, resolved| survey(handle, resolved)).await },
             )

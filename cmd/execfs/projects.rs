@@ -10,12 +10,11 @@ use std::time::{Duration, Instant};
 
 use enclosure::in_memory;
 use job::projectfs::{Launch, NAME};
+use memo::Stamp;
 use ninep::{Kept, Link, Result, Transport};
 use parking_lot::Mutex;
 use service::Recent;
 use tokio::process::{Child, Command};
-
-use crate::stamp::Stamp;
 
 /// Each may hold one of the user's inotify instances, of which there are usually 128.
 const MAX_IDLE: usize = 16;
@@ -34,7 +33,7 @@ pub struct Wanted {
     root: PathBuf,
     store: PathBuf,
     /// The identities of what its cage grants. Landlock knows a file by its inode, so these must be the same too.
-    granted: Vec<Stamp>,
+    granted: Vec<Option<Stamp>>,
 }
 
 /// Dropping this kills the process.
@@ -49,7 +48,7 @@ pub struct Process {
 }
 
 /// The identities of the project and of its store, which come and go more often than other grants.
-pub type Stamps = [Stamp; 2];
+pub type Stamps = [Option<Stamp>; 2];
 
 impl Wanted {
     /// This blocks.

@@ -1,7 +1,7 @@
-//! What a sandbox's commands may do, for people and for sessionfs.
+//! All that a sandbox's commands may do, for people and for explaining a refusal.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use job::{Reach, Survey, json};
 use ninep::Result;
@@ -11,8 +11,8 @@ use crate::bounds::{Bounds, Mode};
 use crate::handle::Handle;
 use crate::layout::Layout;
 use crate::machine::Machine;
+use crate::outline;
 use crate::resolved::Resolved;
-use crate::variables;
 
 /// Returns the survey as JSON. This blocks, but never on the mount.
 pub fn survey(handle: &Handle, resolved: &Resolved) -> Result<String> {
@@ -23,7 +23,6 @@ pub fn survey(handle: &Handle, resolved: &Resolved) -> Result<String> {
 
 fn describe(handle: &Handle, resolved: &Resolved, pinned: &[PathBuf]) -> Survey {
     let Handle { machine, spec, .. } = handle;
-    let place = &spec.place;
     let environment = |private| resolved.environment(machine, spec, &[].into(), private);
     let mut description = format!("profile: {}\n", resolved.name);
     description.extend(
@@ -31,50 +30,24 @@ fn describe(handle: &Handle, resolved: &Resolved, pinned: &[PathBuf]) -> Survey 
             format!("workspace: seen at {}\n", text::escaped(&alias.original.to_string_lossy()))
         }),
     );
-    let missing = variables::missing(&resolved.settings, spec, &resolved.profile);
-    let mut survey =
-        Survey { description, missing, is_at_project: resolved.alias.is_some(), ..Survey::default() };
+    let outline = outline::of(handle, resolved).clone();
     let Some(bounds) = &resolved.bounds else {
-        survey.description += "commands are not confined\n";
-        survey.notices.push("sandbox=none: commands can do whatever you can".into());
-        return Survey { writable: true, env: environment(&[].into()), ..survey };
+        description += "commands are not confined\n";
+        return Survey { outline, description, env: environment(&[].into()), reach: None };
     };
     let layout = bounds.layout(&resolved.own);
-    survey.env = environment(&layout.env);
-    crate::plan::prepare_for_logins(machine, resolved, &mut survey.env);
-    let policy = &bounds.policy;
-    survey.writable = policy.may_change(&place.cwd);
-    survey.is_narrow = place
-        .top
-        .as_ref()
-        .is_some_and(|top| if survey.writable { !policy.writes(top) } else { !policy.reads(top) });
-    if policy.protected().is_frozen(&place.cwd) {
-        survey
-            .notices
-            .push("ollie's own files lead here by a link, so commands can only read the cwd".into());
-    }
-    survey.notices.extend(
-        policy
-            .split()
-            .filter(|dir| dir.starts_with(place.root()) || place.root().starts_with(dir))
-            .map(split_notice),
-    );
-    if bounds.may_sign && !bounds.has_gates(machine) {
-        survey.notices.push(crate::stand_ins::CANNOT_SIGN.into());
-    }
-    match &machine.kernel {
+    let mut env = environment(&layout.env);
+    crate::plan::prepare_for_logins(machine, resolved, &mut env);
+    description += &match &machine.kernel {
         Ok(kernel) => {
-            survey.description += &(machine.abilities().describe()
+            machine.abilities().describe()
                 + &protections(machine, bounds, *kernel)
-                + &policy.limits.to_string()
-                + &paths(handle, resolved, bounds, &layout))
+                + &bounds.policy.limits.to_string()
+                + &paths(handle, resolved, bounds, &layout)
         }
-        Err(missing) => {
-            survey.description += &format!("{}\n", missing.detail);
-            survey.notices.push(missing.detail.clone());
-        }
-    }
-    Survey { reach: Some(reach(machine, resolved, bounds, layout, pinned)), ..survey }
+        Err(missing) => format!("{}\n", missing.detail),
+    };
+    Survey { outline, description, env, reach: Some(reach(resolved, bounds, layout, pinned)) }
 }
 
 fn protections(machine: &Machine, bounds: &Bounds, kernel: Kernel) -> String {
@@ -131,35 +104,14 @@ fn paths(
     BTreeSet::from_iter(lines.chain(extras)).into_iter().collect()
 }
 
-fn reach(
-    machine: &Machine,
-    resolved: &Resolved,
-    bounds: &Bounds,
-    mut layout: Layout,
-    pinned: &[PathBuf],
-) -> Reach {
-    let Bounds { mode, policy, .. } = bounds;
-    let with = |is_meant: fn(Right) -> bool| {
-        layout.grants.iter().filter(move |it| is_meant(it.0)).map(|it| it.1.clone())
-    };
+fn reach(resolved: &Resolved, bounds: &Bounds, layout: Layout, pinned: &[PathBuf]) -> Reach {
+    let readable = layout.grants.into_iter().filter(|(right, _)| *right != Right::List);
     Reach {
-        is_full: *mode == Mode::Full,
-        has_network: policy.allowed.network,
-        has_loopback: *mode == Mode::Full || machine.abilities().has_broker(),
-        readable: with(|right| right != Right::List).collect(),
-        writable: with(|right| right == Right::Write).filter(|path| !layout.private.contains(path)).collect(),
-        caches: policy.caches.iter().map(|(path, _)| path.clone()).collect(),
+        is_full: bounds.mode == Mode::Full,
+        readable: readable.map(|(_, path)| path).collect(),
+        caches: bounds.policy.caches.iter().map(|(path, _)| path.clone()).collect(),
         pinned: pinned.into(),
         hidden: resolved.hidden.clone(),
-        tmpdir: layout.env.remove("TMPDIR").unwrap_or_default(),
         private: layout.private,
     }
-}
-
-fn split_notice(dir: &Path) -> String {
-    format!(
-        "{} holds protected files, so commands can use only its other entries, without the dotfiles of a home, and cannot \
-         create files directly in it. A project's directory makes a better cwd",
-        text::escaped(&dir.to_string_lossy())
-    )
 }

@@ -12,12 +12,11 @@ use anyhow::Result;
 use authority::Authority;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use job::login::Trust;
+use memo::Stamp;
 use parking_lot::Mutex;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use settings::Settings;
-
-use crate::stamp::Stamp;
 
 /// Where distributions keep the roots that the machine trusts. The first that exists counts.
 const SYSTEM: [&str; 5] = [
@@ -48,7 +47,7 @@ const GLOBAL: [&str; 4] = ["/etc/pip.conf", "/etc/npmrc", "/usr/etc/npmrc", "/us
 type Der = Vec<u8>;
 
 /// A file of roots, as it was then, and whether commands can write it.
-type Source = (PathBuf, Stamp, bool);
+type Source = (PathBuf, Option<Stamp>, bool);
 
 pub struct Trusts {
     /// It holds a directory of public certificates for each set of roots. Every sandbox may read it.
@@ -109,7 +108,7 @@ impl Trusts {
         let paths = BTreeSet::from_iter(paths.chain(system).filter(|path| path.is_absolute()));
         let source = |path: PathBuf| {
             let is_writable = is_writable(&path) || path.canonicalize().is_ok_and(|real| is_writable(&real));
-            (path.clone(), Stamp::of_content(&path), is_writable)
+            (path.clone(), Stamp::of_target(&path), is_writable)
         };
         let bundle = self.bundle(paths.into_iter().map(source).collect());
         let Bundle { used, dir, all, doubtful, .. } = &*bundle;

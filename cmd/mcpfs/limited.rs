@@ -68,13 +68,14 @@ async fn could_exceed(server: &Server, program: &Program, limits: &Limits) -> Re
     };
     let frozen = if limits.is_readonly { &limits.dirs } else { limits.original.as_slice() };
     let hiding = if limits.hides.is_empty() { &[] } else { limits.dirs.as_slice() };
-    let Some(reach) = sandbox.survey().await?.reach else {
+    let survey = sandbox.survey().await?;
+    let Some((extent, reach)) = survey.outline.extent.zip(survey.reach) else {
         let is_refused =
             limits.is_readonly || [frozen, hiding].iter().any(|dirs| overlaps(&sandbox.spec.place.cwd, dirs));
         return if is_refused { Err(Error::denied(UNCONFINED)) } else { Ok(false) };
     };
     let mut readable = reach.readable.iter().filter(|path| !reach.private.contains(path));
-    Ok(reach.writable.iter().any(|path| overlaps(path, frozen))
+    Ok(extent.writable.iter().any(|path| overlaps(path, frozen))
         || readable.any(|path| overlaps(path, hiding)))
 }
 

@@ -342,16 +342,16 @@ impl Change<'_> {
                 .filter(|place| place.is_narrow)
                 .for_each(|place| place.top = None);
         }
-        let survey = self.owner.commands(new).survey().await?;
-        new.rights.is_writable = survey.writable;
-        new.place.is_narrow = survey.is_narrow;
+        let outline = self.owner.commands(new).outline().await?;
+        new.rights.is_writable = outline.writable;
+        new.place.is_narrow = outline.is_narrow;
         // An agent that has moved says nothing of a top that it has left.
         if new.place.top == new.bound.top {
-            new.bound.is_narrow = survey.is_narrow;
+            new.bound.is_narrow = outline.is_narrow;
         } else if is_changed_profile {
             new.bound.is_narrow = new.bound.top.is_some();
         }
-        Ok(survey.notices)
+        Ok(outline.notices)
     }
 
     /// What `cwd` means, and for an agent where it must stay.

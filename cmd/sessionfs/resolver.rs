@@ -6,7 +6,7 @@ use std::sync::Arc;
 use authored::AgentFile;
 use futures_util::future::try_join_all;
 use job::projectfs::AUTHORED;
-use job::{Ruling, Sandbox, Survey};
+use job::{Outline, Ruling, Sandbox};
 use ninep::{Error, Result};
 use project::{Item, Project, Source, Status};
 use rights::hide::Anchors;
@@ -34,7 +34,7 @@ pub struct Resolution {
     /// The agent files of the user, or why they cannot be had.
     pub agent_files: Result<Arc<Snapshot>>,
     /// What commands may do in the directory that it was given.
-    pub survey: Survey,
+    pub outline: Outline,
 }
 
 impl Resolution {
@@ -127,7 +127,7 @@ pub async fn resolve(owner: Owner<'_>, setup: &mut Setup) -> Result<Resolution> 
         set_inherited(owner, setup, &remembered, &seen, last);
         for _ in 0..MAX_READS {
             let sandbox = owner.project(setup);
-            let survey = sandbox.survey().await?;
+            let outline = sandbox.outline().await?;
             let mut project = read_project(owner.hub, &sandbox, setup, &trust).await?;
             let mut given = trusted_grants(&sandbox, &mut project).await?;
             given.extend(project.user_permissions.iter().cloned().map(Grant::Rule));
@@ -141,13 +141,13 @@ pub async fn resolve(owner: Owner<'_>, setup: &mut Setup) -> Result<Resolution> 
             }
             set_inherited(owner, setup, &remembered, &seen, given);
             if setup.rights.granted() == sandbox.spec.grants {
-                return Ok((project, survey));
+                return Ok((project, outline));
             }
         }
         Err(Error::failed("they keep changing"))
     };
     let read = read.await.inspect_err(|_| set_inherited(owner, setup, &remembered, &seen, last_rules));
-    let (project, survey) = read.map_err(unreadable)?;
+    let (project, outline) = read.map_err(unreadable)?;
     let name = &setup.config().agent;
     let agent = match (project.agent(name), &agent_files) {
         (Some(agent), _) => Ok(agent),
@@ -162,7 +162,7 @@ pub async fn resolve(owner: Owner<'_>, setup: &mut Setup) -> Result<Resolution> 
         own.add(&project.user_guards());
         setup.rights.own = own;
     }
-    Ok(Resolution { project, trust, seen, agent, agent_files, survey })
+    Ok(Resolution { project, trust, seen, agent, agent_files, outline })
 }
 
 /// Sets what a session takes from outside itself. `given` is what the project's trusted files grant, and the
@@ -271,13 +271,13 @@ pub async fn refresh(hub: &Hub, session: &Arc<Session>) -> Result<Resolution> {
     }
     drop(alone);
     let resolution = resolution?;
-    report_missing_variables(session, &resolution.survey)?;
+    report_missing_variables(session, &resolution.outline)?;
     project_servers::adopt(hub, session, &resolution.project, &resolution.trust).await;
     Ok(resolution)
 }
 
 /// Names in `chat` the variables that commands should get and do not, unless they have been named already.
-fn report_missing_variables(session: &Session, Survey { missing, .. }: &Survey) -> Result<()> {
+fn report_missing_variables(session: &Session, Outline { missing, .. }: &Outline) -> Result<()> {
     let named = std::mem::replace(&mut *session.missing_variables.lock(), missing.clone());
     if missing.is_subset(&named) {
         return Ok(());

@@ -161,7 +161,7 @@ pub async fn entrance(hub: &Hub, session: &Session) -> ninep::Result<String> {
 /// can run, and the next one says why.
 pub async fn is_at_project(hub: &Hub, session: &Session) -> bool {
     !session.setup().copied_from.is_empty()
-        && of_commands(hub, session).survey().await.is_ok_and(|survey| survey.is_at_project)
+        && of_commands(hub, session).outline().await.is_ok_and(|outline| outline.is_at_project)
 }
 
 /// Returns the directories from which the paths in a session's calls, and the patterns for them, count.

@@ -75,7 +75,7 @@ pub async fn listing(hub: &Hub, session: &Session) -> Result<String> {
     let survey = sandbox::of_commands(hub, session).survey().await?;
     let withheld = withheld(hub, session, &survey);
     let mut states = BTreeMap::from_iter(withheld.iter().map(|name| (name, "withheld")));
-    states.extend(survey.missing.iter().map(|name| (name, "missing")));
+    states.extend(survey.outline.missing.iter().map(|name| (name, "missing")));
     states.extend(survey.env.keys().map(|name| (name, "passed")));
     Ok(states.iter().map(|(name, state)| format!("{}\t{state}\n", text::escaped(name))).collect())
 }

@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use config::Exec;
-use job::{Reach, Survey};
+use job::{Extent, Reach, Survey};
 use session::Setup;
 
 use super::directories::normal;
@@ -134,7 +134,8 @@ pub fn explain(ended: Ended, setup: &Setup, survey: &Survey) -> Option<String> {
     let case = Case {
         setup,
         reach: survey.reach.as_ref()?,
-        is_at_project: survey.is_at_project,
+        extent: survey.outline.extent.as_ref()?,
+        is_at_project: survey.outline.is_at_project,
         has_moved: ended.command.is_some_and(named_paths::moves),
         view: survey.env.get("OLLIE").map(Path::new),
         home: survey.env.get("HOME").map_or("/", |home| home).as_ref(),
@@ -174,6 +175,7 @@ pub fn explain(ended: Ended, setup: &Setup, survey: &Survey) -> Option<String> {
 struct Case<'a> {
     setup: &'a Setup,
     reach: &'a Reach,
+    extent: &'a Extent,
     is_at_project: bool,
     /// The command changes its directory.
     has_moved: bool,
@@ -231,7 +233,7 @@ impl Case<'_> {
     }
 
     fn network(&self, line: &str) -> Option<String> {
-        (!self.reach.has_network && says(line, OFFLINE)).then(|| {
+        (!self.extent.has_network && says(line, OFFLINE)).then(|| {
             format!(
                 "The only way out is the proxy in $HTTPS_PROXY, for the hosts that the user grants, so use a program \
                  and a URL that go through it. If none can, {}",
@@ -243,7 +245,7 @@ impl Case<'_> {
     fn loopback(&self, line: &str) -> Option<String> {
         says(line, UNANSWERED).then(|| {
             let detach = "A server ends with the call that started it, unless that sets detach";
-            if self.reach.has_network {
+            if self.extent.has_network {
                 return detach.into();
             }
             let after_port = line
@@ -276,7 +278,7 @@ impl Case<'_> {
         if !is_refused && !is_hidden {
             return None;
         }
-        let Reach { writable, pinned, .. } = self.reach;
+        let (writable, pinned) = (&self.extent.writable, &self.reach.pinned);
         let is_in = |path: &Path, dirs: &[PathBuf]| dirs.iter().any(|dir| path.starts_with(dir));
         let is_private = |path: &Path| self.private_dir(path).is_some();
         let is_granted = |path: &Path| is_private(path) || self.is_readable(path);
@@ -364,7 +366,7 @@ impl Case<'_> {
     }
 
     fn only(&self) -> String {
-        format!("You may write only in {}", situation::writable(self.setup, self.reach, self.is_at_project))
+        format!("You may write only in {}", situation::writable(self.setup, self.extent, self.is_at_project))
     }
 
     /// Tells whether commands find the user's own file at `path`.

@@ -48,8 +48,8 @@ impl TurnInputs {
         let setup = session.setup();
         let config = setup.config();
         let notices = resolution.notices(hub, &setup);
-        let Resolution { project, survey, agent_files, .. } = resolution;
-        let situation = Situation::new(&setup, &survey);
+        let Resolution { project, outline, agent_files, .. } = resolution;
+        let situation = Situation::new(&setup, &outline);
         let inputs = Self { agent, agent_files: agent_files.ok(), project, situation };
         let (of_model, events) = inputs.of_model(hub, session, &config.choice).await?;
         let Choice { backend, model, .. } = of_model.brief.request.choice.clone();

@@ -56,7 +56,7 @@ pub async fn limits(hub: &Hub, session: &Session, tool: &str) -> Result<Limits> 
     dirs.dedup();
     dirs.extend(setup.bound.git.iter().cloned());
     let original = setup.copied_from.first().cloned();
-    let mut limits = Limits { dirs, original, is_readonly: !survey.writable, ..Limits::default() };
+    let mut limits = Limits { dirs, original, is_readonly: !survey.outline.writable, ..Limits::default() };
     // Where the session's own commands can read a hidden file, a person has accepted that.
     if let Some(reach) = survey.reach.filter(|reach| reach.is_full && !reach.hidden.is_empty()) {
         limits.hides = reach.hidden.into_iter().map(Grant::Hide).collect();

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use job::projectfs::{LOOK, Look};
-use job::{Copied, Reach, Survey};
+use job::{Copied, Extent, Outline};
 use ninep::Result;
 use project::instructions::Instructions;
 use session::{Event, Setup};
@@ -44,20 +44,20 @@ async fn ask_project(
 
 /// What one turn knows of its sandbox.
 pub struct Situation {
-    /// The settings that were last surveyed, and what they allow, in words.
+    /// The settings that were last outlined, and what they allow, in words.
     known: Mutex<(Arc<Setup>, String)>,
     /// The session's workspace is seen at the project's path.
     pub is_at_project: bool,
 }
 
 impl Situation {
-    /// `survey` is that of the directory which the session was given.
-    pub fn new(setup: &Setup, survey: &Survey) -> Self {
-        let mut surveyed = setup.clone();
-        surveyed.place = setup.bound.clone();
+    /// `outline` is that of the directory which the session was given.
+    pub fn new(setup: &Setup, outline: &Outline) -> Self {
+        let mut outlined = setup.clone();
+        outlined.place = setup.bound.clone();
         Self {
-            known: Mutex::new((surveyed.into(), rights(setup, survey))),
-            is_at_project: survey.is_at_project,
+            known: Mutex::new((outlined.into(), rights(setup, outline))),
+            is_at_project: outline.is_at_project,
         }
     }
 
@@ -66,8 +66,8 @@ impl Situation {
         let mut known = self.known.lock().await;
         let setup = session.setup();
         if known.0 != setup {
-            let survey = Owner::of(hub, session).commands(&setup).survey().await.ok()?;
-            *known = (setup.clone(), rights(&setup, &survey));
+            let outline = Owner::of(hub, session).commands(&setup).outline().await.ok()?;
+            *known = (setup.clone(), rights(&setup, &outline));
         }
         Some(known.1.clone())
     }
@@ -172,21 +172,22 @@ async fn drift(hub: &Hub, session: &Session) -> Vec<String> {
     Owner::of(hub, session).commands(&setup).drift().await.unwrap_or_default()
 }
 
-fn rights(setup: &Setup, survey: &Survey) -> String {
-    let confined = survey.reach.as_ref().map(|reach| sandbox(setup, reach, survey.is_at_project));
-    let mut text = workspace(setup, survey) + confined.as_deref().unwrap_or(" Your tools are not sandboxed.");
-    if !survey.missing.is_empty() {
-        let names = list(survey.missing.iter().map(|name| text::escaped(name)).collect());
+fn rights(setup: &Setup, outline: &Outline) -> String {
+    let confined = outline.extent.as_ref().map(|extent| sandbox(setup, extent, outline.is_at_project));
+    let mut text =
+        workspace(setup, outline) + confined.as_deref().unwrap_or(" Your tools are not sandboxed.");
+    if !outline.missing.is_empty() {
+        let names = list(outline.missing.iter().map(|name| text::escaped(name)).collect());
         text += &format!(" These variables of the user's are missing: {names}.");
     }
     let grants = Vec::from_iter(setup.rights.granted().iter().map(|grant| grant.without_value().to_string()));
     if grants.is_empty() { text } else { format!("{text} Your grants: {}.", list(grants)) }
 }
 
-fn workspace(setup: &Setup, survey: &Survey) -> String {
+fn workspace(setup: &Setup, outline: &Outline) -> String {
     let Some(Copied { copy, original }) = setup.copied() else { return String::new() };
     let [copy, original] = [copy, original].map(|dir| text::escaped(&dir.to_string_lossy()));
-    let place = match survey.is_at_project {
+    let place = match outline.is_at_project {
         true => "which you see at the project's own path".into(),
         false => format!(
             "at {copy}. A path in {original} means the same path in your copy, so use that in commands"
@@ -205,9 +206,9 @@ fn list(mut names: Vec<String>) -> String {
 }
 
 /// Where commands can write, in words.
-pub fn writable(setup: &Setup, reach: &Reach, is_at_project: bool) -> String {
-    let tmp = if reach.tmpdir.as_os_str() == "/tmp" { "your own /tmp" } else { "$TMPDIR" };
-    let dirs = reach
+pub fn writable(setup: &Setup, extent: &Extent, is_at_project: bool) -> String {
+    let tmp = if extent.has_own_tmp { "your own /tmp" } else { "$TMPDIR" };
+    let dirs = extent
         .writable
         .iter()
         .filter(|path| !path.starts_with("/dev") && path.iter().all(|part| part != ".git"));
@@ -216,17 +217,17 @@ pub fn writable(setup: &Setup, reach: &Reach, is_at_project: bool) -> String {
     if dirs.is_empty() { tmp.into() } else { format!("{} and {tmp}", list(dirs)) }
 }
 
-fn sandbox(setup: &Setup, reach: &Reach, is_at_project: bool) -> String {
-    let network = match reach {
-        Reach { has_network: true, .. } => "The network is open",
-        Reach { has_loopback: true, .. } => "You have your own loopback, and no network but granted hosts",
+fn sandbox(setup: &Setup, extent: &Extent, is_at_project: bool) -> String {
+    let network = match extent {
+        Extent { has_network: true, .. } => "The network is open",
+        Extent { has_loopback: true, .. } => "You have your own loopback, and no network but granted hosts",
         _ => "There is no network",
     };
     format!(
         " In your sandbox ({}) you can write only in {}, and of the user's other files read only toolchains. {network}. \
          What a call starts ends with it, unless you set detach.",
         setup.config().sandbox,
-        writable(setup, reach, is_at_project)
+        writable(setup, extent, is_at_project)
     )
 }
 

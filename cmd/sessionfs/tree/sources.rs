@@ -23,9 +23,9 @@ pub async fn system_prompt(
     let hub = &caller.hub;
     let (setup, resolution) = resolver::preview(hub, session).await;
     let resolution = resolution?;
-    let Resolution { project, survey, agent, .. } = &resolution;
+    let Resolution { project, outline, agent, .. } = &resolution;
     let window = hub.servers.model_info(&setup.config().choice).await.map_or(u64::MAX, |info| info.window);
-    let (view, situation) = (View::of(hub, session).await?, Situation::new(&setup, survey));
+    let (view, situation) = (View::of(hub, session).await?, Situation::new(&setup, outline));
     let agent = agent.as_ref().map_err(Clone::clone)?;
     Ok((system_prompt::render(hub, session, &view, agent, project, &situation, window).await?, resolution))
 }

@@ -22,7 +22,7 @@ pub use frame::{Frame, Output};
 pub use rights::{Closed, Grant, Host, Login};
 pub use running::{Running, Stdin};
 pub use sandbox::Sandbox;
-pub use spec::{Job, Reach, Resolve, Rules, Ruling, SandboxSpec, Survey, Variables};
+pub use spec::{Extent, Job, Outline, Reach, Resolve, Rules, Ruling, SandboxSpec, Survey, Variables};
 pub use ssh::Ssh;
 
 /// The most bytes in a [`Job`]'s line.

@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 
 use crate::projectfs::{CHECKPOINT, REST};
 use crate::running::Running;
-use crate::spec::{Job, Ruling, SandboxSpec, Survey};
+use crate::spec::{Job, Outline, Ruling, SandboxSpec, Survey};
 use crate::{MAX_JOB, json};
 
 /// Any order may have to read a project of a million files for the first time.
@@ -49,7 +49,12 @@ impl Sandbox {
         Ok(Running::new(file.into()))
     }
 
-    /// Returns what its commands may do. This also makes projectfs follow any change to the profile.
+    /// Returns what each turn must know of it. This also makes projectfs follow any change to the profile.
+    pub async fn outline(&self) -> Result<Outline> {
+        self.read("outline").await
+    }
+
+    /// Returns all that its commands may do.
     pub async fn survey(&self) -> Result<Survey> {
         self.read("survey").await
     }

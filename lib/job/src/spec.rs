@@ -148,16 +148,13 @@ pub struct Ruling {
     pub decided: Option<(Change, Option<String>)>,
 }
 
-/// The content of `survey`. Reading it fails if the profile is unknown, malformed or not permitted.
+/// The content of `outline`: what each turn must know of a sandbox. It is the same for every owner. Reading it fails if
+/// the profile is unknown, malformed or not permitted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Survey {
-    /// For people: what commands may touch, and which protections the kernel enforces.
-    pub description: String,
+pub struct Outline {
     /// What the person should be told unasked, such as that the cwd is granted only in part.
     pub notices: Vec<String>,
-    /// The whole environment of a command.
-    pub env: BTreeMap<String, String>,
     /// The variables that commands should get, but for which there is no value.
     pub missing: BTreeSet<String>,
     /// The profile lets commands change the cwd.
@@ -166,6 +163,31 @@ pub struct Survey {
     pub is_narrow: bool,
     /// Commands work in a workspace, and see it at the project's path.
     pub is_at_project: bool,
+    /// None if commands are not confined.
+    pub extent: Option<Extent>,
+}
+
+/// How far the effects of confined commands go.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Extent {
+    pub has_network: bool,
+    pub has_loopback: bool,
+    /// Their `TMPDIR` is `/tmp`.
+    pub has_own_tmp: bool,
+    /// Where their changes are the user's too. Paths in a workspace are its real ones.
+    pub writable: Vec<PathBuf>,
+}
+
+/// The content of `survey`: all that one owner's commands may do. It costs more than the outline.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Survey {
+    pub outline: Outline,
+    /// For people: what commands may touch, and which protections the kernel enforces.
+    pub description: String,
+    /// The whole environment of a command.
+    pub env: BTreeMap<String, String>,
     /// None if commands are not confined.
     pub reach: Option<Reach>,
 }
@@ -176,12 +198,7 @@ pub struct Survey {
 pub struct Reach {
     /// They have namespaces of their own.
     pub is_full: bool,
-    pub has_network: bool,
-    pub has_loopback: bool,
-    pub tmpdir: PathBuf,
     pub readable: Vec<PathBuf>,
-    /// Where their changes are the user's too.
-    pub writable: Vec<PathBuf>,
     /// Where their changes stay their own.
     pub private: Vec<PathBuf>,
     /// Those of these in which they find the user's files too.

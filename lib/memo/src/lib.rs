@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use rustix::fs::FileType;
 
 use crate::evidence::Evidence;
-pub use crate::stamp::SETTLING;
+pub use crate::stamp::{SETTLING, Stamp};
 
 thread_local! {
     /// The evidence for the value that this thread is making.

@@ -1,4 +1,4 @@
-//! What one `statx` tells of a path that is free of links.
+//! What one `statx` tells of a path.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -39,23 +39,40 @@ pub struct Stamp {
 }
 
 /// This asks nothing of a FUSE server whose root `path` is.
-fn look(path: &Path) -> Result<Statx, Errno> {
-    let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT | AtFlags::STATX_DONT_SYNC;
+fn look(path: &Path, flags: AtFlags) -> Result<Statx, Errno> {
+    let flags = flags | AtFlags::NO_AUTOMOUNT | AtFlags::STATX_DONT_SYNC;
     statx(CWD, path, flags, StatxFlags::TYPE | StatxFlags::INO | StatxFlags::SIZE | StatxFlags::CTIME)
 }
 
 impl Entry {
     pub fn at(path: &Path) -> Self {
-        look(path).map_or_else(Self::Absent, |found| match FileType::from_raw_mode(found.stx_mode.into()) {
-            FileType::Symlink => path.read_link().map_or(Self::Absent(Errno::NOLINK), Self::Link),
-            kind => Self::File((found.stx_dev_major, found.stx_dev_minor), found.stx_ino, kind),
-        })
+        look(path, AtFlags::SYMLINK_NOFOLLOW).map_or_else(
+            Self::Absent,
+            |found| match FileType::from_raw_mode(found.stx_mode.into()) {
+                FileType::Symlink => path.read_link().map_or(Self::Absent(Errno::NOLINK), Self::Link),
+                kind => Self::File((found.stx_dev_major, found.stx_dev_minor), found.stx_ino, kind),
+            },
+        )
     }
 }
 
 impl Stamp {
-    pub fn of(path: &Path) -> Option<Self> {
-        let found = look(path).ok()?;
+    /// Returns the stamp of what `path` leads to, if anything is there.
+    pub fn of_target(path: &Path) -> Option<Self> {
+        Self::new(look(path, AtFlags::empty()).ok()?)
+    }
+
+    /// The same for a path that should be free of links, and so is not followed if it has become one.
+    pub(crate) fn of(path: &Path) -> Option<Self> {
+        Self::new(look(path, AtFlags::SYMLINK_NOFOLLOW).ok()?)
+    }
+
+    /// Returns a stamp that changes only when `path` comes to lead to another file.
+    pub fn of_identity(path: &Path) -> Option<Self> {
+        Some(Self { size: 0, changed: Duration::ZERO, ..Self::of_target(path)? })
+    }
+
+    fn new(found: Statx) -> Option<Self> {
         Some(Self {
             device: (found.stx_dev_major, found.stx_dev_minor),
             inode: found.stx_ino,

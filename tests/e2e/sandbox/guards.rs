@@ -86,14 +86,17 @@ fn the_network_needs_a_profile_that_allows_it() {
 fn a_cwd_of_home_grants_only_its_visible_entries() {
     let machine = || with_keys().file(".bashrc", "").file("mnt/ollie/ctl", "").file("notes", "mine");
     at_each_abi(machine, |mut rig| {
-        assert_eq!(rig.survey().unwrap().notices, [""; 0]);
+        assert_eq!(rig.survey().unwrap().outline.notices, [""; 0]);
         rig.cd("~").unwrap();
         assert_eq!(rig.sh("touch project/f $TMPDIR/f; cat notes"), "mine");
         for script in ["cat .config/ollie/env", "echo x >> .bashrc", "cat mnt/ollie/ctl", "mv mnt project"] {
             rig.denied(script);
         }
         let survey = rig.survey().unwrap();
-        assert!(survey.writable && survey.notices[0].contains("holds protected files"), "{survey:?}");
+        assert!(
+            survey.outline.writable && survey.outline.notices[0].contains("holds protected files"),
+            "{survey:?}"
+        );
     });
 }
 
@@ -206,7 +209,7 @@ fn a_subdirectory_has_its_whole_repository_unless_the_profile_is_narrow() {
             }
             assert_eq!(rig.ollie.sh("git log --format=%s linked"), "second\nfirst\n");
             rig.spec.profile = "narrow".into();
-            assert!(rig.survey().unwrap().is_narrow);
+            assert!(rig.survey().unwrap().outline.is_narrow);
             assert!(rig.sh("echo b > f; git diff .").ends_with("+b\n"));
             rig.denied("git commit --allow-empty -m third");
             rig.denied("cat ../untracked");

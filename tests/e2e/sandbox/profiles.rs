@@ -1,6 +1,6 @@
 //! Choosing and writing profiles.
 
-use super::{Rig, refused};
+use super::{Rig, in_each_mode, refused};
 use crate::harness::Ollie;
 
 #[test]
@@ -22,7 +22,7 @@ fn without_landlock_commands_fail_and_name_the_way_out() {
     let mut rig = Rig::on(Ollie::new().env("OLLIE_LANDLOCK_ABI", "0").env("OLLIE_ALLOW_UNSANDBOXED", "1"));
     refused(rig.run("touch ran"), "sandbox=none");
     assert!(!rig.ollie.project.join("ran").exists());
-    assert!(rig.survey().unwrap().notices[0].contains("sandbox=none"));
+    assert!(rig.survey().unwrap().outline.notices[0].contains("sandbox=none"));
     rig.spec.profile = "none".into();
     rig.sh("touch ran");
 }
@@ -43,6 +43,23 @@ fn the_survey_tells_the_abi_the_grants_and_the_whole_environment() {
     }
     let env: String = survey.env.iter().map(|(name, value)| format!("{name}={value}\0")).collect();
     assert_eq!(rig.sh("cat /proc/$$/environ"), env);
+}
+
+#[test]
+fn owners_share_an_outline_that_shows_no_directory_of_theirs() {
+    in_each_mode(Ollie::new, |mut rig| {
+        let first = rig.survey().unwrap();
+        rig.spec.owner = "two".into();
+        let outline = rig.wait(rig.sandbox().outline()).unwrap();
+        let extent = outline.extent.unwrap();
+        assert!(outline.writable && extent.writable.contains(&rig.ollie.project));
+        assert_eq!(extent.has_own_tmp, rig.sh("echo $TMPDIR") == "/tmp\n");
+        for private in
+            [first, rig.survey().unwrap()].into_iter().flat_map(|survey| survey.reach.unwrap().private)
+        {
+            assert!(!extent.writable.contains(&private), "{}", private.display());
+        }
+    });
 }
 
 #[test]

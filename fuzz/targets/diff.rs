@@ -5,6 +5,8 @@
 #[path = "../../cmd/ollie/tui/diff.rs"]
 #[allow(dead_code, reason = "only the chat and the board draw it")]
 mod diff;
+#[path = "../../cmd/ollie/tui/literal.rs"]
+mod literal;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let files = diff::Diff::parse(text).files;

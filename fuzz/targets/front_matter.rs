@@ -26,7 +26,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         );
         assert!(agent.grants.iter().all(|grant| !grant.widens()));
     }
-    assert!(command::expand(&text, "rare-word").contains("rare-word") || text.contains("$ARGUMENTS["));
+    assert!(command::expand(&text, &[], "rare-word").contains("rare-word") || text.contains("$ARGUMENTS["));
     assert!(imports::of(&text).iter().all(|path| !path.is_empty()));
     let rendered = template::render(&text, &template::Facts { values: &[], has: &|_| true });
     assert!(text.contains("has ") || rendered == Ok(text));

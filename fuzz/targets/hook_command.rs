@@ -8,8 +8,6 @@ mod scripts;
 
 use std::path::Path;
 
-const TOPS: [&str; 1] = ["OLLIE_PROJECT"];
-
 libfuzzer_sys::fuzz_target!(|command: &str| {
     let mut named = scripts::Named::default();
     named.add(&format!("sh first.sh; {command}"), &["/project".as_ref()]);

@@ -3,6 +3,7 @@
 #![no_main]
 
 #[path = "../../cmd/ollie/batch/task.rs"]
+#[allow(dead_code, reason = "only a batch chooses an image")]
 mod task;
 
 use std::fs;

@@ -186,30 +186,29 @@ fn is_bare(value: &str) -> bool {
 
 impl fmt::Display for Grant {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (verb, path) = match self {
+        let (lead, value) = match self {
             Self::Host(host) => return write!(f, "host {host}"),
             Self::Port(port) => return write!(f, "port {port}"),
             Self::WeakHide => return f.write_str("accept weak-hide"),
             Self::Login(login) => return write!(f, "login {login}"),
             Self::Push(repository, branch) => return write!(f, "push {repository} {branch}"),
             Self::Env(name, None) => return write!(f, "env {name}"),
-            Self::Env(name, Some(value)) if is_bare(value) => {
-                return write!(f, "env {name}={value}");
-            }
-            Self::Env(name, Some(value)) => return write!(f, "env {name}=\"{value}\""),
+            Self::Env(name, Some(value)) => (format!("env {name}="), value),
             Self::Publish(port) => return write!(f, "publish {port}"),
             Self::Sign => return f.write_str("sign"),
             Self::Mcp(name) => return write!(f, "mcp {name}"),
             Self::Rule(rule) => return rule.fmt(f),
-            Self::Read(path) => ("read", path),
-            Self::Write(path) => ("write", path),
-            Self::Hide(path) => ("hide", path),
+            Self::Read(path) => ("read ".into(), path),
+            Self::Write(path) => ("write ".into(), path),
+            Self::Hide(path) => ("hide ".into(), path),
         };
-        if is_bare(path) && (self.widens() || !path.contains([' ', ','])) {
-            write!(f, "{verb} {path}")
-        } else {
-            write!(f, "{verb} \"{path}\"")
-        }
+        let may_be_bare = is_bare(value) && (self.widens() || !value.contains([' ', ',']));
+        let line = |quote: &str| format!("{lead}{quote}{value}{quote}");
+        let usual = if may_be_bare { "" } else { "\"" };
+        // A quote in the value may end the one around it, and so turn a `#` after it into a comment.
+        let reads_back = |line: &String| !value.contains('#') || Self::from_line(line).as_ref() == Ok(self);
+        let fitting = [usual, "\"", "'", "`"].into_iter().map(line).find(reads_back);
+        f.write_str(&fitting.unwrap_or_else(|| line(usual)))
     }
 }
 
@@ -242,6 +241,7 @@ mod tests {
             ("push git.example/app", None),
             ("env MODE='a b'", Some("env MODE=a b")),
             ("env MODE=' a'", Some("env MODE=\" a\"")),
+            ("env A='\" # c'", Some("env A='\" # c'")),
             ("env MODE=", Some("env MODE=")),
             ("env A B", None),
             ("publish 3000", Some("publish 3000")),

@@ -277,7 +277,7 @@ impl Trip {
             undone: [mark.taken_back.clone(), taken_back],
             named,
             is_forced: travel.selection.has(FORCE),
-            keeps_copies: mark.has_lingered && travel.direction == Direction::Undo,
+            keeps_copies: mark.had_overdue && travel.direction == Direction::Undo,
             elders: checkpoint::elders(hub, session),
         };
         let prepared = checkpoint::order(hub, session, &checkpoint, Order::Prepare(crossing.clone())).await?;

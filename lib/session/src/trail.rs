@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use store::Parts;
 
-use crate::event::{Event, Picked, Step};
+use crate::event::{Event, Picked, ProcKind, Step};
 use crate::summary::{Point, Summary};
 
 /// How many turns back `undo` can go.
@@ -75,7 +75,9 @@ pub struct Mark {
     pub seq: u64,
     /// Which of its files are taken back.
     pub taken_back: Parts,
-    /// A command of it went on after the turn, so it also holds whatever a person changed meanwhile.
+    /// A command of it moved to the background, so it also holds whatever a person changed meanwhile.
+    pub had_overdue: bool,
+    /// Such a command went on after the turn.
     pub has_lingered: bool,
     /// The number of its record, if it is a merge that has not been finished.
     unfinished: Option<u64>,
@@ -165,6 +167,10 @@ impl Trail {
             }
             &Event::Changed { paths, .. } => {
                 self.conclude(self.opened_at(open?)?, Effect::Changed { at: open?, paths })
+            }
+            Event::Spawned { kind: ProcKind::Overdue, .. } => {
+                let index = self.opened_at(open?)?;
+                self.done[index].had_overdue = true;
             }
             Event::Lingering => {
                 let index = self.opened_at(open?)?;
@@ -258,6 +264,7 @@ impl Trail {
             step,
             seq,
             taken_back: Parts::default(),
+            had_overdue: false,
             has_lingered: false,
             unfinished: None,
         });

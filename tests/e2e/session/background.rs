@@ -60,6 +60,17 @@ fn an_edit_that_a_person_made_during_a_background_command_is_named_and_kept_by_a
 }
 
 #[test]
+fn such_an_edit_is_kept_too_if_the_command_ends_within_its_turn() {
+    let ollie = with_session(machine().file("project/mine", "old\n"), "");
+    let wait = call("shell_input", json!({"proc": 1, "seconds": 60}));
+    ollie.model.script([shell("until test -e .git/go; do sleep 0.01; done"), wait]).respond(|_| say("done"));
+    ollie.sh("echo go > $S/prompt");
+    ollie.until("grep shell_input $S/state");
+    ollie.sh("echo new > mine; touch .git/go; cat $S/done; echo undo mine > $S/ctl");
+    assert_eq!(ollie.sh("cat mine ~/.local/state/ollie/checkpoints/*/kept/1/mine"), "old\nnew\n");
+}
+
+#[test]
 fn a_crash_closes_the_checkpoint_that_an_overdue_command_held() {
     let ollie = with_session(machine(), "");
     result_of(&ollie, shell(SLOW));

@@ -48,17 +48,21 @@ install_harbor() {
 	touch "$1/installed"
 }
 
-test_harbor() {
-	local dir
+harbor_dir=$(realpath -m "${CARGO_TARGET_DIR:-target}/harbor")
+
+need_harbor() {
 	((EUID == 0)) || die "it takes root"
-	dir=$(realpath -m "${CARGO_TARGET_DIR:-target}/harbor")
 	need containerd containerd "Docker runs containers with it"
 	need runc runc "containerd starts containers with it"
 	need ip iproute2 "Docker has a network of its own"
 	install_missing
-	[[ -e $dir/installed ]] || install_harbor "$dir"
+	[[ -e $harbor_dir/installed ]] || install_harbor "$harbor_dir"
+}
+
+test_harbor() {
+	need_harbor
 	# Docker's network leads nowhere, so whatever cargo must fetch is fetched first.
 	cargo test --locked --test e2e --no-run
-	OLLIE_TEST_HARBOR=$dir scripts/support/docker "$dir" \
+	OLLIE_TEST_HARBOR=$harbor_dir scripts/support/docker "$harbor_dir" \
 		cargo test --locked --offline --test e2e -- --ignored "${@:-containers::}"
 }

@@ -136,6 +136,8 @@ fn kill_at_random(ollie: &Ollie, rng: &mut Rng, kills: u64) -> BTreeMap<&'static
         if is_on_demand {
             kill_on_demand(ollie, victim)
         } else {
+            // If a batch has started the supervisor, snapfs is idle until its first connection.
+            ollie.until("ollie-9p -a snapfs stat /; olliesrv status | grep -P '^snapfs\\t\\d+\\trunning'");
             ollie.kill9(victim)
         }
         println!("kill {}: {victim}", number + 1);

@@ -17,6 +17,16 @@ fn project(ollie: Ollie, rules: &str) -> Ollie {
 }
 
 #[test]
+fn a_number_too_large_for_the_parser_is_asked_about_and_ends_no_server() {
+    let ollie = crate::session::start();
+    grant(&ollie, "deny shell(rm *)");
+    for command in ["echo 777777777777777777>a", "ls ~99999999999999999999", "ls ~-99999999999999999999/a"] {
+        has(&result_of(&ollie, shell(command)), "a number in it is too large");
+    }
+    assert_eq!(result_of(&ollie, shell("echo 777777777777777777 > a; cat a")), "777777777777777777\n");
+}
+
+#[test]
 fn a_denied_command_is_refused_by_every_way_to_a_shell() {
     let ollie = with_session(project(Ollie::new(), "deny Bash(rm *)\n"), "");
     has(&result_of(&ollie, call("shell", json!({"command": "bash --norc", "tty": true}))), "proc 1");

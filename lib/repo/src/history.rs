@@ -1,4 +1,4 @@
-//! Questions about commits, and the making of new ones. Git answers all of them.
+//! Questions about commits, which git answers, and the making of new ones.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -7,8 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use gix_object::bstr::ByteSlice;
+use gix_object::{Kind, Write};
 
 use crate::Hash;
 use crate::shadow::{Shadow, lines};
@@ -212,11 +213,14 @@ impl History<'_> {
         Ok(tip.map(|tip| Replayed { tip, unsigned, redundant }))
     }
 
-    /// `rest` is the commit's text from its author on.
+    /// Stores a commit, of which `rest` is the text from its author on. A replay stores two for each that it makes,
+    /// which is too many to start git for. Git checks them in [`Self::transfer`].
     fn write_commit(&self, tree: &str, parents: &[&str], rest: &[u8]) -> Result<String> {
         let parents = String::from_iter(parents.iter().map(|id| format!("parent {id}\n")));
         let content = [format!("tree {tree}\n{parents}").as_bytes(), rest].concat();
-        Ok(word(&self.shadow.pipe(&["hash-object", "-t", "commit", "-w", "--stdin"], &content)?))
+        let objects = gix_odb::loose::Store::at(self.shadow.path.join("objects"), self.hash.0);
+        let id = objects.write_buf(Kind::Commit, &content);
+        Ok(id.map_err(|error| anyhow!("cannot store a commit: {error}"))?.to_string())
     }
 
     /// Gathers all that `tips` lead to and `known` do not, for a repository whose objects are in `stores`. `take` is

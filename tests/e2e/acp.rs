@@ -58,6 +58,21 @@ fn a_turn_streams_its_text_calls_diffs_and_plan() {
 }
 
 #[test]
+fn a_loaded_answer_comes_in_few_updates_however_it_was_streamed() {
+    let ollie = crate::session::with_session(Ollie::new(), "");
+    let words = Vec::from_iter((0..2000).map(|number| format!("{number} ")));
+    ollie.model.script([think("hmm").then(pieces(words.clone()))]);
+    ollie.turn("s", "count");
+    edit(&ollie, async |editor| {
+        editor.ask(LoadSessionRequest::new("s", &ollie.project)).await.unwrap();
+        editor.hears(SAID, "1999 ").await;
+        has(&editor.text(SAID), &words.concat());
+        assert_eq!(editor.text("agent_thought_chunk"), "hmm");
+        assert!(editor.heard(SAID).len() < 200, "{} updates", editor.heard(SAID).len());
+    });
+}
+
+#[test]
 fn a_web_search_shows_as_a_call_with_its_sources() {
     let ollie = Ollie::new()
         .env("OLLIE_BACKEND", "anthropic")

@@ -27,7 +27,7 @@ use super::choices::{Choices, Chosen};
 use super::editor::{Editor, coded, invalid, respond};
 use super::permission::Questions;
 use super::servers::Servers;
-use super::transcript::Transcript;
+use super::transcript::{Transcript, joined};
 use super::{auth, commands, plan, prompt};
 use crate::complete;
 use crate::output::note;
@@ -224,8 +224,8 @@ impl Follower {
         match news {
             Ok(News::Events(lines)) => {
                 let mut is_stale = false;
-                for line in lines {
-                    let event = client::event(&line);
+                for (event, count) in joined(lines.iter().map(|line| client::event(line))) {
+                    self.seen += count;
                     is_stale |= !matches!(event, Event::Text { .. } | Event::Reasoning { .. });
                     self.show(&event).await;
                 }
@@ -234,7 +234,7 @@ impl Follower {
             Ok(News::Fault(fault)) if self.prompts.is_empty() => self.editor.notice(&fault),
             Ok(News::State(state)) if state == "idle" => self.set_waiting().await,
             Ok(News::State(_) | News::Fault(_)) => {}
-            Ok(News::Killed) => bail!("session {} was killed", self.session.id),
+            Ok(News::Killed) => bail!("session {} was killed", self.status.listing.name),
             Err(error) => {
                 let feeds = self.feeds.take().ok_or(error)?;
                 let (session, feeds) = feeds.reopen(&self.root, &self.session.id).await?;
@@ -250,7 +250,6 @@ impl Follower {
     }
 
     async fn show(&mut self, event: &Event) {
-        self.seen += 1;
         if let Some(more) = event.usage().filter(|_| !self.prompts.is_empty()) {
             add_usage(&mut self.usage, more);
         }

@@ -135,6 +135,23 @@ impl Transcript {
     }
 }
 
+/// Joins each run of pieces of text or of reasoning, because an update costs far more than its few letters do.
+/// Each event comes with the number of `events` that it stands for.
+pub fn joined(events: impl Iterator<Item = Event>) -> Vec<(Event, u64)> {
+    let mut joined = Vec::new();
+    for event in events {
+        match (joined.last_mut(), event) {
+            (Some((Event::Text { text }, count)), Event::Text { text: more })
+            | (Some((Event::Reasoning { text }, count)), Event::Reasoning { text: more }) => {
+                text.push_str(&more);
+                *count += 1;
+            }
+            (_, event) => joined.push((event, 1)),
+        }
+    }
+    joined
+}
+
 fn said(text: String) -> SessionUpdate {
     SessionUpdate::UserMessageChunk(ContentChunk::new(text.into()))
 }

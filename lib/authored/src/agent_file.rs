@@ -241,7 +241,7 @@ impl AgentFile {
             }
             "prompt" => self.prompt = strings(key, value)?,
             "tools" if value.to_string().contains('(') => self.offer(&value)?,
-            "tools" => self.tools = unnegated(key, strings(key, value)?)?,
+            "tools" => self.tools = tool_list(key, &value)?.0.into_iter().map(function_name).collect(),
             "disallowedtools" => {
                 // A pattern, as in `Bash(rm:*)`, denies the whole tool.
                 for name in tool_list(key, &value)?.0 {
@@ -264,11 +264,12 @@ impl AgentFile {
             "isolation" => return Err(format!("isolation must be worktree, not {value}")),
             "maxturns" => self.set("maxSteps", value)?,
             "grants" => {
-                self.grants =
-                    strings(key, value)?.iter().map(|line| line.parse()).collect::<Result<_, _>>()?
+                let grants = strings(key, value)?.join("\n");
+                self.grants = text::lines(&grants).map(|(_, line)| line.parse()).collect::<Result<_, _>>()?
             }
             "mcp" => {
-                self.mcp = strings(key, value)?;
+                let names = strings(key, value)?.join(",");
+                self.mcp = names.split([',', ' ']).filter(|name| !name.is_empty()).map(Into::into).collect();
                 if let Some(name) = self.mcp.iter().find(|name| !is_server(name)) {
                     return Err(format!(
                         "mcp lists names of servers in mcp.json, and {name:?} cannot be one"
@@ -329,6 +330,13 @@ fn tool_list(key: &str, given: &Value) -> Result<(Vec<String>, Vec<String>), Str
     Ok((names, entries.into_iter().filter(|entry| entry.contains('(')).map(String::from).collect()))
 }
 
+/// Returns our name for a tool that is spelt as Claude Code spells it. Any other name stays, because the user may
+/// have a tool of their own called `grep`.
+fn function_name(name: String) -> String {
+    let is_theirs = name.starts_with(char::is_uppercase) || name.starts_with("mcp__");
+    tool_names::ours(&name).filter(|_| is_theirs).unwrap_or(name)
+}
+
 fn pattern_tool(entry: &str) -> &str {
     entry.split_once('(').map_or(entry, |(name, _)| name)
 }
@@ -384,6 +392,17 @@ mod tests {
             AgentFile::parse_own("a.json", r#"{"disallowed_tools": ["mcp__wiki", "Edit", "mcp__a__b.c"]}"#)
                 .unwrap();
         assert_eq!(json.denied, ["wiki__*", "file_edit", "a__b_c"]);
+    }
+
+    #[test]
+    fn a_list_in_json_may_be_one_string_and_have_claude_codes_names() {
+        for tools in [r#"["Bash", "Read", "grep", "mcp__wiki"]"#, r#""shell, file_read grep,wiki__*""#] {
+            let json = format!(r#"{{"tools": {tools}, "mcp": "a, b", "grants": "hide x\nhide y"}}"#);
+            let agent = AgentFile::parse_own("a.json", &json).unwrap();
+            assert_eq!(agent.tools, ["shell", "file_read", "grep", "wiki__*"]);
+            assert_eq!(agent.mcp, ["a", "b"]);
+            assert_eq!(Vec::from_iter(agent.grants.iter().map(Grant::to_string)), ["hide x", "hide y"]);
+        }
     }
 
     #[test]

@@ -84,3 +84,32 @@ fn a_path_that_was_stored_without_quotes_is_not_cut_at_a_comment_sign() {
     let granted = ollie.sh("sed s,$HOME,, $OLLIE/session/second/grants");
     assert_eq!(granted, "read \"/a # b\"\n");
 }
+
+#[test]
+fn a_number_may_be_grouped_or_in_thousands_and_a_switch_any_word_for_it() {
+    let ollie = with_session(Ollie::new(), "");
+    let set = "echo maxTokens=4,096 contextWindow=128K maxSteps=1_000 verify=No checkpoints=false > $S/cfg";
+    let shown =
+        ollie.sh(&format!("{set}; grep -E '^(maxTokens|contextWindow|maxSteps|verify|checkpoints)=' $S/cfg"));
+    assert_eq!(shown, "maxTokens=4096\ncontextWindow=128000\nmaxSteps=1000\nverify=off\ncheckpoints=off\n");
+    for unclear in ["1,5", "0,500", "1.5k", "k"] {
+        ollie.fails(&format!("echo maxSteps={unclear} > $S/cfg"));
+        has(&ollie.sh("tail -1 $OLLIE/errors"), &format!("a whole number above 0, not \"{unclear}\""));
+    }
+}
+
+#[test]
+fn text_is_appended_to_system_and_title_and_a_blank_line_empties_them() {
+    let ollie = with_session(Ollie::new(), "");
+    for (file, joined) in [("system", "one\ntwo\n"), ("title", "one two\n")] {
+        let written = |script: &str| ollie.sh(&format!("f=$S/{file}; {script}; cat $f"));
+        assert_eq!(written("echo one >> $f; echo two >> $f; echo >> $f"), joined);
+        assert_eq!(written("echo three > $f"), "three\n");
+        assert_eq!(written("echo > $f"), "");
+        written(&format!("echo one | ollie-9p write session/s/{file}"));
+        assert_eq!(written("echo two >> $f"), joined);
+    }
+    ollie.sh("head -c 1048000 /dev/zero | tr '\\0' a > $S/system");
+    ollie.fails("head -c 1000 /dev/zero | tr '\\0' b >> $S/system");
+    assert_eq!(ollie.sh("wc -c < $S/system"), "1048001\n");
+}

@@ -6,9 +6,10 @@ use ninep::{Draft, Error, Result};
 use serde::Serialize;
 use session::{Event, Listing, Status};
 
-use super::contents::line;
+use super::contents::{line, paragraph};
 use super::dir::SessionDir;
 use crate::live::{Session, State};
+use crate::runner::system_prompt;
 
 pub fn json_line(value: impl Serialize) -> Result<String> {
     serde_json::to_string(&value).map(line).map_err(Error::failed)
@@ -52,26 +53,77 @@ pub fn jobs(dir: &SessionDir) -> Result<String> {
     running.into_iter().map(command).chain(children(dir).map(child)).collect()
 }
 
-/// Text that becomes one event at its close.
-struct Setting {
+/// A file whose text is kept as one event.
+#[derive(Clone, Copy)]
+pub enum Note {
+    Title,
+    System,
+}
+
+impl Note {
+    pub fn limit(self) -> usize {
+        match self {
+            Self::Title => 4096,
+            Self::System => text::MAX_TYPED,
+        }
+    }
+
+    pub fn read(self, session: &Session) -> Result<String> {
+        let text = match self {
+            Self::Title => session.summary(|summary| summary.title.clone()),
+            Self::System => system_prompt::addition(session)?,
+        };
+        Ok(paragraph(&text))
+    }
+
+    pub fn write(self, dir: &SessionDir) -> Result<Box<dyn Draft>> {
+        Ok(Box::new(Edit { note: self, session: dir.session.clone(), length: 0, is_appended: false }))
+    }
+}
+
+/// Text that replaces a note at its close, or is added to it.
+struct Edit {
+    note: Note,
     session: Arc<Session>,
-    event: fn(String) -> Event,
-    length: u64,
+    length: usize,
+    is_appended: bool,
 }
 
-pub fn setting(dir: &SessionDir, event: fn(String) -> Event) -> Result<Box<dyn Draft>> {
-    Ok(Box::new(Setting { session: dir.session.clone(), event, length: 0 }))
+impl Edit {
+    /// Returns the text that stays ahead of what is written.
+    fn kept(&self) -> Result<String> {
+        if self.is_appended { self.note.read(&self.session) } else { Ok(String::new()) }
+    }
 }
 
-impl Draft for Setting {
-    /// The error of a close does not reach a shell, so this refuses what the journal could not take then.
+impl Draft for Edit {
+    fn start_at(&mut self, offset: u64) {
+        self.is_appended = offset > 0;
+    }
+
+    /// A blank line empties the note.
+    fn takes_blank(&self) -> bool {
+        !self.is_appended
+    }
+
+    /// The error of a close does not reach a shell, so this refuses what could not be kept then.
     fn keep(&mut self, data: &[u8]) -> Result<()> {
-        self.length += data.len() as u64;
-        self.session.look(|state| state.require_room(self.length))
+        if self.length == 0 {
+            self.length = self.kept()?.len();
+        }
+        self.length += data.len();
+        if self.length > self.note.limit() {
+            return Err(Error::too_large(format!("the file holds at most {} bytes", self.note.limit())));
+        }
+        self.session.look(|state| state.require_room(self.length as u64))
     }
 
     fn deliver(self: Box<Self>, text: String) -> Result<()> {
-        self.session.record(&(self.event)(text))
+        let text = self.kept()? + &text;
+        self.session.record(&match self.note {
+            Note::Title => Event::Titled { text },
+            Note::System => Event::System { text },
+        })
     }
 
     fn abandon(self: Box<Self>, _text: String) {

@@ -8,10 +8,11 @@ use config::Key;
 use futures_util::{StreamExt, TryFutureExt};
 use ninep::Use::{Read, Write};
 use ninep::{Access, Directory, Draft, Error, Flow, Gate, NodeRef, Opened, Qid, Result, Row, Stat, Use};
-use session::{Event, Lane, Log};
+use session::{Lane, Log};
 use store::order::Order;
 
-use super::contents::{self, later, line, paragraph};
+use super::about::Note;
+use super::contents::{self, later, line};
 use super::dir::SessionDir;
 use super::follow::follow;
 use super::inbox::Inbox;
@@ -19,7 +20,7 @@ use super::{about, context, ctl, drafts, peer, proc, result, sources, subagent, 
 use crate::attendance::Presence;
 use crate::live::{PromptDraft, State};
 use crate::relation::Relation::{self, Child, Own, Peer};
-use crate::runner::{direct, system_prompt, undo};
+use crate::runner::{direct, undo};
 use crate::sandbox::{self, Owner};
 use crate::{grants, lifecycle, resolver, trust, variables};
 
@@ -71,14 +72,14 @@ static ROWS: LazyLock<Vec<Row<SessionFiles>>> = LazyLock::new(|| {
             .unmeasured()
             .allow(Read, people("enter")),
         row("title", "what lists show of it; at first, the start of its first prompt")
-            .text(|files| files.dir.session.summary(|summary| paragraph(&summary.title)))
-            .message(|files| about::setting(&files.dir, |text| Event::Titled { text }))
-            .limit(4096)
+            .status(|files| ready(Note::Title.read(&files.dir.session)))
+            .message(|files| Note::Title.write(&files.dir))
+            .limit(Note::Title.limit())
             .allow(Read, visible),
         row("system", "text that ends its system prompt")
-            .status(|files| ready(system_prompt::addition(&files.dir.session).map(|text| paragraph(&text))))
-            .message(|files| about::setting(&files.dir, |text| Event::System { text }))
-            .limit(text::MAX_TYPED)
+            .status(|files| ready(Note::System.read(&files.dir.session)))
+            .message(|files| Note::System.write(&files.dir))
+            .limit(Note::System.limit())
             .allow(Write, only(&[Child], "add to the system prompt of")),
         row("prompt.prev", "the last prompt").status(|files| ready(contents::last_prompt(&files.dir))),
         row("fifo.in", "write to add a prompt to the queue")

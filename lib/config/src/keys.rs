@@ -129,6 +129,18 @@ pub(crate) fn texts(value: &str) -> Option<Vec<String>> {
         .filter(|texts| texts.iter().all(|text| !text.is_empty()))
 }
 
+/// Returns the digits of a whole number that is written as `4,096`, `200_000`, `128k`, `1M` or `10.0`.
+fn digits(value: &str) -> Option<String> {
+    let zeros = |(suffix, zeros)| Some((value.strip_suffix::<&str>(suffix)?, zeros));
+    let suffixes = [("k", "000"), ("K", "000"), ("M", "000000"), (".0", "")];
+    let (number, zeros) = suffixes.into_iter().find_map(zeros).unwrap_or((value, ""));
+    let mut groups = number.split([',', '_']);
+    // `1,5` is not fifteen, and `0,500` is not five hundred.
+    let is_whole =
+        groups.next()?.parse::<u32>().is_ok_and(|first| first > 0) && groups.all(|group| group.len() == 3);
+    is_whole.then(|| number.replace([',', '_'], "") + zeros)
+}
+
 impl Key {
     /// Takes the name in any letter case, and with any hyphens or underscores.
     pub fn named(name: &str) -> Result<Self, String> {
@@ -197,8 +209,12 @@ impl fmt::Display for Key {
 impl Kind {
     fn normal(&self, value: &str) -> String {
         match self {
+            Self::Choice(["on", "off"]) => match text::switch(value) {
+                Some(is_on) => if is_on { "on" } else { "off" }.to_owned(),
+                None => value.to_owned(),
+            },
             Self::Word | Self::Choice(_) => value.to_lowercase(),
-            Self::Count => value.strip_suffix(".0").unwrap_or(value).to_owned(),
+            Self::Count => digits(value).unwrap_or_else(|| value.to_owned()),
             Self::Dollars => value.trim_start_matches('$').to_owned(),
             Self::Text | Self::Texts | Self::Name | Self::Number(..) => value.to_owned(),
         }

@@ -50,6 +50,8 @@ fn the_guide_leads_from_the_chat_to_a_pushed_change_and_then_to_the_files() {
         ],
     );
     chat.shows("It is pushed.");
+    // The answer shows before its turn has ended.
+    ollie.sh("cat $OLLIE/session/*/reply");
     enter(&chat, &quit, &["the session stays"]);
     chat.finish();
     assert_eq!(ollie.sh("git -C ~/forge/team/app.git show greeting:greet.sh"), "echo Hello $1\n");

@@ -74,16 +74,7 @@ pub async fn ask(desk: Arc<Desk>, query: String) -> Result<Flow> {
 /// Returns the model's reason, after a warning if the grant gives more than its line shows.
 fn explained(grant: &Grant, reason: &str) -> String {
     let reason = text::abridged(reason, MAX_REASON);
-    let warning = match grant {
-        Grant::Login(login) if login.path().is_empty() => {
-            format!("The agent could read all that you can read at {login}.")
-        }
-        Grant::Sign => {
-            "Commits and tags that the agent makes in your name would be signed with your key.".into()
-        }
-        Grant::Push(..) => "The agent could push to this branch without a question.".into(),
-        _ => return reason.to_string(),
-    };
+    let Some(warning) = grant.warning() else { return reason };
     if reason.is_empty() { warning } else { format!("{warning} Its reason: {reason}") }
 }
 

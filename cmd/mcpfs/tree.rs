@@ -91,7 +91,7 @@ impl Tools {
             Some(Entry::Invalid(fault)) => Err(Error::invalid(format!("{name}: {fault}"))),
             None => Err(Error::unknown(match &roster.fault {
                 Some(fault) => fault.clone(),
-                None => format!("there is no MCP server {name:?}; the file mcp lists them"),
+                None => format!("there is no MCP server {name:?}; {} them", text::advice::lists("mcp")),
             })),
         }
     }

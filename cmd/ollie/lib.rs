@@ -2,6 +2,7 @@
 //! mount and knows nothing of models or tools beyond their events.
 
 mod acp;
+mod advice;
 mod apparmor;
 mod arguments;
 mod batch;

@@ -112,7 +112,7 @@ async fn pack(
     wanted: &Wanted,
 ) -> Result<Project> {
     let status = session.status().await?;
-    ensure!(status.listing.home.is_none(), "session {} is on another machine already", session.id);
+    ensure!(status.listing.home.is_none(), "session {} is on another machine already", status.listing.name);
     Project::top(settings, session).await?;
     let is_weak = |line: &str| line.parse() == Ok(Grant::WeakHide);
     let held = session.dir.read("grants").await?;

@@ -70,8 +70,7 @@ pub async fn run(
     }
     let has_workspace = |cfg: String| cfg.lines().any(|line| line == "workspace=own");
     if !stays && may_leave.workspace && session.dir.read("cfg").await.is_ok_and(has_workspace) {
-        let name = session.status().await.map_or_else(|_| session.id.clone(), |status| status.listing.name);
-        note(&unmerged::advice(&name)?);
+        note(&unmerged::advice(&session.name().await)?);
     }
     if stays {
         // The end is journalled before the session is idle, and the caller's next write may need it idle.
@@ -83,7 +82,7 @@ pub async fn run(
     } else if let Err(error) = session.dir.remove().await
         && error.errno != libc::ENOENT
     {
-        note(&format!("session {} is left behind: {error}", session.id));
+        note(&format!("session {} is left behind: {error}", session.name().await));
     }
     ended
 }
@@ -169,7 +168,7 @@ async fn wait_for_idle(session: &Session) -> Result<usize> {
         if status.listing.state == "idle" {
             return Ok(status.events as usize);
         }
-        note(&format!("waiting for the turn that {} is taking", session.id));
+        note(&format!("waiting for the turn that {} is taking", status.listing.name));
         session.dir.read("reply").await.ok();
     }
 }
@@ -286,7 +285,7 @@ impl Turn<'_> {
 
     /// Acts on one line of `events`, and returns the answer if that ends the turn.
     async fn take(&mut self, line: Option<String>) -> Result<Option<String>> {
-        let line = line.with_context(|| format!("session {} was killed", self.session.id))?;
+        let line = line.context("the session was killed")?;
         self.seen += 1;
         if self.json {
             print(&harmless(&line))?;
@@ -385,23 +384,17 @@ pub async fn detach(
     );
     let prompt = with_input(words)?;
     let (session, _) = which.open(&start::reach(settings)?, wanted).await?;
-    let started = async {
-        if which != Which::New {
-            wait_for_idle(&session).await?;
-        }
+    if which != Which::New {
+        wait_for_idle(&session).await?;
+    }
+    let sent = async {
         for path in manner.attach {
             session.attach_file(path).await?;
         }
-        session.detach().await?;
         send(&session, prompt).await
     };
-    if let Err(error) = started.await {
-        if which == Which::New {
-            session.ctl("discard").await?;
-        }
-        return Err(error);
-    }
-    let name = session.status().await?.listing.name;
+    session.start_task(which == Which::New, sent).await?;
+    let name = session.name().await;
     print(&format!("{name}\n"))?;
     if io::stdout().is_terminal() {
         let name = shlex::try_quote(&name)?;

@@ -7,10 +7,10 @@ use ninep::NodeRef;
 use session::{Event, Listing, Status};
 use settings::Settings;
 
+use crate::advice;
 use crate::leftovers::{self, Leftover};
 use crate::output::{explained, note};
 use crate::start::{self, Which};
-use crate::tui::paint;
 
 /// Says where the work of the session `id` is, and how to take it.
 pub fn advice(id: &str) -> Result<String> {
@@ -31,7 +31,7 @@ pub async fn merge(settings: &Settings, id: &str, words: &[&str]) -> Result<()> 
     let merged = if workspace || listing.home.is_some() {
         let place = format!(" in its chat (ollie attach {})", shlex::try_quote(id)?);
         let merged = merge_in(&root, &session, &command).await;
-        merged.map_err(|error| anyhow!(paint::advice(&explained(&error), &place)))
+        merged.map_err(|error| anyhow!(advice::for_chat(&explained(&error), &place)))
     } else {
         Err(anyhow!(
             "{} has no workspace of its own, so there is nothing to merge: its changes are already in {}. \
@@ -55,6 +55,7 @@ pub async fn merge_in(root: &NodeRef, session: &Session, command: &str) -> Resul
     for event in session.events_since(seen).await? {
         match event {
             Event::Notice { text, .. } => said.push(text),
+            Event::Merged { paths: 0, .. } => said.push("there was nothing new to merge".into()),
             Event::Merged { checkpoint, .. } => {
                 let target = checkpoint.place.cwd;
                 let owner =

@@ -46,7 +46,7 @@ pub fn or_unknown(error: Error, name: &str, project: &Project) -> Error {
     Error::invalid(
         project
             .failure(is_its_file)
-            .unwrap_or(format!("there is no agent {name:?}; the file agents lists them")),
+            .unwrap_or(format!("there is no agent {name:?}; {} them", text::advice::lists("agents"))),
     )
 }
 

@@ -74,7 +74,7 @@ impl Caller {
         match self.relation(session).filter(|relation| !allowed.contains(relation)) {
             None => Ok(()),
             Some(Relation::Own) => Err(Error::denied(format!("an agent may not {what} its own session"))),
-            Some(_) => Err(Error::denied(format!("an agent may not {what} {}", session.name()))),
+            Some(_) => Err(Error::denied(format!("an agent may not {what} {}", session.short_name()))),
         }
     }
 
@@ -97,7 +97,7 @@ impl Caller {
         if agent.key == session.key || is_above && session.look(State::is_working) {
             return Err(Error::new(
                 libc::EDEADLK,
-                format!("the turn of {} waits for this command", session.name()),
+                format!("the turn of {} waits for this command", session.short_name()),
             ));
         }
         Ok(())

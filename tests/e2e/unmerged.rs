@@ -49,6 +49,24 @@ fn each_kind_of_work_stays_until_it_is_merged_or_discarded() {
 }
 
 #[test]
+fn a_merge_says_when_it_brought_nothing_and_names_a_branch_as_people_name_the_session() {
+    let ollie = repository(Ollie::new());
+    run_in_workspace(&ollie, "idle", "true");
+    assert_eq!(ollie.sh("ollie merge idle 2>&1"), "ollie: there was nothing new to merge\n");
+
+    ollie.model.script([shell("echo new > made; git add .; git commit -qm all"), say("done")]);
+    let name = ollie.sh("echo mine > notes; ollie run --detach -w go");
+    let name = name.trim();
+    let merge = format!("cat $OLLIE/session/{name}/done; ollie merge {name} 2>&1");
+    has(&ollie.sh(&merge), &format!("1 commit went on ollie/{name},"));
+    let again = ollie.sh(&merge);
+    has(
+        &again,
+        &format!("nothing new to merge\nollie: the session's commits are still only on ollie/{name},"),
+    );
+}
+
+#[test]
 fn an_edit_by_hand_after_the_kill_counts_too() {
     let ollie = repository(Ollie::new());
     run_in_workspace(&ollie, "edited", "true");

@@ -60,7 +60,8 @@ fn call_id(question: &str) -> ToolCallId {
 
 /// A question is a call of its own, since it may come from a child or a detached command.
 fn describe(asked: &Question) -> ToolCall {
-    let Question { id, session, cwd, question, reason, keeps, .. } = asked;
+    let Question { id, cwd, question, reason, keeps, .. } = asked;
+    let session = asked.asker();
     if let Some(call) = asked.call() {
         let diff = &asked.diff;
         let title = diff.lines().next().filter(|_| !call.starts_with("shell ")).unwrap_or(call);
@@ -75,7 +76,7 @@ fn describe(asked: &Question) -> ToolCall {
         None if keeps.is_some() => format!("With your login: {question}"),
         None => format!("Grant {question}"),
     };
-    let reason = if reason.is_empty() { String::new() } else { format!("It says: {reason}") };
+    let reason = asked.remark().unwrap_or_default();
     let detail = fenced("", &format!("{title}\nSession {session} asks, in {cwd}\n{reason}"));
     ToolCall::new(call_id(id), title).kind(ToolKind::Other).content(vec![detail.into()])
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use client::Session;
+use client::{Session, jobs};
 use job::Window;
 use ninep::{Access, Files, Handle, NodeRef};
 use tokio::io::AsyncReadExt;
@@ -15,7 +15,6 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use super::jobs;
 use crate::output::print;
 use crate::tui::screen;
 

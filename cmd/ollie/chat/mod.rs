@@ -302,7 +302,9 @@ async fn greet(Commands { session, settings, .. }: &Commands) -> Result<(Status,
     );
     lines.extend(toned(FAINT, "/help lists the keys and commands. Shift-Tab changes the mode."));
     if asked.is_ok_and(|asked| asked.is_waiting()) {
-        lines.extend(notice("some of this project's files wait for ollie trust; /trust shows them"));
+        lines.extend(notice(
+            "some of your settings or this project's wait for ollie trust; /trust shows them",
+        ));
     }
     // Without mcpfs there is nothing to offer.
     let offers =

@@ -8,10 +8,10 @@ use serde_json::Value;
 use session::{Event, Lane, Outcome};
 
 use super::subagents::Subagents;
+use crate::advice;
 use crate::tui::markdown::Markdown;
 use crate::tui::paint::{
-    ACTION, ALERT, BAD, FAINT, Line, PLAIN, STRONG, advice, blank, clipped, error, line, notice, toned,
-    verbatim,
+    ACTION, ALERT, BAD, FAINT, Line, PLAIN, STRONG, blank, clipped, error, line, notice, toned, verbatim,
 };
 use crate::tui::patch;
 
@@ -96,7 +96,7 @@ impl Transcript {
             // The rest are notices, in the words of the `chat` file, or else not for people.
             _ => match &*session::Chat::default().render(event) {
                 "" => return Vec::new(),
-                text => toned(ALERT, &advice(text, "")),
+                text => toned(ALERT, &advice::for_chat(text, "")),
             },
         };
         [self.finish(columns), lines].concat()

@@ -156,7 +156,7 @@ pub async fn run(
     };
     let reviewed = reviewed.await;
     if !stays && let Err(error) = session.ctl("kill").await {
-        note(&format!("session {} is left behind: {error}", session.id));
+        note(&format!("session {} is left behind: {error}", session.name().await));
     }
     reviewed
 }

@@ -72,23 +72,15 @@ impl Actions {
         let place = [(Key::Cwd, dir), (Key::Workspace, "own")];
         wanted.pairs.extend(place.map(|(key, value)| (key.to_string(), value.into())));
         let session = Session::create(self.root.clone(), &wanted).await?;
-        let started = async {
-            let name = session.status().await?.listing.name;
-            session.detach().await?;
-            let notices = self.send(&session, &draft).await?;
-            anyhow::Ok([toned(GOOD, &format!("{name} has started.")), notices].concat())
-        };
-        let started = started.await;
-        if started.is_err() {
-            session.ctl("discard").await?;
-        }
-        started.context("the task was not started")
+        let started = session.start_task(true, self.send(&session, &draft)).await;
+        let notices = started.context("the task was not started")?;
+        Ok([toned(GOOD, &format!("{} has started.", session.name().await)), notices].concat())
     }
 
     /// Sends a prompt, or one of the project's commands or skills, and returns notices about its `@FILE`s.
     async fn send(&self, session: &Session, draft: &str) -> Result<Vec<Line>> {
         let text = paste::restore(draft);
-        let is_command = draft.strip_prefix('/').is_some_and(|rest| !text::first_word(rest).0.contains('/'));
+        let is_command = client::command_in(draft).is_some();
         if is_command && session.command(&text).await? {
             return Ok(Vec::new());
         }

@@ -5,6 +5,7 @@ use ratatui::style::Style;
 use session::Outcome;
 
 use super::order::has_failed;
+use crate::advice::{self, IN_ITS_CHAT};
 use crate::table::{GAP, narrow};
 use crate::tui::paint::{ACTION, ALERT, BAD, FAINT, GOOD, Line, PLAIN, STRONG, clipped, line, span};
 
@@ -64,7 +65,11 @@ fn doing(row: &Row) -> (&'static str, Style, String) {
         Some(Outcome::Blocked) => "refused by a hook",
         Some(Outcome::Limited) => "reached its limit",
     };
-    if has_failed(row) { ("!", BAD, words.into()) } else { (" ", FAINT, words.into()) }
+    match (has_failed(row), &*row.cause) {
+        (false, _) => (" ", FAINT, words.into()),
+        (true, "") => ("!", BAD, words.into()),
+        (true, cause) => ("!", BAD, format!("{words}: {}", advice::for_chat(cause, IN_ITS_CHAT))),
+    }
 }
 
 fn indent(depth: usize) -> String {

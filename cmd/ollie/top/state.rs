@@ -17,6 +17,7 @@ use super::asking::Asking;
 use super::ended::Ended;
 use super::order;
 use super::pager::Pager;
+use crate::advice::{self, IN_ITS_CHAT};
 use crate::chat::errors;
 use crate::chat::history::History;
 use crate::review::View;
@@ -259,7 +260,7 @@ impl Board {
         while let Ok(Some((outcome, _))) = timeout(patience, self.pending.next()).await {
             match outcome {
                 Ok(lines) => said.extend(lines.iter().map(Line::to_string)),
-                Err(error) => said.push(paint::advice(&errors::worded(&error), " in its chat")),
+                Err(error) => said.push(advice::for_chat(&errors::worded(&error), IN_ITS_CHAT)),
             }
         }
         if !self.pending.is_empty() {

@@ -4,9 +4,10 @@ use std::sync::LazyLock;
 
 use ratatui::style::Style;
 use ratatui::text::Span;
-use regex::{Captures, Regex};
+use regex::Regex;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use crate::advice::{self, IN_ITS_CHAT};
 use crate::output::at_words;
 
 pub type Line = ratatui::text::Line<'static>;
@@ -48,30 +49,16 @@ pub fn toned(style: Style, text: &str) -> Vec<Line> {
 }
 
 pub fn notice(text: &str) -> Vec<Line> {
-    toned(ALERT, &advice(&format!(":: {text}"), ""))
+    toned(ALERT, &advice::for_chat(&format!(":: {text}"), ""))
 }
 
 pub fn error(text: &str) -> Vec<Line> {
-    toned(BAD, &advice(&format!("error: {text}"), ""))
+    toned(BAD, &advice::for_chat(&format!("error: {text}"), ""))
 }
 
 /// Does the same where the chat's commands cannot be entered.
 pub fn error_outside_chat(text: &str) -> Vec<Line> {
-    error(&advice(text, " in its chat"))
-}
-
-/// Returns a server's words with the chat's way of doing what they advise. `place` follows each command.
-pub fn advice(text: &str, place: &str) -> String {
-    static ADVICE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"([Ww])rite (\w+(?: NAME)?) to ctl|; set ([a-z]+[A-Z]\w+)( |$)| in its cfg")
-            .expect("it is valid")
-    });
-    let command = |found: &Captures| match (found.get(1).map(|first| first.as_str()), found.get(3)) {
-        (Some(first), _) => format!("{} /{}{place}", if first == "W" { "Enter" } else { "enter" }, &found[2]),
-        (_, Some(key)) => format!("; enter /{} VALUE{place}{}", key.as_str(), &found[4]),
-        _ => " with /cfg".to_owned(),
-    };
-    ADVICE.replace_all(text, command).into_owned()
+    error(&advice::for_chat(text, IN_ITS_CHAT))
 }
 
 pub fn blank() -> Vec<Line> {

@@ -172,7 +172,7 @@ impl Question {
     }
 
     fn for_right(&self) -> Vec<Line> {
-        let Request { cwd, question, reason, keeps, .. } = &self.request;
+        let Request { cwd, question, keeps, .. } = &self.request;
         let (wish, subject, choices) = match self.request.command() {
             Some(command) => ("to run this outside the sandbox", command, TO_ELEVATE),
             None if keeps.is_some() => (
@@ -184,7 +184,7 @@ impl Question {
         };
         let mut lines = toned(ALERT, &format!("\nSession {} asks {wish},\nin {cwd}:", self.request.asker()));
         lines.push(line(STRONG, &format!("  {subject}")));
-        lines.extend((!reason.is_empty()).then(|| line(FAINT, &format!("  It says: {reason}"))));
+        lines.extend(self.request.remark().map(|remark| line(FAINT, &format!("  {remark}"))));
         lines.extend(toned(ALERT, choices));
         lines
     }

@@ -46,9 +46,10 @@ impl Activity {
             (Dead, _) => Err(Error::not_found("the session was killed")),
             (Idle, Begin(work)) => Ok(doing(work)),
             (Idle, Die) => Ok(Dead),
-            (_, Begin(_) | Die) => {
-                Err(Error::busy("the session is working; wait for it, or write stop to ctl"))
-            }
+            (_, Begin(_) | Die) => Err(Error::busy(format!(
+                "the session is working; wait for it, or {}",
+                text::advice::ctl("stop")
+            ))),
             (Turn(_), Call(tool)) => Ok(Turn(Some(text::escaped(tool)))),
             (Turn(_), Answered) => Ok(Turn(None)),
             // A turn that a crash cut short is given its results outside any turn.

@@ -283,8 +283,10 @@ impl State {
         let Some(command) = &self.summary().checkpoints.restoring else { return Ok(()) };
         let verb = text::first_word(command).0;
         let back = if verb.ends_with("do") { "" } else { ", or undo to take it back" };
-        let text =
-            format!("the {verb} was cut short ({reason}); write {command} to ctl again to finish it{back}");
+        let text = format!(
+            "the {verb} was cut short ({reason}); {} again to finish it{back}",
+            text::advice::ctl(command)
+        );
         self.record(&Event::Unrestored { text })
     }
 

@@ -4,47 +4,53 @@ use std::sync::Arc;
 
 use agent::Steps;
 use ninep::Result;
-use session::{Event, Summary};
+use session::Event;
+use text::advice;
 
 use crate::live::Session;
 use crate::registry::Registry;
-
-const GO_ON: &str = "in its cfg, then write go to ctl";
 
 /// Why `session` may send no more requests, if it may not.
 pub fn exhausted(registry: &Registry, session: &Arc<Session>) -> Option<String> {
     let steps = steps(registry, session).filter(|steps| steps.left == 0);
     steps
         .map(|steps| steps.reason)
-        .or_else(|| registry.lineage(session).find_map(|payer| payer.summary(cost_reached)))
+        .or_else(|| registry.lineage(session).find_map(|payer| cost_reached(&payer)))
 }
 
 /// Returns the tightest `maxSteps` over `session`. Each ancestor that is at work keeps a request for its own account.
 pub fn steps(registry: &Registry, session: &Arc<Session>) -> Option<Steps> {
     let mut reserved = 0;
     let of_payer = |payer: Arc<Session>| {
+        let name = payer.short_name();
         payer.summary(|summary| {
             reserved += u64::from(payer.key != session.key && summary.in_turn());
             let most = summary.setup.config().max_steps?;
-            let reason = format!("{} has reached maxSteps={most}; raise that {GO_ON}", summary.name);
+            let reason = format!("{name} has reached maxSteps={most}; raise that {}", go_on());
             Some(Steps { left: most.saturating_sub(summary.total.requests + reserved), reason })
         })
     };
     registry.lineage(session).filter_map(of_payer).min_by_key(|steps| steps.left)
 }
 
-fn cost_reached(summary: &Summary) -> Option<String> {
-    let Summary { name, total, setup, .. } = summary;
-    match setup.config().max_cost {
-        Some(most) if total.cost >= most => {
-            Some(format!("{name} has spent ${:.4} and maxCost={most}; raise that {GO_ON}", total.cost))
-        }
-        Some(_) if summary.is_unpriced => Some(format!(
-            "{name} has a maxCost, but the price of its last request is unknown; give the model one in \
-             ~/.config/ollie/prices or empty maxCost {GO_ON}"
-        )),
-        _ => None,
+fn cost_reached(payer: &Session) -> Option<String> {
+    let most = payer.setup().config().max_cost?;
+    let (cost, is_unpriced) = payer.summary(|summary| (summary.total.cost, summary.is_unpriced));
+    let name = payer.short_name();
+    if cost >= most {
+        return Some(format!("{name} has spent ${cost:.4} and maxCost={most}; raise that {}", go_on()));
     }
+    is_unpriced.then(|| {
+        format!(
+            "{name} has a maxCost, but the price of its last request is unknown; give the model one in \
+             ~/.config/ollie/prices or empty maxCost {}",
+            go_on()
+        )
+    })
+}
+
+fn go_on() -> String {
+    format!("{}, then {}", advice::IN_CFG, advice::ctl("go"))
 }
 
 /// Counts a request before it is sent, so that children who ask at once cannot overdraw.

@@ -83,7 +83,8 @@ impl TurnInputs {
         );
         let system_prompt::SystemPrompt { text: system, shared_bytes, opening, situated, sources } = system?;
         let guess = format!(
-            "{backend} does not say how large the window of {model} is, so {window} tokens is a guess; set contextWindow"
+            "{backend} does not say how large the window of {model} is, so {window} tokens is a guess{}",
+            text::advice::set("contextWindow")
         );
         let notices = warning
             .into_iter()

@@ -6,6 +6,7 @@ use ninep::{Error, Result};
 use session::{Checkpoint, Event, Lane, Prompt, Selection, Setup, Workspace};
 use store::Side;
 use store::order::{Flow, Order};
+use text::advice;
 
 use super::{checkpoint, undo};
 use crate::hub::Hub;
@@ -39,16 +40,15 @@ impl Request {
                 Flow::Part(selection.below(&setup.place.cwd, &undo::tops(&setup)).map_err(Error::invalid)?)
             }
             Self::Merge(selection) if selection.has(SQUASH) => Flow::Squash,
-            Self::Merge(_) => Flow::Merge(session.name()),
+            Self::Merge(_) => Flow::Merge(session.short_name()),
         })
     }
 }
 
 pub fn workspace_of(setup: &Setup) -> Result<Workspace> {
-    setup
-        .workspace
-        .clone()
-        .ok_or_else(|| Error::invalid("the session has no workspace of its own; set workspace=own"))
+    setup.workspace.clone().ok_or_else(|| {
+        Error::invalid(format!("the session has no workspace of its own{}", advice::set("workspace=own")))
+    })
 }
 
 /// Returns what `chat` has been told of where the work went.

@@ -67,7 +67,7 @@ fn disown_jobs(session: &Session) -> Result<()> {
     let children = std::mem::take(&mut *session.finished_children.lock());
     let unmerged = children
         .iter()
-        .map(|child| format!("the work of {} is not merged, and stays in its workspace", child.name()));
+        .map(|child| format!("the work of {} is not merged, and stays in its workspace", child.short_name()));
     let running = session.look(|state| Vec::from_iter(state.running()));
     let running = running.iter().map(|number| format!("proc/{number} still runs, and undo does not stop it"));
     unmerged.chain(running).try_for_each(|notice| session.record(&Event::notice(notice)))
@@ -257,7 +257,10 @@ impl Trip {
         let named = text::abridged(&names(&selection.paths), 1000);
         Err(Error::invalid(outside.unwrap_or_else(|| match direction {
             Direction::Undo => {
-                format!("there is no change to {named} left to undo; the file changes lists what has changed")
+                format!(
+                    "there is no change to {named} left to undo; {} what has changed",
+                    text::advice::lists("changes")
+                )
             }
             Direction::Redo => format!("no change to {named} was undone"),
         })))

@@ -54,9 +54,11 @@ impl<H: Host> Agent<'_, H> {
             return Err(Halt::new(
                 Outcome::Limited,
                 format!(
-                    "the command in until has failed {} times in this turn; set maxSteps to allow a longer turn, or \
-                     write go to ctl. Its last run: {}",
+                    "the command in until has failed {} times in this turn{} to allow a longer turn, or {}. \
+                     Its last run: {}",
                     checks.failures,
+                    text::advice::set("maxSteps"),
+                    text::advice::ctl("go"),
                     text::escaped(&text::abridged(&failure, 300))
                 ),
             ));

@@ -11,5 +11,5 @@ pub mod trust;
 mod variables;
 
 pub use feeds::{Feeds, News};
-pub use session::{Lines, Session, Wanted, event, form, is_lost_link};
+pub use session::{Lines, Session, Wanted, command_in, event, form, is_lost_link};
 pub use variables::Variables;

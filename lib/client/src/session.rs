@@ -187,6 +187,11 @@ impl Session {
         serde_json::from_str(&self.dir.read("status").await?).context("status")
     }
 
+    /// Returns what people call it, or its id if it no longer answers.
+    pub async fn name(&self) -> String {
+        self.status().await.map_or_else(|_| self.id.clone(), |status| status.listing.name)
+    }
+
     pub async fn work(&self) -> Result<Work> {
         serde_json::from_str(&self.dir.read("work").await?).context("work")
     }
@@ -202,9 +207,18 @@ impl Session {
         self.dir.write("ctl", command.to_owned()).await
     }
 
-    /// Has its questions wait for a person from now on, even while no front end is open.
-    pub async fn detach(&self) -> Result<()> {
-        Ok(self.ctl("detach").await?)
+    /// Gives it a task by awaiting `send`, and has its questions wait even while no front end is open. If that fails,
+    /// a session that `is_new` is discarded.
+    pub async fn start_task<T>(&self, is_new: bool, send: impl Future<Output = Result<T>>) -> Result<T> {
+        let started = async {
+            self.ctl("detach").await?;
+            send.await
+        };
+        let started = started.await;
+        if started.is_err() && is_new {
+            self.ctl("discard").await?;
+        }
+        started
     }
 
     /// Until the result is dropped, a program waits for this session, so its questions expire unless a chat shows them.
@@ -214,9 +228,7 @@ impl Session {
 
     /// Sends `line` if it is `/NAME ARGUMENTS` for a command or a skill, and says whether it was.
     pub async fn command(&self, line: &str) -> Result<bool> {
-        let Some(line) = line.strip_prefix('/').filter(|rest| !text::first_word(rest).0.contains('/')) else {
-            return Ok(false);
-        };
+        let Some(line) = command_in(line) else { return Ok(false) };
         match self.dir.write("command", line.to_owned()).await {
             Err(error) if error.errno == libc::ENOENT => Ok(false),
             sent => Ok(sent.map(|()| true)?),
@@ -302,6 +314,11 @@ impl Session {
         let fault = self.dir.read("fault").await.ok()?;
         (!fault.is_empty()).then(|| fault.trim_end().to_owned())
     }
+}
+
+/// Returns what follows the slash of `/NAME ARGUMENTS`. A line that starts with a path is no command.
+pub fn command_in(line: &str) -> Option<&str> {
+    line.strip_prefix('/').filter(|rest| !text::first_word(rest).0.contains('/'))
 }
 
 pub(crate) fn lines(flow: Flow) -> Lines {

@@ -48,6 +48,20 @@ impl Grant {
         !matches!(self, Self::Hide(_) | Self::Rule(_))
     }
 
+    /// Returns a warning for the person who is asked, if the grant gives more than its line shows.
+    pub fn warning(&self) -> Option<String> {
+        match self {
+            Self::Login(login) if login.path().is_empty() => {
+                Some(format!("The agent could read all that you can read at {login}."))
+            }
+            Self::Sign => Some(
+                "Commits and tags that the agent makes in your name would be signed with your key.".into(),
+            ),
+            Self::Push(..) => Some("The agent could push to this branch without a question.".into()),
+            _ => None,
+        }
+    }
+
     pub fn rule(&self) -> Option<&Rule> {
         if let Self::Rule(rule) = self { Some(rule) } else { None }
     }

@@ -31,7 +31,8 @@ impl Damage {
 pub(crate) fn doubt(line: u64) -> String {
     format!(
         "The damaged line {line} of the journal may have held settings, so the session is readonly and takes no \
-         turn. Check its cfg, then write sandbox NAME to ctl"
+         turn. Check its cfg, then {}",
+        text::advice::ctl("sandbox NAME")
     )
 }
 

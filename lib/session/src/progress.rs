@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::event::{Event, Outcome, Prompt};
+use crate::event::{Event, Outcome, Prompt, split_account, task_line};
 use crate::question::Answer;
 use crate::setup::Setup;
 
@@ -17,6 +17,9 @@ pub struct Progress {
     pub branch: String,
     /// How the last turn ended.
     pub outcome: Option<Outcome>,
+    /// Why it ended so, on one line. It is empty if the turn finished or was stopped.
+    #[serde(default)]
+    pub cause: String,
     /// The id and the offset of each question of its own that waits.
     pub asked: Vec<(String, u64)>,
     pub has_merged: bool,
@@ -74,10 +77,14 @@ impl Progress {
         }
         match event {
             Event::Situated { text, .. } | Event::Resituated { text } => self.branch = branch_in(text),
-            Event::End { outcome, .. } => self.outcome = Some(*outcome),
+            Event::End { outcome, text } => {
+                let has_failed = !matches!(outcome, Outcome::Done | Outcome::Stopped);
+                self.outcome = Some(*outcome);
+                self.cause = if has_failed { cause_in(text) } else { String::new() };
+            }
             Event::Asked(question) if question.session == id => self.asked.push((question.id.clone(), at)),
             Event::Answered { id, .. } => self.asked.retain(|(asked, _)| asked != id),
-            Event::Merged { command, .. } => self.has_merged |= command == "merge",
+            Event::Merged { command, paths: 1.., .. } => self.has_merged |= command == "merge",
             _ => {}
         }
     }
@@ -127,6 +134,11 @@ impl Progress {
             self.used = time().map(|time| time.as_millisecond());
         }
     }
+}
+
+/// Returns the reason in the text of an `end` event, on one line that is safe to show.
+fn cause_in(end: &str) -> String {
+    text::escaped(&task_line(split_account(end).0))
 }
 
 fn branch_in(situation: &str) -> String {

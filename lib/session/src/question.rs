@@ -47,6 +47,14 @@ impl Question {
         self.question.strip_prefix("question ").zip(self.choices.as_deref())
     }
 
+    /// Returns the reason, if there is one, after words that say whether it is ollie's warning or the model's claim.
+    pub fn remark(&self) -> Option<String> {
+        let is_warning = self.command().is_some()
+            || self.question.parse::<rights::Grant>().is_ok_and(|grant| grant.warning().is_some());
+        let start = if is_warning { "Take care" } else { "It says" };
+        (!self.reason.is_empty()).then(|| format!("{start}: {}", self.reason))
+    }
+
     /// Whether `always` is an answer to it.
     pub fn has_always(&self) -> bool {
         self.command().is_none()

@@ -43,6 +43,8 @@ pub struct Row {
     pub doing: String,
     /// How its last turn ended.
     pub outcome: Option<Outcome>,
+    /// Why that turn went wrong, on one line, if it did.
+    pub cause: String,
     /// Its own questions that wait, oldest first. Those of its children are in their rows.
     pub questions: Vec<Question>,
     /// The lines of its file `changes`.
@@ -83,6 +85,7 @@ impl Row {
             branch: progress.branch.clone(),
             state: Self::IDLE.into(),
             outcome: progress.outcome,
+            cause: progress.cause.clone(),
             added: count.added,
             removed: count.removed,
             merge: if is_unmerged {

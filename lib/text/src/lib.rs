@@ -1,5 +1,6 @@
-//! Text as people type it and as terminals show it. Knows nothing of files, 9P or agents.
+//! Text as people type it and as terminals show it. It opens no file, and knows nothing of 9P.
 
+pub mod advice;
 mod comments;
 mod json;
 mod names;

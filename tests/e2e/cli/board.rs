@@ -182,6 +182,19 @@ fn a_change_is_read_quoted_into_a_prompt_and_merged() {
 }
 
 #[test]
+fn a_row_says_why_its_turn_failed_until_the_next_one_ends() {
+    let ollie = with(&["s"]);
+    prompt(&ollie, "s", "fail out of cheese");
+    ollie.fails("cat $OLLIE/session/s/reply");
+    ollie.sh("olliesrv stop; olliesrv");
+    let terminal = open(&ollie, 130);
+    lists(&terminal, &["! s", "failed: ", "out of cheese"]);
+    ollie.turn("s", "again");
+    lists(&terminal, &["▸ s", "done"]);
+    assert!(!terminal.screen().contains("failed"), "{}", terminal.screen());
+}
+
+#[test]
 fn a_merge_that_cannot_be_done_says_why_and_alters_nothing() {
     let ollie = with(&["plain", "s workspace=own"]);
     ollie.turn("s", "run echo theirs > file");
@@ -189,8 +202,8 @@ fn a_merge_that_cannot_be_done_says_why_and_alters_nothing() {
     let terminal = open(&ollie, 80);
     lists(&terminal, &["▸ s", "unmerged"]);
     terminal.press("my").shows("s is not merged: cannot merge").shows("file");
-    lists(&terminal, &["Enter /update in its chat, and the model settles them"]);
-    has(&ollie.fails("ollie merge s"), "Enter /update in its chat (ollie attach s), and");
+    lists(&terminal, &["enter /update in its chat, and the model settles them"]);
+    has(&ollie.fails("ollie merge s"), "enter /update in its chat (ollie attach s), and");
     has(&ollie.fails("ollie merge plain"), "nothing to merge: its changes are already in ~/project");
     assert_eq!(ollie.sh("cat file"), "mine\n");
     terminal.press(DOWN).press("m").shows("plain has no workspace");

@@ -148,7 +148,7 @@ fn errors_name_the_commands_of_the_chat() {
     turn(&ollie, "echo theirs > price.py");
     ollie.sh("echo mine > price.py");
     let terminal = Terminal::sized(&ollie, "exec ollie attach s", 200, 50);
-    terminal.shows("/help lists").press("/merge\r").shows("Nothing was merged. Enter /update, and");
+    terminal.shows("/help lists").press("/merge\r").shows("Nothing was merged; enter /update, and");
     terminal
         .press("/undo nosuch\r")
         .shows("no change to nosuch left to undo; /diff all lists what has changed");

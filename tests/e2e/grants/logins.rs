@@ -146,7 +146,11 @@ fn the_chat_warns_of_a_whole_host_and_offers_no_always_for_a_change() {
     let ollie = with_login(Ollie::new(), &format!("{HOST}/app.git"));
     ollie.model.script([shell(&format!("curl -s -X DELETE https://{HOST}/items/1")), say("finished")]);
     let terminal = Terminal::open(&ollie, "exec ollie attach s");
-    terminal.press("go\r").shows("could read all that you can").shows("y, a or n?").press("y\r");
+    terminal
+        .press("go\r")
+        .shows("Take care: The agent could read all that you can")
+        .shows("y, a or n?")
+        .press("y\r");
     terminal.shows(&format!("DELETE {HOST}/items/1")).shows("y or n?");
     ollie.fails("grep 'DELETE.* known' ~/requests");
     terminal.press("y\r").shows("finished");

@@ -18,6 +18,14 @@ fn max_steps_ends_the_turn_and_it_goes_on_once_raised() {
 }
 
 #[test]
+fn a_budget_names_the_session_as_people_do() {
+    let ollie = Ollie::new();
+    ollie.model.script([shell("echo 1"), shell("echo 2")]);
+    let said = ollie.fails("ollie run --cfg maxSteps=1 go");
+    has(&said, &format!("{} has reached maxSteps=1", ollie.sh("ollie ls --all | cut -f7").trim()));
+}
+
+#[test]
 fn children_draw_on_their_parents_budget_even_once_killed() {
     let ollie = with_session(Ollie::new(), "maxSteps=3");
     ollie.model.script([call("subagent", json!({"prompt": "work"})), shell("echo 1"), shell("echo 2")]);

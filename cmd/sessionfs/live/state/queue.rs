@@ -36,10 +36,10 @@ impl State {
             self.record(&Event::Queued(Prompt { lane: Some(Lane::Queue), held: true, ..prompt }))?;
             self.undelivered.pop_front();
             draft.map(fs::remove_file);
-            self.record(&Event::notice(
-                "a prompt was written but never delivered, and may not be whole. It is in the queue; write go to \
-                 ctl to run it",
-            ))?;
+            self.record(&Event::notice(format!(
+                "a prompt was written but never delivered, and may not be whole. It is in the queue; {} to run it",
+                text::advice::ctl("go")
+            )))?;
         }
         Ok(())
     }
@@ -48,7 +48,8 @@ impl State {
     pub(super) fn shelve(&mut self) -> Result<()> {
         if self.summary().waiting.iter().any(|prompt| !prompt.held) {
             self.record(&Event::Shelved { held: true })?;
-            self.record(&Event::notice("the waiting prompts are in the queue; write go to ctl to run them"))?;
+            let go = text::advice::ctl("go");
+            self.record(&Event::notice(format!("the waiting prompts are in the queue; {go} to run them")))?;
         }
         Ok(())
     }

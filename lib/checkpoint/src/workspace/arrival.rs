@@ -57,9 +57,11 @@ impl Repository<'_> {
                 }
                 Err(obstacle) => {
                     let (commits, branch) = (count(own.len()), short(&arrival.add(HEAD, head, sent)));
-                    notes.push(format!(
-                        "{commits} went on {branch}, and the change came as files, since {obstacle}"
-                    ));
+                    notes.push(if arrival.moves.is_empty() {
+                        format!("the session's commits are still only on {branch}, since {obstacle}")
+                    } else {
+                        format!("{commits} went on {branch}, and the change came as files, since {obstacle}")
+                    });
                 }
             }
         }

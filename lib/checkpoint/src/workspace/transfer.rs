@@ -149,7 +149,12 @@ impl Transfer<'_> {
                 "both sides have changed",
                 BTreeSet::from_iter(conflicts.iter().map(|path| without_label(path))),
             )
-            .map(|cause| cause + ". Nothing was merged. Write update to ctl, and the model settles them"),
+            .map(|cause| {
+                format!(
+                    "{cause}. Nothing was merged; {}, and the model settles them",
+                    text::advice::ctl("update")
+                )
+            }),
             sentence("commands may not change these in the project", self.edits.keys().filter(is_frozen)),
         ])?;
         self.new.notes.unsettled.retain(|conflict| !is_taken(conflict.path.as_ref()));

@@ -3,6 +3,7 @@
 
 mod call;
 mod files;
+mod isolated;
 mod path;
 mod pattern;
 pub mod shell;

@@ -7,11 +7,12 @@ use brush_parser::ast::{
 use brush_parser::word::{self, WordPiece, WordPieceWithSource};
 use brush_parser::{ParserOptions, Token};
 
+use crate::isolated;
+
 /// The parser recurses and backtracks, so these bound its stack and its time.
 const MAX_BYTES: usize = 256 << 10;
 const MAX_BRACKETS: usize = 16;
 const MAX_NESTING_TOKENS: usize = 2000;
-const STACK: usize = 64 << 20;
 const NESTING_TOKENS: [&str; 11] =
     ["if", "while", "until", "for", "case", "coproc", "{", "(", "!", "&&", "||"];
 
@@ -52,14 +53,11 @@ pub fn parse(text: &str) -> Parsed<Script> {
     if text.len() > MAX_BYTES {
         return Err("it is too long".into());
     }
-    let read = || {
+    let text = text.to_owned();
+    isolated::run(move || {
         let mut script = Script::default();
-        script.program(text).map(|()| script)
-    };
-    std::thread::scope(|scope| {
-        let parser = std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, read);
-        parser.map_err(|error| error.to_string())?.join().map_err(|_| "the parser failed")?
-    })
+        script.program(&text).map(|()| script)
+    })?
 }
 
 fn check_brackets(text: &str) -> Parsed {
@@ -75,29 +73,6 @@ fn check_brackets(text: &str) -> Parsed {
     Ok(())
 }
 
-/// The parser panics at a descriptor or a place in the directory stack whose number is too large for its type.
-fn check_numbers(tokens: &[Token]) -> Parsed {
-    let is_digit = |c: char| c.is_ascii_digit();
-    let is_bad_descriptor = |pair: &[Token]| match pair {
-        [Token::Word(word, place), Token::Operator(operator, next)] => {
-            let is_descriptor = word.chars().all(is_digit)
-                && operator.starts_with(['<', '>'])
-                && place.end.index == next.start.index;
-            is_descriptor && word.parse::<ast::IoFd>().is_err()
-        }
-        _ => false,
-    };
-    let is_bad_place = |after_tilde: &str| {
-        let digits = after_tilde.trim_start_matches(['+', '-']).split(|c| !is_digit(c)).next();
-        digits.is_some_and(|digits| !digits.is_empty() && digits.parse::<usize>().is_err())
-    };
-    let mut after_tildes = tokens.iter().flat_map(|token| token.to_str().split('~').skip(1));
-    if tokens.windows(2).any(is_bad_descriptor) || after_tildes.any(is_bad_place) {
-        return Err("a number in it is too large".into());
-    }
-    Ok(())
-}
-
 impl Script {
     fn program(&mut self, text: &str) -> Parsed {
         check_brackets(text)?;
@@ -109,7 +84,6 @@ impl Script {
         if tokens.iter().filter(nests).count() > MAX_NESTING_TOKENS {
             return Err("it is too long".into());
         }
-        check_numbers(&tokens)?;
         let program = brush_parser::parse_tokens(&tokens, &options).map_err(|error| error.to_string())?;
         program.complete_commands.iter().try_for_each(|list| self.list(list))
     }

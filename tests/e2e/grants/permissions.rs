@@ -17,11 +17,13 @@ fn project(ollie: Ollie, rules: &str) -> Ollie {
 }
 
 #[test]
-fn a_number_too_large_for_the_parser_is_asked_about_and_ends_no_server() {
+fn a_command_at_which_the_parser_panics_is_asked_about_and_ends_no_server() {
     let ollie = crate::session::start();
     grant(&ollie, "deny shell(rm *)");
-    for command in ["echo 777777777777777777>a", "ls ~99999999999999999999", "ls ~-99999999999999999999/a"] {
-        has(&result_of(&ollie, shell(command)), "a number in it is too large");
+    for command in
+        ["echo 777777777777777777>a", "ls ~99999999999999999999", "cat <<$( <<$( )", "cat <<-${$( ))"]
+    {
+        has(&result_of(&ollie, shell(command)), "the parser has failed on it");
     }
     assert_eq!(result_of(&ollie, shell("echo 777777777777777777 > a; cat a")), "777777777777777777\n");
 }

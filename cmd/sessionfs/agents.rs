@@ -11,18 +11,22 @@ use project::Project;
 
 use crate::cache::Snapshot;
 
-const FORMS: [&str; 2] = [".json", ".md"];
+/// The endings of an agent's file, in any letter case. The earlier one wins if two files have one name.
+const FORMS: [&str; 3] = ["json", "jsonc", "md"];
+
+/// Returns the name of the agent that `file` holds, and the place of its ending among the forms.
+fn name_of(file: &str) -> Option<(&str, usize)> {
+    let (name, ending) = file.rsplit_once('.')?;
+    Some((name, FORMS.iter().position(|form| ending.eq_ignore_ascii_case(form))?))
+}
 
 /// The path of its file, and the text. Fails with ENOENT if there is none.
 async fn text(files: &Snapshot, name: &str) -> Result<(String, String)> {
-    for file in FORMS.map(|form| format!("{name}{form}")) {
-        let path = format!("a/{file}");
-        match files.read(&file, text::MAX_TYPED).await {
-            Err(error) if error.errno == libc::ENOENT => {}
-            text => return text.map(|text| (path.clone(), text)).map_err(|error| error.about(&path)),
-        }
-    }
-    Err(Error::not_found(name))
+    let own = files.names().iter().filter(|file| name_of(file).is_some_and(|(found, _)| found == name));
+    let file = own.min_by_key(|file| name_of(file)).ok_or_else(|| Error::not_found(name))?;
+    let path = format!("a/{file}");
+    let text = files.read(file, text::MAX_TYPED).await.map_err(|error| error.about(&path))?;
+    Ok((path, text))
 }
 
 /// Fails with ENOENT if there is none, since a project may have it.
@@ -51,7 +55,7 @@ pub fn or_unknown(error: Error, name: &str, project: &Project) -> Error {
 }
 
 pub fn names(files: &Snapshot) -> BTreeSet<String> {
-    let names = files.names().iter().filter_map(|file| FORMS.iter().find_map(|form| file.strip_suffix(form)));
+    let names = files.names().iter().filter_map(|file| Some(name_of(file)?.0));
     names.filter(|name| !name.starts_with('.') && *name != "README").map(String::from).collect()
 }
 

@@ -15,6 +15,23 @@ fn an_agents_json_may_have_comments_and_trailing_commas_and_its_name_any_spellin
 }
 
 #[test]
+fn an_agents_file_may_end_in_jsonc_or_in_capitals() {
+    let json = "{\"maxSteps\": 7} // enough";
+    for (file, text) in [("a.jsonc", json), ("a.JSON", json), ("a.MD", "---\nmaxSteps: 7\n---\nBe brief.\n")]
+    {
+        let ollie = with_session(Ollie::new().file(&format!(".config/ollie/agents/{file}"), text), "agent=a");
+        assert_eq!(ollie.sh("grep ^maxSteps= $S/cfg"), "maxSteps=7\n", "{file}");
+    }
+}
+
+#[test]
+fn a_command_may_end_in_a_comment_unless_it_takes_free_text() {
+    let ollie = with_session(Ollie::new(), "");
+    ollie.sh("printf '%s\\n' 'stop # now' 'sandbox readonly # for a while' 'rn s # 2' > $S/ctl");
+    assert_eq!(ollie.sh("grep ^sandbox= \"$S # 2/cfg\""), "sandbox=readonly\n");
+}
+
+#[test]
 fn a_profile_is_found_by_any_spelling_and_the_users_own_comes_first() {
     let ollie = Ollie::new()
         .file(".config/ollie/sandbox/My-Own", "include DEFAULT # all\nset WHOSE=mine # it's so\n");

@@ -44,6 +44,12 @@ impl Command {
     fn parse(line: &str) -> Result<Self> {
         let (verb, rest) = text::first_word(line);
         let verb = verb.to_lowercase();
+        // These two take free text, in which a # is no comment.
+        let rest = if ["compact", "rn"].contains(&&*verb) {
+            rest
+        } else {
+            text::first_word(text::uncommented_path(line)).1
+        };
         let argument = text::unquote(rest);
         let live_key = Key::named(&verb).ok().filter(|key| key.is_live());
         let (command, takes) = match (verb.as_str(), live_key) {

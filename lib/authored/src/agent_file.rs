@@ -71,7 +71,8 @@ impl AgentFile {
         let mut agent = Self::default();
         agent.read(settings::shipped::rc("agents/default.json").unwrap_or("{}"))?;
         agent.description.clear();
-        if file.ends_with(".json") { agent.read(text) } else { agent.read_markdown(text) }?;
+        let is_json = [".json", ".jsonc"].iter().any(|ending| file.to_lowercase().ends_with(ending));
+        if is_json { agent.read(text) } else { agent.read_markdown(text) }?;
         let is_denied = |tool: &String, name: &String| {
             name.strip_suffix('*').map_or(name == tool, |start| tool.starts_with(start))
         };

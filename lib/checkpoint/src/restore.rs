@@ -31,7 +31,7 @@ impl Project<'_> {
         self.plan(&self.records.load(number)?, to).map(|_| Report::default())
     }
 
-    /// Checks that `crossing` is possible, and if there is anything to do, leaves its plan in `prepared`.
+    /// Checks that `crossing` is possible, and leaves its plan in `prepared` if the next order can use that.
     pub fn prepare(&mut self, crossing: &Crossing, prepared: &mut Option<Prepared>) -> Result<Report> {
         if !crossing.named.is_empty() {
             let record = self.records.load(crossing.number)?;
@@ -67,7 +67,10 @@ impl Project<'_> {
             bail!("nothing of that can be restored; {}", reasons.join("; "));
         }
         let copies = if crossing.keeps_copies { self.keep_replaced(&plan)? } else { None };
-        *prepared = Some(Prepared { owner: self.scope.owner.clone(), crossing: crossing.clone(), plan });
+        // A plan may rest on content that planning has made, such as `packed-refs` without one ref.
+        if !self.objects().has_uncommitted() {
+            *prepared = Some(Prepared { owner: self.scope.owner.clone(), crossing: crossing.clone(), plan });
+        }
         Ok(Report { has_more: true, notes: note.into_iter().chain(copies).collect(), ..Report::default() })
     }
 

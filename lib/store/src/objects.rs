@@ -177,6 +177,11 @@ impl Objects {
             || self.draft.lock().as_ref().is_some_and(|draft| draft.slots.contains_key(id))
     }
 
+    /// Tells whether anything has been added since the last commit. That is lost when the store is closed.
+    pub fn has_uncommitted(&self) -> bool {
+        self.draft.lock().is_some()
+    }
+
     pub fn read(&self, id: &Id) -> Result<Vec<u8>> {
         let Stored(file, Slot { offset, size }) = self.find(id).context(DAMAGED)?;
         let mut content = vec![0; size.min(file.metadata()?.len()) as usize];

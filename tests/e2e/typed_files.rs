@@ -17,8 +17,11 @@ fn an_agents_json_may_have_comments_and_trailing_commas_and_its_name_any_spellin
 #[test]
 fn an_agents_file_may_end_in_jsonc_or_in_capitals() {
     let json = "{\"maxSteps\": 7} // enough";
-    for (file, text) in [("a.jsonc", json), ("a.JSON", json), ("a.MD", "---\nmaxSteps: 7\n---\nBe brief.\n")]
-    {
+    for (file, text) in [
+        ("a.jsonc", json),
+        ("a.JSON", json),
+        ("a.MD", "---\ndescription: Brief.\nmaxSteps: 7\n---\nBe brief.\n"),
+    ] {
         let ollie = with_session(Ollie::new().file(&format!(".config/ollie/agents/{file}"), text), "agent=a");
         assert_eq!(ollie.sh("grep ^maxSteps= $S/cfg"), "maxSteps=7\n", "{file}");
     }

@@ -42,7 +42,7 @@ static ROWS: LazyLock<Vec<Row<Root>>> = LazyLock::new(|| {
         row("user", "the user's own instructions, and their files for other agents")
             .status(|root| service::blocking(move || root.user()))
             .unmeasured(),
-        row("ctl", "forget, discard or prune OWNER: remove its TMPDIR, checkpoints or empty directory; remove WORKSPACE")
+        row("ctl", "forget, discard, prune or unmake OWNER: remove its TMPDIR, checkpoints, empty directory or whole directory; remove WORKSPACE")
             .control(|root, commands| service::blocking(move || ctl(&root.machine, &commands))),
         row("help", "").also(&[".help"]).text(|_| ninep::help::<Root>("") + &ninep::help::<Handle>("N/")),
     ]
@@ -128,10 +128,10 @@ fn ctl(machine: &Machine, commands: &str) -> Result<()> {
             "release" => Ok((release, vec![machine.old_store_dir(owner)?])),
             "collect" if owner.is_empty() => Ok((collect, vec![machine.stores_dir()])),
             "converted" => Ok((remove_tree, vec![machine.old_store_dir(owner)?])),
-            "prune" => {
+            verb @ ("prune" | "unmake") => {
                 machine.projects.retire_within(&Route::of(&machine.own_dir(owner)?).target);
                 crate::overlaid::clear(machine, &machine.own_dir(owner)?)?;
-                Ok((prune, vec![machine.own_dir(owner)?]))
+                Ok((if verb == "prune" { prune } else { unmake }, vec![machine.own_dir(owner)?]))
             }
             "remove" => Ok((remove_workspace, vec![workspace(machine, service::parse_json(owner)?)?])),
             _ => {
@@ -164,6 +164,15 @@ fn prune(dir: &Path) -> io::Result<()> {
     }
     // One that is not empty stays.
     fs::remove_dir(dir).or(Ok(()))
+}
+
+/// It is renamed first, so that a copy which is still being made there has nowhere to arrive.
+fn unmake(dir: &Path) -> io::Result<()> {
+    let doomed = dir.with_extension("unmade");
+    match fs::rename(dir, &doomed) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        renamed => renamed.and_then(|()| remove_tree(&doomed)),
+    }
 }
 
 /// It is renamed first, so that what a crash leaves cannot pass for a workspace in which files were deleted.

@@ -1,10 +1,11 @@
 //! Making the directory that a session works in agree with its key `workspace`.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use config::Key;
-use job::{Place, Resolve};
-use ninep::{Error, Result};
+use job::{Execfs, Place, Resolve};
+use ninep::{Error, Notes, Result};
 use session::{Setup, Workspace};
 use store::order::Order;
 
@@ -70,6 +71,8 @@ pub async fn make(owner: Owner<'_>, setup: &mut Setup, like: Option<&str>) -> Re
     let sibling = setup.workspace.take().filter(|_| like.is_some());
     let source = sibling.as_ref().map_or(setup.bound.whole(), |sibling| sibling.copy.clone());
     let id = hub.registry.new_key();
+    let mut unfinished =
+        Unfinished { execfs: execfs.clone(), notes: hub.notes.clone(), holder: Some(id.clone()) };
     let holder = execfs.resolve(&Resolve { owner: id.clone(), ..Resolve::default() }).await?.cwd;
     let to = holder.join(source.cwd.file_name().unwrap_or("project".as_ref()));
     let order = Order::Copy { to: to.clone(), like: like.map(Into::into) };
@@ -82,7 +85,28 @@ pub async fn make(owner: Owner<'_>, setup: &mut Setup, like: Option<&str>) -> Re
     setup.copied_from.extend(sibling.is_none().then(|| source.cwd.clone()));
     let copy = Place { cwd: to, ..Place::default() };
     setup.workspace = Some(Workspace { copy, origin: sibling.map_or(source, |sibling| sibling.origin) });
+    unfinished.holder = None;
     Ok(notes)
+}
+
+/// Removes a workspace whose making has failed or been given up. No session knows of it, so nothing else would.
+struct Unfinished {
+    execfs: Execfs,
+    notes: Arc<Notes>,
+    /// The name of the directory that holds it. None once the workspace is finished.
+    holder: Option<String>,
+}
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        let Some(holder) = self.holder.take() else { return };
+        let (execfs, notes) = (self.execfs.clone(), self.notes.clone());
+        tokio::spawn(async move {
+            if let Err(error) = execfs.unmake(&holder).await {
+                notes.note("session", error.about("cannot remove an unfinished workspace"));
+            }
+        });
+    }
 }
 
 /// Moves its cwd from below `from` to the same place below `to`.

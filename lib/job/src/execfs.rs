@@ -47,6 +47,11 @@ impl Execfs {
         self.ctl_each(lines).await
     }
 
+    /// Removes an owner's own directory, with the unfinished workspace in it.
+    pub async fn unmake(&self, owner: &str) -> Result<()> {
+        self.ctl(format!("unmake {owner}\n")).await
+    }
+
     /// Removes an owner's checkpoints.
     pub async fn discard(&self, owner: &str) -> Result<()> {
         self.ctl(format!("discard {owner}\n")).await

@@ -109,3 +109,15 @@ fn repositories_that_the_first_walk_finds_late_are_reported_only_if_a_turn_chang
     has(&notices(&ollie), "run git here: deps/7/in/new/.git/hooks/pre-commit\n");
     assert!(!notices(&ollie).contains("in/old"), "{}", notices(&ollie));
 }
+
+#[test]
+fn a_session_that_is_given_up_while_its_workspace_is_copied_leaves_nothing() {
+    let ollie = start();
+    ollie.sh(
+        "for n in 1 2; do mkdir $n; (cd $n; seq 5000 | xargs touch); done; work=~/.local/share/ollie/work
+        ollie-9p write session/new <<< \"name=never cwd=$PWD workspace=own\" &
+        until compgen -G \"$work/*/.ollie-copying\" > /dev/null; do :; done; kill -9 $!",
+    );
+    ollie.until("test -z \"$(ls -A ~/.local/share/ollie/work)\"");
+    assert_eq!(ollie.sh("ls $OLLIE/session | grep -c never || true; cat $OLLIE/errors"), "0\n");
+}

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
-use ninep::{Access, Error, Handle, Opened, Result};
+use ninep::{Access, Error, Handle, Opened, Result, Whole};
 use parking_lot::Mutex;
 
 use crate::Overlay;
@@ -42,7 +42,7 @@ impl Overlay {
         let dir = match self.find(path)? {
             Found::Top(_) => &*self.top_to_change()?,
             Found::Lower(dir, _) => dir,
-            Found::Shipped(content) => return Ok(Box::new(InMemory(content.clone()))),
+            Found::Shipped(content) => return Ok(Box::new(Whole(content.clone()))),
             Found::ShippedDir => return Err(Error::new(libc::EISDIR, name_of(path))),
         };
         let file =
@@ -62,7 +62,7 @@ impl Overlay {
         if length <= SMALL {
             let mut content = Vec::new();
             file.take(SMALL).read_to_end(&mut content)?;
-            return Ok((content.len() as u64, Arc::new(InMemory(content.into()))));
+            return Ok((content.len() as u64, Arc::new(Whole(content.into()))));
         }
         let mut options = File::options();
         options.read(true).write(true).custom_flags(libc::O_TMPFILE).mode(0o600);
@@ -114,15 +114,5 @@ impl Handle for AsOpened {
             None if offset >= self.place.metadata()?.len() => Ok(Bytes::new()),
             None => OnDisk(File::open(by_descriptor(&self.place))?).read(offset, count).await,
         }
-    }
-}
-
-struct InMemory(Bytes);
-
-#[async_trait]
-impl Handle for InMemory {
-    async fn read(&self, offset: u64, count: usize) -> Result<Bytes> {
-        let start = offset.min(self.0.len() as u64) as usize;
-        Ok(self.0.slice(start..start + count.min(self.0.len() - start)))
     }
 }
